@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.20)
+project(memscope VERSION 0.1.0 LANGUAGES C)
+
+option(MEMSCOPE_CHECKS "Build the C tests with ASan and UBSan, and make warnings errors" OFF)
+option(MEMSCOPE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include_directories(src)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
+if(MEMSCOPE_CHECKS)
+  add_compile_options(-Werror)
+endif()
+
+find_package(Python REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
+
+function(sources_in variable)
+  list(TRANSFORM ARGN REPLACE "(.+)" "src/\\1/*.c")
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+# The guest in the job: libc only. Unwind tables let PyTorch's exceptions pass through its hooks.
+sources_in(recorder_sources recorder)
+add_library(memscope_recorder SHARED ${recorder_sources} src/base/crc32c.c src/base/system.c)
+target_compile_options(memscope_recorder PRIVATE -fasynchronous-unwind-tables)
+target_link_options(memscope_recorder PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,--as-needed)
+target_link_libraries(memscope_recorder PRIVATE pthread ${CMAKE_DL_LIBS})
+
+sources_in(engine_sources base codec trace model analysis report)
+add_library(memscope_engine STATIC ${engine_sources})
+
+sources_in(cli_sources cli)
+add_executable(memscope ${cli_sources})
+target_link_libraries(memscope PRIVATE memscope_engine)
+target_compile_definitions(memscope PRIVATE
+  MS_VERSION="${PROJECT_VERSION}"
+  MS_PYTHON_FOLDER="python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
+
+if(Python_Development.Module_FOUND)
+  sources_in(python_sources python)
+  Python_add_library(_core MODULE WITH_SOABI ${python_sources})
+  target_link_libraries(_core PRIVATE memscope_engine ${CMAKE_DL_LIBS})
+  install(TARGETS _core DESTINATION memscope)
+else()
+  message(WARNING "Python's headers are missing, so jobs will be recorded without steps or "
+                  "categories. Install python3-dev (or python3-devel), then memscope again.")
+endif()
+
+if(SKBUILD)
+  install(TARGETS memscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS memscope_recorder DESTINATION memscope)
+  install(FILES python/memscope.pth python/_memscope_boot.py DESTINATION .)
+endif()
+
+if(MEMSCOPE_CHECKS OR MEMSCOPE_FUZZ)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,61 @@
+"""Install memscope's hooks just after the job imports PyTorch.
+
+memscope.pth imports this in every Python that runs under `memscope run`. Most of those never
+import PyTorch and must run as before, so this module imports nothing, not even its own package.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+
+def _attach() -> None:
+    try:
+        from memscope._recording import attach
+
+        attach()
+    except Exception:  # The job runs on, and its report says that steps are missing.
+        import os
+
+        if os.environ.get("MEMSCOPE_DEBUG"):
+            sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+
+
+class _TorchFinder:
+    """Lets the other finders find `torch`, and follows its loader's work with ours."""
+
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name != "torch":
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                self._follow(spec)
+                return spec
+        return None
+
+    def _follow(self, spec: "ModuleSpec") -> None:
+        # importlib.util.find_spec("torch") comes here too, and may never load anything.
+        loader = spec.loader
+        if loader is None or isinstance(loader, type) or not hasattr(loader, "__dict__"):
+            return
+        execute = loader.exec_module
+
+        def execute_and_attach(module: "ModuleType") -> None:
+            execute(module)
+            if module.__name__ == "torch":
+                vars(loader).pop("exec_module", None)
+                if self in sys.meta_path:
+                    sys.meta_path.remove(self)
+                _attach()
+
+        vars(loader)["exec_module"] = execute_and_attach
+
+
+sys.meta_path.insert(0, _TorchFinder())

@@ -1,0 +1,14 @@
+"""Record every tensor of a PyTorch job, and ask what filled the peak and what leaks."""
+
+try:
+    from memscope._core import Error
+except ModuleNotFoundError as missing:
+    raise ImportError(
+        "memscope was built without Python's headers, so only its command works; "
+        "install python3-dev (or python3-devel), then install memscope again"
+    ) from missing
+
+from memscope._recording import record, step
+from memscope._run import Run, open
+
+__all__ = ["Error", "Run", "open", "record", "step"]

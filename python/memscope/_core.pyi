@@ -1,0 +1,79 @@
+"""The extension module, built from src/python. Nothing here is public but `Error`."""
+
+import os
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeAlias
+
+_Path: TypeAlias = str | os.PathLike[str]
+_Callback: TypeAlias = Callable[[Any], object]
+
+class Error(Exception): ...
+
+RECORDER_LIBRARY: str
+WEIGHT: int
+GRADIENT: int
+OPTIMIZER_STATE: int
+STEP_OPTIMIZER: int
+STEP_EXPLICIT: int
+FACT_PYTHON_LAYER: int
+FACT_HOOK_FAILED: int
+CALL_PLAIN: int
+CALL_OPTIMIZER_STEP: int  # observed only when outermost
+CALL_BACKWARD: int  # observed only when outermost
+CALL_MODULE: int  # handled in C alone
+CALL_ASSIGNMENT: int  # observed only for a new module, a submodule or a buffer
+
+# Reading. A rank or pid of -1 means all.
+def find_run(path: _Path | None, /) -> str: ...
+def write_report(
+    name: str,
+    run: _Path,
+    fd: int,
+    rank: int,
+    pid: int,
+    device: str | None,
+    live: bool,
+    min_size: str,
+    /,
+) -> None: ...
+
+# Recording: see src/format/recorder_api.h.
+def connect(library: _Path | None, /) -> bool:
+    """Find the preloaded recorder, else load `library`. Returns whether it is recording."""
+
+def open_window(folder: _Path | None, append: bool, /) -> str: ...
+def close_window() -> None: ...
+def adopt(address: int, size: int, mapped: bool, /) -> None: ...
+def add_facts(facts: int, /) -> None: ...
+def set_rank(rank: int, /) -> None: ...
+def step(source: int, /) -> None: ...
+def tag(address: int, category: int, /) -> None: ...
+def tag_weight(address: int, offset: int, size: int, /) -> None: ...
+def held(category: int, count: int, /) -> None: ...
+def finalizing() -> None: ...
+def define_module(path: str, root_class: str, /) -> int: ...
+def define_folder(path: str, /) -> int: ...
+
+# Interception: see src/python/intercept.c.
+def configure(
+    set_eval_frame: _Callback,
+    is_ours: Callable[[BaseException], bool],
+    module_type: type,
+    known_modules: dict[int, Any],
+    module_names: dict[int, int],
+    name_module: _Callback,
+    refresh: _Callback,
+    /,
+) -> None: ...
+def intercept(
+    function: FunctionType, kind: int, before: _Callback | None, after: _Callback | None, /
+) -> None:
+    """Callbacks get the call's first argument; after `__new__`, the new object."""
+
+def refresh_at(monotonic_ns: int, /) -> None:
+    """Have `refresh` run before the first outermost module call from then on."""
+
+def as_method(callable: Callable[..., Any], /) -> Any: ...
+def run_guarded(callback: _Callback, subject: object, /) -> None:
+    """Run a callback as the hooks do: only while recording, and hiding our own failures."""

@@ -1,0 +1,51 @@
+"""Starting and marking a recording from inside the job."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from memscope import _core
+from memscope._run import Run
+
+
+def attach() -> None:
+    """Hook into a PyTorch that is imported, if `memscope run` is recording this process."""
+    if _core.connect(None):
+        from memscope import hooks
+
+        hooks.install()
+
+
+def step() -> None:
+    """Mark the end of a step. Once used, these marks alone count as the process's steps.
+
+    Outside a recording this does nothing.
+    """
+    _core.step(_core.STEP_EXPLICIT)
+
+
+@contextmanager
+def record(folder: str | os.PathLike[str] | None = None, *, append: bool = False) -> Iterator[Run]:
+    """Record this process, and those that it forks, for the length of a `with` block.
+
+    `folder` must be new or empty unless `append` is set; the default is a new
+    `memscope-<date>-<time>`. Tensors that exist already count, without a site. The `Run` that
+    this gives can be read during the block and after it. Raises `memscope.Error`.
+    """
+    from memscope import hooks  # imports PyTorch
+    from memscope.hooks import census
+
+    _core.connect(os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY))
+    path = _core.open_window(folder, append)
+    try:
+        watcher = hooks.install()
+        _core.run_guarded(census.take, watcher)
+        try:
+            yield Run(path)
+        finally:
+            _core.run_guarded(watcher.survey, None)
+    finally:
+        _core.close_window()
+
+
+_core.connect(None)  # so that step() counts even before PyTorch is imported

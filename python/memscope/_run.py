@@ -1,0 +1,112 @@
+"""Reading a run."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING, Any, TypeVar
+
+from memscope import _core
+from memscope.results import Block, Leaks, Peaks, Summary, from_json
+
+if TYPE_CHECKING:
+    import pandas
+
+_Result = TypeVar("_Result")
+
+
+class _Question:
+    """One report, with its options."""
+
+    def __init__(
+        self, name: str, path: str, rank: int | None, pid: int | None, device: str | None
+    ) -> None:
+        if min(rank or 0, pid or 0) < 0:
+            raise _core.Error("rank and pid are whole numbers from 0, or None for all")
+        self._report = name, path
+        self._selection = -1 if rank is None else rank, -1 if pid is None else pid, device
+
+    @contextmanager
+    def ask(self, live: bool = False, min_size: int | str = 0) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile() as file:
+            _core.write_report(*self._report, file.fileno(), *self._selection, live, str(min_size))
+            file.seek(0)
+            yield file
+
+    def answer(self, kind: type[_Result]) -> _Result:
+        with self.ask() as file:
+            return from_json(kind, json.load(file))
+
+
+class Blocks:
+    """A run's blocks, in no particular order. They are read anew for each loop, not kept."""
+
+    def __init__(self, question: _Question, live: bool, min_size: int | str) -> None:
+        self._question = question
+        self._options = live, min_size
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        with self._question.ask(*self._options) as file:
+            yield from map(json.loads, file)
+
+    def __iter__(self) -> Iterator[Block]:
+        return (from_json(Block, row) for row in self._rows())
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each block and a column for each field; frames are dictionaries."""
+        try:
+            import pandas
+        except ImportError as missing:
+            raise ImportError("to_pandas() needs pandas: pip install pandas") from missing
+        table = pandas.DataFrame(list(self._rows()), columns=[*Block.__annotations__], dtype=object)
+        # Nullable integers: as floats, times would lose their last digits.
+        return table.convert_dtypes()
+
+
+class Run:
+    """A recording, with a method for each command. It may still be growing: each call rereads it.
+
+    `rank`, `pid` and `device` narrow an answer. All methods raise `memscope.Error`.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = os.path.abspath(path)
+
+    def __repr__(self) -> str:
+        return f"<memscope.Run {self.path!r}>"
+
+    def summary(
+        self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
+    ) -> Summary:
+        """What was recorded, how much, and whether anything is missing."""
+        return _Question("summary", self.path, rank, pid, device).answer(Summary)
+
+    def peak(
+        self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
+    ) -> Peaks:
+        """What filled memory at its highest."""
+        return _Question("peak", self.path, rank, pid, device).answer(Peaks)
+
+    def leaks(
+        self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
+    ) -> Leaks:
+        """What grows, how fast, and where it was allocated."""
+        return _Question("leaks", self.path, rank, pid, device).answer(Leaks)
+
+    def blocks(
+        self,
+        *,
+        live: bool = False,
+        min_size: int | str = 0,
+        rank: int | None = None,
+        pid: int | None = None,
+        device: str | None = None,
+    ) -> Blocks:
+        """Every block; with `live`, those never freed. `min_size` is bytes, or as in "1MiB"."""
+        return Blocks(_Question("blocks", self.path, rank, pid, device), live, min_size)
+
+
+def open(path: str | os.PathLike[str] | None = None) -> Run:
+    """Open a run's folder or one trace in it; by default, the current folder's newest run."""
+    return Run(_core.find_run(path))

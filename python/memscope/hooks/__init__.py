@@ -1,0 +1,80 @@
+"""What only Python objects can tell: steps, modules, ranks, and the role of each tensor.
+
+Importing this package imports PyTorch. No hook holds a tensor, changes a result, or runs Python
+for an operator or for the call of a module that it has seen before.
+"""
+
+import atexit
+import functools
+import os
+
+import torch
+
+from memscope import _core
+from memscope.hooks import intercept
+from memscope.hooks.watcher import Watcher
+
+
+def _name_folders() -> None:
+    for file in (torch.__file__, os.__file__, _core.__file__):
+        _core.define_folder(os.path.dirname(file))
+
+
+def _hook_modules(watcher: Watcher) -> None:
+    modules, module = watcher.modules, torch.nn.Module
+    # Module.compile() skips the inner function, and Python 3.11 may skip the outer one's entry.
+    intercept.function(module.__call__, _core.CALL_MODULE)
+    intercept.function(module._call_impl, _core.CALL_MODULE)
+    intercept.function(module.__setattr__, _core.CALL_ASSIGNMENT, after=modules.changed)
+    for container in (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict):
+        intercept.function(container.__init__, after=modules.changed)
+    intercept.attribute(module, "__setstate__", after=modules.changed)  # copies and pickles
+    intercept.attribute(module, "_apply", before=modules.changed, after=modules.changed)  # .to()
+    intercept.function(torch.nn.Parameter.__new__, after=watcher.made_parameter)
+
+
+def _hook_training(watcher: Watcher) -> None:
+    intercept.attribute(torch.optim.Optimizer, "_patch_step_function", after=watcher.optimizers.add)
+    intercept.attribute(
+        torch.autograd, "_engine_run_backward", _core.CALL_BACKWARD, after=watcher.ran_backward
+    )
+
+
+def _hook_ranks(watcher: Watcher) -> None:
+    if torch.distributed.is_available():
+        intercept.function(torch.distributed.init_process_group, after=watcher.note_rank)
+
+
+def _after_fork(watcher: Watcher) -> None:
+    watcher.forked()
+    _name_folders()
+
+
+def _at_exit(watcher: Watcher) -> None:
+    try:
+        _core.run_guarded(watcher.survey, None)
+    finally:
+        _core.finalizing()
+
+
+@functools.cache
+def install() -> Watcher:
+    """Put the hooks in, once. They stay, and pass calls through outside a recording."""
+    watcher = Watcher()
+    modules = watcher.modules
+    _core.configure(
+        torch._C._dynamo.eval_frame.set_eval_frame,
+        intercept.is_our_failure,
+        torch.nn.Module,
+        modules.known,
+        modules.names,
+        modules.name,
+        watcher.refresh,
+    )
+    _name_folders()
+    for hook in (_hook_modules, _hook_training, _hook_ranks):
+        _core.run_guarded(hook, watcher)  # One that this PyTorch lacks leaves the others on.
+    os.register_at_fork(after_in_child=functools.partial(_after_fork, watcher))
+    atexit.register(_at_exit, watcher)
+    _core.add_facts(_core.FACT_PYTHON_LAYER)
+    return watcher

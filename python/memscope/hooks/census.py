@@ -1,0 +1,53 @@
+"""The tensors, modules and optimizers that exist when `memscope.record()` begins."""
+
+import ctypes
+import gc
+import mmap
+from typing import Any
+
+import torch
+
+from memscope import _core
+from memscope.hooks import tensors
+from memscope.hooks.modules import members
+from memscope.hooks.watcher import Watcher
+
+_STORAGE_HEAD_WORDS = 6
+
+
+def _is_from_allocator(storage: torch.UntypedStorage, address: int) -> bool:
+    """c10's allocator makes a block's address its deleter's argument too; NumPy's has another."""
+    head = (ctypes.c_uint64 * _STORAGE_HEAD_WORDS).from_address(storage._cdata)
+    return list(head).count(address) > 1
+
+
+def _adopt(found: list[Any], is_weight: bool) -> None:
+    for tensor in tensors.parts(found):
+        if not tensor.is_cpu or not (address := tensors.address_of(tensor)):
+            continue
+        storage = tensor.untyped_storage()
+        if storage.is_shared():
+            header = address % mmap.PAGESIZE
+            _core.adopt(address - header, storage.nbytes() + header, True)
+        # We would never see foreign memory freed. Weights must count all the same: those loaded
+        # from a mapped checkpoint are of that kind.
+        elif is_weight or _is_from_allocator(storage, address):
+            _core.adopt(address, storage.nbytes(), False)
+
+
+def take(watcher: Watcher) -> None:
+    found: list[Any] = []
+    for item in gc.get_objects():
+        kind = type(item)  # isinstance() would ask proxies for their __class__
+        if issubclass(kind, torch.Tensor):
+            found.append(item)
+        elif issubclass(kind, torch.nn.Module):
+            watcher.modules.add(item)
+        elif issubclass(kind, torch.optim.Optimizer) and hasattr(kind.step, "hooked"):
+            watcher.optimizers.add(item)
+    with tensors.quietly():
+        _adopt(found + tensors.gradients(found), is_weight=False)
+        for module in watcher.modules:
+            _adopt([*members(module, "_parameters"), *members(module, "_buffers")], is_weight=True)
+    watcher.optimizers.restart()
+    watcher.survey(None)

@@ -1,0 +1,67 @@
+"""Attaching callbacks to PyTorch's functions; src/python/intercept.c does the work."""
+
+import functools
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from types import FrameType, FunctionType
+from typing import Any
+
+from memscope import _core
+
+Callback = Callable[[Any], object]
+
+
+def function(
+    target: object,
+    kind: int = _core.CALL_PLAIN,
+    before: Callback | None = None,
+    after: Callback | None = None,
+) -> None:
+    """Observe a function that is called from C or as `f(*args)`, or one that such a one wraps."""
+    found = False
+    seen = set()
+    while target is not None and id(target) not in seen:
+        seen.add(id(target))
+        if isinstance(target, FunctionType):
+            _core.intercept(target, kind, before, after)
+            found = True
+        target = getattr(target, "__wrapped__", None)
+    if not found:
+        raise TypeError("not a Python function")
+
+
+def attribute(
+    owner: object,
+    name: str,
+    kind: int = _core.CALL_PLAIN,
+    before: Callback | None = None,
+    after: Callback | None = None,
+) -> None:
+    """Observe a function however it is called. Only for those that Dynamo need not trace."""
+    target = getattr(owner, name)
+    function(target, kind, before, after)
+    if sys.version_info[:2] == (3, 11):
+        # This release alone runs a plain call in place, passing over the function's entry point.
+        detour = functools.update_wrapper(functools.partial(target), target)
+        setattr(owner, name, _core.as_method(detour) if isinstance(owner, type) else detour)
+
+
+def _is_signal_handler(frame: FrameType) -> bool:
+    """A handler is called with the frame that it interrupts."""
+    for value in frame.f_locals.values():
+        if any(item is frame.f_back for item in (value if type(value) is tuple else (value,))):
+            return True
+    return False
+
+
+def is_our_failure(error: BaseException) -> bool:
+    """Note a callback's failure, unless the exception is the job's own and must go on to it."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if not isinstance(error, Exception) or any(map(_is_signal_handler, frames[1:])):
+        return False
+    _core.add_facts(_core.FACT_HOOK_FAILED)
+    if os.environ.get("MEMSCOPE_DEBUG"):
+        traceback.print_exception(error)
+    return True

@@ -1,0 +1,80 @@
+"""Telling the recorder which storages are weights, gradients and optimizer state.
+
+Nothing here may show to the job. `data_ptr()` would copy a copy-on-write tensor,
+`untyped_storage()` adds an owner, a weak reference breaks `swap_tensors`, and `shape` is traced by
+`torch.jit.trace`. Callers turn `__torch_function__` off, with `quietly`.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+
+from memscope import _core
+
+quietly = torch._C.DisableTorchFunction
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_STRIDED = torch.strided
+_MAX_NESTING = 4
+_address: Any = torch._C._data_address  # type: ignore[attr-defined]
+_has_storage = torch._C._has_storage
+
+
+def _operators_would_show() -> bool:
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._autograd._profiler_enabled())
+
+
+def parts(values: Iterable[object], depth: int = 0) -> Iterator[torch.Tensor]:
+    """The tensors with a storage of their own that lie behind `values`."""
+    for value in values:
+        kind = type(value)
+        inner: Iterable[object] = ()
+        if value is None:
+            continue
+        if issubclass(kind, torch.Tensor):
+            tensor: Any = value
+            if kind not in _PLAIN and hasattr(kind, "__tensor_flatten__"):  # DTensor and the like
+                inner = [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
+            elif _has_storage(tensor):
+                yield tensor
+            elif tensor.is_sparse and not _operators_would_show():
+                inner = tensor._indices(), tensor._values()
+        elif issubclass(kind, dict):
+            inner = tuple(dict.values(value))  # type: ignore[arg-type]
+        elif kind is list or kind is tuple:
+            inner = tuple(value)  # type: ignore[arg-type]
+        if inner and depth < _MAX_NESTING:
+            yield from parts(inner, depth + 1)
+
+
+def address_of(tensor: torch.Tensor) -> int:
+    """Where its storage starts; 0 if it has no memory."""
+    try:
+        address: int = _address(tensor)
+    except RuntimeError:  # the stand-ins of torch.func and torch.compile
+        return 0
+    return address
+
+
+def tag(values: Iterable[object], category: int) -> int:
+    """Returns how many storages there are."""
+    addresses = set(map(address_of, parts(values))) - {0}
+    for address in addresses:
+        _core.tag(address, category)
+    return len(addresses)
+
+
+def tag_weights(values: Iterable[object]) -> None:
+    """With their extent, since weights may cover only part of a mapped file."""
+    for tensor in parts(values):
+        if (address := address_of(tensor)) and tensor.layout is _STRIDED and not tensor.is_nested:
+            offset = int(tensor.storage_offset()) * tensor.element_size()
+            _core.tag_weight(address, offset, tensor.nbytes)
+
+
+def gradients(parameters: Iterable[Any]) -> list[object]:
+    """Asking a tensor that is no leaf would warn."""
+    return [
+        parameter.grad for parameter in parameters if parameter is not None and parameter.is_leaf
+    ]

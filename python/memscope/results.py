@@ -1,0 +1,160 @@
+"""Typed answers. The fields are those of each command's JSON, which docs/json.md explains."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from types import UnionType
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
+class Pool:
+    device: str
+    layer: str
+    allocs: int
+    frees: int
+    unmatched_frees: int
+    allocated_bytes: int
+    peak_live_bytes: int
+    live_bytes_at_end: int
+    live_blocks_at_end: int
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int | None
+    rank: int | None
+    role: Literal["main", "worker"]
+    parent_pid: int | None
+    host: str | None
+    command: str | None
+    trace: str
+    ended: Literal["exit", "killed", "running"]
+    complete: bool
+    stopped: str | None
+    lost_events: int
+    damaged_bytes: int
+    steps: int
+    step_source: str | None
+    peak_resident_bytes: int | None
+    pools: list[Pool]
+
+
+@dataclass(frozen=True)
+class Summary:
+    schema: int
+    warnings: list[str]
+    processes: list[Process]
+
+
+@dataclass(frozen=True)
+class Block:
+    id: int
+    pid: int | None
+    rank: int | None
+    role: Literal["main", "worker"]
+    tid: int
+    device: str
+    layer: str
+    addr: int
+    size: int
+    alloc_ns: int
+    free_ns: int | None
+    step: int | None
+    category: str
+    module: str | None
+    owner: str | None
+    op: str | None
+    site: Frame | None
+    origin: Frame | None
+    forward_site: Frame | None
+
+
+@dataclass(frozen=True)
+class SiteShare:
+    site: Frame | None
+    origin: Frame | None
+    bytes: int
+    blocks: int
+
+
+@dataclass(frozen=True)
+class Peak:
+    pid: int | None
+    rank: int | None
+    role: Literal["main", "worker"]
+    device: str
+    layer: str
+    live_bytes: int
+    time_ns: int | None
+    step: int | None
+    resident_bytes: int | None
+    resident_tensor_bytes: int | None
+    by_category: dict[str, int]
+    by_module: dict[str, int]
+    by_owner: dict[str, int]
+    by_site: list[SiteShare]
+
+
+@dataclass(frozen=True)
+class Peaks:
+    schema: int
+    warnings: list[str]
+    peaks: list[Peak]
+
+
+@dataclass(frozen=True)
+class Leak:
+    pid: int | None
+    rank: int | None
+    role: Literal["main", "worker"]
+    device: str
+    layer: str
+    bytes_per_step: int
+    inside_step: int | None
+    live_bytes: int
+    blocks: int
+    site: Frame | None
+    origin: Frame | None
+    stack: list[Frame]
+    holder: None
+
+
+@dataclass(frozen=True)
+class Leaks:
+    schema: int
+    warnings: list[str]
+    verdict: Literal["leak", "none", "inconclusive"]
+    reason: str
+    leaks: list[Leak]
+    minor: list[Leak]
+
+
+@functools.cache
+def _converter(kind: Any) -> Callable[[Any], Any]:
+    if get_origin(kind) is UnionType:
+        convert = _converter(get_args(kind)[0])
+        return lambda value: None if value is None else convert(value)
+    if get_origin(kind) is list:
+        convert = _converter(get_args(kind)[0])
+        return lambda values: [convert(value) for value in values]
+    if isinstance(kind, type) and is_dataclass(kind):
+        fields = {name: _converter(hint) for name, hint in kind.__annotations__.items()}
+        return lambda row: kind(**{name: fields[name](value) for name, value in row.items()})
+    return lambda value: value
+
+
+def from_json(kind: type[_Result], value: dict[str, Any]) -> _Result:
+    """Build one of this module's classes from parsed JSON."""
+    key: Any = kind
+    result: _Result = _converter(key)(value)
+    return result

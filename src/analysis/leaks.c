@@ -1,0 +1,105 @@
+/* One verdict for the whole run, and the reason for it. */
+#include "analysis/leaks.h"
+
+#include "analysis/growth.h"
+#include "base/size.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static int by_kind_and_rate(const void *left, const void *right)
+{
+    const ms_growth *a = left, *b = right;
+    if (a->kind != b->kind)
+        return MS_ORDER(a->kind, b->kind);
+    int order = MS_ORDER(b->bytes_per_step, a->bytes_per_step);
+    return order ? order : MS_ORDER(a->process->rank, b->process->rank);
+}
+
+static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_judgement *best)
+{
+    if (!best)
+        return "no process allocated a PyTorch tensor, so nothing was recorded";
+    for (size_t i = 0; i < leaks->growth_count; i++)
+        if (leaks->growths[i].kind == MS_GROWTH_CACHE)
+            return "steps are module calls here, and a block that grew with each call was released "
+                   "before the job "
+                   "ended, as one sequence's KV cache is; record several sequences, with "
+                   "memscope.step() after each";
+    const ms_process *process = best->process;
+    if (process->totals.steps > process->totals.intact_steps || !process->trace.identified)
+        return ms_arena_printf(&run->store.arena,
+                               "the trace is damaged, and only %" PRIu64
+                               " step%s before the damage; %d are needed, so record again",
+                               best->steps, best->steps == 1 ? " comes" : "s come", MS_MIN_TICKS);
+    if (!best->steps && !ms_process_has(process, MS_FACT_PYTHON_LAYER))
+        return "there are no steps, because memscope is not installed in the job's Python; install "
+               "it there and record again";
+    if (!best->steps)
+        return ms_arena_printf(&run->store.arena,
+                               "no step finished: %d more are needed (a step is an optimizer step, "
+                               "a module call or memscope.step())",
+                               MS_MIN_TICKS);
+    return ms_arena_printf(&run->store.arena,
+                           "only %" PRIu64 " step%s finished: %" PRIu64
+                           " more needed to tell a leak from warm-up",
+                           best->steps, ms_plural(best->steps), MS_MIN_TICKS - best->steps);
+}
+
+static bool is_better(const ms_judgement *a, const ms_judgement *b)
+{
+    if (!b || a->judged != b->judged)
+        return !b || a->judged;
+    if (a->steps != b->steps)
+        return a->steps > b->steps;
+    return a->process->totals.last_block > b->process->totals.last_block;
+}
+
+static void decide(ms_run *run, ms_leaks *leaks)
+{
+    const ms_judgement *best = NULL;
+    bool main_may_be_cache = false;
+    for (size_t i = 0; i < run->selected.count; i++)
+        best = is_better(&leaks->judgements[i], best) ? &leaks->judgements[i] : best;
+    for (size_t i = 0; best && i < leaks->growth_count; i++) /* its workers cannot clear it */
+        main_may_be_cache |= leaks->growths[i].kind == MS_GROWTH_CACHE && best->process->is_worker;
+    const ms_growth *first = leaks->growths;
+    if (leaks->growth_count && first->kind == MS_GROWTH_LEAK) {
+        leaks->verdict = MS_VERDICT_LEAK;
+        leaks->reason = ms_arena_printf(
+            &run->store.arena,
+            "the fastest line grows by %s a %s after warm-up, and does not level off",
+            ms_show_size(first->bytes_per_step).text, first->inside_step ? "module call" : "step");
+    } else if (best && best->judged && !main_may_be_cache) {
+        leaks->verdict = MS_VERDICT_NONE;
+        leaks->reason = ms_arena_printf(
+            &run->store.arena, "no line keeps growing by 1 KiB a step or more, over %s steps",
+            ms_show_count(best->steps).text);
+    } else {
+        leaks->verdict = MS_VERDICT_INCONCLUSIVE;
+        leaks->reason = why_not_judged(run, leaks, best);
+    }
+}
+
+ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
+{
+    ms_arena *arena = &run->store.arena;
+    *leaks =
+        (ms_leaks){.judgements = ms_arena_alloc(arena, run->selected.count, sizeof(ms_judgement))};
+    if (!leaks->judgements)
+        return ms_out_of_memory(err);
+    ms_growths found = {0};
+    ms_status status = MS_OK;
+    for (size_t i = 0; status == MS_OK && i < run->selected.count; i++) {
+        leaks->judgements[i].process = run->selected.items[i];
+        status = ms_find_growth(run, &leaks->judgements[i], &found, err);
+    }
+    MS_SORT(found, by_kind_and_rate);
+    leaks->growths = ms_arena_copy(arena, found.items, found.count, sizeof *found.items);
+    leaks->growth_count = found.count;
+    free(found.items);
+    MS_TRY(status);
+    if (leaks->growths)
+        decide(run, leaks);
+    return leaks->reason ? MS_OK : ms_out_of_memory(err);
+}

@@ -1,0 +1,136 @@
+/*
+ * The totals name the allocation that reached the peak. A block was live then if it is no younger
+ * and ends later. It is counted when it ends, because only then is its category certain.
+ */
+#include "analysis/peak.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    uint64_t bytes, blocks, first_call, last_call;
+    bool in_peak_step;
+} site_tally;
+
+typedef struct {
+    ms_peak *peak;
+    uint8_t pool;
+    ms_arena *results;
+    MS_VECTOR(site_tally) sites;      /* by place */
+    MS_VECTOR(uint64_t) module_bytes; /* by id */
+} finder;
+
+static ms_status begin(void *state, const ms_replay *replay)
+{
+    finder *self = state;
+    bool ok = MS_EXTEND(self->sites, replay->names.places.count) &&
+              MS_EXTEND(self->module_bytes, replay->names.rows.count);
+    return ok ? MS_OK : ms_out_of_memory(replay->err);
+}
+
+static ms_status count_block(void *state, const ms_replay *replay, const ms_block *block)
+{
+    finder *self = state;
+    const ms_pool *pool = self->peak->pool;
+    if (replay->now.last_block < pool->peak_block || block->id > pool->peak_block ||
+        block->pool != self->pool)
+        return MS_OK;
+    self->peak->by_category[MS_CATEGORY_WEIGHT] += block->weight_bytes;
+    self->peak->by_category[block->category] += block->size_bytes - block->weight_bytes;
+    self->module_bytes
+        .items[ms_name_of(&replay->names, block->module)->module.path ? block->module : 0] +=
+        block->size_bytes;
+    site_tally *site = &self->sites.items[ms_name_of(&replay->names, block->stack)->place];
+    site->bytes += block->size_bytes;
+    site->blocks++;
+    if (block->step == pool->peak_step) {
+        site->first_call = site->in_peak_step ? MS_MIN(site->first_call, block->call) : block->call;
+        site->last_call = MS_MAX(site->last_call, block->call);
+        site->in_peak_step = true;
+    }
+    return MS_OK;
+}
+
+static int by_site_bytes(const void *left, const void *right)
+{
+    const ms_site_share *a = left, *b = right;
+    return MS_ORDER(b->bytes, a->bytes);
+}
+
+static int by_module_bytes(const void *left, const void *right)
+{
+    const ms_module_share *a = left, *b = right;
+    return MS_ORDER(b->bytes, a->bytes);
+}
+
+void ms_sort_modules(ms_module_share *modules, size_t count)
+{
+    ms_sort(modules, count, sizeof *modules, by_module_bytes);
+}
+
+static ms_status finish(void *state, const ms_replay *replay)
+{
+    finder *self = state;
+    ms_peak *peak = self->peak;
+    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
+        MS_TRY(count_block(self, replay, block));
+    size_t sites = 0, modules = 0;
+    for (size_t i = 0; i < self->sites.count; i++)
+        sites += self->sites.items[i].bytes > 0;
+    for (size_t i = 0; i < self->module_bytes.count; i++)
+        modules += self->module_bytes.items[i] > 0;
+    peak->sites = ms_arena_alloc(self->results, sites, sizeof *peak->sites);
+    peak->modules = ms_arena_alloc(self->results, modules, sizeof *peak->modules);
+    if (!peak->sites || !peak->modules)
+        return ms_out_of_memory(replay->err);
+    for (size_t i = 0; i < self->sites.count; i++) {
+        const site_tally *site = &self->sites.items[i];
+        if (site->bytes)
+            peak->sites[peak->site_count++] =
+                (ms_site_share){.place = replay->names.places.items[i],
+                                .bytes = site->bytes,
+                                .blocks = site->blocks,
+                                .calls = site->last_call - site->first_call + site->in_peak_step};
+    }
+    for (size_t i = 0; i < self->module_bytes.count; i++)
+        if (self->module_bytes.items[i])
+            peak->modules[peak->module_count++] = (ms_module_share){
+                ms_name_of(&replay->names, i)->module, self->module_bytes.items[i]};
+    ms_sort(peak->sites, sites, sizeof *peak->sites, by_site_bytes);
+    ms_sort_modules(peak->modules, modules);
+    return MS_OK;
+}
+
+static int by_peak_bytes(const void *left, const void *right)
+{
+    const ms_peak *a = left, *b = right;
+    int order = MS_ORDER(b->pool->peak_bytes, a->pool->peak_bytes);
+    return order ? order : MS_ORDER(a->process->rank, b->process->rank);
+}
+
+ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err)
+{
+    static const ms_observer observer = {
+        .on_begin = begin, .on_free = count_block, .on_end = finish};
+    *peaks =
+        (ms_peaks){.items = ms_arena_alloc(&run->store.arena, run->selected.count * MS_MAX_POOLS,
+                                           sizeof(ms_peak))};
+    if (!peaks->items)
+        return ms_out_of_memory(err);
+    for (size_t i = 0; i < run->selected.count; i++) {
+        const ms_process *process = run->selected.items[i];
+        for (uint8_t pool = 0; pool < process->totals.pool_count; pool++) {
+            if (!ms_run_shows_pool(run, &process->totals.pools[pool]))
+                continue;
+            finder self = {
+                .peak = &peaks->items[peaks->count++], .pool = pool, .results = &run->store.arena};
+            *self.peak = (ms_peak){.process = process, .pool = &process->totals.pools[pool]};
+            ms_status status = ms_replay_trace(&process->trace, &run->store, &observer, &self, err);
+            free(self.sites.items);
+            free(self.module_bytes.items);
+            MS_TRY(status);
+        }
+    }
+    ms_sort(peaks->items, peaks->count, sizeof *peaks->items, by_peak_bytes);
+    return MS_OK;
+}

@@ -1,0 +1,37 @@
+/* What filled memory at its highest. */
+#ifndef MS_ANALYSIS_PEAK_H
+#define MS_ANALYSIS_PEAK_H
+
+#include "model/run.h"
+
+typedef struct {
+    ms_place place;
+    uint64_t bytes, blocks;
+    uint64_t calls; /* over how many outermost module calls of the peak's step these piled up */
+} ms_site_share;
+
+typedef struct {
+    ms_module module; /* its path is NULL outside module calls */
+    uint64_t bytes;
+} ms_module_share;
+
+typedef struct {
+    const ms_process *process;
+    const ms_pool *pool;
+    uint64_t by_category[MS_CATEGORIES];
+    ms_site_share *sites; /* largest first, as are the modules */
+    ms_module_share *modules;
+    size_t site_count, module_count;
+} ms_peak;
+
+typedef struct {
+    ms_peak *items; /* one for each selected process and pool, largest first */
+    size_t count;
+} ms_peaks;
+
+void ms_sort_modules(ms_module_share *modules, size_t count);
+
+/** The result lasts as long as the run. */
+MS_MUST_USE ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err);
+
+#endif

@@ -1,0 +1,22 @@
+/* Memory for things that die together. A zeroed arena is empty and ready. */
+#ifndef MS_BASE_ARENA_H
+#define MS_BASE_ARENA_H
+
+#include "base/attributes.h"
+
+#include <stddef.h>
+
+typedef struct {
+    struct ms_arena_page *pages;
+} ms_arena;
+
+/** Zeroed room for `count` items, valid until ms_arena_clear. NULL when memory runs out. */
+void *ms_arena_alloc(ms_arena *arena, size_t count, size_t item_bytes);
+/** A copy of `count` items. */
+void *ms_arena_copy(ms_arena *arena, const void *items, size_t count, size_t item_bytes);
+/** A terminated copy of `length` bytes of text. */
+char *ms_arena_text(ms_arena *arena, const char *text, size_t length);
+char *ms_arena_printf(ms_arena *arena, const char *format, ...) MS_PRINTF(2, 3);
+void ms_arena_clear(ms_arena *arena);
+
+#endif

@@ -1,0 +1,19 @@
+/* Compiler annotations and two macros that every layer needs. */
+#ifndef MS_BASE_ATTRIBUTES_H
+#define MS_BASE_ATTRIBUTES_H
+
+#define MS_MUST_USE __attribute__((warn_unused_result))
+#define MS_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define MS_EXPORT __attribute__((visibility("default")))
+#define MS_COLD __attribute__((noinline, cold))
+#define MS_INLINE static inline __attribute__((always_inline))
+#define MS_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define MS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+#define MS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define MS_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MS_MAX(a, b) ((a) > (b) ? (a) : (b))
+/** -1, 0 or 1 as `a` is below, equal to or above `b`: for qsort. */
+#define MS_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+#endif

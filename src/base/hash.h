@@ -1,0 +1,23 @@
+/* Hashes for tables. Neither resists an adversary. */
+#ifndef MS_BASE_HASH_H
+#define MS_BASE_HASH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/** The top `bits` (1 to 64) of a multiplicative hash. The trace format depends on this one. */
+static inline uint64_t ms_hash_word(uint64_t word, unsigned bits)
+{
+    return (word * 0x9E3779B97F4A7C15U) >> (64 - bits);
+}
+
+/** FNV-1a. */
+static inline uint64_t ms_hash_bytes(const void *bytes, size_t count)
+{
+    uint64_t hash = 0xCBF29CE484222325U;
+    for (size_t i = 0; i < count; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001B3U;
+    return hash;
+}
+
+#endif

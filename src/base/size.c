@@ -1,0 +1,79 @@
+#include "base/size.h"
+
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+/* Bytes in the unit that `text` names, or 0. */
+static uint64_t unit_bytes(const char *text, size_t length)
+{
+    static const char prefixes[] = "kmgt";
+    if (length == 0 || (length == 1 && (*text | ' ') == 'b'))
+        return 1;
+    const char *prefix = strchr(prefixes, *text | ' ');
+    bool decimal = length == 2 && (text[1] | ' ') == 'b';
+    bool binary = length == 1 || (length == 3 && strncasecmp(text + 1, "ib", 2) == 0);
+    uint64_t bytes = prefix && (decimal || binary);
+    for (const char *at = prefixes; bytes && at <= prefix; at++)
+        bytes *= decimal ? 1000 : 1024;
+    return bytes;
+}
+
+ms_status ms_parse_size(const char *text, uint64_t *bytes, ms_error *err)
+{
+    enum { MAX_DIGITS = 24 }; /* times a TiB, this still fits in 128 bits */
+    unsigned __int128 value = 0, divisor = 1;
+    unsigned digits = 0;
+    const char *at = text + strspn(text, " ");
+    for (bool fraction = false; digits < MAX_DIGITS; at++) {
+        if (*at == '.' && !fraction) {
+            fraction = true;
+        } else if (*at >= '0' && *at <= '9') {
+            value = value * 10 + (unsigned)(*at - '0');
+            divisor *= fraction ? 10 : 1;
+            digits++;
+        } else {
+            break;
+        }
+    }
+    at += strspn(at, " ");
+    size_t length = strcspn(at, " ");
+    uint64_t unit = unit_bytes(at, length);
+    value = value * unit / divisor;
+    if (!digits || !unit || at[length + strspn(at + length, " ")] || value > UINT64_MAX)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "'%s' is not a size; write bytes, or as in 512MiB, 1.5GB or 2g", text);
+    *bytes = (uint64_t)value;
+    return MS_OK;
+}
+
+ms_short_text ms_show_count(uint64_t count)
+{
+    ms_short_text shown = {0};
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    for (int i = 0, at = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            shown.text[at++] = ',';
+        shown.text[at++] = digits[i];
+    }
+    return shown;
+}
+
+ms_short_text ms_show_size(uint64_t bytes)
+{
+    ms_short_text shown;
+    double mib = (double)bytes / (1 << 20);
+    if (bytes < 1024)
+        snprintf(shown.text, sizeof shown.text, "%" PRIu64 " B", bytes);
+    else if (mib < 0.01)
+        snprintf(shown.text, sizeof shown.text, "%.1f KiB", mib * 1024);
+    else if (mib < 1000)
+        snprintf(shown.text, sizeof shown.text, "%.*f MiB", mib < 1 ? 3 : mib < 10 ? 2 : 1, mib);
+    else
+        snprintf(shown.text, sizeof shown.text, "%.30s MiB",
+                 ms_show_count((uint64_t)(mib + 0.5)).text);
+    return shown;
+}

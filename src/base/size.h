@@ -1,0 +1,27 @@
+/* Sizes as people write and read them. */
+#ifndef MS_BASE_SIZE_H
+#define MS_BASE_SIZE_H
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+/** Read `4096`, `512MiB`, `1.5 GB` or `2g`, in any letter case. */
+MS_MUST_USE ms_status ms_parse_size(const char *text, uint64_t *bytes, ms_error *err);
+
+/** Returned by value, so that one printf can hold several. */
+typedef struct {
+    char text[40];
+} ms_short_text;
+
+/** In MiB, so that sizes compare at a glance; in KiB or bytes only if that would show nothing. */
+ms_short_text ms_show_size(uint64_t bytes);
+/** With commas between thousands. */
+ms_short_text ms_show_count(uint64_t count);
+
+static inline const char *ms_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+#endif

@@ -1,0 +1,86 @@
+#include "base/system.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+const char *ms_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+size_t ms_read_small_file(const char *path, char *text, size_t capacity)
+{
+    long length = 0, fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        length = syscall(SYS_read, fd, text, capacity - 1);
+        syscall(SYS_close, fd);
+    }
+    length = length < 0 ? 0 : length;
+    text[length] = '\0';
+    return (size_t)length;
+}
+
+/* The number that follows `spaces` spaces. */
+static uint64_t field(const char *text, unsigned spaces)
+{
+    for (; *text && spaces; text++)
+        spaces -= *text == ' ';
+    return strtoull(text, NULL, 10);
+}
+
+bool ms_process_status_of(uint32_t pid, ms_process_status *status)
+{
+    char path[32], text[512];
+    ms_builder builder = {.text = path, .capacity = sizeof path};
+    ms_build_text(&builder, "/proc/");
+    ms_build_number(&builder, pid, 10);
+    ms_build_text(&builder, "/stat");
+    ms_read_small_file(path, text, sizeof text);
+    const char *rest = strrchr(text, ')'); /* the name before it may hold anything */
+    if (!rest || !rest[1])
+        return false;
+    status->dead = rest[2] == 'Z' || rest[2] == 'X';
+    status->parent = (uint32_t)field(rest, 2);
+    status->start_ticks = field(rest, 20);
+    return true;
+}
+
+void ms_boot_id(char id[MS_BOOT_ID_BYTES])
+{
+    memset(id, 0, MS_BOOT_ID_BYTES);
+    ms_read_small_file("/proc/sys/kernel/random/boot_id", id, 37);
+}
+
+uint64_t ms_pid_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+uint64_t ms_resident_bytes(void)
+{
+    char text[128];
+    ms_read_small_file("/proc/self/statm", text, sizeof text);
+    return field(text, 1) * (uint64_t)getpagesize();
+}
+
+void ms_build_text(ms_builder *builder, const char *text)
+{
+    while (*text && builder->length + 1 < builder->capacity)
+        builder->text[builder->length++] = *text++;
+    builder->text[builder->length] = '\0';
+}
+
+void ms_build_number(ms_builder *builder, uint64_t number, unsigned base)
+{
+    char digits[24] = {0}, *at = digits + sizeof digits - 1;
+    do
+        *--at = "0123456789abcdef"[number % base];
+    while (number /= base);
+    ms_build_text(builder, at);
+}

@@ -1,0 +1,45 @@
+/* Facts from the kernel. Raw system calls only, so the recorder may use these inside a hook. */
+#ifndef MS_BASE_SYSTEM_H
+#define MS_BASE_SYSTEM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+enum { MS_BOOT_ID_BYTES = 40 };
+
+typedef struct {
+    uint32_t parent;
+    uint64_t start_ticks; /* since boot: with the pid, this names one process for good */
+    bool dead;            /* it has ended, and its parent has not collected it yet */
+} ms_process_status;
+
+static inline uint64_t ms_clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+/** An environment variable, or "". */
+const char *ms_variable(const char *name);
+/** Read the start of a file as terminated text. Returns its length: 0 on failure. */
+size_t ms_read_small_file(const char *path, char *text, size_t capacity);
+bool ms_process_status_of(uint32_t pid, ms_process_status *status);
+void ms_boot_id(char id[MS_BOOT_ID_BYTES]);
+/** Which pid namespace the caller is in, or 0. */
+uint64_t ms_pid_namespace(void);
+/** The caller's resident memory, or 0. */
+uint64_t ms_resident_bytes(void);
+
+/** Text built in a fixed buffer, without stdio. What does not fit is dropped. */
+typedef struct {
+    char *text;
+    size_t capacity, length;
+} ms_builder;
+
+void ms_build_text(ms_builder *builder, const char *text);
+void ms_build_number(ms_builder *builder, uint64_t number, unsigned base);
+
+#endif

@@ -1,0 +1,37 @@
+/* Growable arrays. A zeroed vector is empty; free(vector.items) ends it. */
+#ifndef MS_BASE_VECTOR_H
+#define MS_BASE_VECTOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define MS_VECTOR(type)                                                                            \
+    struct {                                                                                       \
+        __typeof__(type) *items;                                                                   \
+        size_t count, capacity;                                                                    \
+    }
+
+/** Make a vector hold at least `wanted` items, the new ones zeroed. False if memory runs out. */
+#define MS_EXTEND(vector, wanted)                                                                  \
+    ((wanted) <= (vector).count ||                                                                 \
+     ms_vector_extend((void *)&(vector).items, &(vector).count, &(vector).capacity, wanted,        \
+                      sizeof *(vector).items))
+
+/** A new zeroed item at the end, or NULL. Earlier items may move. */
+#define MS_APPEND(vector)                                                                          \
+    (MS_EXTEND(vector, (vector).count + 1) ? &(vector).items[(vector).count - 1] : NULL)
+
+/** Add a value at the end. False if memory runs out. */
+#define MS_PUSH(vector, value)                                                                     \
+    (MS_EXTEND(vector, (vector).count + 1) && ((vector).items[(vector).count - 1] = (value), true))
+
+#define MS_SORT(vector, compare)                                                                   \
+    ms_sort((void *)(vector).items, (vector).count, sizeof *(vector).items, compare)
+
+bool ms_vector_extend(void *items_at, size_t *count, size_t *capacity, size_t wanted,
+                      size_t item_bytes);
+/** qsort, which also takes an empty array at NULL. */
+void ms_sort(void *items, size_t count, size_t item_bytes,
+             int (*compare)(const void *, const void *));
+
+#endif

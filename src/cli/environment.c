@@ -1,0 +1,66 @@
+#include "cli/environment.h"
+
+#include "base/arena.h"
+#include "format/recorder_api.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+ms_status ms_find_recorder(char path[PATH_MAX], ms_error *err)
+{
+    /* From the program's folder: the build tree, pip's schemes, and `pip install --target`. */
+    static const char *const places[] = {".",
+                                         "../lib/" MS_PYTHON_FOLDER "/site-packages/memscope",
+                                         "../lib64/" MS_PYTHON_FOLDER "/site-packages/memscope",
+                                         "../lib/" MS_PYTHON_FOLDER "/dist-packages/memscope",
+                                         "../lib/python3/dist-packages/memscope",
+                                         "../memscope"};
+    char home[PATH_MAX] = "";
+    if (realpath("/proc/self/exe", home))
+        *strrchr(home, '/') = '\0';
+    for (size_t i = 0; i < MS_COUNT(places); i++) {
+        char candidate[2 * PATH_MAX];
+        snprintf(candidate, sizeof candidate, "%s/%s/" MS_RECORDER_LIBRARY, home, places[i]);
+        if (!realpath(candidate, path))
+            continue;
+        if (strpbrk(path, ":;"))
+            return ms_fail(err, MS_ERR_USAGE,
+                           "%s: the loader cannot preload from a path with ':' or ';'; install "
+                           "memscope elsewhere",
+                           path);
+        return MS_OK;
+    }
+    return ms_fail(err, MS_ERR_IO,
+                   "cannot find " MS_RECORDER_LIBRARY
+                   " from %s; link to this program rather than copy it, or install memscope again",
+                   home);
+}
+
+/* In front, so that tcmalloc and the like stay behind us. */
+static bool prepend(ms_arena *arena, const char *name, const char *entry)
+{
+    const char *old = ms_variable(name);
+    const char *value =
+        entry ? ms_arena_printf(arena, "%s%s%s", entry, *old ? ":" : "", old) : NULL;
+    return value && setenv(name, value, 1) == 0;
+}
+
+ms_status ms_set_job_environment(const char *recorder, const char *folder, ms_error *err)
+{
+    ms_arena arena = {0};
+    bool ok = setenv(MS_RUN_VARIABLE, folder, 1) == 0;
+    /* Inside another `memscope run` it is there already, and two would each record everything. */
+    if (ok && !strstr(ms_variable("LD_PRELOAD"), MS_RECORDER_LIBRARY)) {
+        const char *name = strrchr(recorder, '/') + 1;
+        if (strchr(recorder, ' ')) /* LD_PRELOAD splits at spaces; the search path does not */
+            ok = prepend(&arena, "LD_LIBRARY_PATH",
+                         ms_arena_text(&arena, recorder, (size_t)(name - recorder))) &&
+                 prepend(&arena, "LD_PRELOAD", name);
+        else
+            ok = prepend(&arena, "LD_PRELOAD", recorder);
+    }
+    ms_arena_clear(&arena);
+    return ok ? MS_OK : ms_out_of_memory(err);
+}

@@ -1,0 +1,15 @@
+/* What the launcher adds to the job's environment. */
+#ifndef MS_CLI_ENVIRONMENT_H
+#define MS_CLI_ENVIRONMENT_H
+
+#include "base/error.h"
+
+#include <limits.h>
+
+/** Find the recorder that was installed with this program. */
+MS_MUST_USE ms_status ms_find_recorder(char path[PATH_MAX], ms_error *err);
+/** Make every process started from now on load `recorder`, and record into `folder`. */
+MS_MUST_USE ms_status ms_set_job_environment(const char *recorder, const char *folder,
+                                             ms_error *err);
+
+#endif

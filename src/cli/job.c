@@ -1,0 +1,145 @@
+#include "cli/job.h"
+
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { WITNESS_WAIT_NS = 30 * 1000 * 1000 };
+
+static int check_program(const char *path)
+{
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return errno == ENOTDIR ? ENOENT : errno;
+    if (S_ISDIR(file.st_mode))
+        return EISDIR;
+    return access(path, X_OK) == 0 ? 0 : errno;
+}
+
+int ms_find_program(const char *name, char path[PATH_MAX])
+{
+    if (strchr(name, '/'))
+        return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX ? check_program(path) : ENAMETOOLONG;
+    const char *folders = getenv("PATH");
+    int error = ENOENT;
+    for (folders = folders ? folders : "/usr/local/bin:/usr/bin:/bin"; *name; folders++) {
+        int length = (int)strcspn(folders, ":");
+        snprintf(path, PATH_MAX, "%.*s/%s", length ? length : 1, length ? folders : ".", name);
+        int found = check_program(path);
+        if (!found)
+            return 0;
+        error = found == EACCES && access(path, F_OK) == 0 ? found : error;
+        if (!*(folders += length))
+            break;
+    }
+    return error;
+}
+
+static void die_with_parent(pid_t parent)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        raise(SIGKILL);
+}
+
+/*
+ * A signal sent to us alone must be passed on. One sent to the whole group, as by Ctrl-C or Slurm,
+ * has reached the job already, and a second could break off its clean-up. Nothing in a signal says
+ * which it was, so an idle child in the same group tells us whether it got one too.
+ */
+static void be_witness(int channel, char **own_arguments)
+{
+    prctl(PR_SET_NAME, "signal-witness"); /* so that `pkill memscope` is not taken for a group's */
+    for (char **argument = own_arguments; *argument; argument++)
+        memset(*argument, 0, strlen(*argument));
+    for (char number; read(channel, &number, 1) == 1;) {
+        sigset_t wanted;
+        sigemptyset(&wanted);
+        sigaddset(&wanted, number);
+        char seen = (char)(sigtimedwait(&wanted, NULL,
+                                        &(struct timespec){.tv_nsec = WITNESS_WAIT_NS}) == number);
+        send(channel, &seen, 1, MSG_NOSIGNAL);
+    }
+    _exit(0);
+}
+
+/* Returns our end of the channel, or -1. The witness leaves when that is closed. */
+static int start_witness(char **own_arguments, pid_t *pid)
+{
+    int channel[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) != 0)
+        return -1;
+    if ((*pid = fork()) == 0) {
+        close(channel[0]);
+        be_witness(channel[1], own_arguments);
+    }
+    close(channel[1]);
+    return channel[0];
+}
+
+static bool reached_job_too(int witness, pid_t job, int number)
+{
+    char byte = (char)number;
+    bool seen = send(witness, &byte, 1, MSG_NOSIGNAL) == 1 && read(witness, &byte, 1) == 1 && byte;
+    return seen && getpgid(job) == getpgrp();
+}
+
+static int wait_for(pid_t job, const sigset_t *signals, char **own_arguments)
+{
+    /* A reader must see the end of a pipe when the job closes it. */
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    dup2(nothing, STDIN_FILENO);
+    dup2(nothing, STDOUT_FILENO);
+    pid_t witness_pid = -1;
+    int witness = start_witness(own_arguments, &witness_pid), status = 0;
+    while (waitpid(job, &status, WNOHANG) == 0) {
+        int number = sigwaitinfo(signals, NULL);
+        if (number > 0 && number != SIGCHLD && !reached_job_too(witness, job, number))
+            kill(job, number);
+    }
+    if (witness_pid > 0) {
+        close(witness);
+        waitpid(witness_pid, NULL, 0);
+    }
+    return WIFSIGNALED(status) ? MS_EXIT_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int ms_run_job(const char *path, char *const *arguments, char **own_arguments)
+{
+    static const int left_alone[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+    int failure[2];
+    if (pipe2(failure, O_CLOEXEC) != 0)
+        return -1;
+    sigset_t signals, inherited;
+    sigfillset(&signals);
+    for (size_t i = 0; i < MS_COUNT(left_alone); i++)
+        sigdelset(&signals, left_alone[i]);
+    sigprocmask(SIG_BLOCK, &signals, &inherited);
+    void (*on_child)(int) = signal(SIGCHLD, SIG_DFL); /* if it is ignored, there is no status */
+    pid_t self = getpid(), job = fork();
+    if (job == 0) {
+        die_with_parent(self); /* SIGKILL cannot be passed on in any other way */
+        signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &inherited, NULL);
+        execvp(path, arguments);
+        int error = errno;
+        _exit(write(failure[1], &error, sizeof error) < 0);
+    }
+    int error = errno;
+    close(failure[1]);
+    bool started = job > 0 && read(failure[0], &error, sizeof error) == 0;
+    close(failure[0]);
+    if (started)
+        return wait_for(job, &signals, own_arguments);
+    errno = error;
+    return -1;
+}

@@ -1,0 +1,67 @@
+#include "cli/cli.h"
+#include "codec/text.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <string.h>
+
+int ms_complain(int status, const char *format, ...)
+{
+    char text[2 * sizeof(ms_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fputs("memscope: ", stderr);
+    ms_put_text(stderr, text, 0);
+    fputc('\n', stderr);
+    return status;
+}
+
+int ms_complain_of_option(int result, char *const *argv)
+{
+    const char *given = argv[optind - 1], letter[] = {'-', (char)optopt, '\0'};
+    if (result == ':')
+        return ms_complain(MS_EXIT_REFUSED, "%s needs a value; see `memscope %s --help`", given,
+                           argv[0]);
+    return ms_complain(MS_EXIT_REFUSED, "`%s` has no option %s; see `memscope %s --help`", argv[0],
+                       optopt > ' ' && strncmp(given, "--", 2) != 0 ? letter : given, argv[0]);
+}
+
+static void print_help(FILE *out)
+{
+    fputs("memscope records every tensor of a PyTorch job, and says what filled the peak and what "
+          "leaks.\n\n"
+          "Record:\n"
+          "  memscope run python train.py\n\n"
+          "Read (RUN is the newest run in this folder unless you name one):\n",
+          out);
+    for (const ms_report *report = ms_reports; report->name; report++)
+        fprintf(out, "  memscope %-7s [RUN]   %s\n", report->name, report->summary);
+    fputs("\n`memscope COMMAND --help` lists a command's options.\n", out);
+}
+
+int main(int argc, char **argv)
+{
+    setvbuf(stderr, NULL, _IOLBF, 0); /* whole lines, when many ranks share a terminal */
+    opterr = 0;
+    if (argc < 2) {
+        print_help(stderr);
+        return MS_EXIT_REFUSED;
+    }
+    const char *command = argv[1];
+    const ms_report *report = ms_report_named(command);
+    if (report)
+        return ms_command_read(report, argc - 1, argv + 1);
+    if (strcmp(command, "run") == 0)
+        return ms_command_run(argc - 1, argv + 1);
+    if (strcmp(command, "--version") == 0)
+        puts("memscope " MS_VERSION);
+    else if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0 ||
+             strcmp(command, "help") == 0)
+        print_help(stdout);
+    else
+        return ms_complain(MS_EXIT_REFUSED, "'%s' is not a command; `memscope --help` lists them",
+                           command);
+    return 0;
+}

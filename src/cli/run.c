@@ -1,0 +1,159 @@
+/* memscope run: start the job under the recorder, then say what it found. */
+#include "cli/cli.h"
+#include "cli/environment.h"
+#include "cli/job.h"
+#include "codec/text.h"
+#include "trace/folder.h"
+#include "trace/launch.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { VERDICT_LIMIT_S = 5 };
+
+static const char help[] =
+    "usage: memscope run [options] [--] PROGRAM [ARGS...]\n\n"
+    "Records every tensor in every process of a job, then prints its peak and any leak.\n"
+    "PROGRAM is any command, or a .py file or `-m module` for the first python on PATH.\n\n"
+    "  -o DIR       the run's folder, new or empty (default: memscope-<date>-<time>)\n"
+    "  --append     add to an existing run: other hosts, restarts\n"
+    "  -q           print no verdict\n"
+    "  -h, --help   print this\n\n"
+    "  memscope run python train.py --epochs 3\n"
+    "  memscope run -o runs/ddp torchrun --nproc-per-node 2 train.py\n";
+
+static void write_verdict(const char *folder)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&text, &length);
+    ms_error err = {"out of memory"};
+    ms_run *run = NULL;
+    if (out && ms_run_open(folder, (ms_selection){.rank = -1, .pid = -1}, &run, &err) == MS_OK &&
+        ms_report_verdict(run, NULL, out, &err) == MS_OK && fflush(out) == 0) {
+        alarm(0);
+        fputs(text, stderr);
+    } else {
+        ms_complain(0, "%s", err.text);
+    }
+}
+
+/* In a child, so that nothing that befalls it can change the job's exit status. */
+static void give_verdict(const char *folder)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        sigset_t none;
+        sigemptyset(&none);
+        signal(SIGALRM, SIG_DFL);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        alarm(VERDICT_LIMIT_S);
+        write_verdict(folder);
+        _exit(0);
+    }
+    int status = 0;
+    if (child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status))
+        return;
+    fputs("memscope: the run is recorded; for the verdict: memscope leaks ", stderr);
+    ms_put_shell_word(stderr, folder);
+    fputc('\n', stderr);
+}
+
+static int complain_of_program(const char *name, int error)
+{
+    if (error == ENOENT)
+        return ms_complain(MS_EXIT_NOT_FOUND, "%s: not found; check the name%s", name,
+                           strchr(name, '/') ? "" : " and PATH");
+    return ms_complain(MS_EXIT_CANNOT_RUN, "%s: cannot run it: %s; %s", name, strerror(error),
+                       error == EACCES ? "make it executable, or name its interpreter"
+                                       : "name a program");
+}
+
+/* `command` has a spare place before it, for the interpreter. Returns an exit status. */
+static int find_command(char ***command, char path[PATH_MAX])
+{
+    const char *name = **command, *suffix = strrchr(name, '.');
+    bool is_script = suffix && strcmp(suffix, ".py") == 0;
+    if (is_script && access(name, F_OK) != 0) {
+        is_script = false; /* it may be on PATH */
+    } else if (is_script && access(name, R_OK) != 0) {
+        return complain_of_program(name, errno);
+    }
+    if (is_script || strncmp(name, "-m", 2) == 0) {
+        name = ms_find_program("python", path) && !ms_find_program("python3", path) ? "python3"
+                                                                                    : "python";
+        *--*command = (char *)name;
+    }
+    int error = ms_find_program(name, path);
+    return error ? complain_of_program(name, error) : 0;
+}
+
+static int record(ms_folder_request request, bool quiet, char **command, char **own_arguments)
+{
+    char program[PATH_MAX], recorder[PATH_MAX];
+    int status = find_command(&command, program);
+    if (status)
+        return status;
+    ms_error err;
+    ms_folder folder;
+    if (ms_find_recorder(recorder, &err) != MS_OK ||
+        ms_folder_claim(&request, &folder, &err) != MS_OK ||
+        ms_set_job_environment(recorder, folder.absolute, &err) != MS_OK)
+        return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
+    status = ms_run_job(program, command, own_arguments);
+    if (status < 0) {
+        int error = errno;
+        ms_folder_abandon(&folder);
+        if (error == ENOENT) /* the program is there, so this is about its first line */
+            return ms_complain(MS_EXIT_CANNOT_RUN,
+                               "%s: cannot run it: its interpreter is missing; check its #! line",
+                               *command);
+        return complain_of_program(*command, error);
+    }
+    if (!quiet && ms_find_launch().is_first_task)
+        give_verdict(folder.name);
+    return status;
+}
+
+int ms_command_run(int argc, char **argv)
+{
+    static const struct option known[] = {{"output", required_argument, NULL, 'o'},
+                                          {"append", no_argument, NULL, 'a'},
+                                          {"quiet", no_argument, NULL, 'q'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    ms_folder_request request = {.advice = "pass another -o",
+                                 .append_advice = ", or --append to add to it"};
+    bool quiet = false;
+    while (optind < argc && strncmp(argv[optind], "-m", 2) != 0) {
+        int flag = getopt_long(argc, argv, "+:o:qh", known, NULL);
+        if (flag == -1)
+            break;
+        if (flag == 'h')
+            return fputs(help, stdout) < 0;
+        if (flag == ':' || flag == '?')
+            return ms_complain_of_option(flag, argv);
+        request.path = flag == 'o' ? optarg : request.path;
+        request.append |= flag == 'a';
+        quiet |= flag == 'q';
+    }
+    if (optind == argc || (optind + 1 == argc && strcmp(argv[optind], "-m") == 0))
+        return ms_complain(MS_EXIT_REFUSED,
+                           "`run` needs a program, as in `memscope run python train.py`");
+    if (request.append && !request.path)
+        return ms_complain(MS_EXIT_REFUSED, "--append needs the run to add to; name it with -o");
+    /* With a spare place in front, for an interpreter. */
+    char **command = (char **)calloc((size_t)(argc - optind) + 2, sizeof(char *));
+    if (!command)
+        return ms_complain(MS_EXIT_REFUSED, "out of memory");
+    memcpy((void *)(command + 1), (void *)(argv + optind),
+           (size_t)(argc - optind) * sizeof(char *));
+    int status = record(request, quiet, command + 1, argv - 1);
+    free((void *)command);
+    return status;
+}

@@ -1,0 +1,91 @@
+#include "codec/json.h"
+
+#include "codec/text.h"
+
+#include <inttypes.h>
+
+static void put_string(FILE *out, const char *text)
+{
+    fputc('"', out);
+    const char *plain = text;
+    while (*text) {
+        uint32_t point = 0;
+        size_t length = ms_utf8_next(text, &point);
+        if (length && point >= 0x20 && point != '"' && point != '\\' &&
+            (point < 0x7F || point >= 0xA0)) {
+            text += length;
+            continue;
+        }
+        fwrite(plain, 1, (size_t)(text - plain), out);
+        if (*text == '"' || *text == '\\')
+            fprintf(out, "\\%c", *text);
+        else
+            fprintf(out, "\\u%04x", length ? point : 0xDC00U + (uint8_t)*text);
+        plain = text += length ? length : 1;
+    }
+    fputs(plain, out);
+    fputc('"', out);
+}
+
+static void begin_value(ms_json *json, const char *key)
+{
+    if (json->needs_comma)
+        fputs(", ", json->out);
+    if (key) {
+        put_string(json->out, key);
+        fputs(": ", json->out);
+    }
+    json->needs_comma = true;
+}
+
+void ms_json_open(ms_json *json, const char *key, char bracket)
+{
+    begin_value(json, key);
+    fputc(bracket, json->out);
+    json->depth++;
+    json->needs_comma = false;
+}
+
+void ms_json_close(ms_json *json, char bracket)
+{
+    fputc(bracket, json->out);
+    json->needs_comma = --json->depth > 0;
+    if (!json->depth)
+        fputc('\n', json->out);
+}
+
+void ms_json_null(ms_json *json, const char *key)
+{
+    begin_value(json, key);
+    fputs("null", json->out);
+}
+
+void ms_json_bool(ms_json *json, const char *key, bool value)
+{
+    begin_value(json, key);
+    fputs(value ? "true" : "false", json->out);
+}
+
+void ms_json_number(ms_json *json, const char *key, uint64_t value)
+{
+    begin_value(json, key);
+    fprintf(json->out, "%" PRIu64, value);
+}
+
+void ms_json_maybe(ms_json *json, const char *key, bool known, uint64_t value)
+{
+    if (known)
+        ms_json_number(json, key, value);
+    else
+        ms_json_null(json, key);
+}
+
+void ms_json_text(ms_json *json, const char *key, const char *text)
+{
+    if (text) {
+        begin_value(json, key);
+        put_string(json->out, text);
+    } else {
+        ms_json_null(json, key);
+    }
+}

@@ -1,0 +1,20 @@
+/* Other people's text, made safe to print. */
+#ifndef MS_CODEC_TEXT_H
+#define MS_CODEC_TEXT_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/** Decode the character at `text`. Returns its length in bytes, or 0 if it is not UTF-8. */
+size_t ms_utf8_next(const char *text, uint32_t *point);
+
+/**
+ * Write text for a terminal: control characters and stray bytes come out as escapes. Beyond
+ * `max_characters` it is cut with "..."; 0 means no limit.
+ */
+void ms_put_text(FILE *out, const char *text, size_t max_characters);
+/** The same for a path that the reader may paste into a shell. */
+void ms_put_shell_word(FILE *out, const char *text);
+
+#endif

@@ -1,0 +1,106 @@
+/* The fixed parts of a trace file. docs/trace-format.md is the specification. */
+#ifndef MS_FORMAT_LAYOUT_H
+#define MS_FORMAT_LAYOUT_H
+
+#include "base/crc32c.h"
+#include "base/system.h"
+
+#include <assert.h>
+
+#define MS_TRACE_MAGIC "MEMSCOPE"
+#define MS_TRACE_SUFFIX ".mstrace"
+/** The launcher passes the run's folder, as an absolute path, in this variable. */
+#define MS_RUN_VARIABLE "MEMSCOPE_RUN"
+
+enum {
+    MS_TRACE_VERSION = 1,
+    MS_ALIGN_BYTES = 4096, /* the header's size; every chunk starts at a multiple */
+    MS_CHUNK_MAX_BYTES = 64 * 1024,
+    MS_CHUNK_MAGIC = 0x4B43534D, /* "MSCK" */
+    MS_DEFINITION_STREAM = 0,
+    MS_ANCESTORS = 4,
+};
+
+/** The header's words that change while the job runs. */
+typedef enum {
+    MS_WORD_LENGTH,  /* the end of the last chunk */
+    MS_WORD_ENDED,   /* 1 after exit, _exit or exec, or at the end of a window */
+    MS_WORD_STOPPED, /* the errno that stopped the recording */
+    MS_WORD_LOST,    /* events that could not be written */
+    MS_WORD_FACTS,   /* MS_FACT_ bits */
+    MS_WORDS = 6,
+} ms_word;
+
+/** Where steps come from, worst first. */
+typedef enum {
+    MS_STEPS_NONE,
+    MS_STEPS_MODULE,
+    MS_STEPS_OPTIMIZER,
+    MS_STEPS_RANGE,
+    MS_STEPS_EXPLICIT,
+} ms_step_source;
+
+enum {
+    /* Bits 1 to 4: a step from that ms_step_source was marked. */
+    MS_FACT_PYTHON_LAYER = 1 << 8,   /* memscope's Python hooks were in place */
+    MS_FACT_UNKNOWN_PYTHON = 1 << 9, /* an interpreter whose frames we cannot read */
+    MS_FACT_WINDOW = 1 << 10,        /* written by memscope.record() */
+    MS_FACT_HOOK_FAILED = 1 << 11,   /* a Python hook failed: categories may be missing */
+};
+
+typedef struct {
+    uint64_t pid, start_ticks;
+} ms_process_id;
+
+typedef struct {
+    char magic[8];
+    uint32_t version;
+    uint32_t crc; /* of everything from `self` on */
+    _Atomic uint64_t words[MS_WORDS];
+    ms_process_id self, ancestors[MS_ANCESTORS];
+    uint64_t pid_namespace;
+    uint64_t wall_ns, monotonic_ns; /* one moment on both clocks */
+    int32_t rank;                   /* from RANK, or -1 */
+    uint32_t first_chunk_at;
+    char boot_id[MS_BOOT_ID_BYTES];
+    char host[72];
+    char command[3808]; /* arguments joined by spaces */
+} ms_file_header;
+
+typedef struct {
+    uint32_t magic;
+    uint32_t stream; /* one writer at a time; its events are in order of time */
+    uint32_t size_bytes;
+    uint32_t crc; /* of the chunk's offset, `stream`, `size_bytes` and `opened_ns` */
+    uint64_t opened_ns;
+    _Atomic uint64_t commit; /* high half: bytes of records; low half: `crc` continued over them */
+} ms_chunk_header;
+
+static_assert(sizeof(ms_file_header) == MS_ALIGN_BYTES, "the header is one unit");
+static_assert(sizeof(ms_chunk_header) == 32, "no padding");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "traces are little-endian");
+
+/** A 48-bit value with its own check, so that one store changes both. */
+static inline uint64_t ms_word_pack(uint64_t value)
+{
+    return value | (value ^ value >> 16 ^ value >> 32 ^ 0xA55A) << 48;
+}
+
+static inline uint64_t ms_word_value(uint64_t word)
+{
+    return word & 0xFFFFFFFFFFFF;
+}
+
+static inline uint32_t ms_file_header_crc(const ms_file_header *header)
+{
+    size_t from = offsetof(ms_file_header, self);
+    return ms_crc32c(0, (const char *)header + from, sizeof *header - from);
+}
+
+static inline uint32_t ms_chunk_header_crc(const ms_chunk_header *header, uint64_t offset)
+{
+    uint64_t fields[] = {offset, header->stream, header->size_bytes, header->opened_ns};
+    return ms_crc32c(0, fields, sizeof fields);
+}
+
+#endif

@@ -1,0 +1,47 @@
+/*
+ * What the recorder offers to the Python extension. The two are separate libraries, and the
+ * preloaded recorder may come from another installation, so they meet through this table.
+ *
+ * Every function may be called from any thread, keeps errno, and does nothing outside a recording.
+ */
+#ifndef MS_FORMAT_RECORDER_API_H
+#define MS_FORMAT_RECORDER_API_H
+
+#include "format/layout.h"
+#include "format/records.h"
+
+#define MS_RECORDER_API_SYMBOL "ms_recorder_api_table"
+#define MS_RECORDER_LIBRARY "libmemscope_recorder.so"
+
+enum { MS_RECORDER_API_VERSION = 1 };
+
+/** What a thread is doing, as far as its allocations are concerned. */
+typedef struct {
+    uint32_t module; /* a MS_DEFINE_MODULE id, or 0 outside module calls */
+} ms_context;
+
+typedef struct {
+    uint32_t version;
+    bool (*is_recording)(void);
+    /** Also record into `folder` (absolute), from now on. Returns 0 or an errno; EBUSY if a window
+        is open, ENOSYS if PyTorch's allocator cannot be hooked. */
+    int (*open_window)(const char *folder);
+    void (*close_window)(void);
+    /** Tell the window of a block that is older than it. */
+    void (*adopt)(uint64_t address, uint64_t size_bytes, uint32_t flags);
+
+    /** Ids are equal for equal content, are 0 on failure, and do not survive a fork. */
+    uint32_t (*define_text)(const char *text, size_t length);
+    uint32_t (*define)(ms_definition kind, const uint64_t *fields, unsigned count);
+    void (*add_facts)(uint32_t facts);
+
+    /** The calling thread's own, never NULL. Ask again after anything that may fork. */
+    ms_context *(*context)(void);
+    void (*step)(ms_step_source source);
+    void (*tag)(uint64_t address, ms_category category, uint64_t offset, uint64_t size_bytes);
+    void (*held)(ms_category category, uint64_t count);
+    /** The interpreter is about to free other threads' frames: stop reading them. */
+    void (*finalizing)(void);
+} ms_recorder_api;
+
+#endif

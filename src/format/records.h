@@ -1,0 +1,187 @@
+/* The records inside chunks, with the writer and the reader of each side by side. */
+#ifndef MS_FORMAT_RECORDS_H
+#define MS_FORMAT_RECORDS_H
+
+#include "base/cursor.h"
+#include "base/hash.h"
+
+/** A definition is `kind, id, length, body`. All kinds share one series of ids, from 1. */
+typedef enum {
+    MS_DEFINE_TEXT = 1,    /* the bytes themselves */
+    MS_DEFINE_FRAME,       /* file text, function text, line */
+    MS_DEFINE_STACK,       /* the caller's stack or 0, frame */
+    MS_DEFINE_MODULE,      /* path text, text of the root module's class */
+    MS_DEFINE_FOLDER,      /* text: a folder of PyTorch, the standard library or memscope */
+    MS_DEFINE_RANK,        /* rank */
+    MS_DEFINE_ENDED_CHILD, /* the pid that this process sent SIGTERM to */
+} ms_definition;
+
+enum { MS_TEXT_MAX_BYTES = 4000, MS_DEFINITION_MAX_FIELDS = 4 };
+
+typedef enum {
+    MS_EVENT_THREAD = 1, /* tid: who writes the events that follow */
+    MS_EVENT_STEP,       /* ms_step_source: a step, or an outermost module call, has finished */
+    MS_EVENT_RESIDENT,   /* bytes */
+    MS_EVENT_TAG,        /* storage address, ms_category, offset and bytes that a weight covers */
+    MS_EVENT_HELD,       /* ms_category, how many tensors are in that role now */
+    MS_EVENT_UNMAP,      /* address: frees a mapping, and nothing else */
+    MS_EVENT_FINALIZING, /* the job's code has ended; the interpreter cleans up from here */
+    MS_EVENT_PLAIN_KINDS,
+    MS_EVENT_FREE = 0x40,
+    MS_EVENT_ALLOC = 0x80,
+} ms_event_kind;
+
+/** A block in two roles takes the earlier one. */
+typedef enum {
+    MS_CATEGORY_WEIGHT,
+    MS_CATEGORY_GRADIENT,
+    MS_CATEGORY_OPTIMIZER_STATE,
+    MS_CATEGORY_MAPPED_FILE,
+    MS_CATEGORY_ACTIVATION,
+    MS_CATEGORY_OTHER,
+    MS_CATEGORIES,
+} ms_category;
+
+enum {
+    MS_BLOCK_MAPPED = 1,  /* shared memory or a file */
+    MS_BLOCK_FILE = 2,    /* a file */
+    MS_BLOCK_EARLIER = 4, /* older than the recording, and found by its census */
+};
+
+/** In memory shared by the file_system strategy, the storage starts this far into the mapping. */
+enum { MS_SHARED_HEADER_BYTES = 64 };
+
+/** What an allocation has in common with the same one in the next step. */
+typedef struct {
+    uint64_t size_bytes;
+    uint32_t stack, module, flags;
+} ms_shape;
+
+enum { MS_EVENT_MAX_FIELDS = 4, MS_EVENT_MAX_BYTES = 96 };
+
+typedef struct {
+    ms_event_kind kind;
+    uint64_t time_ns;
+    uint64_t fields[MS_EVENT_MAX_FIELDS]; /* ALLOC and FREE: the address comes first */
+    const ms_shape *shape;                /* ALLOC only; valid until the next event is read */
+} ms_event;
+
+/** What writer and reader both remember. It is zeroed at the start of every chunk. */
+typedef struct {
+    uint64_t time_ns, address;
+    uint64_t addresses[256];
+    ms_shape shapes[256];
+} ms_coder;
+
+enum { MS_ADDRESS_CACHED = 1, MS_ADDRESS_ALIGNED = 2, MS_SHAPE_CACHED = 4, MS_TAG_FLAGS = 7 };
+
+static inline unsigned ms_field_count(ms_event_kind kind)
+{
+    static const uint8_t counts[MS_EVENT_PLAIN_KINDS] = {
+        [MS_EVENT_THREAD] = 1, [MS_EVENT_STEP] = 1, [MS_EVENT_RESIDENT] = 1,
+        [MS_EVENT_TAG] = 4,    [MS_EVENT_HELD] = 2, [MS_EVENT_UNMAP] = 1,
+    };
+    return counts[kind];
+}
+
+static inline size_t ms_shape_slot(const ms_shape *shape)
+{
+    return ms_hash_word(
+        shape->size_bytes + ((uint64_t)shape->stack << 28) + ((uint64_t)shape->module << 44), 8);
+}
+
+MS_INLINE uint8_t *ms_put_address(ms_coder *coder, uint8_t *tag, uint8_t *out, uint64_t address)
+{
+    size_t slot = ms_hash_word(address, 8);
+    if (coder->addresses[slot] == address) {
+        *tag |= MS_ADDRESS_CACHED;
+        *out++ = (uint8_t)slot;
+    } else {
+        int64_t delta = (int64_t)(address - coder->address);
+        if (delta % 64 == 0) {
+            *tag |= MS_ADDRESS_ALIGNED;
+            delta /= 64;
+        }
+        out = ms_put_varint(out, (uint64_t)delta << 1 ^ (delta < 0 ? UINT64_MAX : 0));
+        coder->addresses[slot] = address;
+    }
+    coder->address = address;
+    return out;
+}
+
+MS_INLINE uint64_t ms_take_address(ms_coder *coder, uint8_t tag, ms_cursor *in)
+{
+    if (tag & MS_ADDRESS_CACHED)
+        return coder->address = coder->addresses[ms_take_byte(in)];
+    uint64_t folded = ms_take_varint(in), delta = folded >> 1 ^ (0 - (folded & 1));
+    coder->address += tag & MS_ADDRESS_ALIGNED ? delta * 64 : delta;
+    return coder->addresses[ms_hash_word(coder->address, 8)] = coder->address;
+}
+
+MS_INLINE uint8_t *ms_put_shape(ms_coder *coder, uint8_t *tag, uint8_t *out, const ms_shape *shape)
+{
+    size_t slot = ms_shape_slot(shape);
+    ms_shape *cached = &coder->shapes[slot];
+    if (cached->size_bytes == shape->size_bytes && cached->stack == shape->stack &&
+        cached->module == shape->module && cached->flags == shape->flags) {
+        *tag |= MS_SHAPE_CACHED;
+        *out++ = (uint8_t)slot;
+        return out;
+    }
+    *cached = *shape;
+    out = ms_put_varint(out, shape->size_bytes);
+    out = ms_put_varint(out, shape->stack);
+    out = ms_put_varint(out, shape->module);
+    return ms_put_varint(out, shape->flags);
+}
+
+MS_INLINE const ms_shape *ms_take_shape(ms_coder *coder, uint8_t tag, ms_cursor *in)
+{
+    if (tag & MS_SHAPE_CACHED)
+        return &coder->shapes[ms_take_byte(in)];
+    ms_shape shape;
+    shape.size_bytes = ms_take_varint(in);
+    shape.stack = (uint32_t)ms_take_varint(in);
+    shape.module = (uint32_t)ms_take_varint(in);
+    shape.flags = (uint32_t)ms_take_varint(in);
+    ms_shape *cached = &coder->shapes[ms_shape_slot(&shape)];
+    *cached = shape;
+    return cached;
+}
+
+/** Write at most MS_EVENT_MAX_BYTES and return the end. Time must not go back. */
+MS_INLINE uint8_t *ms_put_event(ms_coder *coder, uint8_t *start, const ms_event *event)
+{
+    uint8_t tag = (uint8_t)event->kind;
+    uint8_t *out = ms_put_varint(start + 1, event->time_ns - coder->time_ns);
+    coder->time_ns = event->time_ns;
+    if (event->kind >= MS_EVENT_FREE)
+        out = ms_put_address(coder, &tag, out, event->fields[0]);
+    else
+        for (unsigned i = 0; i < ms_field_count(event->kind); i++)
+            out = ms_put_varint(out, event->fields[i]);
+    if (event->kind == MS_EVENT_ALLOC)
+        out = ms_put_shape(coder, &tag, out, event->shape);
+    *start = tag;
+    return out;
+}
+
+/** False if the bytes are no event. */
+MS_INLINE bool ms_take_event(ms_coder *coder, ms_cursor *in, ms_event *event)
+{
+    uint8_t tag = ms_take_byte(in);
+    event->time_ns = coder->time_ns += ms_take_varint(in);
+    event->kind = (ms_event_kind)(tag >= MS_EVENT_FREE ? tag & ~MS_TAG_FLAGS : tag);
+    if (event->kind == MS_EVENT_ALLOC || event->kind == MS_EVENT_FREE)
+        event->fields[0] = ms_take_address(coder, tag, in);
+    else if (tag && tag < MS_EVENT_PLAIN_KINDS)
+        for (unsigned i = 0; i < ms_field_count(event->kind); i++)
+            event->fields[i] = ms_take_varint(in);
+    else
+        return false;
+    if (event->kind == MS_EVENT_ALLOC)
+        event->shape = ms_take_shape(coder, tag, in);
+    return !in->failed;
+}
+
+#endif

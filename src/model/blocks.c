@@ -1,0 +1,100 @@
+#include "model/blocks.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    uint64_t from, to;
+} range;
+
+/* The only kind of block that holds many storages. */
+struct ms_mapped_file {
+    uint64_t address;
+    MS_VECTOR(range) weights; /* none overlaps another */
+};
+
+const char *ms_category_name(ms_category category)
+{
+    static const char *const names[MS_CATEGORIES] = {"weight",      "gradient",   "optimizer_state",
+                                                     "mapped_file", "activation", "other"};
+    return names[category];
+}
+
+ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block)
+{
+    if (MS_UNLIKELY(block->flags & MS_BLOCK_FILE)) {
+        struct ms_mapped_file *file = MS_APPEND(blocks->files);
+        if (!file)
+            return NULL;
+        file->address = block->address;
+    }
+    size_t row = blocks->unused_rows.count ? blocks->unused_rows.items[--blocks->unused_rows.count]
+                                           : blocks->rows.count;
+    if (row >= UINT32_MAX || !MS_EXTEND(blocks->rows, row + 1) ||
+        !ms_map_put(&blocks->by_address, block->address, (uint32_t)row + 1))
+        return NULL;
+    blocks->rows.items[row] = *block;
+    return &blocks->rows.items[row];
+}
+
+bool ms_blocks_remove(ms_blocks *blocks, ms_block *block)
+{
+    for (size_t i = blocks->files.count; MS_UNLIKELY(block->flags & MS_BLOCK_FILE) && i-- > 0;)
+        if (blocks->files.items[i].address == block->address) {
+            free(blocks->files.items[i].weights.items);
+            blocks->files.items[i] = blocks->files.items[--blocks->files.count];
+            break;
+        }
+    ms_map_remove(&blocks->by_address, block->address);
+    block->id = 0;
+    return MS_PUSH(blocks->unused_rows, (uint32_t)(block - blocks->rows.items));
+}
+
+static bool cover(struct ms_mapped_file *file, ms_block *block, range added)
+{
+    for (size_t i = file->weights.count; i-- > 0;) {
+        range old = file->weights.items[i];
+        if (old.from > added.to || old.to < added.from)
+            continue;
+        added = (range){MS_MIN(old.from, added.from), MS_MAX(old.to, added.to)};
+        block->weight_bytes -= old.to - old.from;
+        file->weights.items[i] = file->weights.items[--file->weights.count];
+    }
+    if (!MS_PUSH(file->weights, added))
+        return false;
+    block->weight_bytes += added.to - added.from;
+    block->category =
+        block->weight_bytes == block->size_bytes ? MS_CATEGORY_WEIGHT : MS_CATEGORY_MAPPED_FILE;
+    return true;
+}
+
+bool ms_blocks_tag(ms_blocks *blocks, const ms_event *tag)
+{
+    uint64_t address = tag->fields[0], category = tag->fields[1];
+    ms_block *block = ms_blocks_find(blocks, address);
+    if (!block && (block = ms_blocks_find(blocks, address - MS_SHARED_HEADER_BYTES)) &&
+        !(block->flags & MS_BLOCK_MAPPED))
+        block = NULL;
+    if (block && !(block->flags & MS_BLOCK_FILE)) {
+        block->category = (uint8_t)MS_MIN(category, block->category);
+        return true;
+    }
+    for (size_t i = 0; category == MS_CATEGORY_WEIGHT && i < blocks->files.count; i++) {
+        block = ms_blocks_find(blocks, blocks->files.items[i].address);
+        uint64_t from = address + tag->fields[2] - block->address;
+        if (from < block->size_bytes)
+            return cover(&blocks->files.items[i], block,
+                         (range){from, from + MS_MIN(tag->fields[3], block->size_bytes - from)});
+    }
+    return true;
+}
+
+void ms_blocks_clear(ms_blocks *blocks)
+{
+    for (size_t i = 0; i < blocks->files.count; i++)
+        free(blocks->files.items[i].weights.items);
+    free(blocks->files.items);
+    free(blocks->rows.items);
+    free(blocks->unused_rows.items);
+    ms_map_clear(&blocks->by_address);
+    *blocks = (ms_blocks){0};
+}

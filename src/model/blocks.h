@@ -1,0 +1,48 @@
+/* The table of live blocks. */
+#ifndef MS_MODEL_BLOCKS_H
+#define MS_MODEL_BLOCKS_H
+
+#include "base/map.h"
+#include "base/vector.h"
+#include "format/records.h"
+
+typedef struct {
+    uint64_t id; /* from 1, rising with each allocation; 0 in an unused row */
+    uint64_t address, size_bytes, alloc_ns;
+    uint64_t step, call;   /* in which step, and after how many outermost module calls in all */
+    uint64_t weight_bytes; /* of a mapped file: how much of it weights cover */
+    uint64_t note;         /* free for the observer */
+    uint32_t tid, stack, module;
+    uint8_t pool, flags, category; /* the category is final only when the block ends */
+} ms_block;
+
+/** Zeroed, it is empty. */
+typedef struct {
+    MS_VECTOR(ms_block) rows;
+    MS_VECTOR(uint32_t) unused_rows;
+    MS_VECTOR(struct ms_mapped_file) files;
+    ms_map by_address;
+} ms_blocks;
+
+/** Pointers to blocks are valid until the next ms_blocks_add. */
+static inline ms_block *ms_blocks_find(const ms_blocks *blocks, uint64_t address)
+{
+    uint32_t number = ms_map_get(&blocks->by_address, address);
+    return number ? &blocks->rows.items[number - 1] : NULL;
+}
+
+/** No live block may have the address. NULL if memory runs out. */
+ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block);
+MS_MUST_USE bool ms_blocks_remove(ms_blocks *blocks, ms_block *block);
+/** Apply a MS_EVENT_TAG. A storage that lies in no block is passed over. */
+MS_MUST_USE bool ms_blocks_tag(ms_blocks *blocks, const ms_event *tag);
+void ms_blocks_clear(ms_blocks *blocks);
+
+#define MS_EACH_LIVE_BLOCK(blocks, block)                                                          \
+    for (size_t row_ = 0; row_ < (blocks)->rows.count; row_++)                                     \
+        for (const ms_block *(block) = &(blocks)->rows.items[row_]; (block) && (block)->id;        \
+             (block) = NULL)
+
+const char *ms_category_name(ms_category category);
+
+#endif

@@ -1,0 +1,156 @@
+#include "model/names.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Ids rise by one, so a larger jump than lost chunks could explain is a lie, and not worth memory.
+ */
+enum { MAX_ID_JUMP = 1 << 20 };
+
+typedef struct {
+    ms_names *names;
+    ms_store *store;
+    size_t skipped_ids;
+} loader;
+
+static const char *take_text(const loader *self, ms_cursor *body)
+{
+    const char *text = ms_name_of(self->names, ms_take_varint(body))->text;
+    return text ? text : "?";
+}
+
+static const char *take_path(const loader *self, ms_cursor *body)
+{
+    char path[MS_TEXT_MAX_BYTES + 1] = "";
+    strncat(path, take_text(self, body), MS_TEXT_MAX_BYTES);
+    ms_tidy_path(path);
+    return ms_store_bytes(self->store, path, strlen(path));
+}
+
+static bool is_function(const ms_frame *frame, const char *function, const char *file)
+{
+    size_t length = strlen(frame->file);
+    return strcmp(frame->function, function) == 0 && length >= strlen(file) &&
+           strcmp(frame->file + length - strlen(file), file) == 0;
+}
+
+static bool read_frame(const loader *self, ms_name *row, ms_cursor *body)
+{
+    ms_frame frame;
+    frame.file = take_path(self, body);
+    frame.function = take_text(self, body);
+    frame.line = ms_take_varint(body);
+    if (!frame.file)
+        return false;
+    self->names->in_loader_worker |=
+        is_function(&frame, "_worker_loop", "/torch/utils/data/_utils/worker.py");
+    self->names->in_pool_worker |= is_function(&frame, "worker", "/multiprocessing/pool.py");
+    return (row->frame = ms_store_bytes(self->store, &frame, sizeof frame)) != NULL;
+}
+
+static bool read_definition(loader *self, ms_defined defined)
+{
+    ms_names *names = self->names;
+    size_t count = names->rows.count;
+    if (defined.id < count || defined.id - count > MAX_ID_JUMP - self->skipped_ids)
+        return true;
+    self->skipped_ids += defined.id - count;
+    if (!MS_EXTEND(names->rows, defined.id + 1))
+        return false;
+    ms_name *row = &names->rows.items[defined.id];
+    ms_cursor *body = &defined.body;
+    row->kind = defined.kind;
+    switch (defined.kind) {
+    case MS_DEFINE_TEXT:
+        return (row->text =
+                    ms_store_bytes(self->store, body->at, (size_t)(body->end - body->at))) != NULL;
+    case MS_DEFINE_FRAME:
+        return read_frame(self, row, body);
+    case MS_DEFINE_STACK: {
+        uint64_t caller = ms_take_varint(body);
+        row->caller = caller < defined.id ? (uint32_t)caller : 0;
+        row->frame = ms_name_of(names, ms_take_varint(body))->frame;
+        return true;
+    }
+    case MS_DEFINE_MODULE:
+        row->module.path = take_text(self, body);
+        row->module.root = take_text(self, body);
+        return true;
+    case MS_DEFINE_FOLDER: {
+        const char **folder = MS_APPEND(names->folders);
+        return folder && (*folder = take_path(self, body));
+    }
+    case MS_DEFINE_RANK:
+        names->rank = (int64_t)(ms_take_varint(body) & INT32_MAX);
+        return true;
+    case MS_DEFINE_ENDED_CHILD:
+        return MS_PUSH(names->ended_children, ms_take_varint(body));
+    }
+    return true;
+}
+
+static bool number_place(ms_names *names, ms_store *store, ms_map *numbers, ms_name *row)
+{
+    ms_place place = {.site = row->user ? row->user : row->origin, .origin = row->origin};
+    if (!place.site) /* nothing but the framework: its innermost frame is better than none */
+        place.site = place.origin = row->frame;
+    uint64_t key = (uintptr_t)ms_store_bytes(store, &place, sizeof place);
+    if ((row->place = ms_map_get(numbers, key)))
+        return true;
+    row->place = (uint32_t)names->places.count;
+    return key && MS_PUSH(names->places, place) && ms_map_put(numbers, key, row->place);
+}
+
+/* After all definitions, since the framework's folders may be named late. Callers come first. */
+static bool find_places(ms_names *names, ms_store *store)
+{
+    ms_map numbers = {0};
+    bool ok = true;
+    for (size_t id = 1; ok && id < names->rows.count; id++) {
+        ms_name *row = &names->rows.items[id];
+        if (row->kind != MS_DEFINE_STACK)
+            continue;
+        const ms_name *caller = ms_name_of(names, row->caller);
+        if (!row->frame || (row->caller && !caller->place))
+            continue; /* part of it is lost, and the rest could blame the wrong line */
+        ms_code_kind kind =
+            ms_code_kind_of(row->frame->file, names->folders.items, names->folders.count);
+        row->user = kind == MS_CODE_USER ? row->frame : caller->user;
+        row->origin = kind != MS_CODE_FRAMEWORK ? row->frame : caller->origin;
+        ok = number_place(names, store, &numbers, row);
+    }
+    ms_map_clear(&numbers);
+    return ok;
+}
+
+ms_status ms_names_read(ms_names *names, ms_reader *reader, ms_store *store, ms_error *err)
+{
+    loader self = {.names = names, .store = store};
+    names->rank = -1;
+    bool ok = MS_EXTEND(names->rows, 1) && MS_EXTEND(names->places, 1);
+    for (ms_defined defined; ok && ms_next_definition(reader, &defined);)
+        ok = read_definition(&self, defined);
+    return ok && find_places(names, store) ? MS_OK : ms_out_of_memory(err);
+}
+
+void ms_names_clear(ms_names *names)
+{
+    free(names->rows.items);
+    free(names->places.items);
+    free((void *)names->folders.items);
+    free(names->ended_children.items);
+    *names = (ms_names){0};
+}
+
+bool ms_stack_of(const ms_names *names, uint32_t id, ms_arena *arena, ms_stack *stack)
+{
+    *stack = (ms_stack){0};
+    const ms_name *innermost = ms_name_of(names, id);
+    for (const ms_name *row = innermost; row->place; row = ms_name_of(names, row->caller))
+        stack->depth++;
+    stack->frames = (const ms_frame **)ms_arena_alloc(arena, stack->depth, sizeof(ms_frame *));
+    const ms_frame **out = stack->frames;
+    for (const ms_name *row = innermost; out && row->place; row = ms_name_of(names, row->caller))
+        *out++ = row->frame;
+    return stack->frames != NULL;
+}

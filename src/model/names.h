@@ -1,0 +1,57 @@
+/* One process's definitions, resolved: what the ids in its events stand for. */
+#ifndef MS_MODEL_NAMES_H
+#define MS_MODEL_NAMES_H
+
+#include "model/paths.h"
+#include "model/store.h"
+#include "trace/reader.h"
+
+typedef struct {
+    const char *path; /* in named_modules(); "" for the root itself */
+    const char *root; /* the class of the root */
+} ms_module;
+
+/** A row for each id. An id that damage has lost, or that is of another kind, has zeros. */
+typedef struct {
+    ms_definition kind;
+    const char *text;              /* of a text */
+    const ms_frame *frame;         /* of a frame, or a stack's innermost */
+    uint32_t caller;               /* of a stack */
+    uint32_t place;                /* of a stack: an index into `places` */
+    const ms_frame *user, *origin; /* of a stack: the innermost of each kind, if any */
+    ms_module module;
+} ms_name;
+
+typedef struct {
+    MS_VECTOR(ms_name) rows;
+    MS_VECTOR(ms_place) places; /* the first is "no stack" */
+    MS_VECTOR(const char *) folders;
+    MS_VECTOR(uint64_t) ended_children;
+    int64_t rank;                          /* -1 unless the job told us one */
+    bool in_loader_worker, in_pool_worker; /* some stack runs through such a worker's loop */
+} ms_names;
+
+/** Fill zeroed `names`; clear it whatever the result. Texts and frames belong to `store`. */
+MS_MUST_USE ms_status ms_names_read(ms_names *names, ms_reader *reader, ms_store *store,
+                                    ms_error *err);
+void ms_names_clear(ms_names *names);
+
+static inline const ms_name *ms_name_of(const ms_names *names, uint64_t id)
+{
+    return &names->rows.items[id < names->rows.count ? id : 0];
+}
+
+static inline ms_place ms_place_of(const ms_names *names, uint32_t stack)
+{
+    return names->places.items[ms_name_of(names, stack)->place];
+}
+
+typedef struct {
+    const ms_frame **frames; /* innermost first */
+    size_t depth;
+} ms_stack;
+
+/** Spell a stack out in `arena`. False if memory runs out. */
+MS_MUST_USE bool ms_stack_of(const ms_names *names, uint32_t id, ms_arena *arena, ms_stack *stack);
+
+#endif

@@ -1,0 +1,79 @@
+#include "model/paths.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (starts_with(text, *prefixes))
+            return true;
+    return false;
+}
+
+const char *ms_within_packages(const char *path)
+{
+    const char *found = NULL;
+    for (const char *at = path; (at = strchr(at, '/')); at++)
+        if (starts_with(at, "/site-packages/") || starts_with(at, "/dist-packages/"))
+            found = at + strlen("/site-packages/");
+    return found;
+}
+
+static bool is_inside(const char *path, const char *const *folders, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (*folders[i] && starts_with(path, folders[i]) && path[strlen(folders[i])] == '/')
+            return true;
+    return false;
+}
+
+static bool is_console_script(const char *path)
+{
+    const char *name = strrchr(path, '/');
+    return name && name - path >= 4 && starts_with(name - 4, "/bin/") && !strchr(name, '.');
+}
+
+ms_code_kind ms_code_kind_of(const char *path, const char *const *folders, size_t folder_count)
+{
+    static const char *const framework_packages[] = {"torch/", "functorch/", "memscope/",
+                                                     "_memscope_boot.py", NULL};
+    static const char *const framework_code[] = {"<frozen ", "<eval_with_key>", "fx_generated_",
+                                                 NULL};
+    static const char *const typed_code[] = {"<stdin>", "<python-input-", "<ipython-input-", NULL};
+    const char *package = ms_within_packages(path);
+    if (package) /* first, because site-packages may lie inside the standard library */
+        return starts_with_any(package, framework_packages) ? MS_CODE_FRAMEWORK : MS_CODE_LIBRARY;
+    if (starts_with_any(path, framework_code) || is_inside(path, folders, folder_count) ||
+        strstr(path, "/lib/python3.") || strstr(path, "/lib64/python3.") ||
+        strstr(path, "/torchinductor_"))
+        return MS_CODE_FRAMEWORK;
+    if (*path == '<')
+        return starts_with_any(path, typed_code) ? MS_CODE_USER : MS_CODE_LIBRARY;
+    return is_console_script(path) ? MS_CODE_LIBRARY : MS_CODE_USER;
+}
+
+void ms_tidy_path(char *path)
+{
+    if (*path != '/')
+        return;
+    char *out = path;
+    for (const char *in = path; *(in += strspn(in, "/"));) {
+        size_t length = strcspn(in, "/");
+        if (length == 2 && starts_with(in, "..")) {
+            while (out > path && *--out != '/') {
+            }
+        } else if (length != 1 || *in != '.') {
+            *out++ = '/';
+            memmove(out, in, length);
+            out += length;
+        }
+        in += length;
+    }
+    out[out == path] = '\0';
+}

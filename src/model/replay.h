@@ -1,0 +1,69 @@
+/* The one replay: a process's events in order, with the table of live blocks kept up to date. */
+#ifndef MS_MODEL_REPLAY_H
+#define MS_MODEL_REPLAY_H
+
+#include "model/blocks.h"
+#include "model/names.h"
+
+/** A device and a layer. Pools are never added together. */
+typedef struct {
+    const char *device, *layer;
+    uint64_t allocs, frees, unmatched_frees, allocated_bytes;
+    uint64_t live_bytes, live_blocks;
+    uint64_t peak_bytes, peak_ns, peak_step;
+    uint64_t peak_block; /* the id of the allocation that first reached the peak */
+} ms_pool;
+
+enum { MS_POOL_CPU, MS_MAX_POOLS };
+
+/** Where a replay stands. After the last event, these are the process's totals. */
+typedef struct {
+    uint64_t time_ns; /* on the process's monotonic clock */
+    uint64_t last_block, last_alloc_ns;
+    uint64_t steps;        /* finished */
+    uint64_t intact_steps; /* of these, how many come before any missing event */
+    uint64_t calls;        /* finished outermost module calls */
+    uint64_t held[MS_CATEGORIES];
+    uint64_t resident_bytes;      /* the latest sample, or 0 */
+    uint64_t peak_resident_bytes; /* the highest sample */
+    uint64_t tensors_at_peak_resident_bytes;
+    ms_damage damage;
+    ms_pool pools[MS_MAX_POOLS];
+    size_t pool_count;
+} ms_progress;
+
+typedef struct {
+    ms_progress now;
+    ms_names names;
+    ms_blocks blocks;
+    ms_error *err;
+} ms_replay;
+
+/** Any callback may be NULL. Each runs after `now` has taken the event in. */
+typedef struct {
+    ms_status (*on_begin)(void *self, const ms_replay *replay);
+    ms_status (*on_time)(void *self, const ms_replay *replay); /* before each event */
+    ms_status (*on_alloc)(void *self, const ms_replay *replay, ms_block *block);
+    ms_status (*on_free)(void *self, const ms_replay *replay, const ms_block *block);
+    ms_status (*on_call)(void *self, const ms_replay *replay);
+    ms_status (*on_step)(void *self, const ms_replay *replay);
+    ms_status (*on_finalizing)(void *self, const ms_replay *replay);
+    ms_status (*on_end)(void *self,
+                        const ms_replay *replay); /* what was never freed is still live */
+} ms_observer;
+
+/** The best source of steps that the process has used. */
+ms_step_source ms_step_source_of(const ms_trace *trace);
+
+/**
+ * Send a trace's events to `observer` in the order they happened.
+ *
+ * Blocks and names are borrowed until the callback returns; texts and frames last as long as
+ * `store`. Damage is no error: it is skipped, and counted in `now.damage`. Memory grows with live
+ * blocks and distinct stacks, not with events. Fails if the file cannot be read or memory runs
+ * out, or with the first status other than MS_OK from a callback.
+ */
+MS_MUST_USE ms_status ms_replay_trace(const ms_trace *trace, ms_store *store,
+                                      const ms_observer *observer, void *self, ms_error *err);
+
+#endif

@@ -1,0 +1,265 @@
+#include "model/run.h"
+
+#include "trace/folder.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_STEP_TIMES = 16384, SILENCE_S = 120 };
+
+uint64_t ms_wall_ns(const ms_process *process, uint64_t time_ns)
+{
+    return process->trace.header.wall_ns + (time_ns - process->trace.header.monotonic_ns);
+}
+
+bool ms_process_is_complete(const ms_process *process)
+{
+    return process->ended == MS_ENDED_EXIT && !process->totals.damage.bytes &&
+           !process->trace.words[MS_WORD_LOST] && !process->trace.words[MS_WORD_STOPPED];
+}
+
+bool ms_run_shows_pool(const ms_run *run, const ms_pool *pool)
+{
+    const char *device = run->selection.device;
+    return (pool->peak_block || pool->frees) && (!device || strcmp(device, pool->device) == 0);
+}
+
+/* "<host>-<pid>-<counter>.mstrace" is all there is when the disk was full from the start. */
+static int64_t pid_in_name(const char *path)
+{
+    const char *counter = strrchr(path, '-');
+    const char *pid = counter ? memrchr(path, '-', (size_t)(counter - path)) : NULL;
+    char *end = NULL;
+    long number = pid ? strtol(pid + 1, &end, 10) : 0;
+    return number > 0 && end == counter && !strchr(counter, '/') ? number : -1;
+}
+
+static ms_status identify(ms_run *run, ms_process *process, ms_error *err)
+{
+    const ms_trace *trace = &process->trace;
+    ms_damage ignored = {0}; /* the replay counts it */
+    ms_reader *reader = NULL;
+    ms_names names = {0};
+    MS_TRY(ms_reader_open(trace, &ignored, &reader, err));
+    ms_status status = ms_names_read(&names, reader, &run->store, err);
+    process->pid = trace->identified ? (int64_t)(trace->header.self.pid & INT32_MAX)
+                                     : pid_in_name(trace->path);
+    process->rank = names.rank < 0 && trace->identified ? trace->header.rank : names.rank;
+    process->is_worker = names.in_loader_worker;
+    process->is_pool_worker = names.in_pool_worker;
+    process->step_source = ms_step_source_of(trace);
+    process->ended_children.items = names.ended_children.items;
+    process->ended_children.count = names.ended_children.count;
+    names.ended_children.items = NULL;
+    ms_names_clear(&names);
+    ms_reader_close(reader);
+    return status;
+}
+
+static ms_status add_process(ms_run *run, const char *path, bool expected, ms_error *err)
+{
+    ms_process *process = MS_APPEND(run->all);
+    if (!process)
+        return ms_out_of_memory(err);
+    MS_TRY(ms_trace_open(&process->trace, path, expected, err));
+    return identify(run, process, err);
+}
+
+static ms_status add_processes(ms_run *run, ms_error *err)
+{
+    struct stat file;
+    if (stat(run->path, &file) != 0 || !S_ISDIR(file.st_mode))
+        return add_process(run, run->path, false, err);
+    ms_paths paths = {0};
+    ms_status status = ms_folder_list(run->path, &run->store.arena, &paths, err);
+    for (size_t i = 0; status == MS_OK && i < paths.count; i++)
+        status = add_process(run, paths.items[i], true, err);
+    free((void *)paths.items);
+    return status;
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const ms_trace *a = &((const ms_process *)left)->trace,
+                   *b = &((const ms_process *)right)->trace;
+    return a->header.wall_ns != b->header.wall_ns ? MS_ORDER(a->header.wall_ns, b->header.wall_ns)
+                                                  : strcmp(a->path, b->path);
+}
+
+/* A pid means something only on one boot of one host, in one namespace. */
+static uint64_t family_key(const ms_file_header *header, ms_process_id id)
+{
+    uint64_t parts[] = {ms_hash_bytes(header->boot_id, sizeof header->boot_id),
+                        header->pid_namespace, id.pid, id.start_ticks};
+    return ms_hash_bytes(parts, sizeof parts);
+}
+
+static ms_status find_parents(ms_run *run, ms_error *err)
+{
+    ms_map numbers = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < run->all.count; i++) {
+        const ms_file_header *header = &run->all.items[i].trace.header;
+        ok = !header->self.pid ||
+             ms_map_put(&numbers, family_key(header, header->self), (uint32_t)i + 1);
+    }
+    for (size_t i = 0; i < run->all.count; i++) {
+        ms_process *process = &run->all.items[i];
+        const ms_file_header *header = &process->trace.header;
+        for (unsigned up = 0; up < MS_ANCESTORS && !process->parent; up++) {
+            uint32_t number = ms_map_get(&numbers, family_key(header, header->ancestors[up]));
+            process->parent = number && number - 1 != i ? &run->all.items[number - 1] : NULL;
+        }
+        if (process->is_worker && process->parent) {
+            process->parent->has_workers = true;
+            process->rank = process->parent->rank;
+        }
+    }
+    ms_map_clear(&numbers);
+    return ok ? MS_OK : ms_out_of_memory(err);
+}
+
+static bool was_dismissed(const ms_process *process)
+{
+    const ms_process *parent =
+        process->is_worker || process->is_pool_worker ? process->parent : NULL;
+    for (size_t i = 0; parent && i < parent->ended_children.count; i++)
+        if (parent->ended_children.items[i] == (uint64_t)process->pid)
+            return true;
+    return false;
+}
+
+static ms_ending ending_of(const ms_process *process)
+{
+    const ms_file_header *header = &process->trace.header;
+    if (process->trace.words[MS_WORD_ENDED] || was_dismissed(process))
+        return MS_ENDED_EXIT;
+    char boot_id[MS_BOOT_ID_BYTES];
+    ms_boot_id(boot_id);
+    bool running = false;
+    if (strcmp(boot_id, header->boot_id) == 0 && header->pid_namespace == ms_pid_namespace()) {
+        ms_process_status status;
+        running = ms_process_status_of((uint32_t)header->self.pid, &status) && !status.dead &&
+                  status.start_ticks == header->self.start_ticks;
+    } else if (process->trace.identified && process->totals.time_ns) { /* out of our sight */
+        running = ms_wall_ns(process, process->totals.time_ns) / 1000000000 + SILENCE_S >
+                  (uint64_t)time(NULL);
+    }
+    return running ? MS_ENDED_RUNNING : MS_ENDED_KILLED;
+}
+
+static ms_status note_step(void *self, const ms_replay *replay)
+{
+    ms_process *process = self;
+    ms_step_times *steps = &process->step_times;
+    if (!process->has_workers || replay->now.steps % steps->stride ||
+        replay->now.steps > replay->now.intact_steps)
+        return MS_OK;
+    if (!MS_PUSH(steps->times_ns, replay->now.time_ns))
+        return ms_out_of_memory(replay->err);
+
+    if (steps->times_ns.count == MAX_STEP_TIMES) {
+        steps->times_ns.count /= 2;
+        steps->stride *= 2;
+        for (size_t i = 0; i < steps->times_ns.count; i++)
+            steps->times_ns.items[i] = steps->times_ns.items[i * 2 + 1];
+    }
+    return MS_OK;
+}
+
+static ms_status keep_totals(void *self, const ms_replay *replay)
+{
+    ((ms_process *)self)->totals = replay->now;
+    return MS_OK;
+}
+
+static ms_status count(ms_run *run, ms_process *process, ms_error *err)
+{
+    static const ms_observer observer = {.on_step = note_step, .on_end = keep_totals};
+    if (process->counted)
+        return MS_OK;
+    process->counted = true;
+    process->step_times.stride = 1;
+    process->ended = ending_of(process); /* first, while the header's snapshot is fresh */
+    MS_TRY(ms_replay_trace(&process->trace, &run->store, &observer, process, err));
+    if (process->ended == MS_ENDED_KILLED)
+        process->ended = ending_of(process);
+    return MS_OK;
+}
+
+static ms_status select_processes(ms_run *run, ms_error *err)
+{
+    const ms_selection *wanted = &run->selection;
+    bool has_device = !wanted->device;
+    for (size_t i = 0; i < run->all.count; i++) {
+        ms_process *process = &run->all.items[i];
+        if ((wanted->rank >= 0 && wanted->rank != process->rank) ||
+            (wanted->pid >= 0 && wanted->pid != process->pid))
+            continue;
+        if (!MS_PUSH(run->selected, process))
+            return ms_out_of_memory(err);
+
+        MS_TRY(count(run, process, err));
+        if (process->is_worker && process->parent)
+            MS_TRY(count(run, process->parent, err));
+        for (size_t pool = 0; pool < process->totals.pool_count; pool++)
+            has_device |= ms_run_shows_pool(run, &process->totals.pools[pool]);
+    }
+    if (!run->selected.count && (wanted->rank >= 0 || wanted->pid >= 0))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "%s: no process has %s %" PRId64 "%s; `memscope summary` lists them",
+                       run->path, wanted->pid >= 0 ? "pid" : "rank",
+                       wanted->pid >= 0 ? wanted->pid : wanted->rank,
+                       wanted->pid >= 0 && wanted->rank >= 0 ? " and that rank" : "");
+    if (!has_device)
+        return ms_fail(
+            err, MS_ERR_USAGE,
+            "%s: nothing was recorded on device '%s'; `memscope summary` lists the devices",
+            run->path, wanted->device);
+    return MS_OK;
+}
+
+static ms_status load(ms_run *run, const char *path, ms_error *err)
+{
+    char newest[PATH_MAX];
+    if (!path) {
+        MS_TRY(ms_folder_newest(newest, err));
+        path = newest;
+    }
+    if (!(run->path = ms_arena_text(&run->store.arena, path, strlen(path))))
+        return ms_out_of_memory(err);
+    MS_TRY(add_processes(run, err));
+    MS_SORT(run->all, by_start);
+    return find_parents(run, err);
+}
+
+ms_status ms_run_find(const char *path, ms_run **out, ms_error *err)
+{
+    *out = calloc(1, sizeof **out);
+    return *out ? load(*out, path, err) : ms_out_of_memory(err);
+}
+
+ms_status ms_run_open(const char *path, ms_selection selection, ms_run **out, ms_error *err)
+{
+    MS_TRY(ms_run_find(path, out, err));
+    (*out)->selection = selection;
+    return select_processes(*out, err);
+}
+
+void ms_run_close(ms_run *run)
+{
+    if (!run)
+        return;
+    for (size_t i = 0; i < run->all.count; i++) {
+        ms_trace_close(&run->all.items[i].trace);
+        free(run->all.items[i].ended_children.items);
+        free(run->all.items[i].step_times.times_ns.items);
+    }
+    free(run->all.items);
+    free((void *)run->selected.items);
+    ms_store_clear(&run->store);
+    free(run);
+}

@@ -1,0 +1,73 @@
+/* A run: its processes, who they are to each other, and each one's totals. */
+#ifndef MS_MODEL_RUN_H
+#define MS_MODEL_RUN_H
+
+#include "model/replay.h"
+
+typedef enum { MS_ENDED_EXIT, MS_ENDED_KILLED, MS_ENDED_RUNNING } ms_ending;
+
+/** When steps ended: every `stride`th of them, so that a long history takes bounded memory. */
+typedef struct {
+    MS_VECTOR(uint64_t) times_ns;
+    uint64_t stride;
+} ms_step_times;
+
+typedef struct ms_process {
+    ms_trace trace;
+    int64_t pid, rank;         /* -1 if not known */
+    struct ms_process *parent; /* the nearest ancestor that has a trace */
+    bool is_worker;            /* of a DataLoader */
+    bool is_pool_worker, has_workers;
+    MS_VECTOR(uint64_t) ended_children;
+    ms_step_source step_source;
+    /* The rest is known for the selected processes, and for the parents of selected workers. */
+    bool counted;
+    ms_ending ended;
+    ms_progress totals;
+    ms_step_times step_times; /* only if it `has_workers` */
+} ms_process;
+
+/** What to look at. -1 and NULL mean all. */
+typedef struct {
+    int64_t rank, pid;
+    const char *device;
+} ms_selection;
+
+typedef struct {
+    const char *path;
+    ms_selection selection;
+    ms_store store;
+    MS_VECTOR(ms_process) all;
+    MS_VECTOR(ms_process *) selected; /* in order of starting */
+} ms_run;
+
+/**
+ * Open a run's folder or one trace; NULL means the newest run in the current folder. This replays
+ * each selected process once. A selection that matches nothing is MS_ERR_USAGE. Close `*out`
+ * whatever the result.
+ */
+MS_MUST_USE ms_status ms_run_open(const char *path, ms_selection selection, ms_run **out,
+                                  ms_error *err);
+/** The same, but it reads no event and selects nothing: a quick check of the input. */
+MS_MUST_USE ms_status ms_run_find(const char *path, ms_run **out, ms_error *err);
+void ms_run_close(ms_run *run);
+
+/** Whether the pool has had any event, and the selection takes it in. */
+bool ms_run_shows_pool(const ms_run *run, const ms_pool *pool);
+/** True after an exit, with nothing lost or damaged. */
+bool ms_process_is_complete(const ms_process *process);
+/** A time of the process's, as nanoseconds since 1970. */
+uint64_t ms_wall_ns(const ms_process *process, uint64_t time_ns);
+
+static inline bool ms_process_has(const ms_process *process, uint32_t fact)
+{
+    return process->trace.words[MS_WORD_FACTS] & fact;
+}
+
+/** False if a step could have gone by unseen. */
+static inline bool ms_process_counts_steps(const ms_process *process)
+{
+    return process->step_source != MS_STEPS_NONE || ms_process_has(process, MS_FACT_PYTHON_LAYER);
+}
+
+#endif

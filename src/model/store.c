@@ -1,0 +1,33 @@
+#include "model/store.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct ms_stored {
+    const char *bytes;
+    size_t count;
+};
+
+const void *ms_store_bytes(ms_store *store, const void *bytes, size_t count)
+{
+    uint64_t key = ms_hash_bytes(bytes, count);
+    for (uint32_t number; (number = ms_map_get(&store->index, key)); key++) {
+        const struct ms_stored *stored = &store->entries.items[number - 1];
+        if (stored->count == count && memcmp(stored->bytes, bytes, count) == 0)
+            return stored->bytes;
+    }
+    const char *copy = ms_arena_text(&store->arena, bytes, count);
+    struct ms_stored *stored = copy ? MS_APPEND(store->entries) : NULL;
+    if (!stored)
+        return NULL;
+    *stored = (struct ms_stored){copy, count};
+    return ms_map_put(&store->index, key, (uint32_t)store->entries.count) ? copy : NULL;
+}
+
+void ms_store_clear(ms_store *store)
+{
+    ms_arena_clear(&store->arena);
+    ms_map_clear(&store->index);
+    free(store->entries.items);
+    *store = (ms_store){0};
+}

@@ -1,0 +1,36 @@
+/* Texts and frames shared by all processes of a run. Equal ones are the same pointer. */
+#ifndef MS_MODEL_STORE_H
+#define MS_MODEL_STORE_H
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/vector.h"
+
+typedef struct {
+    const char *file, *function;
+    uint64_t line;
+} ms_frame;
+
+/** Where memory was allocated. Both are NULL if there was no Python stack. */
+typedef struct {
+    const ms_frame *site;   /* the innermost frame of the user's own code, else `origin` */
+    const ms_frame *origin; /* the innermost one outside PyTorch, the standard library and us */
+} ms_place;
+
+/** Zeroed, it is empty. */
+typedef struct {
+    ms_arena arena; /* also holds the results of analyses */
+    ms_map index;
+    MS_VECTOR(struct ms_stored) entries;
+} ms_store;
+
+/** A lasting, terminated copy of these bytes; the same one every time. NULL if memory runs out. */
+const void *ms_store_bytes(ms_store *store, const void *bytes, size_t count);
+void ms_store_clear(ms_store *store);
+
+static inline bool ms_same_place(ms_place a, ms_place b)
+{
+    return a.site == b.site && a.origin == b.origin;
+}
+
+#endif

@@ -1,0 +1,61 @@
+#include "python/core.h"
+
+static PyObject *error_type;
+
+PyObject *ms_raise(ms_status status, const ms_error *err)
+{
+    if (status == MS_ERR_NOMEM)
+        return PyErr_NoMemory();
+    PyObject *text = PyUnicode_DecodeFSDefault(err->text);
+    if (text)
+        PyErr_SetObject(error_type, text);
+    Py_XDECREF(text);
+    return NULL;
+}
+
+int ms_optional_path(PyObject *object, void *bytes)
+{
+    return object == Py_None ? 1 : PyUnicode_FSConverter(object, bytes);
+}
+
+static bool add_constants(PyObject *module)
+{
+    static const struct {
+        const char *name;
+        long value;
+    } constants[] = {
+        {"WEIGHT", MS_CATEGORY_WEIGHT},
+        {"GRADIENT", MS_CATEGORY_GRADIENT},
+        {"OPTIMIZER_STATE", MS_CATEGORY_OPTIMIZER_STATE},
+        {"STEP_OPTIMIZER", MS_STEPS_OPTIMIZER},
+        {"STEP_EXPLICIT", MS_STEPS_EXPLICIT},
+        {"CALL_PLAIN", MS_CALL_PLAIN},
+        {"CALL_OPTIMIZER_STEP", MS_CALL_OPTIMIZER_STEP},
+        {"CALL_BACKWARD", MS_CALL_BACKWARD},
+        {"CALL_MODULE", MS_CALL_MODULE},
+        {"CALL_ASSIGNMENT", MS_CALL_ASSIGNMENT},
+        {"FACT_PYTHON_LAYER", MS_FACT_PYTHON_LAYER},
+        {"FACT_HOOK_FAILED", MS_FACT_HOOK_FAILED},
+    };
+    for (size_t i = 0; i < MS_COUNT(constants); i++)
+        if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
+            return false;
+    return PyModule_AddStringConstant(module, "RECORDER_LIBRARY", MS_RECORDER_LIBRARY) == 0;
+}
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "memscope._core",
+                                     .m_size = -1};
+    PyObject *module = PyModule_Create(&definition);
+    if (!module)
+        return NULL;
+    error_type = PyErr_NewExceptionWithDoc("memscope.Error", "A run cannot be read or recorded.",
+                                           NULL, NULL);
+    if (PyModule_AddObjectRef(module, "Error", error_type) < 0 || !add_constants(module) ||
+        PyModule_AddFunctions(module, ms_reading_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_recording_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_intercept_methods) < 0)
+        Py_CLEAR(module);
+    return module;
+}

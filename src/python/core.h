@@ -1,0 +1,36 @@
+/* The parts of the extension module `memscope._core`. python/memscope/_core.pyi documents it. */
+#ifndef MS_PYTHON_CORE_H
+#define MS_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "base/error.h"
+#include "format/recorder_api.h"
+
+extern PyMethodDef ms_reading_methods[], ms_recording_methods[], ms_intercept_methods[];
+
+/** What an intercepted function is. */
+typedef enum {
+    MS_CALL_PLAIN,
+    MS_CALL_OPTIMIZER_STEP,
+    MS_CALL_BACKWARD,
+    MS_CALL_MODULE,
+    MS_CALL_ASSIGNMENT,
+    MS_CALL_KINDS,
+} ms_call_kind;
+
+/** NULL until `connect` has found it. */
+extern const ms_recorder_api *ms_recorder;
+
+/** Raise memscope.Error, or MemoryError, and return NULL. */
+PyObject *ms_raise(ms_status status, const ms_error *err);
+/** A converter for "O&": like PyUnicode_FSConverter, but None gives NULL. */
+int ms_optional_path(PyObject *object, void *bytes);
+
+static inline bool ms_is_recording(void)
+{
+    return ms_recorder && ms_recorder->is_recording();
+}
+
+#endif

@@ -1,0 +1,224 @@
+/*
+ * Watching calls of PyTorch's Python functions without replacing them.
+ *
+ * We change only the C entry point inside the function object. Python code sees the same function
+ * with the same bytecode, so torch.compile, torch.fx and tracebacks find nothing of ours, and a
+ * module call costs no Python at all.
+ */
+#include "python/core.h"
+
+/* Set once by `configure`, and kept for the life of the process. */
+static struct {
+    vectorcallfunc run_function;
+    PyObject *observers;      /* function -> (kind, before, after) */
+    PyObject *set_eval_frame; /* TorchDynamo's switch */
+    PyObject *is_ours;        /* exception -> whether to swallow it */
+    PyObject *module_type, *known_modules, *module_names, *name_module, *refresh, *buffers_name;
+    uint64_t refresh_ns;
+} hooks;
+
+static _Thread_local struct {
+    unsigned depth[MS_CALL_KINDS];
+    const PyObject *module; /* the innermost one being called */
+    bool in_callback;
+} thread;
+
+/* Our own failure must not reach the job, but an exception from its signal handler must. */
+static bool swallow_if_ours(void)
+{
+    PyObject *type = NULL, *value = NULL, *traceback = NULL;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback)
+        PyException_SetTraceback(value, traceback);
+    PyObject *answer = PyObject_CallOneArg(hooks.is_ours, value);
+    bool swallow = answer != Py_False;
+    PyErr_Clear();
+    Py_XDECREF(answer);
+    PyErr_Restore(type, value, traceback);
+    if (swallow)
+        PyErr_Clear();
+    return swallow;
+}
+
+/* False, with an exception set, if the job must see one. */
+static bool call_back(PyObject *callback, PyObject *subject)
+{
+    if (callback == Py_None || thread.in_callback)
+        return true;
+    thread.in_callback = true;
+    /* Inside a compiled function, Dynamo would try to compile our frames too. */
+    PyObject *compiler = PyObject_CallOneArg(hooks.set_eval_frame, Py_None);
+    PyObject *result = compiler ? PyObject_CallOneArg(callback, subject) : NULL;
+    bool ok = result || swallow_if_ours();
+    if (compiler && compiler != Py_None) {
+        PyObject *type = NULL, *value = NULL, *traceback = NULL;
+        PyErr_Fetch(&type, &value, &traceback);
+        Py_XDECREF(PyObject_CallOneArg(hooks.set_eval_frame, compiler));
+        PyErr_Restore(type, value, traceback);
+    }
+    Py_XDECREF(compiler);
+    Py_XDECREF(result);
+    thread.in_callback = false;
+    return ok;
+}
+
+/* Borrowed, or NULL. */
+static PyObject *look_up(PyObject *by_id, PyObject *object)
+{
+    PyObject *id = PyLong_FromVoidPtr(object);
+    PyObject *value = id ? PyDict_GetItem(by_id, id) : NULL;
+    if (!id)
+        PyErr_Clear();
+    Py_XDECREF(id);
+    return value;
+}
+
+/* `module_names` holds twice a module's id, plus one if it is a root. */
+static bool find_module_id(PyObject *module, uint32_t enclosing, uint32_t *id)
+{
+    PyObject *name = look_up(hooks.module_names, module);
+    if (!name && !call_back(hooks.name_module, module))
+        return false;
+    name = name ? name : look_up(hooks.module_names, module);
+    unsigned long value = name ? PyLong_AsUnsignedLongMask(name) : 1;
+    /* A root called inside another module, such as a loss made on the spot, has no path. */
+    *id = value & 1 && enclosing ? enclosing : (uint32_t)(value >> 1);
+    return true;
+}
+
+static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, size_t flags,
+                                PyObject *keywords)
+{
+    /* One call passes through two of these functions. */
+    if (!PyVectorcall_NARGS(flags) || arguments[0] == thread.module || !ms_is_recording())
+        return hooks.run_function(function, arguments, flags, keywords);
+    /* Checkpointing calls modules again during backward; those are no steps. */
+    bool outermost = !thread.module && !thread.depth[MS_CALL_BACKWARD];
+    if (outermost && ms_clock_ns(CLOCK_MONOTONIC) >= hooks.refresh_ns &&
+        !call_back(hooks.refresh, arguments[0]))
+        return NULL;
+    ms_context *context = ms_recorder->context();
+    uint32_t enclosing_id = context->module, id = 0;
+    if (!find_module_id(arguments[0], enclosing_id, &id))
+        return NULL;
+    const PyObject *enclosing = thread.module;
+    thread.module = arguments[0];
+    context->module = id;
+    PyObject *result = hooks.run_function(function, arguments, flags, keywords);
+    thread.module = enclosing;
+    if (context == ms_recorder->context()) /* else we are a child, forked during the call */
+        context->module = enclosing_id;
+    if (outermost && result)
+        ms_recorder->step(MS_STEPS_MODULE);
+    return result;
+}
+
+/* A forward pass may set attributes all the time; few of them concern us. */
+static bool changes_module(PyObject *module, PyObject *name, PyObject *value)
+{
+    if (!look_up(hooks.known_modules, module) ||
+        PyObject_TypeCheck(value, (PyTypeObject *)hooks.module_type))
+        return true;
+    PyObject *buffers = PyObject_GenericGetAttr(module, hooks.buffers_name);
+    bool is_buffer = buffers && PyDict_Check(buffers) && PyDict_Contains(buffers, name) == 1;
+    PyErr_Clear();
+    Py_XDECREF(buffers);
+    return is_buffer;
+}
+
+static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t flags,
+                         PyObject *keywords)
+{
+    Py_ssize_t count = PyVectorcall_NARGS(flags);
+    PyObject *observer =
+        count && ms_is_recording() ? PyDict_GetItem(hooks.observers, function) : NULL;
+    if (!observer)
+        return hooks.run_function(function, arguments, flags, keywords);
+    ms_call_kind kind = (ms_call_kind)PyLong_AsLong(PyTuple_GET_ITEM(observer, 0));
+    bool observed =
+        !((kind == MS_CALL_OPTIMIZER_STEP || kind == MS_CALL_BACKWARD) && thread.depth[kind]);
+    if (observed && !call_back(PyTuple_GET_ITEM(observer, 1), arguments[0]))
+        return NULL;
+    thread.depth[kind]++;
+    PyObject *result = hooks.run_function(function, arguments, flags, keywords);
+    thread.depth[kind]--;
+    if (result && kind == MS_CALL_ASSIGNMENT)
+        observed = count == 3 && changes_module(arguments[0], arguments[1], arguments[2]);
+    /* For __new__, the first argument is only the class. */
+    if (result && observed &&
+        !call_back(PyTuple_GET_ITEM(observer, 2),
+                   PyType_Check(arguments[0]) ? result : arguments[0]))
+        Py_CLEAR(result);
+    return result;
+}
+
+static PyObject *intercept(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    PyFunctionObject *function = NULL;
+    PyObject *before = NULL, *after = NULL;
+    int kind = 0;
+    if (!PyArg_ParseTuple(arguments, "O!iOO", &PyFunction_Type, &function, &kind, &before, &after))
+        return NULL;
+    if (function->vectorcall == on_call || function->vectorcall == on_module_call)
+        Py_RETURN_NONE;
+    if (kind < 0 || kind >= MS_CALL_KINDS || function->vectorcall != hooks.run_function)
+        return PyErr_Format(PyExc_RuntimeError, "cannot intercept %R", function);
+    PyObject *observer = Py_BuildValue("iOO", kind, before, after);
+    int failed = observer ? PyDict_SetItem(hooks.observers, (PyObject *)function, observer) : -1;
+    Py_XDECREF(observer);
+    if (failed)
+        return NULL;
+#if PY_VERSION_HEX >= 0x030C0000
+    PyFunction_SetVectorcall(function, kind == MS_CALL_MODULE ? on_module_call : on_call);
+#else
+    function->vectorcall = kind == MS_CALL_MODULE ? on_module_call : on_call;
+#endif
+    Py_RETURN_NONE;
+}
+
+static PyObject *configure(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "OO!O!O!O!OO", &hooks.set_eval_frame, &PyFunction_Type,
+                          &hooks.is_ours, &PyType_Type, &hooks.module_type, &PyDict_Type,
+                          &hooks.known_modules, &PyDict_Type, &hooks.module_names,
+                          &hooks.name_module, &hooks.refresh))
+        return NULL;
+    Py_INCREF(arguments); /* and with it all of the above */
+    hooks.run_function = ((PyFunctionObject *)hooks.is_ours)->vectorcall;
+    hooks.buffers_name = PyUnicode_InternFromString("_buffers");
+    hooks.observers = hooks.buffers_name ? PyDict_New() : NULL;
+    return hooks.observers ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *refresh_at(PyObject *module, PyObject *time_ns)
+{
+    (void)module;
+    hooks.refresh_ns = PyLong_AsUnsignedLongLongMask(time_ns);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *as_method(PyObject *module, PyObject *callable)
+{
+    (void)module;
+    return PyInstanceMethod_New(callable);
+}
+
+static PyObject *run_guarded(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    PyObject *callback = NULL, *subject = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO", &callback, &subject))
+        return NULL;
+    return !hooks.observers || !ms_is_recording() || call_back(callback, subject)
+               ? Py_NewRef(Py_None)
+               : NULL;
+}
+
+PyMethodDef ms_intercept_methods[] = {
+    {"configure", configure, METH_VARARGS, NULL},     {"intercept", intercept, METH_VARARGS, NULL},
+    {"refresh_at", refresh_at, METH_O, NULL},         {"as_method", as_method, METH_O, NULL},
+    {"run_guarded", run_guarded, METH_VARARGS, NULL}, {0},
+};

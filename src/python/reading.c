@@ -1,0 +1,73 @@
+/* Reports for the Python API: the command line's own JSON, written to a file. */
+#include "python/core.h"
+
+#include "base/size.h"
+#include "report/report.h"
+
+#include <unistd.h>
+
+static PyObject *find_run(PyObject *module, PyObject *argument)
+{
+    (void)module;
+    PyObject *path = NULL;
+    if (!ms_optional_path(argument, (void *)&path))
+        return NULL;
+    ms_error err;
+    ms_run *run = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    ms_status status = ms_run_find(path ? PyBytes_AS_STRING(path) : NULL, &run, &err);
+    PyEval_RestoreThread(thread);
+    PyObject *found =
+        status == MS_OK ? PyUnicode_DecodeFSDefault(run->path) : ms_raise(status, &err);
+    ms_run_close(run);
+    Py_XDECREF(path);
+    return found;
+}
+
+static ms_status write_to(int fd, const ms_report *report, const char *path, ms_selection selection,
+                          const ms_report_options *options, ms_error *err)
+{
+    FILE *out = fdopen(dup(fd), "w");
+    if (!out)
+        return ms_fail(err, MS_ERR_IO, "cannot open a temporary file: %s", strerror(errno));
+    ms_run *run = NULL;
+    ms_status status = ms_run_open(path, selection, &run, err);
+    if (status == MS_OK)
+        status = report->write(run, options, out, err);
+    ms_run_close(run);
+    bool failed = ferror(out);
+    if ((fclose(out) != 0 || failed) && status == MS_OK)
+        return ms_fail(err, MS_ERR_IO, "cannot write a temporary file: %s; set TMPDIR",
+                       strerror(errno));
+    return status;
+}
+
+static PyObject *write_report(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    const char *name = NULL, *min_size = NULL, *device = NULL;
+    PyObject *path = NULL;
+    int fd = -1, live = 0;
+    long long rank = -1, pid = -1;
+    if (!PyArg_ParseTuple(arguments, "sO&iLLzps", &name, PyUnicode_FSConverter, &path, &fd, &rank,
+                          &pid, &device, &live, &min_size))
+        return NULL;
+    ms_error err;
+    ms_report_options options = {.json = true, .live = live};
+    const ms_report *report = ms_report_named(name);
+    ms_status status = report ? ms_parse_size(min_size, &options.min_size_bytes, &err)
+                              : ms_fail(&err, MS_ERR_USAGE, "no report is called %s", name);
+    PyThreadState *thread = PyEval_SaveThread();
+    if (status == MS_OK)
+        status = write_to(fd, report, PyBytes_AS_STRING(path), (ms_selection){rank, pid, device},
+                          &options, &err);
+    PyEval_RestoreThread(thread);
+    Py_DECREF(path);
+    return status == MS_OK ? Py_NewRef(Py_None) : ms_raise(status, &err);
+}
+
+PyMethodDef ms_reading_methods[] = {
+    {"find_run", find_run, METH_O, NULL},
+    {"write_report", write_report, METH_VARARGS, NULL},
+    {0},
+};

@@ -1,0 +1,152 @@
+/* The recorder's table, for Python. Without a recorder, the marking calls do nothing. */
+#include "python/core.h"
+
+#include "trace/folder.h"
+
+#include <dlfcn.h>
+
+const ms_recorder_api *ms_recorder;
+
+static PyObject *connect_recorder(PyObject *module, PyObject *argument)
+{
+    (void)module;
+    PyObject *path = NULL;
+    if (!ms_optional_path(argument, (void *)&path))
+        return NULL;
+    const ms_recorder_api *found =
+        ms_recorder ? ms_recorder : dlsym(RTLD_DEFAULT, MS_RECORDER_API_SYMBOL);
+    ms_error err;
+    ms_status status = MS_OK;
+    if (!found && path) {
+        void *library = dlopen(PyBytes_AS_STRING(path), RTLD_NOW | RTLD_LOCAL);
+        if (!library || !(found = dlsym(library, MS_RECORDER_API_SYMBOL)))
+            status = ms_fail(&err, MS_ERR_IO,
+                             "cannot load the recorder: %s; install memscope again", dlerror());
+    }
+    if (found && found->version == MS_RECORDER_API_VERSION)
+        ms_recorder = found;
+    else if (found && path)
+        status = ms_fail(&err, MS_ERR_VERSION,
+                         "the job was started by another release of memscope; use this "
+                         "environment's `memscope run`");
+    Py_XDECREF(path);
+    return status == MS_OK ? PyBool_FromLong(ms_is_recording()) : ms_raise(status, &err);
+}
+
+static ms_status start_window(const ms_folder_request *request, ms_folder *folder, ms_error *err)
+{
+    MS_TRY(ms_folder_claim(request, folder, err));
+    int error = ms_recorder ? ms_recorder->open_window(folder->absolute) : ENOSYS;
+    if (!error)
+        return MS_OK;
+    ms_folder_abandon(folder);
+    if (error == EBUSY)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "memscope.record() is recording already; leave that block first");
+    if (error == ENOSYS)
+        return ms_fail(
+            err, MS_ERR_USAGE,
+            "cannot hook this PyTorch's CPU allocator; memscope needs a build with libc10.so");
+    return ms_fail(err, MS_ERR_IO, "%s: cannot write a trace there: %s; %s", folder->name,
+                   strerror(error), request->advice);
+}
+
+static PyObject *open_window(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    PyObject *path = NULL;
+    int append = 0;
+    if (!PyArg_ParseTuple(arguments, "O&p", ms_optional_path, &path, &append))
+        return NULL;
+    ms_folder_request request = {.path = path ? PyBytes_AS_STRING(path) : NULL,
+                                 .append = append,
+                                 .advice = "pass another folder",
+                                 .append_advice = ", or append=True to add to it"};
+    ms_error err;
+    ms_folder folder;
+    ms_status status = start_window(&request, &folder, &err);
+    Py_XDECREF(path);
+    return status == MS_OK ? PyUnicode_DecodeFSDefault(folder.absolute) : ms_raise(status, &err);
+}
+
+/* The hooks call some of these for every parameter of every step, hence METH_FASTCALL. */
+static bool take_numbers(PyObject *const *arguments, Py_ssize_t count, Py_ssize_t wanted,
+                         uint64_t *numbers)
+{
+    if (count != wanted)
+        PyErr_Format(PyExc_TypeError, "takes %zd arguments", wanted);
+    for (Py_ssize_t i = 0; count == wanted && i < count; i++)
+        numbers[i] = PyLong_AsUnsignedLongLongMask(arguments[i]);
+    return !PyErr_Occurred();
+}
+
+/* A function of `wanted` integers, `n[0]` onwards, that makes one call to the recorder. */
+#define FORWARD(name, wanted, call)                                                                \
+    static PyObject *name(PyObject *module, PyObject *const *arguments, Py_ssize_t count)          \
+    {                                                                                              \
+        (void)module;                                                                              \
+        uint64_t n[(wanted) + 1] = {0};                                                            \
+        if (!take_numbers(arguments, count, wanted, n))                                            \
+            return NULL;                                                                           \
+        if (ms_recorder)                                                                           \
+            ms_recorder->call;                                                                     \
+        Py_RETURN_NONE;                                                                            \
+    }
+
+FORWARD(close_window, 0, close_window())
+FORWARD(adopt, 3, adopt(n[0], n[1], n[2] ? MS_BLOCK_MAPPED : 0))
+FORWARD(add_facts, 1, add_facts((uint32_t)n[0]))
+FORWARD(set_rank, 1, define(MS_DEFINE_RANK, n, 1))
+FORWARD(step, 1, step((ms_step_source)n[0]))
+FORWARD(tag, 2, tag(n[0], (ms_category)n[1], 0, 0))
+FORWARD(tag_weight, 3, tag(n[0], MS_CATEGORY_WEIGHT, n[1], n[2]))
+FORWARD(held, 2, held((ms_category)n[0], n[1]))
+FORWARD(finalizing, 0, finalizing())
+
+/* Define something whose fields are all texts. Returns its id. */
+static PyObject *define_by_texts(ms_definition kind, PyObject *texts)
+{
+    uint64_t fields[MS_DEFINITION_MAX_FIELDS] = {0};
+    unsigned count = (unsigned)MS_MIN(PyTuple_GET_SIZE(texts), MS_DEFINITION_MAX_FIELDS);
+    for (unsigned i = 0; ms_recorder && i < count; i++) {
+        PyObject *bytes =
+            PyUnicode_AsEncodedString(PyTuple_GET_ITEM(texts, i), "utf-8", "backslashreplace");
+        if (!bytes)
+            return NULL;
+        fields[i] =
+            ms_recorder->define_text(PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes));
+        Py_DECREF(bytes);
+    }
+    return PyLong_FromUnsignedLong(ms_recorder ? ms_recorder->define(kind, fields, count) : 0);
+}
+
+static PyObject *define_module(PyObject *module, PyObject *texts)
+{
+    (void)module;
+    return define_by_texts(MS_DEFINE_MODULE, texts);
+}
+
+static PyObject *define_folder(PyObject *module, PyObject *texts)
+{
+    (void)module;
+    return define_by_texts(MS_DEFINE_FOLDER, texts);
+}
+
+#define FAST(name) {#name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL}
+
+PyMethodDef ms_recording_methods[] = {
+    {"connect", connect_recorder, METH_O, NULL},
+    {"open_window", open_window, METH_VARARGS, NULL},
+    {"define_module", define_module, METH_VARARGS, NULL},
+    {"define_folder", define_folder, METH_VARARGS, NULL},
+    FAST(close_window),
+    FAST(adopt),
+    FAST(add_facts),
+    FAST(set_rank),
+    FAST(step),
+    FAST(tag),
+    FAST(tag_weight),
+    FAST(held),
+    FAST(finalizing),
+    {0},
+};

@@ -1,0 +1,138 @@
+#include "recorder/dictionary.h"
+
+#include "recorder/file.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum { FIRST_BYTES = 256 * 1024, FIRST_BITS = 12, HEAD_MAX_BYTES = 1 + 2 * MS_VARINT_MAX_BYTES };
+
+typedef struct {
+    uint8_t kind;
+    uint32_t id;
+    const uint8_t *body;
+    size_t length;
+} entry;
+
+static entry entry_at(const ms_dictionary *dictionary, size_t offset)
+{
+    ms_cursor in = {.at = dictionary->bytes + offset,
+                    .end = dictionary->bytes + dictionary->used_bytes};
+    entry found;
+    found.kind = ms_take_byte(&in);
+    found.id = (uint32_t)ms_take_varint(&in);
+    found.length = ms_take_varint(&in);
+    found.body = in.at;
+    return found;
+}
+
+static size_t end_of(const ms_dictionary *dictionary, entry stored)
+{
+    return (size_t)(stored.body - dictionary->bytes) + stored.length;
+}
+
+/* The index's slot for this content: its own, or the free one where it belongs. */
+static uint32_t *find(const ms_dictionary *dictionary, entry wanted)
+{
+    size_t mask = ((size_t)1 << dictionary->bits) - 1;
+    size_t at =
+        ms_hash_word(ms_hash_bytes(wanted.body, wanted.length) + wanted.kind, dictionary->bits);
+    for (; dictionary->index[at]; at = (at + 1) & mask) {
+        entry stored = entry_at(dictionary, dictionary->index[at] - 1);
+        if (stored.kind == wanted.kind && stored.length == wanted.length &&
+            memcmp(stored.body, wanted.body, wanted.length) == 0)
+            break;
+    }
+    return &dictionary->index[at];
+}
+
+static bool grow_index(ms_dictionary *dictionary)
+{
+    unsigned bits = dictionary->index ? dictionary->bits + 1 : FIRST_BITS;
+    uint32_t *index = ms_pages(sizeof *index << bits);
+    if (!index)
+        return false;
+    if (dictionary->index)
+        munmap(dictionary->index, sizeof *index << dictionary->bits);
+    dictionary->index = index;
+    dictionary->bits = bits;
+    for (size_t offset = 0; offset < dictionary->used_bytes;) {
+        entry stored = entry_at(dictionary, offset);
+        *find(dictionary, stored) = (uint32_t)offset + 1;
+        offset = end_of(dictionary, stored);
+    }
+    return true;
+}
+
+static bool grow_bytes(ms_dictionary *dictionary)
+{
+    size_t size_bytes = dictionary->bytes ? dictionary->size_bytes * 2 : FIRST_BYTES;
+    if (size_bytes > UINT32_MAX)
+        return false;
+    void *bytes = dictionary->bytes ? mremap(dictionary->bytes, dictionary->size_bytes, size_bytes,
+                                             MREMAP_MAYMOVE)
+                                    : ms_pages(size_bytes);
+    if (!bytes || bytes == MAP_FAILED)
+        return false;
+    dictionary->bytes = bytes;
+    dictionary->size_bytes = size_bytes;
+    return true;
+}
+
+static void write_new(const ms_dictionary *dictionary, ms_file *file)
+{
+    ms_stream *stream = &file->definitions;
+    while (file->state == MS_FILE_OPEN && file->defined_bytes < dictionary->used_bytes) {
+        size_t from = file->defined_bytes;
+        size_t count = end_of(dictionary, entry_at(dictionary, from)) - from;
+        if ((size_t)(stream->end - stream->at) < count && !ms_file_next_chunk(file, stream, count))
+            return;
+        memcpy(stream->at, dictionary->bytes + from, count);
+        ms_stream_commit(stream, stream->at + count);
+        file->defined_bytes += count;
+    }
+}
+
+static uint32_t intern(entry wanted)
+{
+    ms_dictionary *dictionary = &ms_self->dictionary;
+    if ((size_t)dictionary->count * 2 + 2 > (size_t)1 << dictionary->bits &&
+        !grow_index(dictionary))
+        return 0;
+    uint32_t *slot = find(dictionary, wanted);
+    if (*slot)
+        return entry_at(dictionary, *slot - 1).id;
+    if (dictionary->size_bytes - dictionary->used_bytes < HEAD_MAX_BYTES + wanted.length &&
+        !grow_bytes(dictionary))
+        return 0;
+    *slot = (uint32_t)dictionary->used_bytes + 1;
+    uint8_t *out = dictionary->bytes + dictionary->used_bytes;
+    *out++ = wanted.kind;
+    out = ms_put_varint(ms_put_varint(out, ++dictionary->count), wanted.length);
+    memcpy(out, wanted.body, wanted.length);
+    dictionary->used_bytes = (size_t)(out - dictionary->bytes) + wanted.length;
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
+        write_new(dictionary, &ms_self->files[sink]);
+    return dictionary->count;
+}
+
+uint32_t ms_define_text(const char *text, size_t length)
+{
+    return intern((entry){.kind = MS_DEFINE_TEXT,
+                          .body = (const uint8_t *)text,
+                          .length = MS_MIN(length, (size_t)MS_TEXT_MAX_BYTES)});
+}
+
+uint32_t ms_define(ms_definition kind, const uint64_t *fields, unsigned count)
+{
+    uint8_t body[MS_DEFINITION_MAX_FIELDS * MS_VARINT_MAX_BYTES] = {0}, *out = body;
+    for (unsigned i = 0; i < count && i < MS_DEFINITION_MAX_FIELDS; i++)
+        out = ms_put_varint(out, fields[i]);
+    return intern((entry){.kind = (uint8_t)kind, .body = body, .length = (size_t)(out - body)});
+}
+
+void ms_open_with_definitions(ms_sink sink)
+{
+    ms_file_open(sink);
+    write_new(&ms_self->dictionary, &ms_self->files[sink]);
+}

@@ -1,0 +1,18 @@
+/*
+ * Texts, frames, stacks and modules, each stored once and known by its id.
+ *
+ * A definition reaches every open trace before its id is returned, so no event can cite one that
+ * a kill has lost. A trace opened later gets them all. All functions need the process's lock.
+ */
+#ifndef MS_RECORDER_DICTIONARY_H
+#define MS_RECORDER_DICTIONARY_H
+
+#include "recorder/state.h"
+
+/** The id for this content, or 0 if there is no memory. Text is cut at MS_TEXT_MAX_BYTES. */
+uint32_t ms_define_text(const char *text, size_t length);
+uint32_t ms_define(ms_definition kind, const uint64_t *fields, unsigned count);
+/** Create the sink's trace, with all that is defined so far. */
+void ms_open_with_definitions(ms_sink sink);
+
+#endif

@@ -1,0 +1,215 @@
+#include "recorder/file.h"
+
+#include "recorder/identity.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { NAME_TRIES = 100000 };
+
+void ms_file_set(ms_file *file, ms_word word, uint64_t value)
+{
+    ms_file_header *header = file->header;
+    if (header)
+        atomic_store_explicit(&header->words[word], ms_word_pack(value), memory_order_release);
+}
+
+static void update(ms_file *file, ms_word word, uint64_t bits, uint64_t increase)
+{
+    ms_file_header *header = file->header;
+    if (!header)
+        return;
+    uint64_t old = header->words[word], updated = 0;
+    do
+        updated = ms_word_pack((ms_word_value(old) | bits) + increase);
+    while (updated != old && !atomic_compare_exchange_weak(&header->words[word], &old, updated));
+}
+
+void ms_file_add_facts(ms_file *file, uint32_t facts)
+{
+    update(file, MS_WORD_FACTS, facts, 0);
+}
+
+void ms_file_count_loss(ms_file *file)
+{
+    update(file, MS_WORD_LOST, 0, 1);
+}
+
+void ms_file_stop(ms_file *file, int error)
+{
+    file->generation = 0;
+    file->state = MS_FILE_STOPPED;
+    file->error = error;
+    ms_file_set(file, MS_WORD_STOPPED, (uint64_t)error);
+}
+
+/* Written zeros reserve room on every file system, and leave the pages in the cache for mapping. */
+static int write_at(int fd, const void *bytes, size_t count, uint64_t offset)
+{
+    struct rlimit limit; /* going past it would raise SIGXFSZ */
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + count > limit.rlim_cur)
+        return EFBIG;
+    for (size_t done = 0; done < count;) {
+        long wrote =
+            syscall(SYS_pwrite64, fd, (const char *)bytes + done, count - done, offset + done);
+        if (wrote > 0)
+            done += (size_t)wrote;
+        else if (wrote == 0 || errno != EINTR)
+            return wrote ? errno : ENOSPC;
+    }
+    return 0;
+}
+
+static void *map(int fd, void *over, size_t size_bytes, uint64_t offset)
+{
+    void *pages = mmap(over, size_bytes, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | (over ? MAP_FIXED : 0), fd, (off_t)offset);
+    if (pages == MAP_FAILED)
+        return NULL;
+    madvise(pages, size_bytes, MADV_DONTFORK);
+    return pages;
+}
+
+/* The counter is there because exec keeps the pid, and containers repeat it. */
+static int create(ms_file *file, const char *folder, const ms_file_header *header)
+{
+    for (unsigned counter = 0; counter < NAME_TRIES; counter++) {
+        ms_builder path = {.text = file->path, .capacity = sizeof file->path};
+        ms_build_text(&path, folder);
+        ms_build_text(&path, "/");
+        char *host = path.text + path.length;
+        ms_build_text(&path, header->host);
+        while ((host = strchr(host, '/')))
+            *host = '_';
+        ms_build_text(&path, "-");
+        ms_build_number(&path, header->self.pid, 10);
+        ms_build_text(&path, "-");
+        ms_build_number(&path, counter, 10);
+        ms_build_text(&path, MS_TRACE_SUFFIX);
+        long fd =
+            syscall(SYS_openat, AT_FDCWD, file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (fd >= 0 || (errno != EEXIST && errno != EINTR))
+            return (int)fd;
+    }
+    return -1;
+}
+
+static int start_file(ms_file *file, int fd, ms_file_header *header)
+{
+    struct stat status;
+    int error = fstat(fd, &status) ? errno : write_at(fd, header, sizeof *header, 0);
+    if (error)
+        return error;
+    ms_file_header *mapped = map(fd, file->header, sizeof *header, 0);
+    if (!mapped) {
+        error = errno;
+        header->words[MS_WORD_STOPPED] = ms_word_pack((uint64_t)error);
+        write_at(fd, header, sizeof *header, 0);
+        return error;
+    }
+    file->header = mapped;
+    file->device = status.st_dev;
+    file->inode = status.st_ino;
+    file->length_bytes = header->first_chunk_at;
+    return 0;
+}
+
+void ms_file_open(ms_sink sink)
+{
+    static ms_file_header header; /* under the lock; the job's threads may have small stacks */
+    ms_file *file = &ms_self->files[sink];
+    ms_describe_process(&header, ms_config.facts | (sink == MS_SINK_WINDOW ? MS_FACT_WINDOW : 0));
+    int fd = create(file, ms_config.folders[sink], &header);
+    int error = fd < 0 ? errno : start_file(file, fd, &header);
+    if (fd >= 0)
+        syscall(SYS_close, fd);
+    if (error) {
+        ms_file_stop(file, error);
+        return;
+    }
+    file->generation = ++ms_config.counter;
+    file->state = MS_FILE_OPEN;
+}
+
+static void drop_chunk(ms_stream *stream)
+{
+    if (stream->chunk)
+        munmap(stream->chunk, stream->size_bytes);
+    stream->chunk = NULL;
+    stream->at = stream->end = NULL;
+}
+
+void ms_file_close(ms_file *file)
+{
+    file->generation = 0;
+    ms_file_set(file, MS_WORD_ENDED, 1);
+    /* Another thread may be about to store to the header, so its address must stay mapped. */
+    if (file->header)
+        (void)mmap(file->header, sizeof *file->header, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    drop_chunk(&file->definitions);
+    file->defined_bytes = 0;
+    file->last_stream = 0;
+    file->state = MS_FILE_UNOPENED;
+}
+
+/* Chunks grow with the file, so that the unused end of an open one stays a small share of it. */
+static size_t chunk_size(const ms_file *file, const ms_stream *stream, size_t needed_bytes)
+{
+    size_t page_bytes = (size_t)getpagesize();
+    size_t wanted = MS_MIN(file->length_bytes / 16, (uint64_t)stream->size_bytes * 2);
+    wanted = MS_MAX(wanted, needed_bytes + sizeof(ms_chunk_header));
+    wanted = MS_MIN(wanted, (size_t)MS_CHUNK_MAX_BYTES);
+    return (wanted + page_bytes - 1) / page_bytes * page_bytes;
+}
+
+static int grow(const ms_file *file, size_t size_bytes, ms_chunk_header **chunk)
+{
+    static char zeros[MS_CHUNK_MAX_BYTES];
+    int fd = (int)syscall(SYS_openat, AT_FDCWD, file->path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return errno;
+    struct stat status;
+    int error = ESTALE; /* someone has put another file in the place of ours */
+    if (fstat(fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode)
+        error = write_at(fd, zeros, size_bytes, file->length_bytes);
+    if (!error && !(*chunk = map(fd, NULL, size_bytes, file->length_bytes)))
+        error = errno;
+    syscall(SYS_close, fd);
+    return error;
+}
+
+bool ms_file_next_chunk(ms_file *file, ms_stream *stream, size_t needed_bytes)
+{
+    drop_chunk(stream);
+    if (file->state != MS_FILE_OPEN)
+        return false;
+    if (stream->generation != file->generation) {
+        stream->generation = file->generation;
+        stream->id = stream == &file->definitions ? MS_DEFINITION_STREAM : ++file->last_stream;
+    }
+    size_t size_bytes = chunk_size(file, stream, needed_bytes);
+    ms_chunk_header *chunk = NULL;
+    int error = grow(file, size_bytes, &chunk);
+    if (!chunk) {
+        ms_file_stop(file, error);
+        return false;
+    }
+    chunk->magic = MS_CHUNK_MAGIC;
+    chunk->stream = stream->id;
+    chunk->size_bytes = stream->size_bytes = (uint32_t)size_bytes;
+    chunk->opened_ns = ms_clock_ns(CLOCK_MONOTONIC);
+    chunk->commit = chunk->crc = stream->crc = ms_chunk_header_crc(chunk, file->length_bytes);
+    stream->chunk = chunk;
+    stream->at = (uint8_t *)(chunk + 1);
+    stream->end = (uint8_t *)chunk + size_bytes;
+    file->length_bytes += size_bytes;
+    ms_file_set(file, MS_WORD_LENGTH, file->length_bytes);
+    return true;
+}

@@ -1,0 +1,39 @@
+/*
+ * Trace files: creating one, and handing out its chunks.
+ *
+ * No descriptor is kept, because the job may close it and reuse the number. Room is reserved
+ * before it is mapped, so a full disk is an error here and never a SIGBUS later. Any failure stops
+ * that trace for all threads, is noted in its header, and leaves the job running.
+ */
+#ifndef MS_RECORDER_FILE_H
+#define MS_RECORDER_FILE_H
+
+#include "recorder/state.h"
+
+/* These need the process's lock. */
+
+/** Create the sink's trace. On failure the file's state is MS_FILE_STOPPED. */
+void ms_file_open(ms_sink sink);
+/** Mark the trace as ended and let go of it; the sink can then be opened anew. */
+void ms_file_close(ms_file *file);
+void ms_file_stop(ms_file *file, int error);
+/** Move `stream` to a new chunk with room for `needed_bytes`. False if the trace has stopped. */
+bool ms_file_next_chunk(ms_file *file, ms_stream *stream, size_t needed_bytes);
+
+/* These need no lock, are safe in a signal handler, and do nothing before the file exists. */
+
+void ms_file_set(ms_file *file, ms_word word, uint64_t value);
+void ms_file_add_facts(ms_file *file, uint32_t facts);
+void ms_file_count_loss(ms_file *file);
+
+/** Publish the bytes up to `end`. One store, so a kill leaves all of a record or none. */
+MS_INLINE void ms_stream_commit(ms_stream *stream, uint8_t *end)
+{
+    stream->crc = ms_crc32c(stream->crc, stream->at, (size_t)(end - stream->at));
+    stream->at = end;
+    uint64_t used_bytes = (uint64_t)(end - (uint8_t *)(stream->chunk + 1));
+    atomic_store_explicit(&stream->chunk->commit, used_bytes << 32 | stream->crc,
+                          memory_order_release);
+}
+
+#endif

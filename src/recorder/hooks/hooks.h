@@ -1,0 +1,46 @@
+/*
+ * The functions that we stand in front of.
+ *
+ * Preloaded, the recorder wins by exporting the same names. Loaded late, for memscope.record(),
+ * it writes its own addresses into the other objects' global offset tables.
+ */
+#ifndef MS_RECORDER_HOOKS_HOOKS_H
+#define MS_RECORDER_HOOKS_HOOKS_H
+
+#include "base/attributes.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+typedef struct {
+    const char *name;
+    const char *library; /* its home, if that may lie outside the global scope */
+    void *ours;
+    void *_Atomic real;
+} ms_hook;
+
+/** Tables of hooks; each ends with a row that has no name. */
+extern ms_hook ms_cpu_hooks[], ms_process_hooks[];
+
+/** Find the real function by name, and last of all among `caller`'s libraries. NULL if absent. */
+void *ms_resolve(ms_hook *hook, const void *caller);
+
+/** The function behind the hook `function`, whose row is `hook`. */
+#define MS_REAL(hook, function)                                                                    \
+    ((__typeof__(&(function)))ms_real(&(hook), __builtin_return_address(0)))
+
+MS_INLINE void *ms_real(ms_hook *hook, const void *caller)
+{
+    void *real = atomic_load_explicit(&hook->real, memory_order_relaxed);
+    return MS_LIKELY(real) ? real : ms_resolve(hook, caller);
+}
+
+/** Give the hook `function` the name `symbol`, while our own uses of it stay bound to it. */
+#define MS_INTERPOSE(function, symbol)                                                             \
+    MS_EXPORT extern __typeof__(function) function##_exported __asm__(symbol)                      \
+        __attribute__((alias(#function)))
+
+/** Point every loaded object at our hooks. False if PyTorch's CPU allocator is not among them. */
+bool ms_patch_loaded_objects(void);
+
+#endif

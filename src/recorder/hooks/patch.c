@@ -1,0 +1,112 @@
+/* Writing our hooks into the global offset tables of the objects that are loaded now. */
+#include "recorder/hooks/hooks.h"
+
+#include <errno.h>
+#include <link.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+enum { JUMP_SLOT = R_X86_64_JUMP_SLOT, GLOB_DAT = R_X86_64_GLOB_DAT };
+#elif defined(__aarch64__)
+enum { JUMP_SLOT = R_AARCH64_JUMP_SLOT, GLOB_DAT = R_AARCH64_GLOB_DAT };
+#else
+#error "memscope records on x86-64 and AArch64"
+#endif
+
+static ms_hook *const tables[] = {ms_cpu_hooks, ms_process_hooks};
+
+typedef struct {
+    uintptr_t base, read_only_from, read_only_to;
+    const Elf64_Sym *symbols;
+    const char *names;
+} object;
+
+static const ms_hook *hook_named(const char *name)
+{
+    for (size_t i = 0; i < MS_COUNT(tables); i++)
+        for (const ms_hook *hook = tables[i]; hook->name; hook++)
+            if (hook->real && strcmp(hook->name, name) == 0)
+                return hook;
+    return NULL;
+}
+
+static bool store(const object *target, uintptr_t address, void *function)
+{
+    void *_Atomic *slot = (void *)address;
+    if (*slot == function)
+        return true;
+    /* The loader protects only the whole pages of the RELRO segment. */
+    uintptr_t page_bytes = (uintptr_t)getpagesize(), page = address & ~(page_bytes - 1);
+    bool protected =
+        page + page_bytes > target->read_only_from && page + page_bytes <= target->read_only_to;
+    if (protected && mprotect((void *)page, page_bytes, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    *slot = function;
+    if (protected)
+        mprotect((void *)page, page_bytes, PROT_READ);
+    return true;
+}
+
+static void patch_table(const object *target, const Elf64_Rela *rows, size_t count, bool *found)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint64_t type = ELF64_R_TYPE(rows[i].r_info);
+        if (type != JUMP_SLOT && type != GLOB_DAT)
+            continue;
+        const ms_hook *hook =
+            hook_named(target->names + target->symbols[ELF64_R_SYM(rows[i].r_info)].st_name);
+        if (hook && store(target, target->base + rows[i].r_offset, hook->ours))
+            *found |= hook == &ms_cpu_hooks[0];
+    }
+}
+
+/* glibc relocates the addresses in a writable dynamic section; in the vDSO it cannot. */
+static const void *address_in(const object *target, uintptr_t value)
+{
+    return (const void *)(value < target->base ? target->base + value : value);
+}
+
+static int patch_object(struct dl_phdr_info *info, size_t size, void *found)
+{
+    (void)size;
+    object target = {.base = info->dlpi_addr};
+    const Elf64_Dyn *entry = NULL;
+    for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
+         part++) {
+        uintptr_t start = target.base + part->p_vaddr;
+        if (part->p_type == PT_LOAD && (uintptr_t)patch_object - start < part->p_memsz)
+            return 0; /* ourselves */
+        if (part->p_type == PT_DYNAMIC)
+            entry = (const Elf64_Dyn *)start;
+        if (part->p_type == PT_GNU_RELRO) {
+            target.read_only_from = start;
+            target.read_only_to = start + part->p_memsz;
+        }
+    }
+    uintptr_t values[DT_NUM] = {0};
+    for (; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag > 0 && entry->d_tag < DT_NUM)
+            values[entry->d_tag] = entry->d_un.d_val;
+    target.symbols = address_in(&target, values[DT_SYMTAB]);
+    target.names = address_in(&target, values[DT_STRTAB]);
+    patch_table(&target, address_in(&target, values[DT_JMPREL]),
+                values[DT_PLTRELSZ] / sizeof(Elf64_Rela), found);
+    patch_table(&target, address_in(&target, values[DT_RELA]),
+                values[DT_RELASZ] / sizeof(Elf64_Rela), found);
+    return 0;
+}
+
+bool ms_patch_loaded_objects(void)
+{
+    int saved_errno = errno;
+    for (size_t i = 0; i < MS_COUNT(tables); i++)
+        for (ms_hook *hook = tables[i]; hook->name; hook++)
+            ms_real(hook, NULL);
+    bool found = false;
+    dl_iterate_phdr(patch_object, &found);
+    errno = saved_errno;
+    return found;
+}

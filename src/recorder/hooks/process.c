@@ -1,0 +1,91 @@
+/*
+ * How a process ends, so that a worker's os._exit or an exec is not mistaken for a kill.
+ *
+ * All of this may run in a signal handler, or in a vfork child that shares its parent's memory.
+ */
+#include "recorder/events.h"
+#include "recorder/file.h"
+#include "recorder/hooks/hooks.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+enum { EXIT, EXECV, EXECVP, EXECVE, EXECVPE, FEXECVE, KILL };
+
+static bool is_own_state(void)
+{
+    return ms_config.active && ms_self->pid == getpid();
+}
+
+static void mark_ended(bool ended)
+{
+    for (ms_sink sink = 0; sink < MS_SINKS && is_own_state(); sink++)
+        ms_file_set(&ms_self->files[sink], MS_WORD_ENDED, ended);
+}
+
+__attribute__((destructor)) static void on_unload(void)
+{
+    mark_ended(true);
+}
+
+/* Now, because the loader must not be called from a signal handler or after vfork. */
+__attribute__((constructor)) static void resolve_early(void)
+{
+    for (ms_hook *hook = ms_process_hooks; hook->name; hook++)
+        ms_real(hook, NULL);
+}
+
+static void exit_now(int status)
+{
+    mark_ended(true);
+    MS_REAL(ms_process_hooks[EXIT], exit_now)(status);
+}
+
+/* An exec that returns has failed, and the process goes on. */
+#define EXEC_HOOK(row, function, parameters, arguments)                                            \
+    static int function parameters                                                                 \
+    {                                                                                              \
+        mark_ended(true);                                                                          \
+        int result = MS_REAL(ms_process_hooks[row], function) arguments;                           \
+        mark_ended(false);                                                                         \
+        return result;                                                                             \
+    }
+
+EXEC_HOOK(EXECV, exec_path, (const char *path, char *const *args), (path, args))
+EXEC_HOOK(EXECVP, exec_search, (const char *name, char *const *args), (name, args))
+EXEC_HOOK(EXECVE, exec_path_env, (const char *path, char *const *args, char *const *env),
+          (path, args, env))
+EXEC_HOOK(EXECVPE, exec_search_env, (const char *name, char *const *args, char *const *env),
+          (name, args, env))
+EXEC_HOOK(FEXECVE, exec_fd, (int fd, char *const *args, char *const *env), (fd, args, env))
+
+/* A pool ends its workers with SIGTERM. They cannot note that, so the sender does. */
+static int send_signal(pid_t pid, int number)
+{
+    const ms_thread *self = ms_this_thread;
+    if (number == SIGTERM && pid > 0 && is_own_state() && self && !self->busy)
+        ms_record_definition(MS_DEFINE_ENDED_CHILD, &(uint64_t){(uint64_t)pid}, 1);
+    return MS_REAL(ms_process_hooks[KILL], send_signal)(pid, number);
+}
+
+#define LIBC_HOOK(row, function, symbol)                                                           \
+    [row] = {.name = (symbol), .library = "libc.so.6", .ours = (void *)(function)}
+
+ms_hook ms_process_hooks[] = {
+    LIBC_HOOK(EXIT, exit_now, "_exit"),
+    LIBC_HOOK(EXECV, exec_path, "execv"),
+    LIBC_HOOK(EXECVP, exec_search, "execvp"),
+    LIBC_HOOK(EXECVE, exec_path_env, "execve"),
+    LIBC_HOOK(EXECVPE, exec_search_env, "execvpe"),
+    LIBC_HOOK(FEXECVE, exec_fd, "fexecve"),
+    LIBC_HOOK(KILL, send_signal, "kill"),
+    {0},
+};
+
+MS_INTERPOSE(exit_now, "_exit");
+MS_INTERPOSE(exec_path, "execv");
+MS_INTERPOSE(exec_search, "execvp");
+MS_INTERPOSE(exec_path_env, "execve");
+MS_INTERPOSE(exec_search_env, "execvpe");
+MS_INTERPOSE(exec_fd, "fexecve");
+MS_INTERPOSE(send_signal, "kill");

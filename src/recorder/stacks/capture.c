@@ -1,0 +1,182 @@
+#include "recorder/stacks/capture.h"
+
+#include "recorder/dictionary.h"
+#include "recorder/events.h"
+#include "recorder/stacks/interpreter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { TYPE_DEALLOC = 48, SEEN_BITS = 17, WAIT_NS = 200 * 1000, MAX_WAITS = 1000 };
+enum { UNSEARCHED, READABLE, UNREADABLE };
+
+static ms_interpreter python;
+static _Atomic int support;
+static ms_stack_cache *_Atomic only_reader; /* set once the interpreter is shutting down */
+
+/*
+ * A cache keyed by address must not outlive the code object there, or generated code would get
+ * the lines of its forerunner. So we stand in front of the type's destructor, which works alike
+ * on every release, and empty the caches when a code object that we may have seen dies.
+ */
+static _Atomic uint32_t code_epoch;
+static _Atomic uint8_t seen_code[1 << (SEEN_BITS - 3)];
+static void (*destroy_code)(void *);
+
+static void on_code_destroyed(void *code)
+{
+    uint64_t bit = ms_hash_word((uintptr_t)code, SEEN_BITS);
+    if (atomic_load_explicit(&seen_code[bit / 8], memory_order_relaxed) & 1U << bit % 8)
+        code_epoch++;
+    destroy_code(code);
+}
+
+MS_COLD static bool search_interpreter(void)
+{
+    if (support == UNREADABLE)
+        return false;
+    int saved_errno = errno;
+    ms_interpreter found;
+    ms_python_support result = ms_find_interpreter(&found);
+    if (result == MS_PYTHON_UNKNOWN)
+        ms_record_facts(MS_FACT_UNKNOWN_PYTHON);
+    ms_lock();
+    if (support == UNSEARCHED && result == MS_PYTHON_READABLE) {
+        python = found;
+        void (*_Atomic * destructor)(void *) = (void *)(python.code_type + TYPE_DEALLOC);
+        if (!destroy_code) { /* else a fork came between these lines in another thread */
+            destroy_code = *destructor;
+            *destructor = on_code_destroyed;
+        }
+    }
+    support = result == MS_PYTHON_READABLE ? READABLE : UNREADABLE;
+    ms_unlock(saved_errno);
+    return result == MS_PYTHON_READABLE;
+}
+
+static bool join_if_there(ms_builder *path, const char *folder, const char *name)
+{
+    path->length = 0;
+    ms_build_text(path, folder);
+    ms_build_text(path, "/");
+    ms_build_text(path, name);
+    return folder[0] == '/' && syscall(SYS_faccessat, AT_FDCWD, path->text, F_OK) == 0;
+}
+
+/* Code run through a relative sys.path entry or runpy has a relative file name. */
+static uint32_t define_file(const char *name, size_t length)
+{
+    static char current[PATH_MAX], joined[PATH_MAX]; /* under the lock */
+    ms_builder path = {.text = joined, .capacity = sizeof joined};
+    if (name[0] != '/' && name[0] != '<' &&
+        (join_if_there(&path, ms_config.start_folder, name) ||
+         (syscall(SYS_getcwd, current, sizeof current) > 0 && join_if_there(&path, current, name))))
+        return ms_define_text(path.text, path.length);
+    return ms_define_text(name, length);
+}
+
+MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame)
+{
+    static char text[MS_TEXT_MAX_BYTES]; /* under the lock */
+    ms_python_frame frame;
+    if (!ms_read_frame(&python, raw_frame, &frame))
+        return caller;
+    uint64_t bit = ms_hash_word((uintptr_t)frame.code, SEEN_BITS);
+    seen_code[bit / 8] |= (uint8_t)(1U << bit % 8);
+    int saved_errno = ms_lock();
+    uint32_t file = define_file(text, ms_read_text(&python, frame.file, text, sizeof text));
+    uint32_t name = ms_define_text(text, ms_read_text(&python, frame.name, text, sizeof text));
+    uint32_t frame_id = ms_define(MS_DEFINE_FRAME, (uint64_t[]){file, name, frame.line}, 3);
+    uint32_t stack = ms_define(MS_DEFINE_STACK, (uint64_t[]){caller, frame_id}, 2);
+    ms_unlock(saved_errno);
+    return stack;
+}
+
+static uint32_t look_up(ms_stack_cache *cache, uint32_t caller, uint64_t position,
+                        const char *frame)
+{
+    ms_stack_step *ways =
+        cache->known[ms_hash_word(position + ((uint64_t)caller << 32), MS_STACK_CACHE_BITS)];
+    unsigned way = 0;
+    for (; way < MS_STACK_CACHE_WAYS && ways[way].position; way++)
+        if (ways[way].position == position && ways[way].caller == caller)
+            return ways[way].stack;
+    if (way == MS_STACK_CACHE_WAYS)
+        way = cache->evictions++ % MS_STACK_CACHE_WAYS;
+    ways[way] = (ms_stack_step){position, caller, define_stack(caller, frame)};
+    return ways[way].stack;
+}
+
+MS_INLINE uint64_t position_of(const char *frame, bool is_310, int position_at)
+{
+    if (is_310)
+        return (uintptr_t)ms_pointer_at(frame, python.layout.frame_code) ^
+               (uint64_t)(uint32_t)ms_int_at(frame, position_at) << 44;
+    return (uintptr_t)ms_pointer_at(frame, position_at); /* the bytecode lies inside the object */
+}
+
+MS_INLINE uint32_t capture(ms_stack_cache *cache, const char *frame, bool is_310)
+{
+    const int previous_at = python.layout.frame_previous,
+              position_at = python.layout.frame_position;
+    uint32_t depth = 0, shared = 0;
+    for (; frame && depth < MS_STACK_MAX_FRAMES; frame = ms_pointer_at(frame, previous_at))
+        cache->frames[depth++] = frame;
+    const char **next = cache->frames + depth;
+    for (uint32_t limit = MS_MIN(depth, cache->depth); shared < limit; shared++, next--)
+        if (cache->last[shared].position != position_of(next[-1], is_310, position_at))
+            break;
+    uint32_t stack = shared ? cache->last[shared - 1].stack : 0;
+    for (; shared < depth; shared++, next--) {
+        uint64_t position = position_of(next[-1], is_310, position_at);
+        stack = look_up(cache, stack, position, next[-1]);
+        cache->last[shared] = (ms_stack_step){.position = position, .stack = stack};
+    }
+    cache->depth = depth;
+    return stack;
+}
+
+uint32_t ms_capture_stack(ms_stack_cache *cache)
+{
+    if (MS_UNLIKELY(atomic_load_explicit(&support, memory_order_acquire) != READABLE) &&
+        !search_interpreter())
+        return 0;
+    const ms_stack_cache *only = atomic_load_explicit(&only_reader, memory_order_relaxed);
+    const char *thread =
+        (only && only != cache) || python.is_finalizing() ? NULL : python.this_thread();
+    const char *frame = thread ? ms_pointer_at(thread, python.layout.thread_frame) : NULL;
+    if (frame && python.layout.cframe_frame >= 0)
+        frame = ms_pointer_at(frame, python.layout.cframe_frame);
+    if (!frame)
+        return 0;
+    uint32_t epoch = atomic_load_explicit(&code_epoch, memory_order_relaxed);
+    if (MS_UNLIKELY(cache->code_epoch != epoch)) {
+        if (cache->depth)
+            memset(cache->known, 0, sizeof cache->known);
+        cache->code_epoch = epoch;
+        cache->depth = 0;
+    }
+    return python.layout.minor == 10 ? capture(cache, frame, true) : capture(cache, frame, false);
+}
+
+void ms_stop_reading_other_threads(void)
+{
+    ms_thread *self = ms_thread_state();
+    if (!self)
+        return;
+    only_reader = &self->stacks;
+    int saved_errno = ms_lock();
+    const ms_thread *threads = ms_self->threads; /* it only ever grows at the front */
+    ms_unlock(saved_errno);
+    /* The hooks have no fence. The first sleep gives a `busy` just stored the time to show. */
+    bool wait = threads->next != NULL;
+    for (unsigned waits = 0; wait && waits < MAX_WAITS; waits++) {
+        nanosleep(&(struct timespec){.tv_nsec = WAIT_NS}, NULL);
+        wait = false;
+        for (const ms_thread *other = threads; other; other = other->next)
+            wait |= other->busy;
+    }
+    errno = saved_errno;
+}

@@ -1,0 +1,33 @@
+/*
+ * The calling thread's Python stack, as an id.
+ *
+ * Its own frames cannot move while it is in a hook, so no GIL is needed. The usual cost is one
+ * walk down the frames: only those that differ from the last stack are looked up.
+ */
+#ifndef MS_RECORDER_STACKS_CAPTURE_H
+#define MS_RECORDER_STACKS_CAPTURE_H
+
+#include <stdint.h>
+
+enum { MS_STACK_MAX_FRAMES = 1024, MS_STACK_CACHE_BITS = 11, MS_STACK_CACHE_WAYS = 4 };
+
+/** A position names one instruction of one code object, for as long as that object lives. */
+typedef struct {
+    uint64_t position;
+    uint32_t caller, stack;
+} ms_stack_step;
+
+/** One thread's. Zeroed, it is empty. */
+typedef struct {
+    uint32_t code_epoch, depth, evictions;
+    ms_stack_step last[MS_STACK_MAX_FRAMES]; /* outermost first */
+    const char *frames[MS_STACK_MAX_FRAMES]; /* scratch, innermost first */
+    _Alignas(64) ms_stack_step known[1 << MS_STACK_CACHE_BITS][MS_STACK_CACHE_WAYS];
+} ms_stack_cache;
+
+/** 0 on a thread that runs no Python. Call between ms_enter and ms_leave. */
+uint32_t ms_capture_stack(ms_stack_cache *cache);
+/** From now on only the caller's frames are read. Returns when no other thread is reading. */
+void ms_stop_reading_other_threads(void);
+
+#endif

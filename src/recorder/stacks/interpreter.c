@@ -1,0 +1,124 @@
+#include "recorder/stacks/interpreter.h"
+
+#include "base/attributes.h"
+#include "recorder/stacks/lines.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+/* The same in every release below. */
+enum {
+    OBJECT_TYPE = 8,
+    OBJECT_LENGTH = 16,
+    TYPE_NAME = 24,
+    TYPE_SIZE = 32,
+    BYTES_DATA = 32,
+    UNICODE_STATE = 32,
+    UNICODE_COMPACT = 0x20,
+    UNICODE_ASCII = 0x40,
+    OWNED_BY_GENERATOR = 1,
+    FIRST_SHIM_OWNER = 3,
+};
+
+/* From offsetof() on each release's own headers; tests/test_interpreters.py checks the result. */
+static const ms_python_layout layouts[] = {
+    /* clang-format off */
+    /*   thread  frame             code                          str */
+    {10, 24, -1, 24, 32, 96,  0,   176, 104, 112, 40, 120,   0,  48, 72},
+    {11, 56,  8, 48, 32, 56, 69,   184, 112, 120, 72, 136, 168,  48, 72},
+    {12, 56,  0,  8,  0, 56, 70,   192, 112, 120, 68, 136, 176,  40, 56},
+    {13, 72, -1,  8,  0, 56, 70,   200, 112, 120, 68, 136, 184,  40, 56},
+    {14, 72, -1,  8,  0, 56, 74,   208, 112, 120, 68, 136, 192,  40, 56},
+    /* clang-format on */
+};
+
+/* Free-threaded and reference-tracing builds have a larger object header, and fail this. */
+static bool layout_fits(const ms_python_layout *layout, const char *code_type)
+{
+    return ms_int_at(code_type, TYPE_SIZE) == layout->code_size &&
+           strcmp(ms_pointer_at(code_type, TYPE_NAME), "code") == 0;
+}
+
+ms_python_support ms_find_interpreter(ms_interpreter *python)
+{
+    const char *(*version)(void) = (const char *(*)(void))dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    if (!version)
+        return MS_PYTHON_ABSENT;
+    void *is_finalizing = dlsym(RTLD_DEFAULT, "Py_IsFinalizing");
+    python->is_finalizing =
+        (int (*)(void))(is_finalizing ? is_finalizing : dlsym(RTLD_DEFAULT, "_Py_IsFinalizing"));
+    python->this_thread = (void *(*)(void))dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
+    python->code_type = dlsym(RTLD_DEFAULT, "PyCode_Type");
+    const char *text = version();
+    if (!python->is_finalizing || !python->this_thread || !python->code_type ||
+        strncmp(text, "3.", 2) != 0)
+        return MS_PYTHON_UNKNOWN;
+    for (size_t i = 0; i < MS_COUNT(layouts); i++)
+        if (layouts[i].minor == strtol(text + 2, NULL, 10) &&
+            layout_fits(&layouts[i], python->code_type)) {
+            python->layout = layouts[i];
+            return MS_PYTHON_READABLE;
+        }
+    return MS_PYTHON_UNKNOWN;
+}
+
+bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_python_frame *out)
+{
+    const ms_python_layout *layout = &python->layout;
+    if (layout->minor > 10 && frame[layout->frame_owner] >= FIRST_SHIM_OWNER)
+        return false;
+    const char *code = ms_pointer_at(frame, layout->frame_code);
+    code -= (uintptr_t)code & 3; /* 3.14 tags its references */
+    if (!code || ms_pointer_at(code, OBJECT_TYPE) != python->code_type)
+        return false;
+    const char *lines = ms_pointer_at(code, layout->code_lines);
+    ms_cursor table = {.at = (const uint8_t *)lines + BYTES_DATA};
+    table.end = table.at + ms_int_at(lines, OBJECT_LENGTH);
+    int32_t first_line = ms_int_at(code, layout->code_first_line);
+    if (layout->minor == 10) {
+        out->line = ms_line_in_310(table, first_line, ms_int_at(frame, layout->frame_position));
+    } else {
+        int64_t index =
+            (ms_pointer_at(frame, layout->frame_position) - (code + layout->code_size)) / 2;
+        if (index < ms_int_at(code, layout->code_first_traceable) &&
+            frame[layout->frame_owner] != OWNED_BY_GENERATOR)
+            return false;
+        out->line = ms_line_in_311(table, first_line, index);
+    }
+    out->code = code;
+    out->file = ms_pointer_at(code, layout->code_file);
+    out->name = ms_pointer_at(code, layout->code_name);
+    return true;
+}
+
+static size_t put_utf8(uint32_t point, char *out)
+{
+    static const uint8_t lead[] = {0, 0xC0, 0xE0, 0xF0};
+    if (point >= 0xDC80 && point <= 0xDCFF) {
+        out[0] = (char)(point & 0xFF);
+        return 1;
+    }
+    unsigned more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    out[0] = (char)(lead[more] | point >> 6 * more);
+    for (unsigned i = 1; i <= more; i++)
+        out[i] = (char)(0x80 | (point >> 6 * (more - i) & 0x3F));
+    return more + 1;
+}
+
+size_t ms_read_text(const ms_interpreter *python, const char *object, char *out, size_t capacity)
+{
+    int32_t state = ms_int_at(object, UNICODE_STATE);
+    size_t width = (size_t)(state >> 2 & 7), count = (size_t)ms_int_at(object, OBJECT_LENGTH);
+    const char *data =
+        object + (state & UNICODE_ASCII ? python->layout.ascii_size : python->layout.unicode_size);
+    if (!(state & UNICODE_COMPACT)) /* an instance of a subclass of str */
+        data = ms_pointer_at(object, python->layout.unicode_size);
+    size_t length = 0;
+    for (size_t i = 0; data && width <= 4 && i < count && length + 4 < capacity; i++) {
+        uint32_t point = 0;
+        memcpy(&point, data + i * width, width);
+        length += put_utf8(point, out + length);
+    }
+    out[length] = '\0';
+    return length;
+}

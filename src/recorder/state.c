@@ -1,0 +1,136 @@
+#include "recorder/state.h"
+
+#include "recorder/file.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#ifndef MADV_WIPEONFORK
+#define MADV_WIPEONFORK 18
+#endif
+
+ms_settings ms_config;
+ms_recorder *ms_self;
+_Thread_local ms_thread *ms_this_thread;
+
+static pthread_key_t exit_key;
+
+void *ms_pages(size_t size_bytes)
+{
+    void *pages =
+        mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+int ms_lock(void)
+{
+    int saved_errno = errno;
+    pthread_mutex_lock(&ms_self->lock);
+    return saved_errno;
+}
+
+void ms_unlock(int saved_errno)
+{
+    pthread_mutex_unlock(&ms_self->lock);
+    errno = saved_errno;
+}
+
+/* For kernels before 4.14. Later ones also wipe the state in forks that run no handlers. */
+static void forget_parent(void)
+{
+    if (ms_self->epoch)
+        memset(ms_self, 0, sizeof *ms_self);
+}
+
+/* A later destructor may still free a tensor. It then takes a state anew, and we run again. */
+static void retire_thread(void *state)
+{
+    ms_thread *self = state;
+    ms_this_thread = NULL;
+    if (self->epoch != ms_self->epoch)
+        return;
+    int saved_errno = ms_lock();
+    self->next_idle = ms_self->idle_threads;
+    ms_self->idle_threads = self;
+    ms_unlock(saved_errno);
+}
+
+static void start_once(void)
+{
+    ms_recorder *process = ms_pages(sizeof *process);
+    if (!process || getauxval(AT_SECURE) || pthread_key_create(&exit_key, retire_thread))
+        return;
+    madvise(process, sizeof *process, MADV_WIPEONFORK);
+    ms_self = process;
+    pthread_atfork(NULL, NULL, forget_parent);
+    if (syscall(SYS_getcwd, ms_config.start_folder, PATH_MAX) < 0)
+        ms_config.start_folder[0] = '\0';
+    const char *folder = getenv(MS_RUN_VARIABLE);
+    if (folder && folder[0] == '/' && strlen(folder) < PATH_MAX) {
+        memcpy(ms_config.folders[MS_SINK_RUN], folder, strlen(folder) + 1);
+        ms_config.active = 1 << MS_SINK_RUN;
+    }
+}
+
+bool ms_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int saved_errno = errno;
+    pthread_once(&once, start_once);
+    errno = saved_errno;
+    return ms_self != NULL;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    ms_start();
+}
+
+static ms_thread *take_state(void)
+{
+    ms_thread *self = ms_self->idle_threads;
+    if (self) {
+        ms_self->idle_threads = self->next_idle;
+        self->context = (ms_context){0};
+        /* The stream goes on, and must say that its writer has changed. */
+        for (ms_sink sink = 0; sink < MS_SINKS; sink++)
+            self->sinks[sink].stream.end = self->sinks[sink].stream.at;
+    } else if ((self = ms_pages(sizeof *self))) {
+        self->epoch = ms_self->epoch;
+        self->next = ms_self->threads;
+        ms_self->threads = self;
+    }
+    return self;
+}
+
+ms_thread *ms_thread_create(void)
+{
+    if (!ms_start())
+        return NULL;
+    int saved_errno = ms_lock();
+    if (!ms_self->epoch) {
+        ms_self->pid = getpid();
+        ms_self->epoch = ++ms_config.counter;
+    }
+    ms_thread *self = take_state();
+    ms_unlock(saved_errno);
+    if (self) {
+        self->tid = (uint32_t)syscall(SYS_gettid);
+        ms_this_thread = self;
+        pthread_setspecific(exit_key, self);
+    }
+    errno = saved_errno;
+    return self;
+}
+
+void ms_lose_event(void)
+{
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
+        if (ms_config.active & 1U << sink)
+            ms_file_count_loss(&ms_self->files[sink]);
+}

@@ -1,0 +1,133 @@
+/*
+ * The recorder's state, and the way into it from a hook.
+ *
+ * fork:        the child finds ms_recorder zeroed, locks included, and starts afresh on first use.
+ * thread exit: the thread's state, open chunks included, waits for the next new thread.
+ * exit:        nothing is torn down, since daemon threads go on allocating.
+ */
+#ifndef MS_RECORDER_STATE_H
+#define MS_RECORDER_STATE_H
+
+#include "format/recorder_api.h"
+#include "recorder/stacks/capture.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+/** A process writes up to two traces at once: the launcher's, and a window of record(). */
+typedef enum { MS_SINK_RUN, MS_SINK_WINDOW, MS_SINKS } ms_sink;
+
+/** One writer's place in a trace. */
+typedef struct {
+    uint8_t *at, *end;
+    ms_chunk_header *chunk; /* mapped, or NULL */
+    uint32_t size_bytes, crc, id;
+    uint32_t generation; /* of the trace that `chunk` belongs to */
+} ms_stream;
+
+typedef enum { MS_FILE_UNOPENED, MS_FILE_OPEN, MS_FILE_STOPPED } ms_file_state;
+
+/** A trace being written. Changed only under the process's lock, but for the header's words. */
+typedef struct {
+    _Atomic uint32_t generation; /* nonzero while events may be written; new for every file */
+    _Atomic ms_file_state state;
+    ms_file_header *_Atomic header; /* once mapped, this address stays valid */
+    int error;
+    uint64_t device, inode, length_bytes;
+    uint32_t last_stream;
+    ms_stream definitions;
+    size_t defined_bytes; /* how much of the process's definitions is in this file */
+    char path[PATH_MAX];
+} ms_file;
+
+typedef struct ms_thread {
+    uint32_t epoch;
+    atomic_bool busy; /* inside the recorder */
+    uint64_t time_ns;
+    ms_context context;
+    uint32_t tid, module_calls;
+    uint64_t resident_ns; /* when this thread last sampled resident memory */
+    struct ms_thread *next, *next_idle;
+    struct {
+        ms_stream stream;
+        ms_coder coder;
+    } sinks[MS_SINKS];
+    ms_stack_cache stacks;
+} ms_thread;
+
+/** Definitions as they go into a trace, with an index by content. */
+typedef struct {
+    uint8_t *bytes;
+    size_t used_bytes, size_bytes;
+    uint32_t *index; /* offsets into `bytes`, plus one */
+    uint32_t count;
+    unsigned bits;
+} ms_dictionary;
+
+typedef struct {
+    _Atomic uint32_t epoch; /* differs from the parent's; 0 until first use */
+    pthread_mutex_t lock;   /* never held while calling into the job or the loader */
+    pid_t pid;
+    ms_thread *threads, *idle_threads;
+    ms_dictionary dictionary;
+    ms_file files[MS_SINKS];
+} ms_recorder;
+
+/** What a forked child keeps. */
+typedef struct {
+    _Atomic uint32_t active; /* a bit for each ms_sink */
+    _Atomic uint32_t facts;
+    _Atomic uint32_t counter; /* the source of epochs and generations */
+    atomic_bool *window_open; /* shared with forked children, which stop when the parent does */
+    char folders[MS_SINKS][PATH_MAX];
+    char start_folder[PATH_MAX];
+} ms_settings;
+
+extern ms_settings ms_config;
+extern ms_recorder *ms_self;
+extern _Thread_local ms_thread *ms_this_thread __attribute__((tls_model("initial-exec")));
+
+/** Read the environment, once. False if the recorder cannot work here. */
+bool ms_start(void);
+/** Zeroed memory straight from the kernel, or NULL. */
+void *ms_pages(size_t size_bytes);
+ms_thread *ms_thread_create(void);
+/** Count an event that no trace will hold. Safe in a signal handler. */
+void ms_lose_event(void);
+
+/** The calling thread's state, or NULL if there is no memory for it. */
+MS_INLINE ms_thread *ms_thread_state(void)
+{
+    ms_thread *self = ms_this_thread;
+    if (MS_LIKELY(self &&
+                  self->epoch == atomic_load_explicit(&ms_self->epoch, memory_order_relaxed)))
+        return self;
+    return ms_thread_create();
+}
+
+/** Begin recording something. NULL means that it must be left out; else call ms_leave. */
+MS_INLINE ms_thread *ms_enter(void)
+{
+    if (!atomic_load_explicit(&ms_config.active, memory_order_relaxed))
+        return NULL;
+    ms_thread *self = ms_thread_state();
+    if (MS_UNLIKELY(!self || atomic_load_explicit(&self->busy, memory_order_relaxed))) {
+        ms_lose_event(); /* a signal handler, on top of our own work */
+        return NULL;
+    }
+    atomic_store_explicit(&self->busy, true, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    return self;
+}
+
+MS_INLINE void ms_leave(ms_thread *self)
+{
+    atomic_store_explicit(&self->busy, false, memory_order_release);
+}
+
+/** Take the process's lock. Returns errno, for ms_unlock to put back. */
+int ms_lock(void);
+void ms_unlock(int saved_errno);
+
+#endif

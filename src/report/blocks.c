@@ -1,0 +1,105 @@
+/* Blocks are written as they end, when all about them is known; those never freed come last. */
+#include "base/size.h"
+#include "codec/text.h"
+#include "report/fields.h"
+#include "report/gaps.h"
+#include "report/report.h"
+#include "report/source.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    const ms_run *run;
+    const ms_report_options *options;
+    const ms_process *process;
+    FILE *out;
+} lister;
+
+static void json_block(const lister *self, const ms_replay *replay, const ms_block *block,
+                       bool freed)
+{
+    const ms_process *process = self->process;
+    ms_json json = {.out = self->out};
+    ms_json_open(&json, NULL, '{');
+    ms_json_number(&json, "id", block->id);
+    ms_json_process(&json, process);
+    ms_json_number(&json, "tid", block->tid);
+    ms_json_pool(&json, &replay->now.pools[block->pool]);
+    ms_json_number(&json, "addr", block->address);
+    ms_json_number(&json, "size", block->size_bytes);
+    ms_json_number(&json, "alloc_ns", ms_wall_ns(process, block->alloc_ns));
+    ms_json_maybe(&json, "free_ns", freed, ms_wall_ns(process, replay->now.time_ns));
+    ms_json_maybe(&json, "step", ms_process_counts_steps(process), block->step);
+    ms_json_text(&json, "category", ms_category_name(block->category));
+    ms_json_text(&json, "module", ms_name_of(&replay->names, block->module)->module.path);
+    ms_json_null(&json, "owner");
+    ms_json_null(&json, "op");
+    ms_json_place(&json, ms_place_of(&replay->names, block->stack));
+    ms_json_null(&json, "forward_site");
+    ms_json_close(&json, '}');
+}
+
+#define ROW_FORMAT(number) "%8" number "  %9" number "  %11s  %6" number "  %10s  %-15s  "
+
+static void put_block(const lister *self, const ms_replay *replay, const ms_block *block,
+                      bool freed)
+{
+    char life[32] = "live";
+    if (freed)
+        snprintf(life, sizeof life, "%.3f ms",
+                 (double)(replay->now.time_ns - block->alloc_ns) / 1e6);
+    fprintf(self->out, ROW_FORMAT(PRIu64), (uint64_t)MS_MAX(self->process->pid, 0), block->id,
+            ms_show_size(block->size_bytes).text, block->step, life,
+            ms_category_name(block->category));
+    ms_place place = ms_place_of(&replay->names, block->stack);
+    ms_put_location(self->out, place.site);
+    if (place.origin != place.site) {
+        fputs(" -> ", self->out);
+        ms_put_location(self->out, place.origin);
+    }
+    const char *module = ms_name_of(&replay->names, block->module)->module.path;
+    if (module && *module) {
+        fputs("  in module ", self->out);
+        ms_put_text(self->out, module, 0);
+    }
+    fputc('\n', self->out);
+}
+
+static ms_status list(const lister *self, const ms_replay *replay, const ms_block *block,
+                      bool freed)
+{
+    if (block->size_bytes < self->options->min_size_bytes || (freed && self->options->live) ||
+        !ms_run_shows_pool(self->run, &replay->now.pools[block->pool]))
+        return MS_OK;
+    (self->options->json ? json_block : put_block)(self, replay, block, freed);
+    return ferror(self->out) ? ms_fail(replay->err, MS_ERR_IO,
+                                       "cannot write the list of blocks; is the disk full?")
+                             : MS_OK;
+}
+
+static ms_status on_free(void *self, const ms_replay *replay, const ms_block *block)
+{
+    return list(self, replay, block, true);
+}
+
+static ms_status on_end(void *self, const ms_replay *replay)
+{
+    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
+        MS_TRY(list(self, replay, block, false));
+    return MS_OK;
+}
+
+ms_status ms_report_blocks(ms_run *run, const ms_report_options *options, FILE *out, ms_error *err)
+{
+    static const ms_observer observer = {.on_free = on_free, .on_end = on_end};
+    if (!options->json) {
+        ms_put_warnings(out, run, "Warning: ");
+        fprintf(out, ROW_FORMAT("s") "line\n", "pid", "id", "size", "step", "lifetime", "category");
+    }
+    for (size_t i = 0; i < run->selected.count; i++) {
+        lister self = {
+            .run = run, .options = options, .process = run->selected.items[i], .out = out};
+        MS_TRY(ms_replay_trace(&self.process->trace, &run->store, &observer, &self, err));
+    }
+    return MS_OK;
+}

@@ -1,0 +1,87 @@
+#include "report/crowd.h"
+
+#include <stdlib.h>
+
+static int by_rank(const void *left, const void *right)
+{
+    const ms_process *a = *(const ms_process *const *)left, *b = *(const ms_process *const *)right;
+    return MS_ORDER(a->rank, b->rank);
+}
+
+ms_status ms_fold(ms_run *run, ms_folding folding, ms_crowd **crowds, ms_error *err)
+{
+    ms_arena *arena = &run->store.arena;
+    bool *taken = ms_arena_alloc(arena, folding.count, sizeof *taken);
+    const ms_process **members =
+        (const ms_process **)ms_arena_alloc(arena, folding.count, sizeof(ms_process *));
+    *crowds = NULL;
+    for (size_t i = 0; i < folding.count; i++) {
+        if (taken && taken[i])
+            continue;
+        ms_crowd *crowd = *crowds = ms_arena_alloc(arena, 1, sizeof *crowd);
+        if (!taken || !members || !crowd)
+            return ms_out_of_memory(err);
+        crowd->first = (const char *)folding.items + i * folding.item_bytes;
+        crowd->members = members;
+        const ms_process *leader = folding.process_of(crowd->first);
+        for (size_t j = i; j < folding.count; j++) {
+            const void *item = (const char *)folding.items + j * folding.item_bytes;
+            const ms_process *process = folding.process_of(item);
+            if (j > i &&
+                (taken[j] || process->is_worker != leader->is_worker ||
+                 (process->rank < 0) != (leader->rank < 0) || !folding.agree(crowd->first, item)))
+                continue;
+            taken[j] = true;
+            crowd->members[crowd->count++] = process;
+        }
+        ms_sort((void *)members, crowd->count, sizeof(ms_process *), by_rank);
+        members += crowd->count;
+        crowds = &crowd->next;
+    }
+    return MS_OK;
+}
+
+static void build_ranks(ms_builder *name, const ms_crowd *crowd)
+{
+    enum { MAX_RANGES = 5 };
+    const ms_process *const *members = crowd->members;
+    ms_build_text(name, members[0]->rank == members[crowd->count - 1]->rank ? "rank " : "ranks ");
+    for (size_t from = 0, to = 0, ranges = 0; from < crowd->count; from = ++to, ranges++) {
+        ms_build_text(name, ranges == MAX_RANGES ? ",..." : ranges ? "," : "");
+        if (ranges == MAX_RANGES)
+            return;
+        while (to + 1 < crowd->count && members[to + 1]->rank <= members[to]->rank + 1)
+            to++;
+        ms_build_number(name, (uint64_t)members[from]->rank, 10);
+        if (members[to]->rank != members[from]->rank) {
+            ms_build_text(name, "-");
+            ms_build_number(name, (uint64_t)members[to]->rank, 10);
+        }
+    }
+}
+
+ms_crowd_name ms_name_crowd(const ms_crowd *crowd)
+{
+    ms_crowd_name result = {0};
+    ms_builder name = {.text = result.text, .capacity = sizeof result.text};
+    const ms_process *first = crowd->members[0];
+    bool ranked = first->rank >= 0;
+    if (crowd->count > 1 && (first->is_worker || !ranked)) {
+        ms_build_number(&name, crowd->count, 10);
+        ms_build_text(&name, first->is_worker ? " workers" : " processes");
+    } else if (first->is_worker || !ranked) {
+        ms_build_text(&name, first->is_worker ? "worker " : first->pid < 0 ? "a process" : "pid ");
+        if (first->pid >= 0)
+            ms_build_number(&name, (uint64_t)first->pid, 10);
+    }
+    if (ranked) {
+        ms_build_text(&name, first->is_worker ? " of " : "");
+        build_ranks(&name, crowd);
+    }
+    return result;
+}
+
+ms_crowd_name ms_name_process(const ms_process *process)
+{
+    return ms_name_crowd(&(ms_crowd){.members = &process, .count = 1});
+}

@@ -1,0 +1,45 @@
+#include "report/fields.h"
+
+#include "report/gaps.h"
+
+void ms_json_begin_report(ms_json *json, ms_run *run)
+{
+    ms_json_open(json, NULL, '{');
+    ms_json_number(json, "schema", 1);
+    ms_json_open(json, "warnings", '[');
+    for (const ms_warning *warning = ms_warnings_of(run); warning; warning = warning->next)
+        ms_json_text(json, NULL, warning->text);
+    ms_json_close(json, ']');
+}
+
+void ms_json_process(ms_json *json, const ms_process *process)
+{
+    ms_json_maybe(json, "pid", process->pid >= 0, (uint64_t)process->pid);
+    ms_json_maybe(json, "rank", process->rank >= 0, (uint64_t)process->rank);
+    ms_json_text(json, "role", process->is_worker ? "worker" : "main");
+}
+
+void ms_json_pool(ms_json *json, const ms_pool *pool)
+{
+    ms_json_text(json, "device", pool->device);
+    ms_json_text(json, "layer", pool->layer);
+}
+
+void ms_json_frame(ms_json *json, const char *key, const ms_frame *frame)
+{
+    if (!frame) {
+        ms_json_null(json, key);
+        return;
+    }
+    ms_json_open(json, key, '{');
+    ms_json_text(json, "file", frame->file);
+    ms_json_number(json, "line", frame->line);
+    ms_json_text(json, "function", frame->function);
+    ms_json_close(json, '}');
+}
+
+void ms_json_place(ms_json *json, ms_place place)
+{
+    ms_json_frame(json, "site", place.site);
+    ms_json_frame(json, "origin", place.origin);
+}

@@ -1,0 +1,18 @@
+/* JSON members that several reports share. */
+#ifndef MS_REPORT_FIELDS_H
+#define MS_REPORT_FIELDS_H
+
+#include "codec/json.h"
+#include "model/run.h"
+
+/** Open a report's object, with its `schema` and the `warnings` of the run. */
+void ms_json_begin_report(ms_json *json, ms_run *run);
+/** `pid`, `rank` and `role`. */
+void ms_json_process(ms_json *json, const ms_process *process);
+/** `device` and `layer`. */
+void ms_json_pool(ms_json *json, const ms_pool *pool);
+void ms_json_frame(ms_json *json, const char *key, const ms_frame *frame);
+/** `site` and `origin`. */
+void ms_json_place(ms_json *json, ms_place place);
+
+#endif

@@ -1,0 +1,28 @@
+/* Pieces of the peak and leak reports that the verdict after a job repeats. */
+#ifndef MS_REPORT_FINDINGS_H
+#define MS_REPORT_FINDINGS_H
+
+#include "analysis/leaks.h"
+#include "analysis/peak.h"
+#include "report/crowd.h"
+
+#include <stdio.h>
+
+/** Each crowd's `first` is an ms_peak. */
+MS_MUST_USE ms_status ms_fold_peaks(ms_run *run, const ms_peaks *peaks, ms_crowd **crowds,
+                                    ms_error *err);
+/** "12.0 MiB on cpu in step 3 (ranks 0-1)". */
+void ms_put_peak_title(FILE *out, const ms_run *run, const ms_crowd *crowd);
+/** The categories that have any bytes, largest first. Returns how many. */
+size_t ms_rank_categories(const ms_peak *peak, ms_category order[MS_CATEGORIES]);
+const char *ms_category_title(ms_category category);
+
+/** Each crowd's `first` is an ms_growth. */
+MS_MUST_USE ms_status ms_fold_growths(ms_run *run, const ms_leaks *leaks, ms_crowd **crowds,
+                                      ms_error *err);
+/** "0.125 MiB a step on cpu (rank 1)". */
+void ms_put_growth_title(FILE *out, const ms_run *run, const ms_crowd *crowd);
+/** A line, after `prefix`, if resident memory climbs outside tensors in some process. */
+void ms_put_other_growth(FILE *out, const ms_run *run, const ms_leaks *leaks, const char *prefix);
+
+#endif

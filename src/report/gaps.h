@@ -1,0 +1,19 @@
+/* What is missing from a recording, in words. Every report carries these. */
+#ifndef MS_REPORT_GAPS_H
+#define MS_REPORT_GAPS_H
+
+#include "model/run.h"
+
+#include <stdio.h>
+
+typedef struct ms_warning {
+    const char *text;
+    const struct ms_warning *next;
+} ms_warning;
+
+/** One for each kind of gap in the selected processes, held by the run. NULL if there is none. */
+const ms_warning *ms_warnings_of(ms_run *run);
+/** Write a line for each, after `prefix`. Returns whether there was any. */
+bool ms_put_warnings(FILE *out, ms_run *run, const char *prefix);
+
+#endif

@@ -1,0 +1,171 @@
+#include "base/size.h"
+#include "report/fields.h"
+#include "report/findings.h"
+#include "report/gaps.h"
+#include "report/report.h"
+#include "report/source.h"
+
+#include <string.h>
+
+enum { TOP_LEAKS = 5, TOP_OTHERS = 2, TOP_CALLERS = 3, INDENT = 4 };
+
+static void json_growths(ms_json *json, const char *key, const ms_leaks *leaks, ms_growth_kind kind)
+{
+    ms_json_open(json, key, '[');
+    for (const ms_growth *growth = leaks->growths; growth < leaks->growths + leaks->growth_count;
+         growth++) {
+        if (growth->kind != kind)
+            continue;
+        ms_json_open(json, NULL, '{');
+        ms_json_process(json, growth->process);
+        ms_json_pool(json, growth->pool);
+        ms_json_number(json, "bytes_per_step", growth->bytes_per_step);
+        ms_json_maybe(json, "inside_step", growth->inside_step, growth->inside_step);
+        ms_json_number(json, "live_bytes", growth->live.bytes);
+        ms_json_number(json, "blocks", growth->live.blocks);
+        ms_json_place(json, growth->place);
+        ms_json_open(json, "stack", '[');
+        for (size_t i = 0; i < growth->stack.depth; i++)
+            ms_json_frame(json, NULL, growth->stack.frames[i]);
+        ms_json_close(json, ']');
+        ms_json_null(json, "holder");
+        ms_json_close(json, '}');
+    }
+    ms_json_close(json, ']');
+}
+
+static const ms_process *process_of(const void *item)
+{
+    return ((const ms_growth *)item)->process;
+}
+
+static bool agree(const void *first, const void *other)
+{
+    const ms_growth *a = first, *b = other;
+    return a->kind == b->kind && ms_same_place(a->place, b->place) &&
+           a->inside_step == b->inside_step && strcmp(a->pool->device, b->pool->device) == 0 &&
+           ms_is_close(a->bytes_per_step, b->bytes_per_step, 20);
+}
+
+ms_status ms_fold_growths(ms_run *run, const ms_leaks *leaks, ms_crowd **crowds, ms_error *err)
+{
+    return ms_fold(
+        run,
+        (ms_folding){leaks->growths, leaks->growth_count, sizeof(ms_growth), process_of, agree},
+        crowds, err);
+}
+
+void ms_put_growth_title(FILE *out, const ms_run *run, const ms_crowd *crowd)
+{
+    const ms_growth *growth = crowd->first;
+    fprintf(out, "%s a %s on %s", ms_show_size(growth->bytes_per_step).text,
+            growth->inside_step ? "module call" : "step", growth->pool->device);
+    if (growth->inside_step)
+        fprintf(out,
+                growth->inside_step > growth->process->totals.steps ? ", after step %s"
+                                                                    : ", inside step %s",
+                ms_show_count(MS_MIN(growth->inside_step, growth->process->totals.steps)).text);
+    if (run->all.count > 1)
+        fprintf(out, " (%s%s)", crowd->count > 1 ? "each of " : "", ms_name_crowd(crowd).text);
+}
+
+void ms_put_other_growth(FILE *out, const ms_run *run, const ms_leaks *leaks, const char *prefix)
+{
+    const ms_judgement *most = NULL;
+    for (const ms_judgement *judgement = leaks->judgements;
+         judgement < leaks->judgements + run->selected.count; judgement++)
+        if (judgement->other_bytes_per_step > (most ? most->other_bytes_per_step : 0))
+            most = judgement;
+    if (most)
+        fprintf(out,
+                "%sresident memory of %s grew by %s a step outside tensors (NumPy, Python objects "
+                "or malloc)\n",
+                prefix, ms_name_process(most->process).text,
+                ms_show_size(most->other_bytes_per_step).text);
+}
+
+/* The site may be a helper; who called it tells more. */
+static void put_callers(FILE *out, const ms_growth *growth, bool all)
+{
+    size_t at = 0, shown = 0;
+    while (at < growth->stack.depth && growth->stack.frames[at++] != growth->place.site) {
+    }
+    for (; at < growth->stack.depth && (all || shown < TOP_CALLERS); at++) {
+        if (ms_code_kind_of(growth->stack.frames[at]->file, NULL, 0) != MS_CODE_USER)
+            continue;
+        fprintf(out, shown++ ? "%.*s, " : "%*scalled from ", INDENT, "");
+        ms_put_location(out, growth->stack.frames[at]);
+    }
+    fputs(shown ? "\n" : "", out);
+}
+
+static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd, bool all)
+{
+    static const char *const titles[] = {
+        [MS_GROWTH_LEAK] = "Leak",
+        [MS_GROWTH_MINOR] = "Minor growth",
+        [MS_GROWTH_CACHE] = "A KV cache or a leak",
+        [MS_GROWTH_DOUBTFUL] =
+            "Too seldom, new or slowing to call a leak (a longer run would tell)",
+        [MS_GROWTH_ENDED] = "Growth that has stopped",
+    };
+    const ms_growth *growth = crowd->first;
+    fprintf(out, "\n%s: ", titles[growth->kind]);
+    ms_put_growth_title(out, run, crowd);
+    fprintf(out, "; reached %s in %s block%s%s\n%*s", ms_show_size(growth->live.bytes).text,
+            ms_show_count(growth->live.blocks).text, ms_plural(growth->live.blocks),
+            growth->replaced ? ", replaced by ever larger ones" : "", INDENT, "");
+    ms_put_place(out, growth->process, growth->place, INDENT);
+    put_callers(out, growth, all);
+}
+
+static ms_status write_text(ms_run *run, const ms_leaks *leaks, bool all, FILE *out, ms_error *err)
+{
+    static const char *const verdicts[] = {[MS_VERDICT_NONE] = "No leak",
+                                           [MS_VERDICT_LEAK] = "Memory leaks",
+                                           [MS_VERDICT_INCONCLUSIVE] = "Inconclusive"};
+    ms_crowd *crowds = NULL;
+    MS_TRY(ms_fold_growths(run, leaks, &crowds, err));
+    fprintf(out, "%s: %s.\n", verdicts[leaks->verdict], leaks->reason);
+    ms_put_warnings(out, run, "Warning: ");
+    ms_put_other_growth(out, run, leaks, "Note: ");
+    size_t shown = 0, hidden = 0;
+    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next) {
+        bool leak = ((const ms_growth *)crowd->first)->kind == MS_GROWTH_LEAK;
+        if (all || shown < (leak                                ? TOP_LEAKS
+                            : leaks->verdict == MS_VERDICT_LEAK ? 0
+                                                                : TOP_OTHERS)) {
+            put_growth(out, run, crowd, all);
+            shown++;
+        } else {
+            hidden++;
+        }
+    }
+    if (hidden)
+        fprintf(out, "\n%zu more line%s grew (--all lists them).\n", hidden, ms_plural(hidden));
+    if (leaks->verdict == MS_VERDICT_LEAK)
+        fputs("\nThat is where the memory is allocated. Look for what keeps it: a list, a cache, a "
+              "view of it,\n"
+              "or a result stored with its graph (use .detach() or .item()).\n",
+              out);
+    return MS_OK;
+}
+
+ms_status ms_report_leaks(ms_run *run, const ms_report_options *options, FILE *out, ms_error *err)
+{
+    static const char *const verdicts[] = {[MS_VERDICT_NONE] = "none",
+                                           [MS_VERDICT_LEAK] = "leak",
+                                           [MS_VERDICT_INCONCLUSIVE] = "inconclusive"};
+    ms_leaks leaks;
+    MS_TRY(ms_find_leaks(run, &leaks, err));
+    if (!options->json)
+        return write_text(run, &leaks, options->all, out, err);
+    ms_json json = {.out = out};
+    ms_json_begin_report(&json, run);
+    ms_json_text(&json, "verdict", verdicts[leaks.verdict]);
+    ms_json_text(&json, "reason", leaks.reason);
+    json_growths(&json, "leaks", &leaks, MS_GROWTH_LEAK);
+    json_growths(&json, "minor", &leaks, MS_GROWTH_MINOR);
+    ms_json_close(&json, '}');
+    return MS_OK;
+}

@@ -1,0 +1,272 @@
+#include "base/size.h"
+#include "codec/text.h"
+#include "report/fields.h"
+#include "report/findings.h"
+#include "report/gaps.h"
+#include "report/report.h"
+#include "report/source.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { TOP_ROWS = 5, DETAILED_PEAKS = 2, BRIEF_PEAKS = 8, SHARE_COLUMNS = 21 };
+
+const char *ms_category_title(ms_category category)
+{
+    static const char *const titles[MS_CATEGORIES] = {
+        "weights", "gradients", "optimizer state", "mapped files", "activations", "other"};
+    return titles[category];
+}
+
+size_t ms_rank_categories(const ms_peak *peak, ms_category order[MS_CATEGORIES])
+{
+    size_t count = 0;
+    for (ms_category category = 0; category < MS_CATEGORIES; category++) {
+        if (!peak->by_category[category])
+            continue;
+        size_t at = count++;
+        for (; at > 0 && peak->by_category[order[at - 1]] < peak->by_category[category]; at--)
+            order[at] = order[at - 1];
+        order[at] = category;
+    }
+    return count;
+}
+
+static int by_path(const void *left, const void *right)
+{
+    return strcmp(((const ms_module_share *)left)->module.path,
+                  ((const ms_module_share *)right)->module.path);
+}
+
+/* JSON names a module by its path alone, so equal paths under different roots become one. */
+static ms_status json_modules(ms_json *json, ms_run *run, const ms_peak *peak, ms_error *err)
+{
+    ms_module_share *shares =
+        ms_arena_copy(&run->store.arena, peak->modules, peak->module_count, sizeof *shares);
+    if (!shares)
+        return ms_out_of_memory(err);
+    for (size_t i = 0; i < peak->module_count; i++)
+        shares[i].module.path = shares[i].module.path ? shares[i].module.path : "";
+    ms_sort(shares, peak->module_count, sizeof *shares, by_path);
+    size_t count = 0;
+    for (size_t i = 0; i < peak->module_count; i++)
+        if (count && by_path(&shares[count - 1], &shares[i]) == 0)
+            shares[count - 1].bytes += shares[i].bytes;
+        else
+            shares[count++] = shares[i];
+    ms_sort_modules(shares, count);
+    ms_json_open(json, "by_module", '{');
+    for (size_t i = 0; i < count; i++)
+        ms_json_number(json, shares[i].module.path, shares[i].bytes);
+    ms_json_close(json, '}');
+    return MS_OK;
+}
+
+static ms_status json_peak(ms_json *json, ms_run *run, const ms_peak *peak, ms_error *err)
+{
+    const ms_progress *totals = &peak->process->totals;
+    ms_json_open(json, NULL, '{');
+    ms_json_process(json, peak->process);
+    ms_json_pool(json, peak->pool);
+    ms_json_number(json, "live_bytes", peak->pool->peak_bytes);
+    ms_json_maybe(json, "time_ns", peak->pool->peak_block,
+                  ms_wall_ns(peak->process, peak->pool->peak_ns));
+    ms_json_maybe(json, "step", peak->pool->peak_block && ms_process_counts_steps(peak->process),
+                  peak->pool->peak_step);
+    ms_json_maybe(json, "resident_bytes", totals->peak_resident_bytes, totals->peak_resident_bytes);
+    ms_json_maybe(json, "resident_tensor_bytes", totals->peak_resident_bytes,
+                  totals->tensors_at_peak_resident_bytes);
+    ms_category order[MS_CATEGORIES];
+    ms_json_open(json, "by_category", '{');
+    for (size_t i = 0, count = ms_rank_categories(peak, order); i < count; i++)
+        ms_json_number(json, ms_category_name(order[i]), peak->by_category[order[i]]);
+    ms_json_close(json, '}');
+    MS_TRY(json_modules(json, run, peak, err));
+    ms_json_open(json, "by_owner", '{');
+    ms_json_number(json, "", peak->pool->peak_bytes);
+    ms_json_close(json, '}');
+    ms_json_open(json, "by_site", '[');
+    for (size_t i = 0; i < peak->site_count; i++) {
+        ms_json_open(json, NULL, '{');
+        ms_json_place(json, peak->sites[i].place);
+        ms_json_number(json, "bytes", peak->sites[i].bytes);
+        ms_json_number(json, "blocks", peak->sites[i].blocks);
+        ms_json_close(json, '}');
+    }
+    ms_json_close(json, ']');
+    ms_json_close(json, '}');
+    return MS_OK;
+}
+
+static const ms_process *process_of(const void *item)
+{
+    return ((const ms_peak *)item)->process;
+}
+
+static bool agree(const void *first, const void *other)
+{
+    const ms_peak *a = first, *b = other;
+    if (strcmp(a->pool->layer, b->pool->layer) != 0 ||
+        strcmp(a->pool->device, b->pool->device) != 0)
+        return false;
+    if (a->process->is_worker)
+        return true;
+    for (ms_category category = 0; category < MS_CATEGORIES; category++) {
+        uint64_t x = a->by_category[category], y = b->by_category[category];
+        if (MS_MAX(x, y) - MS_MIN(x, y) > a->pool->peak_bytes / 50)
+            return false;
+    }
+    return true;
+}
+
+ms_status ms_fold_peaks(ms_run *run, const ms_peaks *peaks, ms_crowd **crowds, ms_error *err)
+{
+    return ms_fold(run,
+                   (ms_folding){peaks->items, peaks->count, sizeof(ms_peak), process_of, agree},
+                   crowds, err);
+}
+
+void ms_put_peak_title(FILE *out, const ms_run *run, const ms_crowd *crowd)
+{
+    const ms_peak *peak = crowd->first;
+    fprintf(out, "%s on %s", ms_show_size(peak->pool->peak_bytes).text, peak->pool->device);
+    if (peak->process->totals.steps && !peak->process->is_worker)
+        fprintf(out,
+                peak->pool->peak_step > peak->process->totals.steps ? " after step %s"
+                                                                    : " in step %s",
+                ms_show_count(MS_MIN(peak->pool->peak_step, peak->process->totals.steps)).text);
+    if (run->all.count > 1)
+        fprintf(out, " (%s%s)",
+                crowd->count == 1          ? ""
+                : peak->process->is_worker ? "the most of "
+                                           : "each of ",
+                ms_name_crowd(crowd).text);
+}
+
+static void put_share(FILE *out, const ms_peak *peak, uint64_t bytes)
+{
+    fprintf(out, "  %11s  %3.0f%%  ", ms_show_size(bytes).text,
+            100 * (double)bytes / (double)peak->pool->peak_bytes);
+}
+
+static void put_rest(FILE *out, const ms_peak *peak, uint64_t bytes, size_t count, const char *noun)
+{
+    if (!count)
+        return;
+    put_share(out, peak, bytes);
+    fprintf(out, "%zu more %s%s (--all lists them)\n", count, noun, ms_plural(count));
+}
+
+static void put_modules(FILE *out, const ms_peak *peak, size_t limit)
+{
+    size_t count = 0;
+    uint64_t rest_bytes = 0;
+    for (const ms_module_share *share = peak->modules; share < peak->modules + peak->module_count;
+         share++) {
+        if (!share->module.path)
+            continue;
+        if (count++ >= limit) {
+            rest_bytes += share->bytes;
+            continue;
+        }
+        fputs(count == 1 ? "\nBy module, allocated during its call:\n" : "", out);
+        put_share(out, peak, share->bytes);
+        ms_put_text(out, share->module.root, 0);
+        fputs(*share->module.path ? "." : "", out);
+        ms_put_text(out, share->module.path, 0);
+        fputc('\n', out);
+    }
+    put_rest(out, peak, rest_bytes, count - MS_MIN(count, limit), "module");
+}
+
+static void put_sites(FILE *out, const ms_peak *peak, size_t limit)
+{
+    uint64_t rest_bytes = peak->pool->peak_bytes;
+    size_t shown = MS_MIN(peak->site_count, limit);
+    fputs("\nBy line:\n", out);
+    for (const ms_site_share *site = peak->sites; site < peak->sites + shown; site++) {
+        put_share(out, peak, site->bytes);
+        if (!site->place.site && ms_process_has(peak->process, MS_FACT_WINDOW))
+            fputs("(older than the recording, or no Python stack)\n", out);
+        else
+            ms_put_place(out, peak->process, site->place, SHARE_COLUMNS);
+        if (site->calls >= MS_MIN_TICKS && site->blocks >= MS_MIN_TICKS)
+            fprintf(out, "%*s%s blocks, piled up over %s module calls of this step\n",
+                    SHARE_COLUMNS, "", ms_show_count(site->blocks).text,
+                    ms_show_count(site->calls).text);
+        rest_bytes -= site->bytes;
+    }
+    put_rest(out, peak, rest_bytes, peak->site_count - shown, "line");
+}
+
+static void put_resident(FILE *out, const ms_progress *totals)
+{
+    uint64_t resident = totals->peak_resident_bytes,
+             tensors = totals->tensors_at_peak_resident_bytes;
+    if (!resident)
+        return;
+    fprintf(out, "\nResident memory reached %s, with %s of tensors live.\n",
+            ms_show_size(resident).text, ms_show_size(tensors).text);
+    if (resident > tensors)
+        fprintf(out,
+                "The other %s is not recorded: libraries, Python objects, NumPy arrays, malloc's "
+                "spare room.\n",
+                ms_show_size(resident - tensors).text);
+    else
+        fputs("Pages that were never touched are not resident.\n", out);
+}
+
+static void put_details(FILE *out, const ms_peak *peak, size_t limit)
+{
+    ms_category order[MS_CATEGORIES];
+    fputc('\n', out);
+    for (size_t i = 0, count = ms_rank_categories(peak, order); i < count; i++) {
+        put_share(out, peak, peak->by_category[order[i]]);
+        fprintf(out, "%s\n", ms_category_title(order[i]));
+    }
+    put_modules(out, peak, limit);
+    put_sites(out, peak, limit);
+    put_resident(out, &peak->process->totals);
+}
+
+static ms_status write_text(ms_run *run, const ms_peaks *peaks, bool all, FILE *out, ms_error *err)
+{
+    ms_crowd *crowds = NULL;
+    MS_TRY(ms_fold_peaks(run, peaks, &crowds, err));
+    bool gap = ms_put_warnings(out, run, "Warning: ");
+    size_t count = 0;
+    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next, count++) {
+        const ms_peak *peak = crowd->first;
+        if (!all && count >= BRIEF_PEAKS)
+            continue;
+        fputs(gap ? "\nPeak: " : "Peak: ", out);
+        ms_put_peak_title(out, run, crowd);
+        gap = peak->site_count && (all || !count ||
+                                   (count < DETAILED_PEAKS && !peak->process->is_worker &&
+                                    peak->pool->peak_bytes > peaks->items->pool->peak_bytes / 10));
+        if (!gap)
+            fprintf(out, "; see --pid %" PRId64, peak->process->pid);
+        fputc('\n', out);
+        if (gap)
+            put_details(out, peak, all ? SIZE_MAX : TOP_ROWS);
+    }
+    if (!all && count > BRIEF_PEAKS)
+        fprintf(out, "%zu lower peaks are left out (--all lists them).\n", count - BRIEF_PEAKS);
+    return MS_OK;
+}
+
+ms_status ms_report_peak(ms_run *run, const ms_report_options *options, FILE *out, ms_error *err)
+{
+    ms_peaks peaks;
+    MS_TRY(ms_find_peaks(run, &peaks, err));
+    if (!options->json)
+        return write_text(run, &peaks, options->all, out, err);
+    ms_json json = {.out = out};
+    ms_json_begin_report(&json, run);
+    ms_json_open(&json, "peaks", '[');
+    for (size_t i = 0; i < peaks.count; i++)
+        MS_TRY(json_peak(&json, run, &peaks.items[i], err));
+    ms_json_close(&json, ']');
+    ms_json_close(&json, '}');
+    return MS_OK;
+}

@@ -1,0 +1,33 @@
+/* The answers, as text and as JSON. The command line and the Python API both use this table. */
+#ifndef MS_REPORT_REPORT_H
+#define MS_REPORT_REPORT_H
+
+#include "model/run.h"
+
+#include <stdio.h>
+
+typedef struct {
+    bool json;
+    bool all;                /* text: leave no row out */
+    bool live;               /* blocks: only those never freed */
+    uint64_t min_size_bytes; /* blocks: only those this large */
+} ms_report_options;
+
+/** Write errors stay in `out`, for the caller to check. */
+typedef ms_status ms_reporter(ms_run *run, const ms_report_options *options, FILE *out,
+                              ms_error *err);
+
+typedef struct {
+    const char *name, *summary;
+    ms_reporter *write;
+} ms_report;
+
+/** Ends with a row that has no name. */
+extern const ms_report ms_reports[];
+const ms_report *ms_report_named(const char *name);
+
+ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_blocks;
+/** The few lines that follow a job. Text only. */
+ms_reporter ms_report_verdict;
+
+#endif

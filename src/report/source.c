@@ -1,0 +1,85 @@
+#include "report/source.h"
+
+#include "codec/text.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_SOURCE_BYTES = 16 << 20, MAX_QUOTED_CHARACTERS = 100 };
+
+void ms_put_location(FILE *out, const ms_frame *frame)
+{
+    if (!frame) {
+        fputs("(no Python stack)", out);
+        return;
+    }
+    char here[PATH_MAX];
+    const char *path = ms_within_packages(frame->file);
+    size_t length = !path && getcwd(here, sizeof here) ? strlen(here) : 0;
+    if (length && strncmp(frame->file, here, length) == 0 && frame->file[length] == '/')
+        path = frame->file + length + 1;
+    ms_put_text(out, path ? path : frame->file, 0);
+    fprintf(out, ":%" PRIu64, frame->line);
+}
+
+/* A trace names any path it likes, so only a regular file of modest size is read. */
+static char *read_source(const char *path, struct stat *file)
+{
+    if (*path != '/' || stat(path, file) != 0 || !S_ISREG(file->st_mode) ||
+        file->st_size > MAX_SOURCE_BYTES)
+        return NULL;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    char *text = fd < 0 ? NULL : calloc((size_t)file->st_size + 1, 1);
+    if (text)
+        ms_read_at(fd, text, (size_t)file->st_size, 0);
+    if (fd >= 0)
+        close(fd);
+    return text;
+}
+
+/* Lines end as Python has them: at LF, CRLF or CR. */
+static char *cut_line(char *text, uint64_t number)
+{
+    text += strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    for (; number > 1 && *text; number--) {
+        text += strcspn(text, "\r\n");
+        text += text[0] == '\r' && text[1] == '\n' ? 2 : *text != '\0';
+    }
+    text[number ? strcspn(text, "\r\n") : 0] = '\0';
+    return text + strspn(text, " \t\f");
+}
+
+static void put_frame(FILE *out, const ms_process *process, const ms_frame *frame, int indent)
+{
+    ms_put_location(out, frame);
+    if (frame && strcmp(frame->function, "<module>") != 0) {
+        fputs(" in ", out);
+        ms_put_text(out, frame->function, MAX_QUOTED_CHARACTERS);
+    }
+    struct stat file;
+    char *text = frame ? read_source(frame->file, &file) : NULL;
+    const char *line = text ? cut_line(text, frame->line) : "";
+    if (*line) {
+        if ((uint64_t)file.st_mtim.tv_sec * 1000000000U + (uint64_t)file.st_mtim.tv_nsec >
+            process->trace.header.wall_ns)
+            fputs(" (the file has changed since)", out);
+        fprintf(out, "\n%*s", indent + 2, "");
+        ms_put_text(out, line, MAX_QUOTED_CHARACTERS);
+    }
+    fputc('\n', out);
+    free(text);
+}
+
+void ms_put_place(FILE *out, const ms_process *process, ms_place place, int indent)
+{
+    put_frame(out, process, place.site, indent);
+    if (place.origin != place.site) {
+        fprintf(out, "%*s-> ", indent, "");
+        put_frame(out, process, place.origin, indent + 3);
+    }
+}

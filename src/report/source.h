@@ -1,0 +1,18 @@
+/* Frames for people: a short path, and the line itself quoted from the file. */
+#ifndef MS_REPORT_SOURCE_H
+#define MS_REPORT_SOURCE_H
+
+#include "model/run.h"
+
+#include <stdio.h>
+
+/** "train.py:12", relative to the current folder or to site-packages where that is shorter. */
+void ms_put_location(FILE *out, const ms_frame *frame);
+
+/**
+ * Finish the current line with a place's site, then quote it; the same for its origin, if that is
+ * another line. Further lines start `indent` columns in.
+ */
+void ms_put_place(FILE *out, const ms_process *process, ms_place place, int indent);
+
+#endif

@@ -1,0 +1,174 @@
+#include "base/size.h"
+#include "codec/text.h"
+#include "report/crowd.h"
+#include "report/fields.h"
+#include "report/gaps.h"
+#include "report/report.h"
+
+#include <string.h>
+
+static const char *const endings[] = {
+    [MS_ENDED_EXIT] = "exit", [MS_ENDED_KILLED] = "killed", [MS_ENDED_RUNNING] = "running"};
+
+static const struct {
+    const char *name, *meaning;
+} sources[] = {
+    [MS_STEPS_MODULE] = {"module", "outermost module calls"},
+    [MS_STEPS_OPTIMIZER] = {"optimizer", "optimizer steps"},
+    [MS_STEPS_RANGE] = {"range", "`step start` ranges"},
+    [MS_STEPS_EXPLICIT] = {"memscope.step", "calls of memscope.step()"},
+};
+
+static void json_pool(ms_json *json, const ms_pool *pool)
+{
+    ms_json_open(json, NULL, '{');
+    ms_json_pool(json, pool);
+    ms_json_number(json, "allocs", pool->allocs);
+    ms_json_number(json, "frees", pool->frees);
+    ms_json_number(json, "unmatched_frees", pool->unmatched_frees);
+    ms_json_number(json, "allocated_bytes", pool->allocated_bytes);
+    ms_json_number(json, "peak_live_bytes", pool->peak_bytes);
+    ms_json_number(json, "live_bytes_at_end", pool->live_bytes);
+    ms_json_number(json, "live_blocks_at_end", pool->live_blocks);
+    ms_json_close(json, '}');
+}
+
+static void json_process(ms_json *json, const ms_run *run, const ms_process *process)
+{
+    const ms_trace *trace = &process->trace;
+    const ms_progress *totals = &process->totals;
+    uint64_t error = trace->words[MS_WORD_STOPPED];
+    ms_json_open(json, NULL, '{');
+    ms_json_process(json, process);
+    ms_json_maybe(json, "parent_pid", trace->identified, trace->header.ancestors[0].pid);
+    ms_json_text(json, "host", trace->identified ? trace->header.host : NULL);
+    ms_json_text(json, "command", trace->identified ? trace->header.command : NULL);
+    ms_json_text(json, "trace", trace->path);
+    ms_json_text(json, "ended", endings[process->ended]);
+    ms_json_bool(json, "complete", ms_process_is_complete(process));
+    ms_json_text(json, "stopped", error ? strerror((int)(error & 0xFFFF)) : NULL);
+    ms_json_number(json, "lost_events", trace->words[MS_WORD_LOST]);
+    ms_json_number(json, "damaged_bytes", totals->damage.bytes);
+    ms_json_number(json, "steps", totals->steps);
+    ms_json_text(json, "step_source", sources[process->step_source].name);
+    ms_json_maybe(json, "peak_resident_bytes", totals->peak_resident_bytes,
+                  totals->peak_resident_bytes);
+    ms_json_open(json, "pools", '[');
+    for (size_t i = 0; i < totals->pool_count; i++)
+        if (ms_run_shows_pool(run, &totals->pools[i]))
+            json_pool(json, &totals->pools[i]);
+    ms_json_close(json, ']');
+    ms_json_close(json, '}');
+}
+
+static const ms_process *process_of(const void *item)
+{
+    return *(const ms_process *const *)item;
+}
+
+static bool agree(const void *first, const void *other)
+{
+    const ms_process *a = process_of(first), *b = process_of(other);
+    if (a->ended != b->ended || a->totals.pool_count != b->totals.pool_count ||
+        ms_process_is_complete(a) != ms_process_is_complete(b))
+        return false;
+    for (size_t i = 0; !a->is_worker && i < a->totals.pool_count; i++) {
+        const ms_pool *x = &a->totals.pools[i], *y = &b->totals.pools[i];
+        if (a->totals.steps != b->totals.steps || !ms_is_close(x->peak_bytes, y->peak_bytes, 2) ||
+            !ms_is_close(x->allocs, y->allocs, 2))
+            return false;
+    }
+    return true;
+}
+
+static bool never(const void *first, const void *other)
+{
+    (void)first;
+    (void)other;
+    return false;
+}
+
+#define ROW_FORMAT "%-*s  %-7s  %7s  %-7s  %12s  %11s  %11s  %13s\n"
+
+/* A row of several processes has the largest of each figure. */
+static void put_row(FILE *out, const ms_run *run, const ms_crowd *crowd, int width)
+{
+    const ms_process *first = process_of(crowd->first);
+    for (size_t i = 0; i < first->totals.pool_count; i++) {
+        ms_pool most = first->totals.pools[i];
+        uint64_t resident_bytes = 0;
+        for (size_t j = 0; j < crowd->count; j++) {
+            const ms_progress *totals = &crowd->members[j]->totals;
+            most.allocs = MS_MAX(most.allocs, totals->pools[i].allocs);
+            most.peak_bytes = MS_MAX(most.peak_bytes, totals->pools[i].peak_bytes);
+            most.live_bytes = MS_MAX(most.live_bytes, totals->pools[i].live_bytes);
+            resident_bytes = MS_MAX(resident_bytes, totals->peak_resident_bytes);
+        }
+        if (ms_run_shows_pool(run, &most) || (i == MS_POOL_CPU && first->totals.pool_count == 1))
+            fprintf(out, ROW_FORMAT, width, ms_name_crowd(crowd).text, endings[first->ended],
+                    first->step_source ? ms_show_count(first->totals.steps).text : "-", most.device,
+                    ms_show_count(most.allocs).text, ms_show_size(most.peak_bytes).text,
+                    ms_show_size(most.live_bytes).text,
+                    resident_bytes ? ms_show_size(resident_bytes).text : "-");
+    }
+}
+
+static void put_heading(FILE *out, const ms_run *run)
+{
+    enum { MAX_COMMAND_CHARACTERS = 160 };
+    uint64_t size_bytes = 0;
+    const ms_process *busiest = NULL;
+    for (size_t i = 0; i < run->selected.count; i++) {
+        const ms_process *process = run->selected.items[i];
+        size_bytes += process->trace.size_bytes;
+        if (!busiest || process->totals.last_block > busiest->totals.last_block)
+            busiest = process;
+    }
+    fputs("Run ", out);
+    ms_put_text(out, run->path, 0);
+    fprintf(out, ": %zu process%s, %s of trace\n", run->selected.count,
+            run->selected.count == 1 ? "" : "es", ms_show_size(size_bytes).text);
+    if (busiest && busiest->trace.identified) {
+        fputs("Command: ", out);
+        ms_put_text(out, busiest->trace.header.command, MAX_COMMAND_CHARACTERS);
+        fputc('\n', out);
+    }
+    if (busiest && busiest->step_source)
+        fprintf(out, "Steps are %s.\n", sources[busiest->step_source].meaning);
+}
+
+static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
+{
+    ms_crowd *crowds = NULL;
+    MS_TRY(ms_fold(run,
+                   (ms_folding){run->selected.items, run->selected.count, sizeof(ms_process *),
+                                process_of, all ? never : agree},
+                   &crowds, err));
+    put_heading(out, run);
+    int width = (int)strlen("process");
+    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next)
+        width = MS_MAX(width, (int)strlen(ms_name_crowd(crowd).text));
+    if (crowds)
+        fprintf(out, "\n" ROW_FORMAT, width, "process", "ended", "steps", "device", "allocations",
+                "peak", "live at end", "peak resident");
+    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next)
+        put_row(out, run, crowd, width);
+    fputc('\n', out);
+    if (!ms_put_warnings(out, run, "Warning: "))
+        fputs("Nothing is missing.\n", out);
+    return MS_OK;
+}
+
+ms_status ms_report_summary(ms_run *run, const ms_report_options *options, FILE *out, ms_error *err)
+{
+    if (!options->json)
+        return write_text(run, options->all, out, err);
+    ms_json json = {.out = out};
+    ms_json_begin_report(&json, run);
+    ms_json_open(&json, "processes", '[');
+    for (size_t i = 0; i < run->selected.count; i++)
+        json_process(&json, run, run->selected.items[i]);
+    ms_json_close(&json, ']');
+    ms_json_close(&json, '}');
+    return MS_OK;
+}

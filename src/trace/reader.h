@@ -1,0 +1,27 @@
+/* A trace's records: its definitions, and the events of all its threads in order of time. */
+#ifndef MS_TRACE_READER_H
+#define MS_TRACE_READER_H
+
+#include "format/records.h"
+#include "trace/trace.h"
+
+typedef struct {
+    ms_definition kind;
+    uint64_t id;
+    ms_cursor body; /* valid until the next call */
+} ms_defined;
+
+/** Needs 75 KiB for each thread that wrote at once. Damage is skipped and added to `damage`. */
+typedef struct ms_reader ms_reader;
+
+/** `trace` and `damage` must outlive the reader. */
+MS_MUST_USE ms_status ms_reader_open(const ms_trace *trace, ms_damage *damage, ms_reader **out,
+                                     ms_error *err);
+void ms_reader_close(ms_reader *reader);
+
+/** False at the end. */
+bool ms_next_definition(ms_reader *reader, ms_defined *defined);
+/** NULL at the end. The event is valid until the next call; `tid` says whose it is. */
+const ms_event *ms_next_event(ms_reader *reader, uint32_t *tid);
+
+#endif

@@ -1,0 +1,164 @@
+#include "trace/trace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void ms_damage_add(ms_damage *damage, uint64_t bytes, uint64_t from_ns)
+{
+    damage->bytes += bytes;
+    damage->from_ns = MS_MIN(damage->from_ns, from_ns);
+}
+
+ms_status ms_open_for_reading(const char *path, int *fd, ms_error *err)
+{
+    *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not hang us */
+    if (*fd < 0)
+        return ms_fail(err, MS_ERR_IO, "%s: %s; %s", path, strerror(errno),
+                       errno == EACCES ? "a trace can be read only by the user who recorded it"
+                                       : "check the path");
+    return MS_OK;
+}
+
+size_t ms_read_at(int fd, void *bytes, size_t count, uint64_t offset)
+{
+    size_t done = 0;
+    while (done < count) {
+        ssize_t got = pread(fd, (char *)bytes + done, count - done, (off_t)(offset + done));
+        if (got == 0 || (got < 0 && errno != EINTR))
+            break;
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return done;
+}
+
+/* A running job may store to a word while the kernel copies it: read until two copies agree. */
+static size_t read_settled(int fd, void *bytes, size_t count, uint64_t offset)
+{
+    enum { CHANGING_BYTES = offsetof(ms_file_header, self), TRIES = 100 };
+    char again[CHANGING_BYTES];
+    size_t got = 0;
+    for (unsigned i = 0; i < TRIES; i++) {
+        got = ms_read_at(fd, bytes, count, offset);
+        size_t compared = ms_read_at(fd, again, MS_MIN(got, sizeof again), offset);
+        if (memcmp(bytes, again, compared) == 0)
+            break;
+    }
+    return got;
+}
+
+static ms_status read_header(ms_trace *trace, int fd, bool expected, ms_error *err)
+{
+    ms_file_header *header = &trace->header;
+    size_t got = read_settled(fd, header, sizeof *header, 0);
+    bool ours = memcmp(header->magic, MS_TRACE_MAGIC, sizeof header->magic) == 0;
+    if (!ours && !expected)
+        return ms_fail(
+            err, MS_ERR_FORMAT,
+            "%s: %s; give the folder that `memscope run` made, or a " MS_TRACE_SUFFIX " file in it",
+            trace->path, got ? "not a memscope trace" : "an empty file, not a memscope trace");
+    if (ours && header->version > MS_TRACE_VERSION)
+        return ms_fail(
+            err, MS_ERR_VERSION,
+            "%s: trace format version %u is newer than this memscope reads (%d); upgrade memscope",
+            trace->path, header->version, MS_TRACE_VERSION);
+    for (ms_word word = 0; word < MS_WORDS; word++) {
+        uint64_t value = ms_word_value(header->words[word]);
+        if (header->words[word] == ms_word_pack(value))
+            trace->words[word] = value;
+        else
+            ms_damage_add(&trace->damage, sizeof value, UINT64_MAX);
+    }
+    trace->identified = got == sizeof *header && header->crc == ms_file_header_crc(header);
+    if (!trace->identified || !ours || !header->version)
+        ms_damage_add(&trace->damage,
+                      trace->identified ? offsetof(ms_file_header, words) : sizeof *header,
+                      UINT64_MAX);
+    if (!trace->identified)
+        memset(&header->self, 0, sizeof *header - offsetof(ms_file_header, self));
+    trace->damage.cut = got < sizeof *header;
+    header->boot_id[sizeof header->boot_id - 1] = '\0';
+    header->host[sizeof header->host - 1] = '\0';
+    header->command[sizeof header->command - 1] = '\0';
+    return MS_OK;
+}
+
+static bool is_chunk(const ms_chunk_header *header, uint64_t offset)
+{
+    return header->magic == MS_CHUNK_MAGIC && header->crc == ms_chunk_header_crc(header, offset) &&
+           header->size_bytes && header->size_bytes % MS_ALIGN_BYTES == 0 &&
+           header->size_bytes <= MS_CHUNK_MAX_BYTES &&
+           (header->commit >> 32) + sizeof *header <= header->size_bytes;
+}
+
+static ms_status index_chunks(ms_trace *trace, int fd, ms_error *err)
+{
+    uint64_t written =
+        trace->words[MS_WORD_LENGTH] ? trace->words[MS_WORD_LENGTH] : trace->size_bytes;
+    uint64_t end = MS_MIN(written, trace->size_bytes);
+    uint64_t opened_ns =
+        0; /* chunks lie in order of opening, so a lost one is no older than this */
+    for (uint64_t offset = MS_MAX(trace->header.first_chunk_at, sizeof trace->header);
+         offset < end;) {
+        ms_chunk_header header = {0};
+        if (read_settled(fd, &header, sizeof header, offset) < sizeof header ||
+            !is_chunk(&header, offset)) {
+            ms_damage_add(&trace->damage, MS_MIN((uint64_t)MS_ALIGN_BYTES, end - offset),
+                          opened_ns);
+            offset += MS_ALIGN_BYTES;
+            continue;
+        }
+        ms_chunk *chunk = MS_APPEND(trace->chunks);
+        if (!chunk)
+            return ms_out_of_memory(err);
+        uint64_t used_bytes = header.commit >> 32,
+                 room = trace->size_bytes - offset - sizeof header;
+        *chunk = (ms_chunk){.offset = offset,
+                            .opened_ns = opened_ns = header.opened_ns,
+                            .stream = header.stream,
+                            .used_bytes = (uint32_t)MS_MIN(used_bytes, room),
+                            .seed = header.crc,
+                            .crc = (uint32_t)header.commit,
+                            .cut = used_bytes > room};
+        offset += header.size_bytes;
+    }
+    if (written > trace->size_bytes) {
+        ms_damage_add(&trace->damage, written - trace->size_bytes, opened_ns);
+        trace->damage.cut = true;
+    }
+    return MS_OK;
+}
+
+static int by_stream(const void *left, const void *right)
+{
+    const ms_chunk *a = left, *b = right;
+    return a->stream != b->stream ? MS_ORDER(a->stream, b->stream) : MS_ORDER(a->offset, b->offset);
+}
+
+ms_status ms_trace_open(ms_trace *trace, const char *path, bool expected, ms_error *err)
+{
+    int fd = -1;
+    trace->damage.from_ns = UINT64_MAX;
+    if (!(trace->path = strdup(path)))
+        return ms_out_of_memory(err);
+    MS_TRY(ms_open_for_reading(path, &fd, err));
+    ms_status status = read_header(trace, fd, expected, err);
+    struct stat file; /* after the header: a running job's file is never shorter than it says */
+    if (status == MS_OK && fstat(fd, &file) == 0) {
+        trace->size_bytes = (uint64_t)file.st_size;
+        status = index_chunks(trace, fd, err);
+    }
+    close(fd);
+    MS_SORT(trace->chunks, by_stream);
+    return status;
+}
+
+void ms_trace_close(ms_trace *trace)
+{
+    free(trace->path);
+    free(trace->chunks.items);
+    *trace = (ms_trace){0};
+}

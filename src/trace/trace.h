@@ -1,0 +1,52 @@
+/*
+ * One trace file: its header and where its chunks are.
+ *
+ * Opening takes a snapshot, so every later reading gives the same events even while the job still
+ * writes. No descriptor stays open, and the file is never changed.
+ */
+#ifndef MS_TRACE_TRACE_H
+#define MS_TRACE_TRACE_H
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "format/layout.h"
+
+typedef struct {
+    uint64_t offset, opened_ns;
+    uint32_t stream, used_bytes;
+    uint32_t seed, crc;
+    bool cut; /* the file ends inside it, so its records cannot be checked */
+} ms_chunk;
+
+typedef struct {
+    uint64_t bytes;
+    uint64_t from_ns; /* events before this are all there; UINT64_MAX if none is missing */
+    bool cut;         /* the file is shorter than it was written */
+} ms_damage;
+
+typedef struct {
+    char *path;
+    ms_file_header header; /* zeroed, but for the words, unless `identified` */
+    bool identified;
+    uint64_t words[MS_WORDS]; /* unpacked; 0 where damaged */
+    uint64_t size_bytes;
+    MS_VECTOR(ms_chunk) chunks; /* by stream, then in order */
+    ms_damage damage;           /* what the index shows; reading finds the rest */
+} ms_trace;
+
+/**
+ * Fill a zeroed `trace`; close it whatever the result. Damage is no error.
+ *
+ * A file that does not start like a trace fails with MS_ERR_FORMAT, unless it is `expected` to be
+ * one, in which case that is damage too. A later format fails with MS_ERR_VERSION.
+ */
+MS_MUST_USE ms_status ms_trace_open(ms_trace *trace, const char *path, bool expected,
+                                    ms_error *err);
+void ms_trace_close(ms_trace *trace);
+
+void ms_damage_add(ms_damage *damage, uint64_t bytes, uint64_t from_ns);
+MS_MUST_USE ms_status ms_open_for_reading(const char *path, int *fd, ms_error *err);
+/** pread until `count` bytes or the end. Returns how many came. */
+size_t ms_read_at(int fd, void *bytes, size_t count, uint64_t offset);
+
+#endif
