@@ -61,7 +61,6 @@ def configure(
     is_ours: Callable[[BaseException], bool],
     module_type: type,
     known_modules: dict[int, Any],
-    module_names: dict[int, int],
     name_module: _Callback,
     refresh: _Callback,
     /,
@@ -71,6 +70,8 @@ def intercept(
 ) -> None:
     """Callbacks get the call's first argument; after `__new__`, the new object."""
 
+def name_module(address: int, definition: int, is_root: bool, /) -> None: ...
+def unname_module(address: int, /) -> None: ...
 def refresh_at(monotonic_ns: int, /) -> None:
     """Have `refresh` run before the first outermost module call from then on."""
 

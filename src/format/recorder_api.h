@@ -17,12 +17,13 @@ enum { MS_RECORDER_API_VERSION = 1 };
 
 /** What a thread is doing, as far as its allocations are concerned. */
 typedef struct {
-    uint32_t module; /* a MS_DEFINE_MODULE id, or 0 outside module calls */
+    uint32_t module;           /* a MS_DEFINE_MODULE id, or 0 outside module calls */
+    const void *python_thread; /* its PyThreadState while that is sure to live, or NULL */
 } ms_context;
 
 typedef struct {
     uint32_t version;
-    bool (*is_recording)(void);
+    const _Atomic uint32_t *recording; /* nonzero while anything is recorded */
     /** Also record into `folder` (absolute), from now on. Returns 0 or an errno; EBUSY if a window
         is open, ENOSYS if PyTorch's allocator cannot be hooked. */
     int (*open_window)(const char *folder);
@@ -35,7 +36,7 @@ typedef struct {
     uint32_t (*define)(ms_definition kind, const uint64_t *fields, unsigned count);
     void (*add_facts)(uint32_t facts);
 
-    /** The calling thread's own, never NULL. Ask again after anything that may fork. */
+    /** The calling thread's own, never NULL. It lasts until the thread ends or forks. */
     ms_context *(*context)(void);
     void (*step)(ms_step_source source);
     void (*tag)(uint64_t address, ms_category category, uint64_t offset, uint64_t size_bytes);

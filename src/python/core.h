@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "format/recorder_api.h"
 
+#include <stdatomic.h>
+
 extern PyMethodDef ms_reading_methods[], ms_recording_methods[], ms_intercept_methods[];
 
 /** What an intercepted function is. */
@@ -30,7 +32,7 @@ int ms_optional_path(PyObject *object, void *bytes);
 
 static inline bool ms_is_recording(void)
 {
-    return ms_recorder && ms_recorder->is_recording();
+    return ms_recorder && atomic_load_explicit(ms_recorder->recording, memory_order_relaxed);
 }
 
 #endif

@@ -7,21 +7,36 @@
  */
 #include "python/core.h"
 
+#include "base/map.h"
+
+#include <pthread.h>
+
 /* Set once by `configure`, and kept for the life of the process. */
 static struct {
     vectorcallfunc run_function;
     PyObject *observers;      /* function -> (kind, before, after) */
     PyObject *set_eval_frame; /* TorchDynamo's switch */
     PyObject *is_ours;        /* exception -> whether to swallow it */
-    PyObject *module_type, *known_modules, *module_names, *name_module, *refresh, *buffers_name;
+    PyObject *module_type, *known_modules, *name_module, *refresh, *buffers_name;
     uint64_t refresh_ns;
+    ms_map module_names; /* address -> 4 * its id, + 2 if it is a root, + 1 */
 } hooks;
 
+/* The default model costs a library call on x86-64. Elsewhere, static TLS is the scarcer thing. */
+#ifdef __x86_64__
+__attribute__((tls_model("initial-exec")))
+#endif
 static _Thread_local struct {
     unsigned depth[MS_CALL_KINDS];
     const PyObject *module; /* the innermost one being called */
+    ms_context *context;
     bool in_callback;
 } thread;
+
+static void forget_context(void)
+{
+    thread.context = NULL;
+}
 
 /* Our own failure must not reach the job, but an exception from its signal handler must. */
 static bool swallow_if_ours(void)
@@ -63,27 +78,16 @@ static bool call_back(PyObject *callback, PyObject *subject)
     return ok;
 }
 
-/* Borrowed, or NULL. */
-static PyObject *look_up(PyObject *by_id, PyObject *object)
-{
-    PyObject *id = PyLong_FromVoidPtr(object);
-    PyObject *value = id ? PyDict_GetItem(by_id, id) : NULL;
-    if (!id)
-        PyErr_Clear();
-    Py_XDECREF(id);
-    return value;
-}
-
-/* `module_names` holds twice a module's id, plus one if it is a root. */
 static bool find_module_id(PyObject *module, uint32_t enclosing, uint32_t *id)
 {
-    PyObject *name = look_up(hooks.module_names, module);
-    if (!name && !call_back(hooks.name_module, module))
-        return false;
-    name = name ? name : look_up(hooks.module_names, module);
-    unsigned long value = name ? PyLong_AsUnsignedLongMask(name) : 1;
+    uint32_t name = ms_map_get(&hooks.module_names, (uintptr_t)module);
+    if (MS_UNLIKELY(!name)) {
+        if (!call_back(hooks.name_module, module))
+            return false;
+        name = ms_map_get(&hooks.module_names, (uintptr_t)module);
+    }
     /* A root called inside another module, such as a loss made on the spot, has no path. */
-    *id = value & 1 && enclosing ? enclosing : (uint32_t)(value >> 1);
+    *id = !name || (name & 2 && enclosing) ? enclosing : name / 4;
     return true;
 }
 
@@ -98,17 +102,18 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
     if (outermost && ms_clock_ns(CLOCK_MONOTONIC) >= hooks.refresh_ns &&
         !call_back(hooks.refresh, arguments[0]))
         return NULL;
-    ms_context *context = ms_recorder->context();
-    uint32_t enclosing_id = context->module, id = 0;
-    if (!find_module_id(arguments[0], enclosing_id, &id))
+    if (MS_UNLIKELY(!thread.context))
+        thread.context = ms_recorder->context();
+    ms_context *context = thread.context, outer = *context;
+    if (!find_module_id(arguments[0], outer.module, &context->module))
         return NULL;
+    if (!outer.python_thread)
+        context->python_thread = PyThreadState_Get();
     const PyObject *enclosing = thread.module;
     thread.module = arguments[0];
-    context->module = id;
     PyObject *result = hooks.run_function(function, arguments, flags, keywords);
     thread.module = enclosing;
-    if (context == ms_recorder->context()) /* else we are a child, forked during the call */
-        context->module = enclosing_id;
+    *context = outer; /* in a child forked meanwhile, a harmless store to the parent's old state */
     if (outermost && result)
         ms_recorder->step(MS_STEPS_MODULE);
     return result;
@@ -117,8 +122,11 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
 /* A forward pass may set attributes all the time; few of them concern us. */
 static bool changes_module(PyObject *module, PyObject *name, PyObject *value)
 {
-    if (!look_up(hooks.known_modules, module) ||
-        PyObject_TypeCheck(value, (PyTypeObject *)hooks.module_type))
+    PyObject *id = PyLong_FromVoidPtr(module);
+    bool known = id && PyDict_GetItem(hooks.known_modules, id);
+    Py_XDECREF(id);
+    PyErr_Clear();
+    if (!known || PyObject_TypeCheck(value, (PyTypeObject *)hooks.module_type))
         return true;
     PyObject *buffers = PyObject_GenericGetAttr(module, hooks.buffers_name);
     bool is_buffer = buffers && PyDict_Check(buffers) && PyDict_Contains(buffers, name) == 1;
@@ -181,16 +189,35 @@ static PyObject *intercept(PyObject *module, PyObject *arguments)
 static PyObject *configure(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "OO!O!O!O!OO", &hooks.set_eval_frame, &PyFunction_Type,
+    if (!PyArg_ParseTuple(arguments, "OO!O!O!OO", &hooks.set_eval_frame, &PyFunction_Type,
                           &hooks.is_ours, &PyType_Type, &hooks.module_type, &PyDict_Type,
-                          &hooks.known_modules, &PyDict_Type, &hooks.module_names,
-                          &hooks.name_module, &hooks.refresh))
+                          &hooks.known_modules, &hooks.name_module, &hooks.refresh))
         return NULL;
     Py_INCREF(arguments); /* and with it all of the above */
+    pthread_atfork(NULL, NULL, forget_context);
     hooks.run_function = ((PyFunctionObject *)hooks.is_ours)->vectorcall;
     hooks.buffers_name = PyUnicode_InternFromString("_buffers");
     hooks.observers = hooks.buffers_name ? PyDict_New() : NULL;
     return hooks.observers ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *name_module(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    unsigned long long address = 0;
+    unsigned id = 0;
+    int is_root = 0;
+    if (!PyArg_ParseTuple(arguments, "KIp", &address, &id, &is_root))
+        return NULL;
+    return ms_map_put(&hooks.module_names, address, id * 4 + (is_root ? 3 : 1)) ? Py_NewRef(Py_None)
+                                                                                : PyErr_NoMemory();
+}
+
+static PyObject *unname_module(PyObject *module, PyObject *address)
+{
+    (void)module;
+    ms_map_remove(&hooks.module_names, PyLong_AsUnsignedLongLongMask(address));
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *refresh_at(PyObject *module, PyObject *time_ns)
@@ -218,7 +245,12 @@ static PyObject *run_guarded(PyObject *module, PyObject *arguments)
 }
 
 PyMethodDef ms_intercept_methods[] = {
-    {"configure", configure, METH_VARARGS, NULL},     {"intercept", intercept, METH_VARARGS, NULL},
-    {"refresh_at", refresh_at, METH_O, NULL},         {"as_method", as_method, METH_O, NULL},
-    {"run_guarded", run_guarded, METH_VARARGS, NULL}, {0},
+    {"configure", configure, METH_VARARGS, NULL},
+    {"intercept", intercept, METH_VARARGS, NULL},
+    {"name_module", name_module, METH_VARARGS, NULL},
+    {"unname_module", unname_module, METH_O, NULL},
+    {"refresh_at", refresh_at, METH_O, NULL},
+    {"as_method", as_method, METH_O, NULL},
+    {"run_guarded", run_guarded, METH_VARARGS, NULL},
+    {0},
 };

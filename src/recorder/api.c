@@ -8,11 +8,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-static bool is_recording(void)
-{
-    return ms_config.active != 0;
-}
-
 static void end_window(void)
 {
     ms_config.active &= ~(1U << MS_SINK_WINDOW);
@@ -101,7 +96,7 @@ static void finalizing(void)
 
 MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .version = MS_RECORDER_API_VERSION,
-    .is_recording = is_recording,
+    .recording = &ms_config.active,
     .open_window = open_window,
     .close_window = close_window,
     .adopt = ms_record_earlier_block,

@@ -88,7 +88,7 @@ static void write_new(const ms_dictionary *dictionary, ms_file *file)
         if ((size_t)(stream->end - stream->at) < count && !ms_file_next_chunk(file, stream, count))
             return;
         memcpy(stream->at, dictionary->bytes + from, count);
-        ms_stream_commit(stream, stream->at + count);
+        ms_stream_commit(stream, stream->at + count, ms_crc32c(stream->crc, stream->at, count));
         file->defined_bytes += count;
     }
 }

@@ -7,45 +7,46 @@
 #include <string.h>
 
 enum {
-    SLOT_BITS = 13,
+    TAG_BITS = 11,
     ALL_SINKS = (1 << MS_SINKS) - 1,
     /* A sample costs some 10 us, which is too much for every call of a small module. */
     ALWAYS_SAMPLED_CALLS = 100,
     SAMPLE_INTERVAL_NS = 20 * 1000 * 1000,
 };
 
-/* What is remembered by hash of address. Threads share a line only if they share an address. */
-typedef struct {
-    _Atomic uint64_t time_ns; /* of the latest event */
-    _Atomic uint64_t tag;     /* the latest tag: address * 8 + category + 1 */
-} address_slot;
+/* By hash of address, the latest tag: address * 8 + category + 1. An allocation clears its slot. */
+static _Atomic uint64_t tags[1 << TAG_BITS];
 
-static address_slot slots[1 << SLOT_BITS];
-
-MS_INLINE address_slot *slot_of(uint64_t address)
+MS_INLINE _Atomic uint64_t *tag_slot(uint64_t address)
 {
-    return &slots[ms_hash_word(address, SLOT_BITS)];
+    return &tags[ms_hash_word(address, TAG_BITS)];
 }
 
+/* Where the clock moves only with the kernel's tick, a shared counter has to order the threads. */
+MS_COLD static uint64_t break_tie(uint64_t time_ns)
+{
+    static _Atomic uint64_t latest_ns;
+    uint64_t old_ns = latest_ns;
+    while (!atomic_compare_exchange_weak(&latest_ns, &old_ns, MS_MAX(time_ns, old_ns + 1))) {
+    }
+    return MS_MAX(time_ns, old_ns + 1);
+}
+
+/* Time alone orders a free on one thread before the next use of its address on another. */
 MS_INLINE uint64_t now(ms_thread *self)
 {
     uint64_t time_ns = ms_clock_ns(CLOCK_MONOTONIC);
+    if (MS_UNLIKELY(ms_config.coarse_clock))
+        time_ns = break_tie(time_ns);
     return self->time_ns = MS_MAX(time_ns, self->time_ns);
-}
-
-/* Later than the last event at this address, on any thread, however coarse the clock. */
-MS_INLINE uint64_t now_at(ms_thread *self, address_slot *slot)
-{
-    uint64_t earliest_ns = atomic_load_explicit(&slot->time_ns, memory_order_relaxed) + 1;
-    self->time_ns = MS_MAX(self->time_ns, earliest_ns);
-    atomic_store_explicit(&slot->time_ns, now(self), memory_order_relaxed);
-    return self->time_ns;
 }
 
 MS_INLINE void append(ms_thread *self, ms_sink sink, const ms_event *event)
 {
     ms_stream *stream = &self->sinks[sink].stream;
-    ms_stream_commit(stream, ms_put_event(&self->sinks[sink].coder, stream->at, event));
+    uint8_t *end = ms_put_event(&self->sinks[sink].coder, stream->at, event);
+    ms_stream_commit(stream, end,
+                     ms_crc32c_short(stream->crc, stream->at, (size_t)(end - stream->at)));
 }
 
 static void append_field(ms_thread *self, ms_sink sink, ms_event_kind kind, uint64_t value)
@@ -116,7 +117,7 @@ MS_INLINE void emit_to(ms_thread *self, uint32_t sinks, const ms_event *event)
 
 static void emit(ms_thread *self, ms_event event)
 {
-    event.time_ns = event.time_ns ? event.time_ns : now(self);
+    event.time_ns = now(self);
     emit_to(self, ALL_SINKS, &event);
 }
 
@@ -131,13 +132,11 @@ static void record(ms_event event)
 
 MS_INLINE void emit_alloc(ms_thread *self, uint32_t sinks, uint64_t address, const ms_shape *shape)
 {
-    address_slot *slot = slot_of(address);
-    atomic_store_explicit(&slot->tag, 0, memory_order_relaxed);
+    if (atomic_load_explicit(tag_slot(address), memory_order_relaxed))
+        atomic_store_explicit(tag_slot(address), 0, memory_order_relaxed);
     emit_to(self, sinks,
-            &(ms_event){.kind = MS_EVENT_ALLOC,
-                        .time_ns = now_at(self, slot),
-                        .fields = {address},
-                        .shape = shape});
+            &(ms_event){
+                .kind = MS_EVENT_ALLOC, .time_ns = now(self), .fields = {address}, .shape = shape});
 }
 
 void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags)
@@ -146,13 +145,13 @@ void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags)
     if (!self)
         return;
     ms_shape shape = {.size_bytes = size_bytes,
-                      .stack = ms_capture_stack(&self->stacks),
+                      .stack = ms_capture_stack(&self->stacks, self->context.python_thread),
                       .module = self->context.module,
                       .flags = flags};
     if (MS_UNLIKELY(flags & MS_BLOCK_FILE))
         ms_forget_tags(); /* its tensors may start anywhere in it */
     else if (MS_UNLIKELY(flags & MS_BLOCK_MAPPED))
-        slot_of(address + MS_SHARED_HEADER_BYTES)->tag = 0;
+        *tag_slot(address + MS_SHARED_HEADER_BYTES) = 0;
     emit_alloc(self, ALL_SINKS, address, &shape);
     ms_leave(self);
 }
@@ -173,42 +172,26 @@ void ms_record_free(uint64_t address)
     if (!self)
         return;
     emit_to(self, ALL_SINKS,
-            &(ms_event){.kind = MS_EVENT_FREE,
-                        .time_ns = now_at(self, slot_of(address)),
-                        .fields = {address}});
+            &(ms_event){.kind = MS_EVENT_FREE, .time_ns = now(self), .fields = {address}});
     ms_leave(self);
 }
 
 void ms_record_unmap(uint64_t address)
 {
-    ms_thread *self = ms_enter();
-    if (!self)
-        return;
-    emit(self, (ms_event){.kind = MS_EVENT_UNMAP,
-                          .time_ns = now_at(self, slot_of(address)),
-                          .fields = {address}});
-    ms_leave(self);
+    record((ms_event){.kind = MS_EVENT_UNMAP, .fields = {address}});
 }
 
 void ms_record_tag(uint64_t address, ms_category category, uint64_t offset, uint64_t size_bytes)
 {
-    address_slot *slot = slot_of(address);
     uint64_t tag = (address + offset) * 8 + category + 1;
-    ms_thread *self =
-        atomic_load_explicit(&slot->tag, memory_order_relaxed) == tag ? NULL : ms_enter();
-    if (!self)
-        return;
-    atomic_store_explicit(&slot->tag, tag, memory_order_relaxed);
-    emit(self, (ms_event){.kind = MS_EVENT_TAG,
-                          .time_ns = now_at(self, slot),
-                          .fields = {address, category, offset, size_bytes}});
-    ms_leave(self);
+    if (atomic_exchange_explicit(tag_slot(address), tag, memory_order_relaxed) != tag)
+        record((ms_event){.kind = MS_EVENT_TAG, .fields = {address, category, offset, size_bytes}});
 }
 
 void ms_forget_tags(void)
 {
-    for (size_t i = 0; i < MS_COUNT(slots); i++)
-        atomic_store_explicit(&slots[i].tag, 0, memory_order_relaxed);
+    for (size_t i = 0; i < MS_COUNT(tags); i++)
+        atomic_store_explicit(&tags[i], 0, memory_order_relaxed);
 }
 
 void ms_record_resident(void)

@@ -27,9 +27,9 @@ void ms_file_add_facts(ms_file *file, uint32_t facts);
 void ms_file_count_loss(ms_file *file);
 
 /** Publish the bytes up to `end`. One store, so a kill leaves all of a record or none. */
-MS_INLINE void ms_stream_commit(ms_stream *stream, uint8_t *end)
+MS_INLINE void ms_stream_commit(ms_stream *stream, uint8_t *end, uint32_t crc)
 {
-    stream->crc = ms_crc32c(stream->crc, stream->at, (size_t)(end - stream->at));
+    stream->crc = crc;
     stream->at = end;
     uint64_t used_bytes = (uint64_t)(end - (uint8_t *)(stream->chunk + 1));
     atomic_store_explicit(&stream->chunk->commit, used_bytes << 32 | stream->crc,

@@ -70,6 +70,9 @@ static void start_once(void)
     pthread_atfork(NULL, NULL, forget_parent);
     if (syscall(SYS_getcwd, ms_config.start_folder, PATH_MAX) < 0)
         ms_config.start_folder[0] = '\0';
+    struct timespec tick = {0};
+    clock_getres(CLOCK_MONOTONIC, &tick);
+    ms_config.coarse_clock = tick.tv_nsec > 1;
     const char *folder = getenv(MS_RUN_VARIABLE);
     if (folder && folder[0] == '/' && strlen(folder) < PATH_MAX) {
         memcpy(ms_config.folders[MS_SINK_RUN], folder, strlen(folder) + 1);

@@ -77,6 +77,7 @@ typedef struct {
 /** What a forked child keeps. */
 typedef struct {
     _Atomic uint32_t active; /* a bit for each ms_sink */
+    bool coarse_clock;
     _Atomic uint32_t facts;
     _Atomic uint32_t counter; /* the source of epochs and generations */
     atomic_bool *window_open; /* shared with forked children, which stop when the parent does */

@@ -67,7 +67,6 @@ def install() -> Watcher:
         intercept.is_our_failure,
         torch.nn.Module,
         modules.known,
-        modules.names,
         modules.name,
         watcher.refresh,
     )

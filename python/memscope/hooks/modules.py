@@ -23,20 +23,14 @@ def _children(module: Module) -> list[tuple[str, Module]]:
     return [(name, child) for name, child in pairs if child is not None]
 
 
-def _forget(tables: tuple[dict[int, Any], ...], key: int, _reference: object) -> None:
-    for table in tables:
-        table.pop(key, None)
-
-
 class Modules:
     """Every table is keyed by id(), since a module may define its own equality."""
 
     def __init__(self) -> None:
         self.known: dict[int, weakref.ref[Module]] = {}
-        self.names: dict[int, int] = {}  # read by src/python/intercept.c, which gives the form
+        self._named: set[int] = set()
         self._parents: dict[int, weakref.ref[Module]] = {}
         self._unlinked: dict[int, weakref.ref[Module]] = {}
-        self._tables = self.known, self.names, self._parents, self._unlinked
 
     def __iter__(self) -> Iterator[Module]:
         for reference in tuple(self.known.values()):
@@ -46,7 +40,7 @@ class Modules:
     def add(self, module: Module) -> None:
         key = id(module)
         if key not in self.known:
-            self.known[key] = weakref.ref(module, functools.partial(_forget, self._tables, key))
+            self.known[key] = weakref.ref(module, functools.partial(self._forget, key))
         self._unlinked[key] = self.known[key]
 
     def changed(self, module: Module) -> None:
@@ -83,10 +77,23 @@ class Modules:
             seen.add(id(member))
             if id(member) not in self.known:
                 self.add(member)
-            if id(member) not in self.names:
-                self.names[id(member)] = _core.define_module(path, root_class) * 2 + (not path)
+            if id(member) not in self._named:
+                _core.name_module(id(member), _core.define_module(path, root_class), not path)
+                self._named.add(id(member))
             prefix = f"{path}." if path else ""
             pending += [(f"{prefix}{name}", child) for name, child in reversed(_children(member))]
+
+    def forget_names(self) -> None:
+        for key in tuple(self._named):
+            self._named.discard(key)
+            _core.unname_module(key)
+
+    def _forget(self, key: int, _reference: object, unname: Any = _core.unname_module) -> None:
+        # This runs at shutdown too, when this module's globals may be gone.
+        for table in (self.known, self._parents, self._unlinked):
+            table.pop(key, None)
+        self._named.discard(key)
+        unname(key)
 
     def _tag(self, module: Module) -> None:
         with tensors.quietly():
@@ -103,8 +110,8 @@ class Modules:
             # The first parent stays, so that a slice of a Sequential renames nothing.
             if self._parent_of(child) is None:
                 self._parents[id(child)] = self.known[id(module)]
-                if id(child) in self.names:  # It has been wrapped, as by DDP.
-                    self.names.clear()
+                if id(child) in self._named:  # It has been wrapped, as by DDP.
+                    self.forget_names()
 
     def _root_of(self, module: Module) -> Module:
         seen = {id(module)}

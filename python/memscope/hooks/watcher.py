@@ -72,7 +72,7 @@ class Watcher:
 
     def forked(self) -> None:
         """The recorder starts afresh in a child, so the parent's ids mean nothing there."""
-        self.modules.names.clear()
+        self.modules.forget_names()
         self.optimizers.restart()
         self._next_survey_ns = 0
         _core.refresh_at(0)

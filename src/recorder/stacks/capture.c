@@ -9,7 +9,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { TYPE_DEALLOC = 48, SEEN_BITS = 17, WAIT_NS = 200 * 1000, MAX_WAITS = 1000 };
+enum {
+    TYPE_DEALLOC = 48,
+    SEEN_BITS = 17,
+    FIRST_CACHE_BITS = 6,
+    WAIT_NS = 200 * 1000,
+    MAX_WAITS = 1000
+};
 enum { UNSEARCHED, READABLE, UNREADABLE };
 
 static ms_interpreter python;
@@ -94,19 +100,29 @@ MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame)
     return stack;
 }
 
-static uint32_t look_up(ms_stack_cache *cache, uint32_t caller, uint64_t position,
-                        const char *frame)
+static void empty_cache(ms_stack_cache *cache, unsigned bits)
+{
+    memset(cache->known, 0, sizeof cache->known[0] << cache->bits);
+    cache->bits = bits;
+    cache->misses = 0;
+}
+
+MS_INLINE uint32_t look_up(ms_stack_cache *cache, uint32_t caller, uint64_t position,
+                           const char *frame)
 {
     ms_stack_step *ways =
-        cache->known[ms_hash_word(position + ((uint64_t)caller << 32), MS_STACK_CACHE_BITS)];
+        cache->known[ms_hash_word(position + ((uint64_t)caller << 32), cache->bits)];
     unsigned way = 0;
     for (; way < MS_STACK_CACHE_WAYS && ways[way].position; way++)
         if (ways[way].position == position && ways[way].caller == caller)
             return ways[way].stack;
+    uint32_t stack = define_stack(caller, frame);
     if (way == MS_STACK_CACHE_WAYS)
-        way = cache->evictions++ % MS_STACK_CACHE_WAYS;
-    ways[way] = (ms_stack_step){position, caller, define_stack(caller, frame)};
-    return ways[way].stack;
+        way = cache->misses++ % MS_STACK_CACHE_WAYS;
+    ways[way] = (ms_stack_step){position, caller, stack};
+    if (cache->misses >> cache->bits && cache->bits < MS_STACK_CACHE_BITS)
+        empty_cache(cache, cache->bits + 1);
+    return stack;
 }
 
 MS_INLINE uint64_t position_of(const char *frame, bool is_310, int position_at)
@@ -138,23 +154,32 @@ MS_INLINE uint32_t capture(ms_stack_cache *cache, const char *frame, bool is_310
     return stack;
 }
 
-uint32_t ms_capture_stack(ms_stack_cache *cache)
+/* Every call into another library counts: between two operators, all of them have gone cold. */
+MS_INLINE const char *readable_thread(const ms_stack_cache *cache, const char *known)
+{
+    const ms_stack_cache *only = atomic_load_explicit(&only_reader, memory_order_relaxed);
+    bool will_be_told =
+        atomic_load_explicit(&ms_config.facts, memory_order_relaxed) & MS_FACT_PYTHON_LAYER;
+    if (MS_UNLIKELY(only && only != cache) ||
+        (MS_UNLIKELY(only || !will_be_told) && python.is_finalizing()))
+        return NULL;
+    return known ? known : python.this_thread();
+}
+
+uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread)
 {
     if (MS_UNLIKELY(atomic_load_explicit(&support, memory_order_acquire) != READABLE) &&
         !search_interpreter())
         return 0;
-    const ms_stack_cache *only = atomic_load_explicit(&only_reader, memory_order_relaxed);
-    const char *thread =
-        (only && only != cache) || python.is_finalizing() ? NULL : python.this_thread();
+    const char *thread = readable_thread(cache, python_thread);
     const char *frame = thread ? ms_pointer_at(thread, python.layout.thread_frame) : NULL;
     if (frame && python.layout.cframe_frame >= 0)
         frame = ms_pointer_at(frame, python.layout.cframe_frame);
     if (!frame)
         return 0;
     uint32_t epoch = atomic_load_explicit(&code_epoch, memory_order_relaxed);
-    if (MS_UNLIKELY(cache->code_epoch != epoch)) {
-        if (cache->depth)
-            memset(cache->known, 0, sizeof cache->known);
+    if (MS_UNLIKELY(cache->code_epoch != epoch || !cache->bits)) {
+        empty_cache(cache, MS_MAX(cache->bits, FIRST_CACHE_BITS));
         cache->code_epoch = epoch;
         cache->depth = 0;
     }

@@ -9,7 +9,7 @@
 
 #include <stdint.h>
 
-enum { MS_STACK_MAX_FRAMES = 1024, MS_STACK_CACHE_BITS = 11, MS_STACK_CACHE_WAYS = 4 };
+enum { MS_STACK_MAX_FRAMES = 1024, MS_STACK_CACHE_BITS = 12, MS_STACK_CACHE_WAYS = 4 };
 
 /** A position names one instruction of one code object, for as long as that object lives. */
 typedef struct {
@@ -19,14 +19,15 @@ typedef struct {
 
 /** One thread's. Zeroed, it is empty. */
 typedef struct {
-    uint32_t code_epoch, depth, evictions;
+    uint32_t code_epoch, depth, misses;
+    unsigned bits; /* of `known` in use: a small loop should touch few pages */
     ms_stack_step last[MS_STACK_MAX_FRAMES]; /* outermost first */
     const char *frames[MS_STACK_MAX_FRAMES]; /* scratch, innermost first */
     _Alignas(64) ms_stack_step known[1 << MS_STACK_CACHE_BITS][MS_STACK_CACHE_WAYS];
 } ms_stack_cache;
 
-/** 0 on a thread that runs no Python. Call between ms_enter and ms_leave. */
-uint32_t ms_capture_stack(ms_stack_cache *cache);
+/** 0 on a thread that runs no Python. `python_thread` may be NULL. Call after ms_enter. */
+uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread);
 /** From now on only the caller's frames are read. Returns when no other thread is reading. */
 void ms_stop_reading_other_threads(void);
 

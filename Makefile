@@ -1,0 +1,52 @@
+# A short front for pip and CMake. `make PYTHON=/path/to/python` reuses that interpreter's PyTorch.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+SOURCES := $(shell find src python -name __pycache__ -prune -o -print) CMakeLists.txt pyproject.toml
+
+.PHONY: all demo test test-c test-python lint fuzz bench clean
+all: .venv/installed
+
+.venv/ready: requirements/build.txt
+	scripts/make-venv "$(PYTHON)" $(if $(filter command,$(origin PYTHON)),--reuse)
+	touch $@
+
+.venv/ready-%: requirements/%.txt .venv/ready
+	python -m pip install -q -r $<
+	touch $@
+
+.venv/installed: .venv/ready $(SOURCES)
+	python -m pip install -q --no-build-isolation -Cbuild-dir=build/wheel .
+	touch $@
+
+demo: all
+	rm -rf build/demo
+	memscope run -q -o build/demo python examples/leaky_training.py
+	memscope leaks build/demo
+
+test: test-c test-python
+
+test-c: all
+	scripts/need-header cmocka.h libcmocka-dev
+	cmake -S . -B build/checks -G Ninja -DCMAKE_BUILD_TYPE=Debug -DMEMSCOPE_CHECKS=ON
+	cmake --build build/checks
+	ctest --test-dir build/checks --output-on-failure -j2
+
+test-python: all .venv/ready-examples
+	python -m pytest -q -n 2
+
+lint: all .venv/ready-examples .venv/ready-lint
+	scripts/lint
+
+# FUZZ_SECONDS for each target. Needs clang and its runtime (Debian: clang libclang-rt-dev).
+FUZZ_SECONDS ?= 60
+fuzz: all
+	CC=clang cmake -S . -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DMEMSCOPE_FUZZ=ON
+	cmake --build build/fuzz
+	scripts/fuzz build/fuzz $(FUZZ_SECONDS)
+
+bench: all .venv/ready-bench
+	python bench/run.py
+
+clean:
+	rm -rf build .venv/installed

@@ -1,0 +1,43 @@
+"""Fail if a C file includes a header against the direction of docs/architecture.md."""
+
+import re
+import sys
+from pathlib import Path
+
+# Each layer, and those directly beneath it.
+BENEATH = {
+    "base": [],
+    "format": ["base"],
+    "codec": ["base"],
+    "recorder": ["format"],
+    "trace": ["format", "codec"],
+    "model": ["trace"],
+    "analysis": ["model"],
+    "report": ["analysis"],
+    "cli": ["report"],
+    "python": ["report"],
+}
+INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)', re.MULTILINE)
+
+
+def allowed(layer: str) -> set[str]:
+    return {layer}.union(*map(allowed, BENEATH[layer]))
+
+
+def faults(root: Path) -> list[str]:
+    found = []
+    for file in sorted(root.rglob("*.[ch]")):
+        layer = file.relative_to(root).parts[0]
+        if layer not in BENEATH:
+            found.append(f"{file}: {layer} is no layer; add it to {Path(__file__).name}")
+            continue
+        for quoted, bracketed in INCLUDE.findall(file.read_text()):
+            header = quoted or bracketed
+            target = header.split("/")[0]
+            if (quoted or target in BENEATH) and (target not in allowed(layer) or ".." in header):
+                found.append(f"{file}: {layer} may not include {header}")
+    return found
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(faults(Path(sys.argv[1] if len(sys.argv) > 1 else "src"))) or 0)
