@@ -76,7 +76,7 @@ void ms_put_other_growth(FILE *out, const ms_run *run, const ms_leaks *leaks, co
          judgement < leaks->judgements + run->selected.count; judgement++)
         if (judgement->other_bytes_per_step > (most ? most->other_bytes_per_step : 0))
             most = judgement;
-    if (most)
+    if (most && leaks->verdict != MS_VERDICT_LEAK) /* a leak also fragments the heap */
         fprintf(out,
                 "%sresident memory of %s grew by %s a step outside tensors (NumPy, Python objects "
                 "or malloc)\n",
