@@ -30,6 +30,24 @@ class Pool:
 
 
 @dataclass(frozen=True)
+class PoolLevel:
+    device: str
+    layer: str
+    live_bytes: int
+    live_blocks: int
+    peak_live_bytes: int
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str
+    time_ns: int
+    step: int
+    resident_bytes: int | None
+    pools: list[PoolLevel]
+
+
+@dataclass(frozen=True)
 class Process:
     pid: int | None
     rank: int | None
@@ -47,6 +65,7 @@ class Process:
     step_source: str | None
     peak_resident_bytes: int | None
     pools: list[Pool]
+    snapshots: list[Snapshot]
 
 
 @dataclass(frozen=True)
@@ -73,6 +92,7 @@ class Block:
     category: str
     module: str | None
     owner: str | None
+    phase: Literal["forward", "backward", "optimizer"] | None
     op: str | None
     site: Frame | None
     origin: Frame | None
@@ -102,6 +122,7 @@ class Peak:
     by_category: dict[str, int]
     by_module: dict[str, int]
     by_owner: dict[str, int]
+    by_phase: dict[str, int] | None
     by_site: list[SiteShare]
 
 

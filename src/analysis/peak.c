@@ -18,6 +18,8 @@ typedef struct {
     ms_arena *results;
     MS_VECTOR(site_tally) sites;      /* by place */
     MS_VECTOR(uint64_t) module_bytes; /* by id */
+    MS_VECTOR(ms_owner_share) owners;
+    ms_map owner_numbers;
 } finder;
 
 static ms_status begin(void *state, const ms_replay *replay)
@@ -28,6 +30,17 @@ static ms_status begin(void *state, const ms_replay *replay)
     return ok ? MS_OK : ms_out_of_memory(replay->err);
 }
 
+static bool count_owner(finder *self, const char *owner, uint64_t bytes)
+{
+    uint32_t number = ms_map_get(&self->owner_numbers, (uintptr_t)owner);
+    if (number) {
+        self->owners.items[number - 1].bytes += bytes;
+        return true;
+    }
+    return MS_PUSH(self->owners, ((ms_owner_share){owner ? owner : "", bytes})) &&
+           ms_map_put(&self->owner_numbers, (uintptr_t)owner, (uint32_t)self->owners.count);
+}
+
 static ms_status count_block(void *state, const ms_replay *replay, const ms_block *block)
 {
     finder *self = state;
@@ -35,10 +48,13 @@ static ms_status count_block(void *state, const ms_replay *replay, const ms_bloc
     if (replay->now.last_block < pool->peak_block || block->id > pool->peak_block ||
         block->pool != self->pool)
         return MS_OK;
+    if (!count_owner(self, ms_owner_of(block), block->size_bytes))
+        return ms_out_of_memory(replay->err);
+    self->peak->by_phase[ms_phase_of(block)] += block->size_bytes;
+    uint32_t module = block->setting.module;
     self->peak->by_category[MS_CATEGORY_WEIGHT] += block->weight_bytes;
     self->peak->by_category[block->category] += block->size_bytes - block->weight_bytes;
-    self->module_bytes
-        .items[ms_name_of(&replay->names, block->module)->module.path ? block->module : 0] +=
+    self->module_bytes.items[ms_name_of(&replay->names, module)->module.path ? module : 0] +=
         block->size_bytes;
     site_tally *site = &self->sites.items[ms_name_of(&replay->names, block->stack)->place];
     site->bytes += block->size_bytes;
@@ -63,6 +79,12 @@ static int by_module_bytes(const void *left, const void *right)
     return MS_ORDER(b->bytes, a->bytes);
 }
 
+static int by_owner_bytes(const void *left, const void *right)
+{
+    const ms_owner_share *a = left, *b = right;
+    return MS_ORDER(b->bytes, a->bytes);
+}
+
 void ms_sort_modules(ms_module_share *modules, size_t count)
 {
     ms_sort(modules, count, sizeof *modules, by_module_bytes);
@@ -81,7 +103,11 @@ static ms_status finish(void *state, const ms_replay *replay)
         modules += self->module_bytes.items[i] > 0;
     peak->sites = ms_arena_alloc(self->results, sites, sizeof *peak->sites);
     peak->modules = ms_arena_alloc(self->results, modules, sizeof *peak->modules);
-    if (!peak->sites || !peak->modules)
+    MS_SORT(self->owners, by_owner_bytes);
+    peak->owner_count = self->owners.count;
+    peak->owners =
+        ms_arena_copy(self->results, self->owners.items, peak->owner_count, sizeof *peak->owners);
+    if (!peak->sites || !peak->modules || !peak->owners)
         return ms_out_of_memory(replay->err);
     for (size_t i = 0; i < self->sites.count; i++) {
         const site_tally *site = &self->sites.items[i];
@@ -127,6 +153,8 @@ ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err)
             *self.peak = (ms_peak){.process = process, .pool = &process->totals.pools[pool]};
             ms_status status = ms_replay_trace(&process->trace, &run->store, &observer, &self, err);
             free(self.sites.items);
+            free(self.owners.items);
+            ms_map_clear(&self.owner_numbers);
             free(self.module_bytes.items);
             MS_TRY(status);
         }

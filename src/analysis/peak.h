@@ -16,12 +16,18 @@ typedef struct {
 } ms_module_share;
 
 typedef struct {
+    const char *owner; /* "" for blocks with no label */
+    uint64_t bytes;
+} ms_owner_share;
+
+typedef struct {
     const ms_process *process;
     const ms_pool *pool;
-    uint64_t by_category[MS_CATEGORIES];
-    ms_site_share *sites; /* largest first, as are the modules */
+    uint64_t by_category[MS_CATEGORIES], by_phase[MS_PHASES];
+    ms_site_share *sites; /* largest first, as are the next two */
     ms_module_share *modules;
-    size_t site_count, module_count;
+    ms_owner_share *owners;
+    size_t site_count, module_count, owner_count;
 } ms_peak;
 
 typedef struct {

@@ -17,7 +17,8 @@ enum { MS_RECORDER_API_VERSION = 1 };
 
 /** What a thread is doing, as far as its allocations are concerned. */
 typedef struct {
-    uint32_t module;           /* a MS_DEFINE_MODULE id, or 0 outside module calls */
+    ms_setting setting;
+    ms_phase phase;
     const void *python_thread; /* its PyThreadState while that is sure to live, or NULL */
 } ms_context;
 
@@ -41,6 +42,8 @@ typedef struct {
     void (*step)(ms_step_source source);
     void (*tag)(uint64_t address, ms_category category, uint64_t offset, uint64_t size_bytes);
     void (*held)(ms_category category, uint64_t count);
+    void (*label)(uint64_t address, uint64_t level, uint32_t text);
+    void (*snapshot)(uint32_t name);
     /** The interpreter is about to free other threads' frames: stop reading them. */
     void (*finalizing)(void);
 } ms_recorder_api;

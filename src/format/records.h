@@ -5,18 +5,30 @@
 #include "base/cursor.h"
 #include "base/hash.h"
 
+#include <string.h>
+
 /** A definition is `kind, id, length, body`. All kinds share one series of ids, from 1. */
 typedef enum {
-    MS_DEFINE_TEXT = 1,    /* the bytes themselves */
-    MS_DEFINE_FRAME,       /* file text, function text, line */
-    MS_DEFINE_STACK,       /* the caller's stack or 0, frame */
-    MS_DEFINE_MODULE,      /* path text, text of the root module's class */
-    MS_DEFINE_FOLDER,      /* text: a folder of PyTorch, the standard library or memscope */
-    MS_DEFINE_RANK,        /* rank */
-    MS_DEFINE_ENDED_CHILD, /* the pid that this process sent SIGTERM to */
+    MS_DEFINE_TEXT = 1,     /* the bytes themselves */
+    MS_DEFINE_FRAME,        /* file text, function text, line */
+    MS_DEFINE_STACK,        /* the caller's stack or 0, frame */
+    MS_DEFINE_MODULE,       /* path text, text of the root module's class */
+    MS_DEFINE_FOLDER,       /* text: a folder of PyTorch, the standard library or memscope */
+    MS_DEFINE_RANK,         /* rank */
+    MS_DEFINE_ENDED_CHILD,  /* the pid that this process sent SIGTERM to */
+    MS_DEFINE_LABELS,       /* a text, or 0, for each of the MS_LABEL_LEVELS */
+    MS_DEFINE_OPERATOR,     /* name text, overload text */
+    MS_DEFINE_VIEW,         /* ScalarType, number of dimensions, then each one's size */
+    MS_DEFINE_OBJECT,       /* path text, build id text (hexadecimal) */
+    MS_DEFINE_NATIVE_FRAME, /* object, a call's address as that object was linked */
 } ms_definition;
 
-enum { MS_TEXT_MAX_BYTES = 4000, MS_DEFINITION_MAX_FIELDS = 4 };
+enum {
+    MS_TEXT_MAX_BYTES = 4000,
+    MS_LABEL_LEVELS = 8,
+    MS_VIEW_MAX_DIMENSIONS = 16,
+    MS_DEFINITION_MAX_FIELDS = 2 + MS_VIEW_MAX_DIMENSIONS
+};
 
 typedef enum {
     MS_EVENT_THREAD = 1, /* tid: who writes the events that follow */
@@ -26,10 +38,27 @@ typedef enum {
     MS_EVENT_HELD,       /* ms_category, how many tensors are in that role now */
     MS_EVENT_UNMAP,      /* address: frees a mapping, and nothing else */
     MS_EVENT_FINALIZING, /* the job's code has ended; the interpreter cleans up from here */
+    MS_EVENT_LABEL,      /* storage address, level, text */
+    MS_EVENT_SNAPSHOT,   /* name text, resident bytes */
+    MS_EVENT_BEGIN,      /* ms_span_kind, its definition or 0, stack */
+    MS_EVENT_END,        /* ms_span_kind; for a Python call, the stack that it returns from */
+    MS_EVENT_ACCESS,     /* storage address, MS_ACCESS_ bits, view */
     MS_EVENT_PLAIN_KINDS,
     MS_EVENT_FREE = 0x40,
     MS_EVENT_ALLOC = 0x80,
 } ms_event_kind;
+
+typedef enum {
+    MS_SPAN_OPERATOR, /* by a MS_DEFINE_OPERATOR */
+    MS_SPAN_NODE,   /* of the autograd graph; the same, and the stack is that of its forward line */
+    MS_SPAN_MODULE, /* by a MS_DEFINE_MODULE */
+    MS_SPAN_CALL,   /* the innermost frame of the stack */
+    MS_SPAN_KINDS,
+} ms_span_kind;
+
+enum { MS_ACCESS_READ = 1, MS_ACCESS_WRITE = 2 };
+
+typedef enum { MS_PHASE_FORWARD, MS_PHASE_BACKWARD, MS_PHASE_OPTIMIZER, MS_PHASES } ms_phase;
 
 /** A block in two roles takes the earlier one. */
 typedef enum {
@@ -43,18 +72,27 @@ typedef enum {
 } ms_category;
 
 enum {
-    MS_BLOCK_MAPPED = 1,  /* shared memory or a file */
-    MS_BLOCK_FILE = 2,    /* a file */
-    MS_BLOCK_EARLIER = 4, /* older than the recording, and found by its census */
+    MS_BLOCK_MAPPED = 1,      /* shared memory or a file */
+    MS_BLOCK_FILE = 2,        /* a file */
+    MS_BLOCK_EARLIER = 4,     /* older than the recording, and found by its census */
+    MS_BLOCK_PHASE_SHIFT = 3, /* two bits of ms_phase */
 };
 
 /** In memory shared by the file_system strategy, the storage starts this far into the mapping. */
 enum { MS_SHARED_HEADER_BYTES = 64 };
 
+/** What a thread is doing when it allocates. Each is the id of a definition, or 0. */
+typedef struct {
+    uint32_t module, labels;
+    uint32_t op;            /* the outermost aten:: operator */
+    uint32_t node, forward; /* in backward: the autograd node, and the stack that made it */
+} ms_setting;
+
 /** What an allocation has in common with the same one in the next step. */
 typedef struct {
     uint64_t size_bytes;
-    uint32_t stack, module, flags;
+    uint32_t stack, flags;
+    ms_setting setting;
 } ms_shape;
 
 enum { MS_EVENT_MAX_FIELDS = 4, MS_EVENT_MAX_BYTES = 96 };
@@ -73,13 +111,21 @@ typedef struct {
     ms_shape shapes[256];
 } ms_coder;
 
-enum { MS_ADDRESS_CACHED = 1, MS_ADDRESS_ALIGNED = 2, MS_SHAPE_CACHED = 4, MS_TAG_FLAGS = 7 };
+enum {
+    MS_ADDRESS_CACHED = 1,
+    MS_ADDRESS_ALIGNED = 2,
+    MS_SHAPE_CACHED = 4,
+    MS_SHAPE_DETAILED = 8,
+    MS_TAG_FLAGS = 15
+};
 
 static inline unsigned ms_field_count(ms_event_kind kind)
 {
     static const uint8_t counts[MS_EVENT_PLAIN_KINDS] = {
-        [MS_EVENT_THREAD] = 1, [MS_EVENT_STEP] = 1, [MS_EVENT_RESIDENT] = 1,
-        [MS_EVENT_TAG] = 4,    [MS_EVENT_HELD] = 2, [MS_EVENT_UNMAP] = 1,
+        [MS_EVENT_THREAD] = 1, [MS_EVENT_STEP] = 1,     [MS_EVENT_RESIDENT] = 1,
+        [MS_EVENT_TAG] = 4,    [MS_EVENT_HELD] = 2,     [MS_EVENT_UNMAP] = 1,
+        [MS_EVENT_LABEL] = 3,  [MS_EVENT_SNAPSHOT] = 2, [MS_EVENT_BEGIN] = 3,
+        [MS_EVENT_END] = 2,    [MS_EVENT_ACCESS] = 3,
     };
     return counts[kind];
 }
@@ -87,7 +133,10 @@ static inline unsigned ms_field_count(ms_event_kind kind)
 static inline size_t ms_shape_slot(const ms_shape *shape)
 {
     return ms_hash_word(
-        shape->size_bytes + ((uint64_t)shape->stack << 28) + ((uint64_t)shape->module << 44), 8);
+        shape->size_bytes + ((uint64_t)shape->stack << 28) +
+            ((uint64_t)(shape->setting.module + shape->setting.node + shape->setting.forward)
+             << 44),
+        8);
 }
 
 MS_INLINE uint8_t *ms_put_address(ms_coder *coder, uint8_t *tag, uint8_t *out, uint64_t address)
@@ -123,7 +172,8 @@ MS_INLINE uint8_t *ms_put_shape(ms_coder *coder, uint8_t *tag, uint8_t *out, con
     size_t slot = ms_shape_slot(shape);
     ms_shape *cached = &coder->shapes[slot];
     if (cached->size_bytes == shape->size_bytes && cached->stack == shape->stack &&
-        cached->module == shape->module && cached->flags == shape->flags) {
+        cached->flags == shape->flags &&
+        memcmp(&cached->setting, &shape->setting, sizeof shape->setting) == 0) {
         *tag |= MS_SHAPE_CACHED;
         *out++ = (uint8_t)slot;
         return out;
@@ -131,19 +181,33 @@ MS_INLINE uint8_t *ms_put_shape(ms_coder *coder, uint8_t *tag, uint8_t *out, con
     *cached = *shape;
     out = ms_put_varint(out, shape->size_bytes);
     out = ms_put_varint(out, shape->stack);
-    out = ms_put_varint(out, shape->module);
-    return ms_put_varint(out, shape->flags);
+    out = ms_put_varint(out, shape->flags);
+    const ms_setting *setting = &shape->setting;
+    out = ms_put_varint(out, setting->module);
+    if (!(setting->labels | setting->op | setting->node | setting->forward))
+        return out;
+    *tag |= MS_SHAPE_DETAILED;
+    out = ms_put_varint(out, setting->labels);
+    out = ms_put_varint(out, setting->op);
+    out = ms_put_varint(out, setting->node);
+    return ms_put_varint(out, setting->forward);
 }
 
 MS_INLINE const ms_shape *ms_take_shape(ms_coder *coder, uint8_t tag, ms_cursor *in)
 {
     if (tag & MS_SHAPE_CACHED)
         return &coder->shapes[ms_take_byte(in)];
-    ms_shape shape;
+    ms_shape shape = {0};
     shape.size_bytes = ms_take_varint(in);
     shape.stack = (uint32_t)ms_take_varint(in);
-    shape.module = (uint32_t)ms_take_varint(in);
     shape.flags = (uint32_t)ms_take_varint(in);
+    shape.setting.module = (uint32_t)ms_take_varint(in);
+    if (tag & MS_SHAPE_DETAILED) {
+        shape.setting.labels = (uint32_t)ms_take_varint(in);
+        shape.setting.op = (uint32_t)ms_take_varint(in);
+        shape.setting.node = (uint32_t)ms_take_varint(in);
+        shape.setting.forward = (uint32_t)ms_take_varint(in);
+    }
     ms_shape *cached = &coder->shapes[ms_shape_slot(&shape)];
     *cached = shape;
     return cached;

@@ -19,6 +19,21 @@ const char *ms_category_name(ms_category category)
     return names[category];
 }
 
+const char *ms_phase_name(ms_phase phase)
+{
+    static const char *const names[MS_PHASES] = {"forward", "backward", "optimizer"};
+    return names[phase];
+}
+
+ms_block *ms_blocks_find_storage(const ms_blocks *blocks, uint64_t address)
+{
+    ms_block *block = ms_blocks_find(blocks, address);
+    if (block)
+        return block;
+    block = ms_blocks_find(blocks, address - MS_SHARED_HEADER_BYTES);
+    return block && block->flags & MS_BLOCK_MAPPED ? block : NULL;
+}
+
 ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block)
 {
     if (MS_UNLIKELY(block->flags & MS_BLOCK_FILE)) {
@@ -70,10 +85,7 @@ static bool cover(struct ms_mapped_file *file, ms_block *block, range added)
 bool ms_blocks_tag(ms_blocks *blocks, const ms_event *tag)
 {
     uint64_t address = tag->fields[0], category = tag->fields[1];
-    ms_block *block = ms_blocks_find(blocks, address);
-    if (!block && (block = ms_blocks_find(blocks, address - MS_SHARED_HEADER_BYTES)) &&
-        !(block->flags & MS_BLOCK_MAPPED))
-        block = NULL;
+    ms_block *block = ms_blocks_find_storage(blocks, address);
     if (block && !(block->flags & MS_BLOCK_FILE)) {
         block->category = (uint8_t)MS_MIN(category, block->category);
         return true;

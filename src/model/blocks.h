@@ -4,15 +4,17 @@
 
 #include "base/map.h"
 #include "base/vector.h"
-#include "format/records.h"
+#include "model/store.h"
 
 typedef struct {
     uint64_t id; /* from 1, rising with each allocation; 0 in an unused row */
     uint64_t address, size_bytes, alloc_ns;
-    uint64_t step, call;   /* in which step, and after how many outermost module calls in all */
-    uint64_t weight_bytes; /* of a mapped file: how much of it weights cover */
-    uint64_t note;         /* free for the observer */
-    uint32_t tid, stack, module;
+    uint64_t step, call;     /* in which step, and after how many outermost module calls in all */
+    uint64_t weight_bytes;   /* of a mapped file: how much of it weights cover */
+    uint64_t note;           /* free for the observer */
+    const ms_labels *labels; /* or NULL; like the category, final only when the block ends */
+    uint32_t tid, stack;
+    ms_setting setting;
     uint8_t pool, flags, category; /* the category is final only when the block ends */
 } ms_block;
 
@@ -31,6 +33,8 @@ static inline ms_block *ms_blocks_find(const ms_blocks *blocks, uint64_t address
     return number ? &blocks->rows.items[number - 1] : NULL;
 }
 
+/** The block whose storage starts at `address`, or NULL. */
+ms_block *ms_blocks_find_storage(const ms_blocks *blocks, uint64_t address);
 /** No live block may have the address. NULL if memory runs out. */
 ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block);
 MS_MUST_USE bool ms_blocks_remove(ms_blocks *blocks, ms_block *block);
@@ -43,6 +47,17 @@ void ms_blocks_clear(ms_blocks *blocks);
         for (const ms_block *(block) = &(blocks)->rows.items[row_]; (block) && (block)->id;        \
              (block) = NULL)
 
+static inline const char *ms_owner_of(const ms_block *block)
+{
+    return block->labels && *block->labels->owner ? block->labels->owner : NULL;
+}
+
+static inline ms_phase ms_phase_of(const ms_block *block)
+{
+    return (ms_phase)((block->flags >> MS_BLOCK_PHASE_SHIFT & 3) % MS_PHASES);
+}
+
+const char *ms_phase_name(ms_phase phase);
 const char *ms_category_name(ms_category category);
 
 #endif

@@ -15,7 +15,8 @@ typedef struct {
 
 static const char *take_text(const loader *self, ms_cursor *body)
 {
-    const char *text = ms_name_of(self->names, ms_take_varint(body))->text;
+    uint64_t id = ms_take_varint(body);
+    const char *text = id ? ms_name_of(self->names, id)->text : "";
     return text ? text : "?";
 }
 
@@ -46,6 +47,16 @@ static bool read_frame(const loader *self, ms_name *row, ms_cursor *body)
         is_function(&frame, "_worker_loop", "/torch/utils/data/_utils/worker.py");
     self->names->in_pool_worker |= is_function(&frame, "worker", "/multiprocessing/pool.py");
     return (row->frame = ms_store_bytes(self->store, &frame, sizeof frame)) != NULL;
+}
+
+static bool read_labels(const loader *self, ms_name *row, ms_cursor *body)
+{
+    ms_labels labels = {0};
+    for (size_t level = 0; level < MS_LABEL_LEVELS; level++) {
+        const char *text = take_text(self, body);
+        labels.levels[level] = *text ? text : NULL;
+    }
+    return (row->labels = ms_store_labels(self->store, labels)) != NULL;
 }
 
 static bool read_definition(loader *self, ms_defined defined)
@@ -80,6 +91,13 @@ static bool read_definition(loader *self, ms_defined defined)
         const char **folder = MS_APPEND(names->folders);
         return folder && (*folder = take_path(self, body));
     }
+    case MS_DEFINE_LABELS:
+        return read_labels(self, row, body);
+    case MS_DEFINE_OPERATOR:
+    case MS_DEFINE_VIEW:
+    case MS_DEFINE_OBJECT:
+    case MS_DEFINE_NATIVE_FRAME:
+        return true;
     case MS_DEFINE_RANK:
         names->rank = (int64_t)(ms_take_varint(body) & INT32_MAX);
         return true;

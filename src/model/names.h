@@ -20,6 +20,7 @@ typedef struct {
     uint32_t place;                /* of a stack: an index into `places` */
     const ms_frame *user, *origin; /* of a stack: the innermost of each kind, if any */
     ms_module module;
+    const ms_labels *labels;
 } ms_name;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 typedef struct {
     ms_replay replay;
+    ms_store *store;
     const ms_observer *observer;
     void *self;
     ms_step_source step_source;
@@ -34,7 +35,7 @@ static ms_category first_category(const ms_shape *shape)
 {
     if (shape->flags & MS_BLOCK_FILE)
         return MS_CATEGORY_MAPPED_FILE;
-    return shape->module ? MS_CATEGORY_ACTIVATION : MS_CATEGORY_OTHER;
+    return shape->setting.module ? MS_CATEGORY_ACTIVATION : MS_CATEGORY_OTHER;
 }
 
 static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
@@ -52,19 +53,21 @@ static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
             return ms_out_of_memory(replay->err);
         MS_TRY(end_block(play, block));
     }
-    block =
-        ms_blocks_add(&replay->blocks, &(ms_block){.id = ++now->last_block,
-                                                   .address = event->fields[0],
-                                                   .size_bytes = shape->size_bytes,
-                                                   .alloc_ns = now->last_alloc_ns = event->time_ns,
-                                                   .step = now->steps + 1,
-                                                   .call = now->calls,
-                                                   .tid = tid,
-                                                   .stack = shape->stack,
-                                                   .module = shape->module,
-                                                   .pool = MS_POOL_CPU,
-                                                   .flags = (uint8_t)shape->flags,
-                                                   .category = (uint8_t)first_category(shape)});
+    block = ms_blocks_add(
+        &replay->blocks,
+        &(ms_block){.id = ++now->last_block,
+                    .address = event->fields[0],
+                    .size_bytes = shape->size_bytes,
+                    .alloc_ns = now->last_alloc_ns = event->time_ns,
+                    .step = now->steps + 1,
+                    .call = now->calls,
+                    .tid = tid,
+                    .stack = shape->stack,
+                    .setting = shape->setting,
+                    .labels = ms_name_of(&replay->names, shape->setting.labels)->labels,
+                    .pool = MS_POOL_CPU,
+                    .flags = (uint8_t)shape->flags,
+                    .category = (uint8_t)first_category(shape)});
     if (!block)
         return ms_out_of_memory(replay->err);
     ms_pool *pool = &now->pools[block->pool];
@@ -118,6 +121,34 @@ static ms_status play_step(player *play, uint64_t source)
     return NOTIFY(play, on_step, &play->replay);
 }
 
+static ms_status play_label(player *play, const ms_event *event)
+{
+    ms_block *block = ms_blocks_find_storage(&play->replay.blocks, event->fields[0]);
+    if (!block || event->fields[1] >= MS_LABEL_LEVELS)
+        return MS_OK;
+    ms_labels labels = block->labels ? *block->labels : (ms_labels){0};
+    labels.levels[event->fields[1]] = ms_name_of(&play->replay.names, event->fields[2])->text;
+    block->labels = ms_store_labels(play->store, labels);
+    return block->labels ? MS_OK : ms_out_of_memory(play->replay.err);
+}
+
+static void take_resident(ms_progress *now, uint64_t bytes)
+{
+    now->resident_bytes = bytes;
+    if (bytes > now->peak_resident_bytes) {
+        now->peak_resident_bytes = bytes;
+        now->tensors_at_peak_resident_bytes = now->pools[MS_POOL_CPU].live_bytes;
+    }
+}
+
+static ms_status play_snapshot(player *play, const ms_event *event)
+{
+    const char *name = ms_name_of(&play->replay.names, event->fields[0])->text;
+    play->replay.now.snapshots++;
+    take_resident(&play->replay.now, event->fields[1]);
+    return NOTIFY(play, on_snapshot, &play->replay, name ? name : "");
+}
+
 static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
 {
     ms_progress *now = &play->replay.now;
@@ -140,12 +171,12 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
             now->held[event->fields[0]] = event->fields[1];
         return MS_OK;
     case MS_EVENT_RESIDENT:
-        now->resident_bytes = event->fields[0];
-        if (now->resident_bytes > now->peak_resident_bytes) {
-            now->peak_resident_bytes = now->resident_bytes;
-            now->tensors_at_peak_resident_bytes = now->pools[MS_POOL_CPU].live_bytes;
-        }
+        take_resident(now, event->fields[0]);
         return MS_OK;
+    case MS_EVENT_LABEL:
+        return play_label(play, event);
+    case MS_EVENT_SNAPSHOT:
+        return play_snapshot(play, event);
     case MS_EVENT_FINALIZING:
         return NOTIFY(play, on_finalizing, &play->replay);
     default:
@@ -153,9 +184,9 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
     }
 }
 
-static ms_status play_all(player *play, ms_reader *reader, ms_store *store)
+static ms_status play_all(player *play, ms_reader *reader)
 {
-    MS_TRY(ms_names_read(&play->replay.names, reader, store, play->replay.err));
+    MS_TRY(ms_names_read(&play->replay.names, reader, play->store, play->replay.err));
     MS_TRY(NOTIFY(play, on_begin, &play->replay));
     uint32_t tid = 0;
     for (const ms_event *event; (event = ms_next_event(reader, &tid));)
@@ -170,12 +201,13 @@ ms_status ms_replay_trace(const ms_trace *trace, ms_store *store, const ms_obser
                                       .pools = {{.device = "cpu", .layer = "tensor"}},
                                       .pool_count = 1},
                               .err = err},
+                   .store = store,
                    .observer = observer,
                    .self = self,
                    .step_source = ms_step_source_of(trace)};
     ms_reader *reader = NULL;
     MS_TRY(ms_reader_open(trace, &play.replay.now.damage, &reader, err));
-    ms_status status = play_all(&play, reader, store);
+    ms_status status = play_all(&play, reader);
     ms_reader_close(reader);
     ms_names_clear(&play.replay.names);
     ms_blocks_clear(&play.replay.blocks);

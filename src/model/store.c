@@ -1,5 +1,7 @@
 #include "model/store.h"
 
+#include "base/system.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,6 +24,19 @@ const void *ms_store_bytes(ms_store *store, const void *bytes, size_t count)
         return NULL;
     *stored = (struct ms_stored){copy, count};
     return ms_map_put(&store->index, key, (uint32_t)store->entries.count) ? copy : NULL;
+}
+
+const ms_labels *ms_store_labels(ms_store *store, ms_labels labels)
+{
+    char text[MS_TEXT_MAX_BYTES] = "";
+    ms_builder owner = {.text = text, .capacity = sizeof text};
+    for (size_t level = 0; level < MS_LABEL_LEVELS; level++)
+        if (labels.levels[level]) {
+            ms_build_text(&owner, owner.length ? "@" : "");
+            ms_build_text(&owner, labels.levels[level]);
+        }
+    labels.owner = ms_store_bytes(store, text, owner.length);
+    return labels.owner ? ms_store_bytes(store, &labels, sizeof labels) : NULL;
 }
 
 void ms_store_clear(ms_store *store)

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/map.h"
 #include "base/vector.h"
+#include "format/records.h"
 
 typedef struct {
     const char *file, *function;
@@ -17,6 +18,11 @@ typedef struct {
     const ms_frame *origin; /* the innermost one outside PyTorch, the standard library and us */
 } ms_place;
 
+typedef struct {
+    const char *levels[MS_LABEL_LEVELS]; /* NULL where there is no label */
+    const char *owner;                   /* the labels joined by '@' */
+} ms_labels;
+
 /** Zeroed, it is empty. */
 typedef struct {
     ms_arena arena; /* also holds the results of analyses */
@@ -26,6 +32,8 @@ typedef struct {
 
 /** A lasting, terminated copy of these bytes; the same one every time. NULL if memory runs out. */
 const void *ms_store_bytes(ms_store *store, const void *bytes, size_t count);
+/** The lasting form of these levels; `owner` is filled in. NULL if memory runs out. */
+const ms_labels *ms_store_labels(ms_store *store, ms_labels labels);
 void ms_store_clear(ms_store *store);
 
 static inline bool ms_same_place(ms_place a, ms_place b)

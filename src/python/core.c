@@ -1,5 +1,7 @@
 #include "python/core.h"
 
+#include <pthread.h>
+
 static PyObject *error_type;
 
 PyObject *ms_raise(ms_status status, const ms_error *err)
@@ -50,6 +52,7 @@ PyMODINIT_FUNC PyInit__core(void)
     PyObject *module = PyModule_Create(&definition);
     if (!module)
         return NULL;
+    pthread_atfork(NULL, NULL, ms_forget_context);
     error_type = PyErr_NewExceptionWithDoc("memscope.Error", "A run cannot be read or recorded.",
                                            NULL, NULL);
     if (PyModule_AddObjectRef(module, "Error", error_type) < 0 || !add_constants(module) ||

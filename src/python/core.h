@@ -25,6 +25,11 @@ typedef enum {
 /** NULL until `connect` has found it. */
 extern const ms_recorder_api *ms_recorder;
 
+/** The calling thread's. Needs the recorder. */
+ms_context *ms_thread_context(void);
+/** For the child of a fork, where the recorder starts afresh. */
+void ms_forget_context(void);
+
 /** Raise memscope.Error, or MemoryError, and return NULL. */
 PyObject *ms_raise(ms_status status, const ms_error *err);
 /** A converter for "O&": like PyUnicode_FSConverter, but None gives NULL. */

@@ -9,8 +9,6 @@
 
 #include "base/map.h"
 
-#include <pthread.h>
-
 /* Set once by `configure`, and kept for the life of the process. */
 static struct {
     vectorcallfunc run_function;
@@ -33,7 +31,14 @@ static _Thread_local struct {
     bool in_callback;
 } thread;
 
-static void forget_context(void)
+ms_context *ms_thread_context(void)
+{
+    if (MS_UNLIKELY(!thread.context))
+        thread.context = ms_recorder->context();
+    return thread.context;
+}
+
+void ms_forget_context(void)
 {
     thread.context = NULL;
 }
@@ -102,18 +107,21 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
     if (outermost && ms_clock_ns(CLOCK_MONOTONIC) >= hooks.refresh_ns &&
         !call_back(hooks.refresh, arguments[0]))
         return NULL;
-    if (MS_UNLIKELY(!thread.context))
-        thread.context = ms_recorder->context();
-    ms_context *context = thread.context, outer = *context;
-    if (!find_module_id(arguments[0], outer.module, &context->module))
+    ms_context *context = ms_thread_context(), outer = *context;
+    if (!find_module_id(arguments[0], outer.setting.module, &context->setting.module))
         return NULL;
     if (!outer.python_thread)
         context->python_thread = PyThreadState_Get();
+    if (outermost) /* also in a closure that an optimizer calls */
+        context->phase = MS_PHASE_FORWARD;
     const PyObject *enclosing = thread.module;
     thread.module = arguments[0];
     PyObject *result = hooks.run_function(function, arguments, flags, keywords);
     thread.module = enclosing;
-    *context = outer; /* in a child forked meanwhile, a harmless store to the parent's old state */
+    /* In a child forked meanwhile, these are harmless stores to the parent's old state. */
+    context->setting.module = outer.setting.module;
+    context->python_thread = outer.python_thread;
+    context->phase = outer.phase;
     if (outermost && result)
         ms_recorder->step(MS_STEPS_MODULE);
     return result;
@@ -148,9 +156,14 @@ static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t 
         !((kind == MS_CALL_OPTIMIZER_STEP || kind == MS_CALL_BACKWARD) && thread.depth[kind]);
     if (observed && !call_back(PyTuple_GET_ITEM(observer, 1), arguments[0]))
         return NULL;
+    ms_context *context = ms_thread_context();
+    ms_phase phase = context->phase;
+    if (kind == MS_CALL_OPTIMIZER_STEP || kind == MS_CALL_BACKWARD)
+        context->phase = kind == MS_CALL_BACKWARD ? MS_PHASE_BACKWARD : MS_PHASE_OPTIMIZER;
     thread.depth[kind]++;
     PyObject *result = hooks.run_function(function, arguments, flags, keywords);
     thread.depth[kind]--;
+    context->phase = phase;
     if (result && kind == MS_CALL_ASSIGNMENT)
         observed = count == 3 && changes_module(arguments[0], arguments[1], arguments[2]);
     /* For __new__, the first argument is only the class. */
@@ -194,7 +207,7 @@ static PyObject *configure(PyObject *module, PyObject *arguments)
                           &hooks.known_modules, &hooks.name_module, &hooks.refresh))
         return NULL;
     Py_INCREF(arguments); /* and with it all of the above */
-    pthread_atfork(NULL, NULL, forget_context);
+
     hooks.run_function = ((PyFunctionObject *)hooks.is_ours)->vectorcall;
     hooks.buffers_name = PyUnicode_InternFromString("_buffers");
     hooks.observers = hooks.buffers_name ? PyDict_New() : NULL;

@@ -103,33 +103,85 @@ FORWARD(tag_weight, 3, tag(n[0], MS_CATEGORY_WEIGHT, n[1], n[2]))
 FORWARD(held, 2, held((ms_category)n[0], n[1]))
 FORWARD(finalizing, 0, finalizing())
 
-/* Define something whose fields are all texts. Returns its id. */
-static PyObject *define_by_texts(ms_definition kind, PyObject *texts)
+/* The empty text is 0, as is everything outside a recording. */
+static bool define_text(PyObject *text, uint64_t *id)
 {
-    uint64_t fields[MS_DEFINITION_MAX_FIELDS] = {0};
+    PyObject *bytes = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
+    *id = bytes && PyBytes_GET_SIZE(bytes) && ms_is_recording()
+              ? ms_recorder->define_text(PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes))
+              : 0;
+    Py_XDECREF(bytes);
+    return bytes != NULL;
+}
+
+/* Define something whose fields are all texts. It is 0 if they are all empty. */
+static bool define_by_texts(ms_definition kind, PyObject *texts, uint32_t *id)
+{
+    uint64_t fields[MS_DEFINITION_MAX_FIELDS] = {0}, any = 0;
     unsigned count = (unsigned)MS_MIN(PyTuple_GET_SIZE(texts), MS_DEFINITION_MAX_FIELDS);
-    for (unsigned i = 0; ms_recorder && i < count; i++) {
-        PyObject *bytes =
-            PyUnicode_AsEncodedString(PyTuple_GET_ITEM(texts, i), "utf-8", "backslashreplace");
-        if (!bytes)
-            return NULL;
-        fields[i] =
-            ms_recorder->define_text(PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes));
-        Py_DECREF(bytes);
+    for (unsigned i = 0; i < count; i++) {
+        if (!define_text(PyTuple_GET_ITEM(texts, i), &fields[i]))
+            return false;
+        any |= fields[i];
     }
-    return PyLong_FromUnsignedLong(ms_recorder ? ms_recorder->define(kind, fields, count) : 0);
+    *id = any ? ms_recorder->define(kind, fields, count) : 0;
+    return true;
 }
 
 static PyObject *define_module(PyObject *module, PyObject *texts)
 {
     (void)module;
-    return define_by_texts(MS_DEFINE_MODULE, texts);
+    uint32_t id = 0;
+    return define_by_texts(MS_DEFINE_MODULE, texts, &id) ? PyLong_FromUnsignedLong(id) : NULL;
 }
 
 static PyObject *define_folder(PyObject *module, PyObject *texts)
 {
     (void)module;
-    return define_by_texts(MS_DEFINE_FOLDER, texts);
+    uint32_t id = 0;
+    return define_by_texts(MS_DEFINE_FOLDER, texts, &id) ? PyLong_FromUnsignedLong(id) : NULL;
+}
+
+static PyObject *set_labels(PyObject *module, PyObject *texts)
+{
+    (void)module;
+    uint32_t id = 0;
+    if (!define_by_texts(MS_DEFINE_LABELS, texts, &id))
+        return NULL;
+    if (ms_recorder)
+        ms_thread_context()->setting.labels = id;
+    Py_RETURN_NONE;
+}
+
+static PyObject *label_block(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    unsigned long long address = 0, level = 0;
+    PyObject *text = NULL;
+    uint64_t id = 0;
+    if (!PyArg_ParseTuple(arguments, "KKU", &address, &level, &text) || !define_text(text, &id))
+        return NULL;
+    if (ms_recorder)
+        ms_recorder->label(address, level, (uint32_t)id);
+    Py_RETURN_NONE;
+}
+
+static PyObject *snapshot(PyObject *module, PyObject *name)
+{
+    (void)module;
+    uint64_t id = 0;
+    if (!define_text(name, &id))
+        return NULL;
+    if (ms_is_recording())
+        ms_recorder->snapshot((uint32_t)id);
+    Py_RETURN_NONE;
+}
+
+static PyObject *is_recording(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyBool_FromLong(ms_is_recording());
 }
 
 #define FAST(name) {#name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL}
@@ -139,6 +191,10 @@ PyMethodDef ms_recording_methods[] = {
     {"open_window", open_window, METH_VARARGS, NULL},
     {"define_module", define_module, METH_VARARGS, NULL},
     {"define_folder", define_folder, METH_VARARGS, NULL},
+    {"set_labels", set_labels, METH_VARARGS, NULL},
+    {"label_block", label_block, METH_VARARGS, NULL},
+    {"snapshot", snapshot, METH_O, NULL},
+    {"is_recording", is_recording, METH_NOARGS, NULL},
     FAST(close_window),
     FAST(adopt),
     FAST(add_facts),

@@ -107,5 +107,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .step = ms_record_step,
     .tag = ms_record_tag,
     .held = ms_record_held,
+    .label = ms_record_label,
+    .snapshot = ms_record_snapshot,
     .finalizing = finalizing,
 };

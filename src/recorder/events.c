@@ -78,7 +78,8 @@ MS_COLD static bool make_room(ms_thread *self, ms_sink sink, ms_event_kind kind)
         return false;
     }
     /* A child that only drops what it inherited has no use for a file. */
-    if (file->state == MS_FILE_UNOPENED && kind != MS_EVENT_ALLOC && kind != MS_EVENT_STEP)
+    if (file->state == MS_FILE_UNOPENED && kind != MS_EVENT_ALLOC && kind != MS_EVENT_STEP &&
+        kind != MS_EVENT_SNAPSHOT)
         return false;
     int saved_errno = ms_lock();
     if (sink == MS_SINK_WINDOW && ms_config.active & 1U << sink && !*ms_config.window_open) {
@@ -146,8 +147,8 @@ void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags)
         return;
     ms_shape shape = {.size_bytes = size_bytes,
                       .stack = ms_capture_stack(&self->stacks, self->context.python_thread),
-                      .module = self->context.module,
-                      .flags = flags};
+                      .flags = flags | self->context.phase << MS_BLOCK_PHASE_SHIFT,
+                      .setting = self->context.setting};
     if (MS_UNLIKELY(flags & MS_BLOCK_FILE))
         ms_forget_tags(); /* its tensors may start anywhere in it */
     else if (MS_UNLIKELY(flags & MS_BLOCK_MAPPED))
@@ -230,6 +231,18 @@ void ms_record_step(ms_step_source source)
 void ms_record_held(ms_category category, uint64_t count)
 {
     record((ms_event){.kind = MS_EVENT_HELD, .fields = {category, count}});
+}
+
+void ms_record_label(uint64_t address, uint64_t level, uint32_t text)
+{
+    record((ms_event){.kind = MS_EVENT_LABEL, .fields = {address, level, text}});
+}
+
+void ms_record_snapshot(uint32_t name)
+{
+    int saved_errno = errno;
+    record((ms_event){.kind = MS_EVENT_SNAPSHOT, .fields = {name, ms_resident_bytes()}});
+    errno = saved_errno;
 }
 
 void ms_record_finalizing(void)

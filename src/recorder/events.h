@@ -15,6 +15,8 @@ void ms_record_step(ms_step_source source);
 void ms_record_tag(uint64_t address, ms_category category, uint64_t offset, uint64_t size_bytes);
 void ms_forget_tags(void);
 void ms_record_held(ms_category category, uint64_t count);
+void ms_record_label(uint64_t address, uint64_t level, uint32_t text);
+void ms_record_snapshot(uint32_t name);
 void ms_record_finalizing(void);
 void ms_record_resident(void);
 void ms_record_facts(uint32_t facts);

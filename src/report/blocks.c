@@ -31,8 +31,11 @@ static void json_block(const lister *self, const ms_replay *replay, const ms_blo
     ms_json_maybe(&json, "free_ns", freed, ms_wall_ns(process, replay->now.time_ns));
     ms_json_maybe(&json, "step", ms_process_counts_steps(process), block->step);
     ms_json_text(&json, "category", ms_category_name(block->category));
-    ms_json_text(&json, "module", ms_name_of(&replay->names, block->module)->module.path);
-    ms_json_null(&json, "owner");
+    ms_json_text(&json, "module", ms_name_of(&replay->names, block->setting.module)->module.path);
+    ms_json_text(&json, "owner", ms_owner_of(block));
+    bool has_phase =
+        ms_process_has(process, MS_FACT_PYTHON_LAYER) && !(block->flags & MS_BLOCK_EARLIER);
+    ms_json_text(&json, "phase", has_phase ? ms_phase_name(ms_phase_of(block)) : NULL);
     ms_json_null(&json, "op");
     ms_json_place(&json, ms_place_of(&replay->names, block->stack));
     ms_json_null(&json, "forward_site");
@@ -57,10 +60,14 @@ static void put_block(const lister *self, const ms_replay *replay, const ms_bloc
         fputs(" -> ", self->out);
         ms_put_location(self->out, place.origin);
     }
-    const char *module = ms_name_of(&replay->names, block->module)->module.path;
+    const char *module = ms_name_of(&replay->names, block->setting.module)->module.path;
     if (module && *module) {
         fputs("  in module ", self->out);
         ms_put_text(self->out, module, 0);
+    }
+    if (ms_owner_of(block)) {
+        fputs("  owner ", self->out);
+        ms_put_text(self->out, ms_owner_of(block), 0);
     }
     fputc('\n', self->out);
 }

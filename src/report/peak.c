@@ -1,3 +1,4 @@
+#include "analysis/owners.h"
 #include "base/size.h"
 #include "codec/text.h"
 #include "report/fields.h"
@@ -62,6 +63,18 @@ static ms_status json_modules(ms_json *json, ms_run *run, const ms_peak *peak, m
     return MS_OK;
 }
 
+static void json_phases(ms_json *json, const ms_peak *peak)
+{
+    if (!ms_process_has(peak->process, MS_FACT_PYTHON_LAYER)) {
+        ms_json_null(json, "by_phase");
+        return;
+    }
+    ms_json_open(json, "by_phase", '{');
+    for (ms_phase phase = 0; phase < MS_PHASES; phase++)
+        ms_json_number(json, ms_phase_name(phase), peak->by_phase[phase]);
+    ms_json_close(json, '}');
+}
+
 static ms_status json_peak(ms_json *json, ms_run *run, const ms_peak *peak, ms_error *err)
 {
     const ms_progress *totals = &peak->process->totals;
@@ -83,8 +96,10 @@ static ms_status json_peak(ms_json *json, ms_run *run, const ms_peak *peak, ms_e
     ms_json_close(json, '}');
     MS_TRY(json_modules(json, run, peak, err));
     ms_json_open(json, "by_owner", '{');
-    ms_json_number(json, "", peak->pool->peak_bytes);
+    for (size_t i = 0; i < peak->owner_count; i++)
+        ms_json_number(json, peak->owners[i].owner, peak->owners[i].bytes);
     ms_json_close(json, '}');
+    json_phases(json, peak);
     ms_json_open(json, "by_site", '[');
     for (size_t i = 0; i < peak->site_count; i++) {
         ms_json_open(json, NULL, '{');
@@ -179,6 +194,29 @@ static void put_modules(FILE *out, const ms_peak *peak, size_t limit)
     put_rest(out, peak, rest_bytes, count - MS_MIN(count, limit), "module");
 }
 
+static void put_owners(FILE *out, const ms_peak *peak, const ms_owner_node *nodes, int depth,
+                       size_t limit)
+{
+    size_t count = 0;
+    uint64_t rest_bytes = 0;
+    for (const ms_owner_node *node = nodes; node; node = node->next) {
+        if (count++ >= limit) {
+            rest_bytes += node->bytes;
+            continue;
+        }
+        put_share(out, peak, node->bytes);
+        fprintf(out, "%*s", 2 * depth, "");
+        ms_put_text(out,
+                    *node->label ? node->label
+                    : depth      ? "(no further label)"
+                                 : "(no label)",
+                    0);
+        fputc('\n', out);
+        put_owners(out, peak, node->children, depth + 1, limit);
+    }
+    put_rest(out, peak, rest_bytes, count - MS_MIN(count, limit), "label");
+}
+
 static void put_sites(FILE *out, const ms_peak *peak, size_t limit)
 {
     uint64_t rest_bytes = peak->pool->peak_bytes;
@@ -216,7 +254,8 @@ static void put_resident(FILE *out, const ms_progress *totals)
         fputs("Pages that were never touched are not resident.\n", out);
 }
 
-static void put_details(FILE *out, const ms_peak *peak, size_t limit)
+static ms_status put_details(FILE *out, ms_run *run, const ms_peak *peak, size_t limit,
+                             ms_error *err)
 {
     ms_category order[MS_CATEGORIES];
     fputc('\n', out);
@@ -224,9 +263,17 @@ static void put_details(FILE *out, const ms_peak *peak, size_t limit)
         put_share(out, peak, peak->by_category[order[i]]);
         fprintf(out, "%s\n", ms_category_title(order[i]));
     }
+    ms_owner_node *owners = NULL;
+    if (!ms_owner_tree(peak, &run->store.arena, &owners))
+        return ms_out_of_memory(err);
+    if (owners && (owners->next || *owners->label)) {
+        fputs("\nBy owner:\n", out);
+        put_owners(out, peak, owners, 0, limit);
+    }
     put_modules(out, peak, limit);
     put_sites(out, peak, limit);
     put_resident(out, &peak->process->totals);
+    return MS_OK;
 }
 
 static ms_status write_text(ms_run *run, const ms_peaks *peaks, bool all, FILE *out, ms_error *err)
@@ -248,7 +295,7 @@ static ms_status write_text(ms_run *run, const ms_peaks *peaks, bool all, FILE *
             fprintf(out, "; see --pid %" PRId64, peak->process->pid);
         fputc('\n', out);
         if (gap)
-            put_details(out, peak, all ? SIZE_MAX : TOP_ROWS);
+            MS_TRY(put_details(out, run, peak, all ? SIZE_MAX : TOP_ROWS, err));
     }
     if (!all && count > BRIEF_PEAKS)
         fprintf(out, "%zu lower peaks are left out (--all lists them).\n", count - BRIEF_PEAKS);

@@ -4,6 +4,7 @@
 #include "report/fields.h"
 #include "report/gaps.h"
 #include "report/report.h"
+#include "report/snapshots.h"
 
 #include <string.h>
 
@@ -33,7 +34,7 @@ static void json_pool(ms_json *json, const ms_pool *pool)
     ms_json_close(json, '}');
 }
 
-static void json_process(ms_json *json, const ms_run *run, const ms_process *process)
+static ms_status json_process(ms_json *json, ms_run *run, const ms_process *process, ms_error *err)
 {
     const ms_trace *trace = &process->trace;
     const ms_progress *totals = &process->totals;
@@ -58,7 +59,9 @@ static void json_process(ms_json *json, const ms_run *run, const ms_process *pro
         if (ms_run_shows_pool(run, &totals->pools[i]))
             json_pool(json, &totals->pools[i]);
     ms_json_close(json, ']');
+    MS_TRY(ms_json_snapshots(json, run, process, err));
     ms_json_close(json, '}');
+    return MS_OK;
 }
 
 static const ms_process *process_of(const void *item)
@@ -153,6 +156,8 @@ static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
                 "peak", "live at end", "peak resident");
     for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next)
         put_row(out, run, crowd, width);
+    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next)
+        MS_TRY(ms_put_snapshots(out, run, process_of(crowd->first), all, err));
     fputc('\n', out);
     if (!ms_put_warnings(out, run, "Warning: "))
         fputs("Nothing is missing.\n", out);
@@ -167,7 +172,7 @@ ms_status ms_report_summary(ms_run *run, const ms_report_options *options, FILE 
     ms_json_begin_report(&json, run);
     ms_json_open(&json, "processes", '[');
     for (size_t i = 0; i < run->selected.count; i++)
-        json_process(&json, run, run->selected.items[i]);
+        MS_TRY(json_process(&json, run, run->selected.items[i], err));
     ms_json_close(&json, ']');
     ms_json_close(&json, '}');
     return MS_OK;
