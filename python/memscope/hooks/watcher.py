@@ -13,7 +13,7 @@ from memscope.hooks.optimizers import Optimizers
 # A survey finds only what no hook has seen, such as `weight.data = new`, so it can be rare.
 _PAUSE_PER_SURVEY = 500
 # Gradients are sought after every backward, unless there are so many modules that this is slow.
-_SLOW_SEARCH_NS = 2_000_000
+_MANY_MODULES = 5000
 _PAUSE_PER_SLOW_SEARCH = 50
 
 
@@ -58,7 +58,8 @@ class Watcher:
         with tensors.quietly():
             count = tensors.tag(tensors.gradients(parameters.values()), _core.GRADIENT)
         _core.held(_core.GRADIENT, count)
-        if (spent_ns := monotonic_ns() - started_ns) > _SLOW_SEARCH_NS:
+        if len(self.modules.known) > _MANY_MODULES:
+            spent_ns = monotonic_ns() - started_ns
             self._next_search_ns = started_ns + spent_ns * _PAUSE_PER_SLOW_SEARCH
 
     def note_rank(self, _: object) -> None:
