@@ -24,14 +24,16 @@ function(sources_in variable)
 endfunction()
 
 # The guest in the job: libc only. Unwind tables let PyTorch's exceptions pass through its hooks.
-sources_in(recorder_sources recorder)
+sources_in(recorder_sources format recorder)
 add_library(memscope_recorder SHARED ${recorder_sources} src/base/crc32c.c src/base/system.c)
 target_compile_options(memscope_recorder PRIVATE -fasynchronous-unwind-tables)
 target_link_options(memscope_recorder PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,--as-needed)
 target_link_libraries(memscope_recorder PRIVATE pthread ${CMAKE_DL_LIBS})
 
-sources_in(engine_sources base codec trace model analysis report)
+sources_in(engine_sources base format codec symbols trace model analysis report)
 add_library(memscope_engine STATIC ${engine_sources})
+
+target_link_libraries(memscope_engine PUBLIC ${CMAKE_DL_LIBS})
 
 sources_in(cli_sources cli)
 add_executable(memscope ${cli_sources})

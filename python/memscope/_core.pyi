@@ -18,6 +18,9 @@ STEP_OPTIMIZER: int
 STEP_EXPLICIT: int
 FACT_PYTHON_LAYER: int
 FACT_HOOK_FAILED: int
+FACT_CALLS_MISSED: int
+EXTRA_LAUNCH: int
+EXTRA_CALLS: int
 CALL_PLAIN: int
 CALL_OPTIMIZER_STEP: int  # observed only when outermost
 CALL_BACKWARD: int  # observed only when outermost
@@ -35,6 +38,7 @@ def write_report(
     device: str | None,
     live: bool,
     min_size: str,
+    stacks: bool,
     /,
 ) -> None: ...
 
@@ -42,7 +46,9 @@ def write_report(
 def connect(library: _Path | None, /) -> bool:
     """Find the preloaded recorder, else load `library`. Returns whether it is recording."""
 
-def open_window(folder: _Path | None, append: bool, /) -> str: ...
+def open_window(
+    folder: _Path | None, append: bool, events: str | None, steps: str | None, native: bool, /
+) -> str: ...
 def close_window() -> None: ...
 def adopt(address: int, size: int, mapped: bool, /) -> None: ...
 def add_facts(facts: int, /) -> None: ...
@@ -65,6 +71,14 @@ def label_block(address: int, level: int, label: str, /) -> None:
 
 def snapshot(name: str, /) -> None: ...
 def define_folder(path: str, /) -> int: ...
+
+# Extra events: see src/python/extras.c.
+def extras() -> int: ...
+def mute(muted: bool, /) -> None: ...
+def begin_probe(tensor: int, storage: int, address: int, /) -> bool: ...
+def end_probe() -> bool: ...
+def profile(*event: object) -> None:
+    """Record this thread's Python calls from now on. It can be given to `sys.setprofile`."""
 
 # Interception: see src/python/intercept.c.
 def configure(

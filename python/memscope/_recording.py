@@ -1,7 +1,7 @@
 """Starting and marking a recording from inside the job."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from memscope import _core
@@ -13,7 +13,7 @@ def attach() -> None:
     if _core.connect(None):
         from memscope import hooks
 
-        hooks.install()
+        _core.run_guarded(hooks.install().extras.update, None)
 
 
 def step() -> None:
@@ -24,28 +24,44 @@ def step() -> None:
     _core.step(_core.STEP_EXPLICIT)
 
 
+def _as_list(values: Iterable[object] | None) -> str | None:
+    if isinstance(values, range) and values.step == 1:
+        return f"{values.start}-{values.stop - 1}"
+    return values if values is None or isinstance(values, str) else ",".join(map(str, values))
+
+
 @contextmanager
-def record(folder: str | os.PathLike[str] | None = None, *, append: bool = False) -> Iterator[Run]:
+def record(
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    events: Iterable[str] = (),
+    steps: Iterable[int] | str | None = None,
+    native: bool = False,
+    append: bool = False,
+) -> Iterator[Run]:
     """Record this process, and those that it forks, for the length of a `with` block.
 
     `folder` must be new or empty unless `append` is set; the default is a new
     `memscope-<date>-<time>`. Tensors that exist already count, without a site. The `Run` that
-    this gives can be read during the block and after it. Raises `memscope.Error`.
+    this gives can be read during the block and after it. `events`, `steps` and `native`
+    are as for `memscope run`. Raises `memscope.Error`.
     """
     from memscope import hooks  # imports PyTorch
     from memscope.hooks import census
 
     _core.connect(os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY))
-    path = _core.open_window(folder, append)
+    path = _core.open_window(folder, append, _as_list(events) or None, _as_list(steps), native)
     try:
         watcher = hooks.install()
         _core.run_guarded(census.take, watcher)
+        _core.run_guarded(watcher.extras.update, None)
         try:
             yield Run(path)
         finally:
             _core.run_guarded(watcher.survey, None)
     finally:
         _core.close_window()
+        hooks.install().extras.update(None)
 
 
 _core.connect(None)  # so that step() counts even before PyTorch is imported

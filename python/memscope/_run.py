@@ -5,10 +5,10 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 
 from memscope import _core
-from memscope.results import Block, Leaks, Peaks, Summary, from_json
+from memscope.results import Block, Event, Leaks, Peaks, Summary, from_json
 
 if TYPE_CHECKING:
     import pandas
@@ -28,9 +28,12 @@ class _Question:
         self._selection = -1 if rank is None else rank, -1 if pid is None else pid, device
 
     @contextmanager
-    def ask(self, live: bool = False, min_size: int | str = 0) -> Iterator[IO[bytes]]:
+    def ask(
+        self, live: bool = False, min_size: int | str = 0, stacks: bool = False
+    ) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile() as file:
-            _core.write_report(*self._report, file.fileno(), *self._selection, live, str(min_size))
+            options = live, str(min_size), stacks
+            _core.write_report(*self._report, file.fileno(), *self._selection, *options)
             file.seek(0)
             yield file
 
@@ -39,27 +42,29 @@ class _Question:
             return from_json(kind, json.load(file))
 
 
-class Blocks:
-    """A run's blocks, in no particular order. They are read anew for each loop, not kept."""
+class Rows(Generic[_Result]):
+    """Blocks or events, in no particular order. They are read anew for each loop, not kept."""
 
-    def __init__(self, question: _Question, live: bool, min_size: int | str) -> None:
+    def __init__(self, kind: type[_Result], question: _Question, **options: Any) -> None:
+        self._kind = kind
         self._question = question
-        self._options = live, min_size
+        self._options = options
 
     def _rows(self) -> Iterator[dict[str, Any]]:
-        with self._question.ask(*self._options) as file:
+        with self._question.ask(**self._options) as file:
             yield from map(json.loads, file)
 
-    def __iter__(self) -> Iterator[Block]:
-        return (from_json(Block, row) for row in self._rows())
+    def __iter__(self) -> Iterator[_Result]:
+        return (from_json(self._kind, row) for row in self._rows())
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """A row for each block and a column for each field; frames are dictionaries."""
+        """A column for each field; frames are dictionaries."""
         try:
             import pandas
         except ImportError as missing:
             raise ImportError("to_pandas() needs pandas: pip install pandas") from missing
-        table = pandas.DataFrame(list(self._rows()), columns=[*Block.__annotations__], dtype=object)
+        columns = [*self._kind.__annotations__]
+        table = pandas.DataFrame(list(self._rows()), columns=columns, dtype=object)
         # Nullable integers: as floats, times would lose their last digits.
         return table.convert_dtypes()
 
@@ -99,12 +104,20 @@ class Run:
         *,
         live: bool = False,
         min_size: int | str = 0,
+        stacks: bool = False,
         rank: int | None = None,
         pid: int | None = None,
         device: str | None = None,
-    ) -> Blocks:
+    ) -> Rows[Block]:
         """Every block; with `live`, those never freed. `min_size` is bytes, or as in "1MiB"."""
-        return Blocks(_Question("blocks", self.path, rank, pid, device), live, min_size)
+        question = _Question("blocks", self.path, rank, pid, device)
+        return Rows(Block, question, live=live, min_size=min_size, stacks=stacks)
+
+    def events(
+        self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
+    ) -> Rows[Event]:
+        """The operators, autograd nodes and calls of a run recorded with `events`."""
+        return Rows(Event, _Question("events", self.path, rank, pid, device))
 
 
 def open(path: str | os.PathLike[str] | None = None) -> Run:

@@ -64,6 +64,8 @@ class Process:
     steps: int
     step_source: str | None
     peak_resident_bytes: int | None
+    events: dict[str, int]
+    native: bool
     pools: list[Pool]
     snapshots: list[Snapshot]
 
@@ -97,6 +99,40 @@ class Block:
     site: Frame | None
     origin: Frame | None
     forward_site: Frame | None
+    node: str | None
+    reads: int | None
+    writes: int | None
+    first_access_ns: int | None
+    last_access_ns: int | None
+    dtype: str | None
+    shape: list[int] | None
+    stack: list[Frame] | None
+
+
+@dataclass(frozen=True)
+class Access:
+    block: int | None
+    mode: Literal["read", "write", "read_write"]
+    dtype: str | None
+    shape: list[int] | None
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: Literal["op", "node", "module", "call"]
+    name: str | None
+    overload: str | None
+    pid: int | None
+    rank: int | None
+    role: Literal["main", "worker"]
+    tid: int
+    start_ns: int
+    end_ns: int | None
+    step: int
+    frame: Frame | None
+    site: Frame | None
+    origin: Frame | None
+    accesses: list[Access] | None
 
 
 @dataclass(frozen=True)

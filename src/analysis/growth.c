@@ -287,7 +287,7 @@ static ms_status on_end(void *state, const ms_replay *replay)
         uint32_t stack = 0;
         if (!ms_run_shows_pool(self->run, growth.pool) || !judge_line(self, i, &growth, &stack))
             continue;
-        if (!ms_stack_of(&replay->names, stack, &self->run->store.arena, &growth.stack) ||
+        if (!ms_stack_of(&replay->names, stack, &self->run->store, &growth.stack) ||
             !MS_PUSH(*self->found, growth))
             return ms_out_of_memory(replay->err);
 

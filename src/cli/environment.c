@@ -38,19 +38,27 @@ ms_status ms_find_recorder(char path[PATH_MAX], ms_error *err)
                    home);
 }
 
+static bool set(const char *name, const char *value)
+{
+    return (value ? setenv(name, value, 1) : unsetenv(name)) == 0;
+}
+
 /* In front, so that tcmalloc and the like stay behind us. */
 static bool prepend(ms_arena *arena, const char *name, const char *entry)
 {
     const char *old = ms_variable(name);
     const char *value =
         entry ? ms_arena_printf(arena, "%s%s%s", entry, *old ? ":" : "", old) : NULL;
-    return value && setenv(name, value, 1) == 0;
+    return value && set(name, value);
 }
 
-ms_status ms_set_job_environment(const char *recorder, const char *folder, ms_error *err)
+ms_status ms_set_job_environment(const char *recorder, const char *folder,
+                                 const ms_job_options *options, ms_error *err)
 {
     ms_arena arena = {0};
-    bool ok = setenv(MS_RUN_VARIABLE, folder, 1) == 0;
+    bool ok = set(MS_RUN_VARIABLE, folder) && set(MS_EVENTS_VARIABLE, options->events) &&
+              set(MS_STEPS_VARIABLE, options->steps) &&
+              set(MS_NATIVE_VARIABLE, options->native ? "1" : NULL);
     /* Inside another `memscope run` it is there already, and two would each record everything. */
     if (ok && !strstr(ms_variable("LD_PRELOAD"), MS_RECORDER_LIBRARY)) {
         const char *name = strrchr(recorder, '/') + 1;

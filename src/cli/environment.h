@@ -6,10 +6,17 @@
 
 #include <limits.h>
 
+#include <stdbool.h>
+
+typedef struct {
+    const char *events, *steps; /* NULL if not given */
+    bool native;
+} ms_job_options;
+
 /** Find the recorder that was installed with this program. */
 MS_MUST_USE ms_status ms_find_recorder(char path[PATH_MAX], ms_error *err);
 /** Make every process started from now on load `recorder`, and record into `folder`. */
 MS_MUST_USE ms_status ms_set_job_environment(const char *recorder, const char *folder,
-                                             ms_error *err);
+                                             const ms_job_options *options, ms_error *err);
 
 #endif

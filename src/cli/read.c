@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { JSON = 1, RANK, PID, DEVICE, ALL, LIVE, MIN_SIZE };
+enum { JSON = 1, RANK, PID, DEVICE, ALL, LIVE, MIN_SIZE, STACKS };
 
 static const struct {
     struct option option;
@@ -28,6 +28,7 @@ static const struct {
      "blocks",
      "--min-size SIZE",
      "only blocks this large, as in 512KiB or 1.5GB"},
+    {{"stacks", no_argument, NULL, STACKS}, "blocks", "--stacks", "each block's whole stack too"},
     {{"help", no_argument, NULL, 'h'}, NULL, "-h, --help", "print this"},
 };
 
@@ -63,6 +64,7 @@ static ms_status take_flag(int flag, ms_report_options *options, ms_selection *s
     options->json |= flag == JSON;
     options->all |= flag == ALL;
     options->live |= flag == LIVE;
+    options->stacks |= flag == STACKS;
     switch (flag) {
     case RANK:
         return parse_number("--rank", optarg, &selection->rank, err);
@@ -84,7 +86,7 @@ static int answer(const ms_report *report, const char *path, ms_selection select
     ms_error err;
     ms_run *run = NULL;
     ms_status status = ms_run_open(path, selection, &run, &err);
-    if (status == MS_OK && options->json && report->write == ms_report_blocks)
+    if (status == MS_OK && options->json && report->in_lines)
         ms_put_warnings(stderr, run, "memscope: warning: "); /* JSON Lines have no place for them */
     if (status == MS_OK)
         status = report->write(run, options, stdout, &err);

@@ -5,6 +5,7 @@
 #include "codec/text.h"
 #include "trace/folder.h"
 #include "trace/launch.h"
+#include "trace/options.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -20,10 +21,14 @@ static const char help[] =
     "usage: memscope run [options] [--] PROGRAM [ARGS...]\n\n"
     "Records every tensor in every process of a job, then prints its peak and any leak.\n"
     "PROGRAM is any command, or a .py file or `-m module` for the first python on PATH.\n\n"
-    "  -o DIR       the run's folder, new or empty (default: memscope-<date>-<time>)\n"
-    "  --append     add to an existing run: other hosts, restarts\n"
-    "  -q           print no verdict\n"
-    "  -h, --help   print this\n\n"
+    "  -o DIR         the run's folder, new or empty (default: memscope-<date>-<time>)\n"
+    "  --append       add to an existing run: other hosts, restarts\n"
+    "  --events LIST  also record launch (operators), access (their reads and writes), calls "
+    "(Python)\n"
+    "  --steps LIST   record those only in these steps, as in 3,10-12\n"
+    "  --native       C and C++ frames too\n"
+    "  -q             print no verdict\n"
+    "  -h, --help     print this\n\n"
     "  memscope run python train.py --epochs 3\n"
     "  memscope run -o runs/ddp torchrun --nproc-per-node 2 train.py\n";
 
@@ -93,7 +98,8 @@ static int find_command(char ***command, char path[PATH_MAX])
     return error ? complain_of_program(name, error) : 0;
 }
 
-static int record(ms_folder_request request, bool quiet, char **command, char **own_arguments)
+static int record(ms_folder_request request, const ms_job_options *options, bool quiet,
+                  char **command, char **own_arguments)
 {
     char program[PATH_MAX], recorder[PATH_MAX];
     int status = find_command(&command, program);
@@ -103,7 +109,7 @@ static int record(ms_folder_request request, bool quiet, char **command, char **
     ms_folder folder;
     if (ms_find_recorder(recorder, &err) != MS_OK ||
         ms_folder_claim(&request, &folder, &err) != MS_OK ||
-        ms_set_job_environment(recorder, folder.absolute, &err) != MS_OK)
+        ms_set_job_environment(recorder, folder.absolute, options, &err) != MS_OK)
         return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
     status = ms_run_job(program, command, own_arguments);
     if (status < 0) {
@@ -122,13 +128,14 @@ static int record(ms_folder_request request, bool quiet, char **command, char **
 
 int ms_command_run(int argc, char **argv)
 {
-    static const struct option known[] = {{"output", required_argument, NULL, 'o'},
-                                          {"append", no_argument, NULL, 'a'},
-                                          {"quiet", no_argument, NULL, 'q'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option known[] = {
+        {"output", required_argument, NULL, 'o'}, {"append", no_argument, NULL, 'a'},
+        {"events", required_argument, NULL, 'e'}, {"steps", required_argument, NULL, 's'},
+        {"native", no_argument, NULL, 'n'},       {"quiet", no_argument, NULL, 'q'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     ms_folder_request request = {.advice = "pass another -o",
                                  .append_advice = ", or --append to add to it"};
+    ms_job_options options = {0};
     bool quiet = false;
     while (optind < argc && strncmp(argv[optind], "-m", 2) != 0) {
         int flag = getopt_long(argc, argv, "+:o:qh", known, NULL);
@@ -140,6 +147,13 @@ int ms_command_run(int argc, char **argv)
             return ms_complain_of_option(flag, argv);
         request.path = flag == 'o' ? optarg : request.path;
         request.append |= flag == 'a';
+        if ((flag == 'e' && options.events) || (flag == 's' && options.steps))
+            return ms_complain(MS_EXIT_REFUSED,
+                               "--%s is given twice; write one list, joined by commas",
+                               flag == 'e' ? "events" : "steps");
+        options.events = flag == 'e' ? optarg : options.events;
+        options.steps = flag == 's' ? optarg : options.steps;
+        options.native |= flag == 'n';
         quiet |= flag == 'q';
     }
     if (optind == argc || (optind + 1 == argc && strcmp(argv[optind], "-m") == 0))
@@ -147,13 +161,17 @@ int ms_command_run(int argc, char **argv)
                            "`run` needs a program, as in `memscope run python train.py`");
     if (request.append && !request.path)
         return ms_complain(MS_EXIT_REFUSED, "--append needs the run to add to; name it with -o");
+    ms_error err;
+    if (ms_read_extras(options.events, options.steps, options.native, &(ms_extras){0}, &err) !=
+        MS_OK)
+        return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
     /* With a spare place in front, for an interpreter. */
     char **command = (char **)calloc((size_t)(argc - optind) + 2, sizeof(char *));
     if (!command)
         return ms_complain(MS_EXIT_REFUSED, "out of memory");
     memcpy((void *)(command + 1), (void *)(argv + optind),
            (size_t)(argc - optind) * sizeof(char *));
-    int status = record(request, quiet, command + 1, argv - 1);
+    int status = record(request, &options, quiet, command + 1, argv - 1);
     free((void *)command);
     return status;
 }

@@ -42,10 +42,14 @@ typedef enum {
 
 enum {
     /* Bits 1 to 4: a step from that ms_step_source was marked. */
-    MS_FACT_PYTHON_LAYER = 1 << 8,   /* memscope's Python hooks were in place */
-    MS_FACT_UNKNOWN_PYTHON = 1 << 9, /* an interpreter whose frames we cannot read */
-    MS_FACT_WINDOW = 1 << 10,        /* written by memscope.record() */
-    MS_FACT_HOOK_FAILED = 1 << 11,   /* a Python hook failed: categories may be missing */
+    MS_FACT_PYTHON_LAYER = 1 << 8,    /* memscope's Python hooks were in place */
+    MS_FACT_UNKNOWN_PYTHON = 1 << 9,  /* an interpreter whose frames we cannot read */
+    MS_FACT_WINDOW = 1 << 10,         /* written by memscope.record() */
+    MS_FACT_HOOK_FAILED = 1 << 11,    /* a Python hook failed: categories may be missing */
+    MS_FACT_SEES_OPERATORS = 1 << 12, /* the operator callbacks passed their check */
+    MS_FACT_NO_UNWINDER = 1 << 13,    /* native frames were asked for, and libgcc_s is missing */
+    MS_FACT_CALLS_MISSED = 1 << 14,   /* another profiler held Python's profile hook */
+    MS_FACT_EXTRAS_SHIFT = 16,        /* from here, a bit for each ms_extra that was asked for */
 };
 
 typedef struct {

@@ -7,6 +7,7 @@
 #ifndef MS_FORMAT_RECORDER_API_H
 #define MS_FORMAT_RECORDER_API_H
 
+#include "format/extras.h"
 #include "format/layout.h"
 #include "format/records.h"
 
@@ -22,12 +23,20 @@ typedef struct {
     const void *python_thread; /* its PyThreadState while that is sure to live, or NULL */
 } ms_context;
 
+/** An int16 tensor of MS_PROBE_SIZES, as Python knows it. */
+typedef struct {
+    const char *tensor, *storage; /* its TensorImpl and StorageImpl */
+    uint64_t address;
+} ms_probe;
+
+#define MS_PROBE_SIZES 3, 5, 7
+
 typedef struct {
     uint32_t version;
     const _Atomic uint32_t *recording; /* nonzero while anything is recorded */
     /** Also record into `folder` (absolute), from now on. Returns 0 or an errno; EBUSY if a window
         is open, ENOSYS if PyTorch's allocator cannot be hooked. */
-    int (*open_window)(const char *folder);
+    int (*open_window)(const char *folder, const ms_extras *extras);
     void (*close_window)(void);
     /** Tell the window of a block that is older than it. */
     void (*adopt)(uint64_t address, uint64_t size_bytes, uint32_t flags);
@@ -44,6 +53,19 @@ typedef struct {
     void (*held)(ms_category category, uint64_t count);
     void (*label)(uint64_t address, uint64_t level, uint32_t text);
     void (*snapshot)(uint32_t name);
+    /** The ms_extra bits that some recording has asked for, in any step. */
+    uint32_t (*extras)(void);
+    /** Record none of this thread's allocations, or do so again. */
+    void (*mute)(bool muted);
+    /** Between these two, run cat([tensor], 0) with gradients enabled. If both give true,
+        operators are recorded from then on whenever they are asked for. Hold the GIL. */
+    bool (*begin_probe)(const ms_probe *probe);
+    bool (*end_probe)(void);
+    const _Atomic uint32_t *wants_calls; /* nonzero while calls are recorded */
+    /** Returns what end_span needs: the traces that got it. A Python call has no definition. */
+    uint32_t (*begin_span)(ms_span_kind kind, uint32_t definition);
+    void (*end_span)(uint32_t traces, ms_span_kind kind);
+
     /** The interpreter is about to free other threads' frames: stop reading them. */
     void (*finalizing)(void);
 } ms_recorder_api;

@@ -1,5 +1,6 @@
 #include "model/blocks.h"
 
+#include <search.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -34,8 +35,63 @@ ms_block *ms_blocks_find_storage(const ms_blocks *blocks, uint64_t address)
     return block && block->flags & MS_BLOCK_MAPPED ? block : NULL;
 }
 
+/* Ranges that overlap compare equal, so one byte finds the range around it. */
+static int by_position(const void *left, const void *right)
+{
+    const range *a = left, *b = right;
+    return a->to <= b->from ? -1 : a->from >= b->to;
+}
+
+static range range_of(const ms_block *block)
+{
+    return (range){block->address, block->address + block->size_bytes};
+}
+
+/* A block can overlap another only if a free was lost. It then stays out of the tree. */
+static bool add_range(ms_blocks *blocks, const ms_block *block)
+{
+    range *added = malloc(sizeof *added), **stored = NULL;
+    if (!added)
+        return false;
+    *added = range_of(block);
+    bool usable = added->from < added->to;
+    if (!usable || !(stored = (range **)tsearch(added, &blocks->by_range, by_position)) ||
+        *stored != added)
+        free(added);
+    return stored || !usable; // NOLINT(clang-analyzer-unix.Malloc): the tree owns it
+}
+
+static void remove_range(ms_blocks *blocks, const ms_block *block)
+{
+    range wanted = range_of(block),
+          **stored = (range **)tfind(&wanted, &blocks->by_range, by_position);
+    range *removed = stored && (*stored)->from == wanted.from ? *stored : NULL;
+    if (removed)
+        tdelete(removed, &blocks->by_range, by_position);
+    free(removed);
+}
+
+/* Most storages are a whole block, so the tree is built only when one is not. */
+bool ms_blocks_find_around(ms_blocks *blocks, uint64_t address, ms_block **found)
+{
+    if ((*found = ms_blocks_find(blocks, address)))
+        return true;
+    if (!blocks->ordered) {
+        blocks->ordered = true;
+        MS_EACH_LIVE_BLOCK (blocks, block)
+            if (!add_range(blocks, block))
+                return false;
+    }
+    range **stored =
+        (range **)tfind(&(range){address, address + 1}, &blocks->by_range, by_position);
+    *found = stored ? ms_blocks_find(blocks, (*stored)->from) : NULL;
+    return true;
+}
+
 ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block)
 {
+    if (MS_UNLIKELY(blocks->ordered) && !add_range(blocks, block))
+        return NULL;
     if (MS_UNLIKELY(block->flags & MS_BLOCK_FILE)) {
         struct ms_mapped_file *file = MS_APPEND(blocks->files);
         if (!file)
@@ -59,6 +115,8 @@ bool ms_blocks_remove(ms_blocks *blocks, ms_block *block)
             blocks->files.items[i] = blocks->files.items[--blocks->files.count];
             break;
         }
+    if (MS_UNLIKELY(blocks->ordered))
+        remove_range(blocks, block);
     ms_map_remove(&blocks->by_address, block->address);
     block->id = 0;
     return MS_PUSH(blocks->unused_rows, (uint32_t)(block - blocks->rows.items));
@@ -104,6 +162,7 @@ void ms_blocks_clear(ms_blocks *blocks)
 {
     for (size_t i = 0; i < blocks->files.count; i++)
         free(blocks->files.items[i].weights.items);
+    tdestroy(blocks->by_range, free);
     free(blocks->files.items);
     free(blocks->rows.items);
     free(blocks->unused_rows.items);

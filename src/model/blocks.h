@@ -13,6 +13,8 @@ typedef struct {
     uint64_t weight_bytes;   /* of a mapped file: how much of it weights cover */
     uint64_t note;           /* free for the observer */
     const ms_labels *labels; /* or NULL; like the category, final only when the block ends */
+    uint64_t reads, writes, first_access_ns, last_access_ns;
+    uint32_t view; /* as it was first accessed */
     uint32_t tid, stack;
     ms_setting setting;
     uint8_t pool, flags, category; /* the category is final only when the block ends */
@@ -24,6 +26,8 @@ typedef struct {
     MS_VECTOR(uint32_t) unused_rows;
     MS_VECTOR(struct ms_mapped_file) files;
     ms_map by_address;
+    bool ordered;   /* whether `by_range` is kept up */
+    void *by_range; /* a tsearch() tree */
 } ms_blocks;
 
 /** Pointers to blocks are valid until the next ms_blocks_add. */
@@ -35,6 +39,8 @@ static inline ms_block *ms_blocks_find(const ms_blocks *blocks, uint64_t address
 
 /** The block whose storage starts at `address`, or NULL. */
 ms_block *ms_blocks_find_storage(const ms_blocks *blocks, uint64_t address);
+/** The block that holds `address` anywhere in it, or NULL. False if memory runs out. */
+MS_MUST_USE bool ms_blocks_find_around(ms_blocks *blocks, uint64_t address, ms_block **found);
 /** No live block may have the address. NULL if memory runs out. */
 ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block);
 MS_MUST_USE bool ms_blocks_remove(ms_blocks *blocks, ms_block *block);

@@ -59,6 +59,46 @@ static bool read_labels(const loader *self, ms_name *row, ms_cursor *body)
     return (row->labels = ms_store_labels(self->store, labels)) != NULL;
 }
 
+static bool read_view(const loader *self, ms_name *row, ms_cursor *body)
+{
+    /* In the order of c10::ScalarType. */
+    static const char *const dtypes[] = {"uint8",           "int8",
+                                         "int16",           "int32",
+                                         "int64",           "float16",
+                                         "float32",         "float64",
+                                         "complex32",       "complex64",
+                                         "complex128",      "bool",
+                                         "qint8",           "quint8",
+                                         "qint32",          "bfloat16",
+                                         "quint4x2",        "quint2x4",
+                                         "bits1x8",         "bits2x4",
+                                         "bits4x2",         "bits8",
+                                         "bits16",          "float8_e5m2",
+                                         "float8_e4m3fn",   "float8_e5m2fnuz",
+                                         "float8_e4m3fnuz", "uint16",
+                                         "uint32",          "uint64"};
+    uint64_t dtype = ms_take_varint(body), dimensions = ms_take_varint(body);
+    ms_view view = {.dtype = dtype < MS_COUNT(dtypes) ? dtypes[dtype] : NULL,
+                    .dimensions = MS_MIN(dimensions, (uint64_t)MS_VIEW_MAX_DIMENSIONS)};
+    for (size_t i = 0; i < view.dimensions; i++)
+        view.sizes[i] = ms_take_varint(body);
+    return (row->view = ms_store_bytes(self->store, &view, sizeof view)) != NULL;
+}
+
+static bool read_native(const loader *self, ms_name *row, ms_cursor *body)
+{
+    ms_native native = {0};
+    if (row->kind == MS_DEFINE_OBJECT) {
+        native.path = take_path(self, body);
+        native.build_id = take_text(self, body);
+    } else {
+        const ms_native *object = ms_name_of(self->names, ms_take_varint(body))->native;
+        native = object ? *object : (ms_native){.path = "?", .build_id = ""};
+        native.address = ms_take_varint(body);
+    }
+    return native.path && (row->native = ms_store_bytes(self->store, &native, sizeof native));
+}
+
 static bool read_definition(loader *self, ms_defined defined)
 {
     ms_names *names = self->names;
@@ -80,7 +120,9 @@ static bool read_definition(loader *self, ms_defined defined)
     case MS_DEFINE_STACK: {
         uint64_t caller = ms_take_varint(body);
         row->caller = caller < defined.id ? (uint32_t)caller : 0;
-        row->frame = ms_name_of(names, ms_take_varint(body))->frame;
+        const ms_name *frame = ms_name_of(names, ms_take_varint(body));
+        row->frame = frame->frame;
+        row->native = frame->native;
         return true;
     }
     case MS_DEFINE_MODULE:
@@ -94,10 +136,14 @@ static bool read_definition(loader *self, ms_defined defined)
     case MS_DEFINE_LABELS:
         return read_labels(self, row, body);
     case MS_DEFINE_OPERATOR:
+        row->op.name = take_text(self, body);
+        row->op.overload = take_text(self, body);
+        return true;
     case MS_DEFINE_VIEW:
+        return read_view(self, row, body);
     case MS_DEFINE_OBJECT:
     case MS_DEFINE_NATIVE_FRAME:
-        return true;
+        return read_native(self, row, body);
     case MS_DEFINE_RANK:
         names->rank = (int64_t)(ms_take_varint(body) & INT32_MAX);
         return true;
@@ -129,8 +175,16 @@ static bool find_places(ms_names *names, ms_store *store)
         if (row->kind != MS_DEFINE_STACK)
             continue;
         const ms_name *caller = ms_name_of(names, row->caller);
-        if (!row->frame || (row->caller && !caller->place))
+        if ((!row->frame && !row->native) || (row->caller && !caller->depth))
             continue; /* part of it is lost, and the rest could blame the wrong line */
+        row->depth = caller->depth + 1;
+        if (row->native) {
+            row->frame = caller->frame;
+            row->user = caller->user;
+            row->origin = caller->origin;
+            row->place = caller->place;
+            continue;
+        }
         ms_code_kind kind =
             ms_code_kind_of(row->frame->file, names->folders.items, names->folders.count);
         row->user = kind == MS_CODE_USER ? row->frame : caller->user;
@@ -160,15 +214,26 @@ void ms_names_clear(ms_names *names)
     *names = (ms_names){0};
 }
 
-bool ms_stack_of(const ms_names *names, uint32_t id, ms_arena *arena, ms_stack *stack)
+static const ms_frame *name_native(const ms_native *native, ms_store *store)
 {
-    *stack = (ms_stack){0};
-    const ms_name *innermost = ms_name_of(names, id);
-    for (const ms_name *row = innermost; row->place; row = ms_name_of(names, row->caller))
-        stack->depth++;
-    stack->frames = (const ms_frame **)ms_arena_alloc(arena, stack->depth, sizeof(ms_frame *));
-    const ms_frame **out = stack->frames;
-    for (const ms_name *row = innermost; out && row->place; row = ms_name_of(names, row->caller))
-        *out++ = row->frame;
+    ms_symbol symbol;
+    if (!ms_symbols_find(&store->symbols, native->path, native->build_id, native->address, &symbol))
+        return NULL;
+    ms_frame frame = {.file = symbol.file ? ms_store_bytes(store, symbol.file, strlen(symbol.file))
+                                          : native->path,
+                      .function = ms_store_bytes(store, symbol.function, strlen(symbol.function)),
+                      .line = symbol.line};
+    return frame.file && frame.function ? ms_store_bytes(store, &frame, sizeof frame) : NULL;
+}
+
+bool ms_stack_of(const ms_names *names, uint32_t id, ms_store *store, ms_stack *stack)
+{
+    const ms_name *row = ms_name_of(names, id);
+    *stack = (ms_stack){
+        .frames = (const ms_frame **)ms_arena_alloc(&store->arena, row->depth, sizeof(ms_frame *)),
+        .depth = row->depth};
+    for (size_t i = 0; stack->frames && i < stack->depth; i++, row = ms_name_of(names, row->caller))
+        if (!(stack->frames[i] = row->native ? name_native(row->native, store) : row->frame))
+            return false;
     return stack->frames != NULL;
 }

@@ -11,16 +11,36 @@ typedef struct {
     const char *root; /* the class of the root */
 } ms_module;
 
+typedef struct {
+    const char *name, *overload;
+} ms_operator;
+
+/** A tensor as an operator saw it. */
+typedef struct {
+    const char *dtype; /* NULL for one that we do not know */
+    size_t dimensions; /* at most MS_VIEW_MAX_DIMENSIONS: later ones are left out */
+    uint64_t sizes[MS_VIEW_MAX_DIMENSIONS];
+} ms_view;
+
+typedef struct {
+    const char *path, *build_id;
+    uint64_t address; /* of a frame in it */
+} ms_native;
+
 /** A row for each id. An id that damage has lost, or that is of another kind, has zeros. */
 typedef struct {
     ms_definition kind;
     const char *text;              /* of a text */
-    const ms_frame *frame;         /* of a frame, or a stack's innermost */
+    const ms_frame *frame;         /* of a frame, or a stack's innermost Python one */
     uint32_t caller;               /* of a stack */
     uint32_t place;                /* of a stack: an index into `places` */
     const ms_frame *user, *origin; /* of a stack: the innermost of each kind, if any */
+    uint32_t depth;                /* of a stack: all its frames; 0 if damage has lost any */
     ms_module module;
+    ms_operator op;
     const ms_labels *labels;
+    const ms_view *view;
+    const ms_native *native; /* of an object, a native frame, or a stack's innermost */
 } ms_name;
 
 typedef struct {
@@ -52,7 +72,8 @@ typedef struct {
     size_t depth;
 } ms_stack;
 
-/** Spell a stack out in `arena`. False if memory runs out. */
-MS_MUST_USE bool ms_stack_of(const ms_names *names, uint32_t id, ms_arena *arena, ms_stack *stack);
+/** Spell a stack out, naming its native frames. It lasts as long as `store`. False if memory runs
+ * out. */
+MS_MUST_USE bool ms_stack_of(const ms_names *names, uint32_t id, ms_store *store, ms_stack *stack);
 
 #endif

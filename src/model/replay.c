@@ -6,6 +6,7 @@ typedef struct {
     const ms_observer *observer;
     void *self;
     ms_step_source step_source;
+    ms_spans spans;   /* kept only for an observer of them */
     ms_map overtaken; /* mappings that we had to end before their own event came */
 } player;
 
@@ -132,6 +133,45 @@ static ms_status play_label(player *play, const ms_event *event)
     return block->labels ? MS_OK : ms_out_of_memory(play->replay.err);
 }
 
+static ms_status deliver_span(void *state, const ms_span *span)
+{
+    player *play = state;
+    return NOTIFY(play, on_span, &play->replay, span);
+}
+
+static ms_status play_span(player *play, const ms_event *event, uint32_t tid)
+{
+    ms_progress *now = &play->replay.now;
+    if (event->fields[0] >= MS_SPAN_KINDS)
+        return MS_OK;
+    now->spans[event->fields[0]] += event->kind == MS_EVENT_BEGIN;
+    return play->observer->on_span ? ms_spans_take(&play->spans, event, tid, now->steps + 1)
+                                   : MS_OK;
+}
+
+static ms_status play_access(player *play, const ms_event *event, uint32_t tid)
+{
+    ms_replay *replay = &play->replay;
+    ms_access access = {.mode = event->fields[1] & (MS_ACCESS_READ | MS_ACCESS_WRITE),
+                        .view = (uint32_t)event->fields[2]};
+    ms_block *block = NULL;
+    if (!ms_blocks_find_around(&replay->blocks, event->fields[0], &block))
+        return ms_out_of_memory(replay->err);
+    replay->now.accesses++;
+    if (block) {
+        if (!block->first_access_ns) {
+            block->first_access_ns = event->time_ns;
+            block->view = access.view;
+        }
+        block->last_access_ns = event->time_ns;
+        block->reads += (access.mode & MS_ACCESS_READ) != 0;
+        block->writes += (access.mode & MS_ACCESS_WRITE) != 0;
+        access.block = block->id;
+        access.pool = block->pool;
+    }
+    return play->observer->on_span ? ms_spans_add_access(&play->spans, tid, access) : MS_OK;
+}
+
 static void take_resident(ms_progress *now, uint64_t bytes)
 {
     now->resident_bytes = bytes;
@@ -173,6 +213,11 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
     case MS_EVENT_RESIDENT:
         take_resident(now, event->fields[0]);
         return MS_OK;
+    case MS_EVENT_BEGIN:
+    case MS_EVENT_END:
+        return play_span(play, event, tid);
+    case MS_EVENT_ACCESS:
+        return play_access(play, event, tid);
     case MS_EVENT_LABEL:
         return play_label(play, event);
     case MS_EVENT_SNAPSHOT:
@@ -191,6 +236,7 @@ static ms_status play_all(player *play, ms_reader *reader)
     uint32_t tid = 0;
     for (const ms_event *event; (event = ms_next_event(reader, &tid));)
         MS_TRY(play_event(play, event, tid));
+    MS_TRY(ms_spans_finish(&play->spans));
     return NOTIFY(play, on_end, &play->replay);
 }
 
@@ -205,12 +251,15 @@ ms_status ms_replay_trace(const ms_trace *trace, ms_store *store, const ms_obser
                    .observer = observer,
                    .self = self,
                    .step_source = ms_step_source_of(trace)};
+    play.spans =
+        (ms_spans){.names = &play.replay.names, .deliver = deliver_span, .self = &play, .err = err};
     ms_reader *reader = NULL;
     MS_TRY(ms_reader_open(trace, &play.replay.now.damage, &reader, err));
     ms_status status = play_all(&play, reader);
     ms_reader_close(reader);
     ms_names_clear(&play.replay.names);
     ms_blocks_clear(&play.replay.blocks);
+    ms_spans_clear(&play.spans);
     ms_map_clear(&play.overtaken);
     return status;
 }

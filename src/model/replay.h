@@ -4,6 +4,7 @@
 
 #include "model/blocks.h"
 #include "model/names.h"
+#include "model/spans.h"
 
 /** A device and a layer. Pools are never added together. */
 typedef struct {
@@ -23,7 +24,7 @@ typedef struct {
     uint64_t steps;        /* finished */
     uint64_t intact_steps; /* of these, how many come before any missing event */
     uint64_t calls;        /* finished outermost module calls */
-    uint64_t snapshots;
+    uint64_t snapshots, accesses, spans[MS_SPAN_KINDS];
     uint64_t held[MS_CATEGORIES];
     uint64_t resident_bytes;      /* the latest sample, or 0 */
     uint64_t peak_resident_bytes; /* the highest sample */
@@ -48,6 +49,8 @@ typedef struct {
     ms_status (*on_free)(void *self, const ms_replay *replay, const ms_block *block);
     ms_status (*on_call)(void *self, const ms_replay *replay);
     ms_status (*on_step)(void *self, const ms_replay *replay);
+    /** When a span ends. One whose end is missing comes later, or last of all. */
+    ms_status (*on_span)(void *self, const ms_replay *replay, const ms_span *span);
     ms_status (*on_snapshot)(void *self, const ms_replay *replay, const char *name);
     ms_status (*on_finalizing)(void *self, const ms_replay *replay);
     ms_status (*on_end)(void *self,

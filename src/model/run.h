@@ -64,6 +64,11 @@ static inline bool ms_process_has(const ms_process *process, uint32_t fact)
     return process->trace.words[MS_WORD_FACTS] & fact;
 }
 
+static inline bool ms_process_asked_for(const ms_process *process, ms_extra extra)
+{
+    return ms_trace_asked_for(&process->trace, extra);
+}
+
 /** False if a step could have gone by unseen. */
 static inline bool ms_process_counts_steps(const ms_process *process)
 {

@@ -41,6 +41,7 @@ const ms_labels *ms_store_labels(ms_store *store, ms_labels labels)
 
 void ms_store_clear(ms_store *store)
 {
+    ms_symbols_clear(&store->symbols);
     ms_arena_clear(&store->arena);
     ms_map_clear(&store->index);
     free(store->entries.items);

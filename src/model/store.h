@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/vector.h"
 #include "format/records.h"
+#include "symbols/symbols.h"
 
 typedef struct {
     const char *file, *function;
@@ -26,6 +27,7 @@ typedef struct {
 /** Zeroed, it is empty. */
 typedef struct {
     ms_arena arena; /* also holds the results of analyses */
+    ms_symbols symbols;
     ms_map index;
     MS_VECTOR(struct ms_stored) entries;
 } ms_store;

@@ -36,6 +36,9 @@ static bool add_constants(PyObject *module)
         {"CALL_BACKWARD", MS_CALL_BACKWARD},
         {"CALL_MODULE", MS_CALL_MODULE},
         {"CALL_ASSIGNMENT", MS_CALL_ASSIGNMENT},
+        {"EXTRA_LAUNCH", 1 << MS_EXTRA_LAUNCH},
+        {"EXTRA_CALLS", 1 << MS_EXTRA_CALLS},
+        {"FACT_CALLS_MISSED", MS_FACT_CALLS_MISSED},
         {"FACT_PYTHON_LAYER", MS_FACT_PYTHON_LAYER},
         {"FACT_HOOK_FAILED", MS_FACT_HOOK_FAILED},
     };
@@ -58,7 +61,8 @@ PyMODINIT_FUNC PyInit__core(void)
     if (PyModule_AddObjectRef(module, "Error", error_type) < 0 || !add_constants(module) ||
         PyModule_AddFunctions(module, ms_reading_methods) < 0 ||
         PyModule_AddFunctions(module, ms_recording_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_intercept_methods) < 0)
+        PyModule_AddFunctions(module, ms_intercept_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_extra_methods) < 0)
         Py_CLEAR(module);
     return module;
 }

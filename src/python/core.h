@@ -10,7 +10,8 @@
 
 #include <stdatomic.h>
 
-extern PyMethodDef ms_reading_methods[], ms_recording_methods[], ms_intercept_methods[];
+extern PyMethodDef ms_reading_methods[], ms_recording_methods[], ms_intercept_methods[],
+    ms_extra_methods[];
 
 /** What an intercepted function is. */
 typedef enum {
@@ -27,6 +28,8 @@ extern const ms_recorder_api *ms_recorder;
 
 /** The calling thread's. Needs the recorder. */
 ms_context *ms_thread_context(void);
+/** Whether this thread is running one of our own callbacks. */
+bool ms_in_callback(void);
 /** For the child of a fork, where the recorder starts afresh. */
 void ms_forget_context(void);
 

@@ -38,6 +38,11 @@ ms_context *ms_thread_context(void)
     return thread.context;
 }
 
+bool ms_in_callback(void)
+{
+    return thread.in_callback;
+}
+
 void ms_forget_context(void)
 {
     thread.context = NULL;
@@ -96,6 +101,12 @@ static bool find_module_id(PyObject *module, uint32_t enclosing, uint32_t *id)
     return true;
 }
 
+MS_COLD static uint32_t begin_module_span(const PyObject *module)
+{
+    return ms_recorder->begin_span(MS_SPAN_MODULE,
+                                   ms_map_get(&hooks.module_names, (uintptr_t)module) / 4);
+}
+
 static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, size_t flags,
                                 PyObject *keywords)
 {
@@ -116,7 +127,10 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
         context->phase = MS_PHASE_FORWARD;
     const PyObject *enclosing = thread.module;
     thread.module = arguments[0];
+    uint32_t traces = MS_UNLIKELY(*ms_recorder->wants_calls) ? begin_module_span(arguments[0]) : 0;
     PyObject *result = hooks.run_function(function, arguments, flags, keywords);
+    if (MS_UNLIKELY(traces))
+        ms_recorder->end_span(traces, MS_SPAN_MODULE);
     thread.module = enclosing;
     /* In a child forked meanwhile, these are harmless stores to the parent's old state. */
     context->setting.module = outer.setting.module;

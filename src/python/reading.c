@@ -47,13 +47,13 @@ static PyObject *write_report(PyObject *module, PyObject *arguments)
     (void)module;
     const char *name = NULL, *min_size = NULL, *device = NULL;
     PyObject *path = NULL;
-    int fd = -1, live = 0;
+    int fd = -1, live = 0, stacks = 0;
     long long rank = -1, pid = -1;
-    if (!PyArg_ParseTuple(arguments, "sO&iLLzps", &name, PyUnicode_FSConverter, &path, &fd, &rank,
-                          &pid, &device, &live, &min_size))
+    if (!PyArg_ParseTuple(arguments, "sO&iLLzpsp", &name, PyUnicode_FSConverter, &path, &fd, &rank,
+                          &pid, &device, &live, &min_size, &stacks))
         return NULL;
     ms_error err;
-    ms_report_options options = {.json = true, .live = live};
+    ms_report_options options = {.json = true, .live = live, .stacks = stacks};
     const ms_report *report = ms_report_named(name);
     ms_status status = report ? ms_parse_size(min_size, &options.min_size_bytes, &err)
                               : ms_fail(&err, MS_ERR_USAGE, "no report is called %s", name);

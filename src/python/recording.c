@@ -2,6 +2,7 @@
 #include "python/core.h"
 
 #include "trace/folder.h"
+#include "trace/options.h"
 
 #include <dlfcn.h>
 
@@ -33,10 +34,11 @@ static PyObject *connect_recorder(PyObject *module, PyObject *argument)
     return status == MS_OK ? PyBool_FromLong(ms_is_recording()) : ms_raise(status, &err);
 }
 
-static ms_status start_window(const ms_folder_request *request, ms_folder *folder, ms_error *err)
+static ms_status start_window(const ms_folder_request *request, const ms_extras *extras,
+                              ms_folder *folder, ms_error *err)
 {
     MS_TRY(ms_folder_claim(request, folder, err));
-    int error = ms_recorder ? ms_recorder->open_window(folder->absolute) : ENOSYS;
+    int error = ms_recorder ? ms_recorder->open_window(folder->absolute, extras) : ENOSYS;
     if (!error)
         return MS_OK;
     ms_folder_abandon(folder);
@@ -55,8 +57,10 @@ static PyObject *open_window(PyObject *module, PyObject *arguments)
 {
     (void)module;
     PyObject *path = NULL;
-    int append = 0;
-    if (!PyArg_ParseTuple(arguments, "O&p", ms_optional_path, &path, &append))
+    int append = 0, native = 0;
+    const char *events = NULL, *steps = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&pzzp", ms_optional_path, &path, &append, &events, &steps,
+                          &native))
         return NULL;
     ms_folder_request request = {.path = path ? PyBytes_AS_STRING(path) : NULL,
                                  .append = append,
@@ -64,7 +68,10 @@ static PyObject *open_window(PyObject *module, PyObject *arguments)
                                  .append_advice = ", or append=True to add to it"};
     ms_error err;
     ms_folder folder;
-    ms_status status = start_window(&request, &folder, &err);
+    ms_extras extras;
+    ms_status status = ms_read_extras(events, steps, native, &extras, &err);
+    if (status == MS_OK)
+        status = start_window(&request, &extras, &folder, &err);
     Py_XDECREF(path);
     return status == MS_OK ? PyUnicode_DecodeFSDefault(folder.absolute) : ms_raise(status, &err);
 }

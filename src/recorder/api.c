@@ -3,6 +3,9 @@
 #include "recorder/events.h"
 #include "recorder/file.h"
 #include "recorder/hooks/hooks.h"
+#include "recorder/operators/operators.h"
+#include "recorder/operators/torch_abi.h"
+#include "recorder/schedule.h"
 
 #include <errno.h>
 #include <string.h>
@@ -18,7 +21,7 @@ static void end_window(void)
 
 static pid_t window_owner;
 
-static int begin_window(const char *folder)
+static int begin_window(const char *folder, const ms_extras *extras)
 {
     if (ms_config.active & 1U << MS_SINK_WINDOW)
         return EBUSY;
@@ -30,6 +33,9 @@ static int begin_window(const char *folder)
     *ms_config.window_open = true;
     window_owner = ms_self->pid;
     memcpy(ms_config.folders[MS_SINK_WINDOW], folder, strlen(folder) + 1);
+    ms_config.extras[MS_SINK_WINDOW] = *extras;
+    for (ms_step_source source = 0; source <= MS_STEPS_EXPLICIT; source++)
+        ms_self->steps[MS_SINK_WINDOW][source] = 0;
     ms_forget_tags();
     ms_open_with_definitions(MS_SINK_WINDOW);
     const ms_file *file = &ms_self->files[MS_SINK_WINDOW];
@@ -41,7 +47,7 @@ static int begin_window(const char *folder)
     return 0;
 }
 
-static int open_window(const char *folder)
+static int open_window(const char *folder, const ms_extras *extras)
 {
     if (strlen(folder) >= PATH_MAX)
         return ENAMETOOLONG;
@@ -50,8 +56,10 @@ static int open_window(const char *folder)
     if (!ms_patch_loaded_objects())
         return ENOSYS;
     int saved_errno = ms_lock();
-    int error = begin_window(folder);
+    int error = begin_window(folder, extras);
     ms_unlock(saved_errno);
+    ms_schedule_update();
+    ms_sync_operator_callbacks();
     return error;
 }
 
@@ -67,6 +75,8 @@ static void close_window(void)
         end_window();
     }
     ms_unlock(saved_errno);
+    ms_schedule_update();
+    ms_sync_operator_callbacks();
 }
 
 static uint32_t define_text(const char *text, size_t length)
@@ -88,6 +98,50 @@ static ms_context *context(void)
     return self ? &self->context : &unused;
 }
 
+static void step(ms_step_source source)
+{
+    ms_record_step(source);
+    ms_sync_operator_callbacks();
+}
+
+static uint32_t extras_asked_for(void)
+{
+    uint32_t kinds = 0;
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
+        kinds |= ms_config.active & 1U << sink ? ms_config.extras[sink].kinds : 0;
+    return kinds;
+}
+
+static void mute(bool muted)
+{
+    ms_thread *self = ms_thread_state();
+    if (self)
+        self->muted = muted;
+}
+
+static uint32_t begin_span(ms_span_kind kind, uint32_t definition)
+{
+    uint32_t sinks = ms_sinks_wanting(MS_EXTRA_CALLS);
+    ms_thread *self = sinks ? ms_enter() : NULL;
+    if (!self)
+        return 0;
+    ms_emit_begin(self, sinks, kind, definition,
+                  ms_capture_stack(&self->stacks, self->context.python_thread));
+    ms_leave(self);
+    return sinks;
+}
+
+static void end_span(uint32_t sinks, ms_span_kind kind)
+{
+    ms_thread *self = ms_enter();
+    if (!self)
+        return;
+    ms_emit_end(self, sinks, kind,
+                kind == MS_SPAN_CALL ? ms_capture_stack(&self->stacks, self->context.python_thread)
+                                     : 0);
+    ms_leave(self);
+}
+
 static void finalizing(void)
 {
     ms_record_finalizing();
@@ -104,10 +158,17 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .define = ms_record_definition,
     .add_facts = ms_record_facts,
     .context = context,
-    .step = ms_record_step,
+    .step = step,
     .tag = ms_record_tag,
     .held = ms_record_held,
     .label = ms_record_label,
     .snapshot = ms_record_snapshot,
+    .extras = extras_asked_for,
+    .mute = mute,
+    .begin_probe = ms_torch_begin_probe,
+    .end_probe = ms_end_operator_probe,
+    .wants_calls = &ms_config.wanted[MS_EXTRA_CALLS],
+    .begin_span = begin_span,
+    .end_span = end_span,
     .finalizing = finalizing,
 };

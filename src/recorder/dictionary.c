@@ -2,8 +2,11 @@
 
 #include "recorder/file.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { FIRST_BYTES = 256 * 1024, FIRST_BITS = 12, HEAD_MAX_BYTES = 1 + 2 * MS_VARINT_MAX_BYTES };
 
@@ -121,6 +124,26 @@ uint32_t ms_define_text(const char *text, size_t length)
     return intern((entry){.kind = MS_DEFINE_TEXT,
                           .body = (const uint8_t *)text,
                           .length = MS_MIN(length, (size_t)MS_TEXT_MAX_BYTES)});
+}
+
+static bool join_if_there(ms_builder *path, const char *folder, const char *name)
+{
+    path->length = 0;
+    ms_build_text(path, folder);
+    ms_build_text(path, "/");
+    ms_build_text(path, name);
+    return folder[0] == '/' && syscall(SYS_faccessat, AT_FDCWD, path->text, F_OK) == 0;
+}
+
+uint32_t ms_define_path(const char *name, size_t length)
+{
+    static char current[PATH_MAX], joined[PATH_MAX]; /* under the lock */
+    ms_builder path = {.text = joined, .capacity = sizeof joined};
+    if (name[0] != '/' && name[0] != '<' &&
+        (join_if_there(&path, ms_config.start_folder, name) ||
+         (syscall(SYS_getcwd, current, sizeof current) > 0 && join_if_there(&path, current, name))))
+        return ms_define_text(path.text, path.length);
+    return ms_define_text(name, length);
 }
 
 uint32_t ms_define(ms_definition kind, const uint64_t *fields, unsigned count)

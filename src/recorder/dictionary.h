@@ -11,6 +11,9 @@
 
 /** The id for this content, or 0 if there is no memory. Text is cut at MS_TEXT_MAX_BYTES. */
 uint32_t ms_define_text(const char *text, size_t length);
+/** For a terminated file name, made absolute: runpy, or a relative sys.path entry, leaves it
+ * relative. */
+uint32_t ms_define_path(const char *name, size_t length);
 uint32_t ms_define(ms_definition kind, const uint64_t *fields, unsigned count);
 /** Create the sink's trace, with all that is defined so far. */
 void ms_open_with_definitions(ms_sink sink);

@@ -2,6 +2,7 @@
 
 #include "recorder/dictionary.h"
 #include "recorder/file.h"
+#include "recorder/schedule.h"
 
 #include <errno.h>
 #include <string.h>
@@ -79,7 +80,7 @@ MS_COLD static bool make_room(ms_thread *self, ms_sink sink, ms_event_kind kind)
     }
     /* A child that only drops what it inherited has no use for a file. */
     if (file->state == MS_FILE_UNOPENED && kind != MS_EVENT_ALLOC && kind != MS_EVENT_STEP &&
-        kind != MS_EVENT_SNAPSHOT)
+        kind != MS_EVENT_SNAPSHOT && !self->operators.depth)
         return false;
     int saved_errno = ms_lock();
     if (sink == MS_SINK_WINDOW && ms_config.active & 1U << sink && !*ms_config.window_open) {
@@ -102,7 +103,7 @@ MS_COLD static bool make_room(ms_thread *self, ms_sink sink, ms_event_kind kind)
 
 MS_INLINE void emit_to(ms_thread *self, uint32_t sinks, const ms_event *event)
 {
-    sinks &= atomic_load_explicit(&ms_config.active, memory_order_relaxed);
+    sinks &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
     for (ms_sink sink = 0; sinks; sink++, sinks >>= 1) {
         const ms_stream *stream = &self->sinks[sink].stream;
         if (!(sinks & 1))
@@ -145,8 +146,11 @@ void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags)
     ms_thread *self = ms_enter();
     if (!self)
         return;
+    uint32_t stack = ms_capture_stack(&self->stacks, self->context.python_thread);
+    if (MS_UNLIKELY(ms_sinks_wanting(MS_EXTRA_NATIVE)))
+        stack = ms_capture_mixed_stack(&self->stacks, stack);
     ms_shape shape = {.size_bytes = size_bytes,
-                      .stack = ms_capture_stack(&self->stacks, self->context.python_thread),
+                      .stack = stack,
                       .flags = flags | self->context.phase << MS_BLOCK_PHASE_SHIFT,
                       .setting = self->context.setting};
     if (MS_UNLIKELY(flags & MS_BLOCK_FILE))
@@ -175,6 +179,29 @@ void ms_record_free(uint64_t address)
     emit_to(self, ALL_SINKS,
             &(ms_event){.kind = MS_EVENT_FREE, .time_ns = now(self), .fields = {address}});
     ms_leave(self);
+}
+
+void ms_emit_begin(ms_thread *self, uint32_t sinks, ms_span_kind kind, uint32_t definition,
+                   uint32_t stack)
+{
+    emit_to(self, sinks,
+            &(ms_event){
+                .kind = MS_EVENT_BEGIN, .time_ns = now(self), .fields = {kind, definition, stack}});
+}
+
+void ms_emit_end(ms_thread *self, uint32_t sinks, ms_span_kind kind, uint32_t stack)
+{
+    emit_to(self, sinks,
+            &(ms_event){.kind = MS_EVENT_END, .time_ns = now(self), .fields = {kind, stack}});
+}
+
+/* At the time of the thread's last event, which is no earlier than its operator's start. */
+void ms_emit_access(ms_thread *self, uint32_t sinks, uint64_t address, uint32_t mode, uint32_t view)
+{
+    emit_to(self, sinks,
+            &(ms_event){.kind = MS_EVENT_ACCESS,
+                        .time_ns = self->time_ns,
+                        .fields = {address, mode, view}});
 }
 
 void ms_record_unmap(uint64_t address)
@@ -215,6 +242,7 @@ void ms_record_step(ms_step_source source)
         return;
     emit(self, (ms_event){.kind = MS_EVENT_STEP, .fields = {source}});
     add_facts_to_files(1U << source);
+    ms_schedule_step(source);
     bool sample =
         source != MS_STEPS_MODULE || self->time_ns - self->resident_ns > SAMPLE_INTERVAL_NS;
     if (!sample && self->module_calls < ALWAYS_SAMPLED_CALLS) {

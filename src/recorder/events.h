@@ -23,4 +23,12 @@ void ms_record_facts(uint32_t facts);
 /** ms_define, for a caller that is outside the recorder. */
 uint32_t ms_record_definition(ms_definition kind, const uint64_t *fields, unsigned count);
 
+/* Between ms_enter and ms_leave. `sinks` has a bit for each trace that wants the event. */
+
+void ms_emit_begin(ms_thread *self, uint32_t sinks, ms_span_kind kind, uint32_t definition,
+                   uint32_t stack);
+void ms_emit_end(ms_thread *self, uint32_t sinks, ms_span_kind kind, uint32_t stack);
+void ms_emit_access(ms_thread *self, uint32_t sinks, uint64_t address, uint32_t mode,
+                    uint32_t view);
+
 #endif

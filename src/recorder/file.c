@@ -124,7 +124,9 @@ void ms_file_open(ms_sink sink)
 {
     static ms_file_header header; /* under the lock; the job's threads may have small stacks */
     ms_file *file = &ms_self->files[sink];
-    ms_describe_process(&header, ms_config.facts | (sink == MS_SINK_WINDOW ? MS_FACT_WINDOW : 0));
+    ms_describe_process(&header, ms_config.facts |
+                                     ms_config.extras[sink].kinds << MS_FACT_EXTRAS_SHIFT |
+                                     (sink == MS_SINK_WINDOW ? MS_FACT_WINDOW : 0));
     int fd = create(file, ms_config.folders[sink], &header);
     int error = fd < 0 ? errno : start_file(file, fd, &header);
     if (fd >= 0)

@@ -1,6 +1,7 @@
 #include "recorder/state.h"
 
 #include "recorder/file.h"
+#include "recorder/schedule.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -77,6 +78,11 @@ static void start_once(void)
     if (folder && folder[0] == '/' && strlen(folder) < PATH_MAX) {
         memcpy(ms_config.folders[MS_SINK_RUN], folder, strlen(folder) + 1);
         ms_config.active = 1 << MS_SINK_RUN;
+        ms_extras *extras = &ms_config.extras[MS_SINK_RUN]; /* the launcher has checked these */
+        extras->kinds = *ms_variable(MS_NATIVE_VARIABLE) ? 1U << MS_EXTRA_NATIVE : 0;
+        ms_parse_events(ms_variable(MS_EVENTS_VARIABLE), extras);
+        ms_parse_steps(ms_variable(MS_STEPS_VARIABLE), extras);
+        ms_schedule_update();
     }
 }
 
@@ -100,6 +106,7 @@ static ms_thread *take_state(void)
     if (self) {
         ms_self->idle_threads = self->next_idle;
         self->context = (ms_context){0};
+        self->operators.depth = self->operators.input_count = 0;
         /* The stream goes on, and must say that its writer has changed. */
         for (ms_sink sink = 0; sink < MS_SINKS; sink++)
             self->sinks[sink].stream.end = self->sinks[sink].stream.at;
@@ -118,6 +125,7 @@ ms_thread *ms_thread_create(void)
     int saved_errno = ms_lock();
     if (!ms_self->epoch) {
         ms_self->pid = getpid();
+        ms_schedule_update();
         ms_self->epoch = ++ms_config.counter;
     }
     ms_thread *self = take_state();

@@ -9,7 +9,9 @@
 #define MS_RECORDER_STATE_H
 
 #include "format/recorder_api.h"
+#include "recorder/operators/thread.h"
 #include "recorder/stacks/capture.h"
+#include "recorder/stacks/objects.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -44,6 +46,7 @@ typedef struct {
 typedef struct ms_thread {
     uint32_t epoch;
     atomic_bool busy; /* inside the recorder */
+    bool muted;
     uint64_t time_ns;
     ms_context context;
     uint32_t tid, module_calls;
@@ -54,6 +57,7 @@ typedef struct ms_thread {
         ms_coder coder;
     } sinks[MS_SINKS];
     ms_stack_cache stacks;
+    ms_op_thread operators;
 } ms_thread;
 
 /** Definitions as they go into a trace, with an index by content. */
@@ -72,15 +76,21 @@ typedef struct {
     ms_thread *threads, *idle_threads;
     ms_dictionary dictionary;
     ms_file files[MS_SINKS];
+    _Atomic uint64_t steps[MS_SINKS][MS_STEPS_EXPLICIT + 1]; /* by source, where steps are chosen */
+    _Atomic uint64_t *_Atomic nodes; /* the stacks that made recent autograd nodes */
+    uint32_t object_count;
+    ms_object objects[MS_MAX_OBJECTS];
 } ms_recorder;
 
 /** What a forked child keeps. */
 typedef struct {
-    _Atomic uint32_t active; /* a bit for each ms_sink */
+    _Atomic uint32_t active;            /* a bit for each ms_sink */
+    _Atomic uint32_t wanted[MS_EXTRAS]; /* see schedule.h */
     bool coarse_clock;
     _Atomic uint32_t facts;
     _Atomic uint32_t counter; /* the source of epochs and generations */
     atomic_bool *window_open; /* shared with forked children, which stop when the parent does */
+    ms_extras extras[MS_SINKS];
     char folders[MS_SINKS][PATH_MAX];
     char start_folder[PATH_MAX];
 } ms_settings;

@@ -7,16 +7,32 @@
 #include "report/source.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 typedef struct {
-    const ms_run *run;
+    ms_run *run;
     const ms_report_options *options;
     const ms_process *process;
     FILE *out;
+    MS_VECTOR(ms_stack) stacks; /* by id, each spelled out once */
 } lister;
 
+static void json_accesses(ms_json *json, const lister *self, const ms_replay *replay,
+                          const ms_block *block)
+{
+    bool known = ms_process_asked_for(self->process, MS_EXTRA_ACCESS) &&
+                 ms_process_has(self->process, MS_FACT_SEES_OPERATORS);
+    ms_json_maybe(json, "reads", known, block->reads);
+    ms_json_maybe(json, "writes", known, block->writes);
+    ms_json_maybe(json, "first_access_ns", block->first_access_ns,
+                  ms_wall_ns(self->process, block->first_access_ns));
+    ms_json_maybe(json, "last_access_ns", block->last_access_ns,
+                  ms_wall_ns(self->process, block->last_access_ns));
+    ms_json_view(json, ms_name_of(&replay->names, block->view)->view);
+}
+
 static void json_block(const lister *self, const ms_replay *replay, const ms_block *block,
-                       bool freed)
+                       bool freed, const ms_stack *stack)
 {
     const ms_process *process = self->process;
     ms_json json = {.out = self->out};
@@ -36,16 +52,30 @@ static void json_block(const lister *self, const ms_replay *replay, const ms_blo
     bool has_phase =
         ms_process_has(process, MS_FACT_PYTHON_LAYER) && !(block->flags & MS_BLOCK_EARLIER);
     ms_json_text(&json, "phase", has_phase ? ms_phase_name(ms_phase_of(block)) : NULL);
-    ms_json_null(&json, "op");
+    ms_json_text(&json, "op", ms_name_of(&replay->names, block->setting.op)->op.name);
     ms_json_place(&json, ms_place_of(&replay->names, block->stack));
-    ms_json_null(&json, "forward_site");
+    ms_json_frame(&json, "forward_site", ms_place_of(&replay->names, block->setting.forward).site);
+    ms_json_text(&json, "node", ms_name_of(&replay->names, block->setting.node)->op.name);
+    json_accesses(&json, self, replay, block);
+    if (stack)
+        ms_json_stack(&json, stack);
+    else
+        ms_json_null(&json, "stack");
     ms_json_close(&json, '}');
 }
 
 #define ROW_FORMAT(number) "%8" number "  %9" number "  %11s  %6" number "  %10s  %-15s  "
 
+static void put_detail(FILE *out, const char *title, const char *text)
+{
+    if (text && *text) {
+        fprintf(out, "  %s ", title);
+        ms_put_text(out, text, 0);
+    }
+}
+
 static void put_block(const lister *self, const ms_replay *replay, const ms_block *block,
-                      bool freed)
+                      bool freed, const ms_stack *stack)
 {
     char life[32] = "live";
     if (freed)
@@ -60,28 +90,39 @@ static void put_block(const lister *self, const ms_replay *replay, const ms_bloc
         fputs(" -> ", self->out);
         ms_put_location(self->out, place.origin);
     }
-    const char *module = ms_name_of(&replay->names, block->setting.module)->module.path;
-    if (module && *module) {
-        fputs("  in module ", self->out);
-        ms_put_text(self->out, module, 0);
-    }
-    if (ms_owner_of(block)) {
-        fputs("  owner ", self->out);
-        ms_put_text(self->out, ms_owner_of(block), 0);
+    const ms_names *names = &replay->names;
+    put_detail(self->out, "in module", ms_name_of(names, block->setting.module)->module.path);
+    put_detail(self->out, "owner", ms_owner_of(block));
+    put_detail(self->out, "by", ms_name_of(names, block->setting.op)->op.name);
+    put_detail(self->out, "for", ms_name_of(names, block->setting.node)->op.name);
+    if (ms_place_of(names, block->setting.forward).site) {
+        fputs(" of ", self->out);
+        ms_put_location(self->out, ms_place_of(names, block->setting.forward).site);
     }
     fputc('\n', self->out);
+    if (stack)
+        ms_put_stack(self->out, stack, 10);
 }
 
-static ms_status list(const lister *self, const ms_replay *replay, const ms_block *block,
-                      bool freed)
+static ms_stack *spell_out(lister *self, const ms_names *names, uint32_t id)
+{
+    if (!MS_EXTEND(self->stacks, names->rows.count))
+        return NULL;
+    ms_stack *stack = &self->stacks.items[id < names->rows.count ? id : 0];
+    return stack->frames || ms_stack_of(names, id, &self->run->store, stack) ? stack : NULL;
+}
+
+static ms_status list(lister *self, const ms_replay *replay, const ms_block *block, bool freed)
 {
     if (block->size_bytes < self->options->min_size_bytes || (freed && self->options->live) ||
         !ms_run_shows_pool(self->run, &replay->now.pools[block->pool]))
         return MS_OK;
-    (self->options->json ? json_block : put_block)(self, replay, block, freed);
-    return ferror(self->out) ? ms_fail(replay->err, MS_ERR_IO,
-                                       "cannot write the list of blocks; is the disk full?")
-                             : MS_OK;
+    const ms_stack *stack =
+        self->options->stacks ? spell_out(self, &replay->names, block->stack) : NULL;
+    if (self->options->stacks && !stack)
+        return ms_out_of_memory(replay->err);
+    (self->options->json ? json_block : put_block)(self, replay, block, freed, stack);
+    return ms_check_output(self->out, replay->err);
 }
 
 static ms_status on_free(void *self, const ms_replay *replay, const ms_block *block)
@@ -106,7 +147,10 @@ ms_status ms_report_blocks(ms_run *run, const ms_report_options *options, FILE *
     for (size_t i = 0; i < run->selected.count; i++) {
         lister self = {
             .run = run, .options = options, .process = run->selected.items[i], .out = out};
-        MS_TRY(ms_replay_trace(&self.process->trace, &run->store, &observer, &self, err));
+        ms_status status =
+            ms_replay_trace(&self.process->trace, &run->store, &observer, &self, err);
+        free(self.stacks.items);
+        MS_TRY(status);
     }
     return MS_OK;
 }

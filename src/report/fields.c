@@ -38,6 +38,27 @@ void ms_json_frame(ms_json *json, const char *key, const ms_frame *frame)
     ms_json_close(json, '}');
 }
 
+void ms_json_stack(ms_json *json, const ms_stack *stack)
+{
+    ms_json_open(json, "stack", '[');
+    for (size_t i = 0; i < stack->depth; i++)
+        ms_json_frame(json, NULL, stack->frames[i]);
+    ms_json_close(json, ']');
+}
+
+void ms_json_view(ms_json *json, const ms_view *view)
+{
+    ms_json_text(json, "dtype", view ? view->dtype : NULL);
+    if (!view) {
+        ms_json_null(json, "shape");
+        return;
+    }
+    ms_json_open(json, "shape", '[');
+    for (size_t i = 0; i < view->dimensions; i++)
+        ms_json_number(json, NULL, view->sizes[i]);
+    ms_json_close(json, ']');
+}
+
 void ms_json_place(ms_json *json, ms_place place)
 {
     ms_json_frame(json, "site", place.site);

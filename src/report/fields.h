@@ -12,6 +12,9 @@ void ms_json_process(ms_json *json, const ms_process *process);
 /** `device` and `layer`. */
 void ms_json_pool(ms_json *json, const ms_pool *pool);
 void ms_json_frame(ms_json *json, const char *key, const ms_frame *frame);
+void ms_json_stack(ms_json *json, const ms_stack *stack);
+/** `dtype` and `shape`; `view` may be NULL. */
+void ms_json_view(ms_json *json, const ms_view *view);
 /** `site` and `origin`. */
 void ms_json_place(ms_json *json, ms_place place);
 

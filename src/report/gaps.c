@@ -101,6 +101,38 @@ static const char *hook_failed(const ms_process *process, ms_arena *arena)
                : NULL;
 }
 
+static const char *no_extras(const ms_process *process, ms_arena *arena)
+{
+    (void)arena;
+    bool has_python = ms_process_has(process, MS_FACT_PYTHON_LAYER);
+    if (!has_python && (ms_process_asked_for(process, MS_EXTRA_LAUNCH) ||
+                        ms_process_asked_for(process, MS_EXTRA_CALLS)))
+        return "--events recorded nothing, because it needs memscope installed in the job's Python";
+    if (ms_process_asked_for(process, MS_EXTRA_LAUNCH) &&
+        !ms_process_has(process, MS_FACT_SEES_OPERATORS))
+        return "recorded without operators, because this PyTorch's operator callbacks failed their "
+               "check";
+    return NULL;
+}
+
+static const char *calls_missed(const ms_process *process, ms_arena *arena)
+{
+    (void)arena;
+    return ms_process_has(process, MS_FACT_CALLS_MISSED) &&
+                   ms_process_asked_for(process, MS_EXTRA_CALLS)
+               ? "some Python calls are missing, because another profiler held Python's profile "
+                 "hook"
+               : NULL;
+}
+
+static const char *no_unwinder(const ms_process *process, ms_arena *arena)
+{
+    (void)arena;
+    return ms_process_has(process, MS_FACT_NO_UNWINDER)
+               ? "recorded without native frames; install libgcc-s1"
+               : NULL;
+}
+
 static const char *describe(ms_run *run, gap_finder *find)
 {
     ms_arena *arena = &run->store.arena;
@@ -123,7 +155,8 @@ static const char *describe(ms_run *run, gap_finder *find)
 const ms_warning *ms_warnings_of(ms_run *run)
 {
     static gap_finder *const finders[] = {
-        stopped, lost, damaged, unfinished, running, no_python_layer, unknown_python, hook_failed};
+        stopped,        lost,        damaged,   unfinished,   running,    no_python_layer,
+        unknown_python, hook_failed, no_extras, calls_missed, no_unwinder};
     static const ms_warning nothing = {
         .text = "nothing was recorded: no process allocated a CPU tensor through PyTorch, "
                 "or the job dropped LD_PRELOAD, or its program is static or setuid"};

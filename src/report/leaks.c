@@ -24,10 +24,7 @@ static void json_growths(ms_json *json, const char *key, const ms_leaks *leaks, 
         ms_json_number(json, "live_bytes", growth->live.bytes);
         ms_json_number(json, "blocks", growth->live.blocks);
         ms_json_place(json, growth->place);
-        ms_json_open(json, "stack", '[');
-        for (size_t i = 0; i < growth->stack.depth; i++)
-            ms_json_frame(json, NULL, growth->stack.frames[i]);
-        ms_json_close(json, ']');
+        ms_json_stack(json, &growth->stack);
         ms_json_null(json, "holder");
         ms_json_close(json, '}');
     }
@@ -85,16 +82,17 @@ void ms_put_other_growth(FILE *out, const ms_run *run, const ms_leaks *leaks, co
 }
 
 /* The site may be a helper; who called it tells more. */
-static void put_callers(FILE *out, const ms_growth *growth, bool all)
+static void put_callers(FILE *out, const ms_growth *growth)
 {
     size_t at = 0, shown = 0;
     while (at < growth->stack.depth && growth->stack.frames[at++] != growth->place.site) {
     }
-    for (; at < growth->stack.depth && (all || shown < TOP_CALLERS); at++) {
-        if (ms_code_kind_of(growth->stack.frames[at]->file, NULL, 0) != MS_CODE_USER)
+    for (; at < growth->stack.depth && shown < TOP_CALLERS; at++) {
+        const ms_frame *frame = growth->stack.frames[at];
+        if (!frame->line || ms_code_kind_of(frame->file, NULL, 0) != MS_CODE_USER)
             continue;
         fprintf(out, shown++ ? "%.*s, " : "%*scalled from ", INDENT, "");
-        ms_put_location(out, growth->stack.frames[at]);
+        ms_put_location(out, frame);
     }
     fputs(shown ? "\n" : "", out);
 }
@@ -116,7 +114,10 @@ static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd, bool
             ms_show_count(growth->live.blocks).text, ms_plural(growth->live.blocks),
             growth->replaced ? ", replaced by ever larger ones" : "", INDENT, "");
     ms_put_place(out, growth->process, growth->place, INDENT);
-    put_callers(out, growth, all);
+    if (all)
+        ms_put_stack(out, &growth->stack, INDENT);
+    else
+        put_callers(out, growth);
 }
 
 static ms_status write_text(ms_run *run, const ms_leaks *leaks, bool all, FILE *out, ms_error *err)

@@ -12,9 +12,20 @@ const ms_report ms_reports[] = {
      .write = ms_report_summary},
     {.name = "blocks",
      .summary = "every block of memory, with its line and its lifetime",
-     .write = ms_report_blocks},
+     .write = ms_report_blocks,
+     .in_lines = true},
+    {.name = "events",
+     .summary = "the operators and calls of a run recorded with --events",
+     .write = ms_report_events,
+     .in_lines = true},
     {0},
 };
+
+ms_status ms_check_output(FILE *out, ms_error *err)
+{
+    return ferror(out) ? ms_fail(err, MS_ERR_IO, "cannot write the list; is the disk full?")
+                       : MS_OK;
+}
 
 const ms_report *ms_report_named(const char *name)
 {

@@ -10,6 +10,7 @@ typedef struct {
     bool json;
     bool all;                /* text: leave no row out */
     bool live;               /* blocks: only those never freed */
+    bool stacks;             /* blocks: with whole stacks */
     uint64_t min_size_bytes; /* blocks: only those this large */
 } ms_report_options;
 
@@ -20,13 +21,17 @@ typedef ms_status ms_reporter(ms_run *run, const ms_report_options *options, FIL
 typedef struct {
     const char *name, *summary;
     ms_reporter *write;
+    bool in_lines; /* its JSON is one object a line */
 } ms_report;
 
 /** Ends with a row that has no name. */
 extern const ms_report ms_reports[];
 const ms_report *ms_report_named(const char *name);
 
-ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_blocks;
+/** For a long list, which should stop as soon as its output fails. */
+MS_MUST_USE ms_status ms_check_output(FILE *out, ms_error *err);
+
+ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_blocks, ms_report_events;
 /** The few lines that follow a job. Text only. */
 ms_reporter ms_report_verdict;
 

@@ -24,7 +24,19 @@ void ms_put_location(FILE *out, const ms_frame *frame)
     if (length && strncmp(frame->file, here, length) == 0 && frame->file[length] == '/')
         path = frame->file + length + 1;
     ms_put_text(out, path ? path : frame->file, 0);
-    fprintf(out, ":%" PRIu64, frame->line);
+    if (frame->line)
+        fprintf(out, ":%" PRIu64, frame->line);
+}
+
+void ms_put_stack(FILE *out, const ms_stack *stack, int indent)
+{
+    for (size_t i = 0; i < stack->depth; i++) {
+        fprintf(out, "%*s| ", indent, "");
+        ms_put_location(out, stack->frames[i]);
+        fputs(" in ", out);
+        ms_put_text(out, stack->frames[i]->function, MAX_QUOTED_CHARACTERS);
+        fputc('\n', out);
+    }
 }
 
 /* A trace names any path it likes, so only a regular file of modest size is read. */

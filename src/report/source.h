@@ -15,4 +15,7 @@ void ms_put_location(FILE *out, const ms_frame *frame);
  */
 void ms_put_place(FILE *out, const ms_process *process, ms_place place, int indent);
 
+/** A line for each frame. */
+void ms_put_stack(FILE *out, const ms_stack *stack, int indent);
+
 #endif

@@ -20,6 +20,13 @@ static const struct {
     [MS_STEPS_EXPLICIT] = {"memscope.step", "calls of memscope.step()"},
 };
 
+static uint64_t count_extra(const ms_progress *totals, ms_extra extra)
+{
+    if (extra == MS_EXTRA_CALLS)
+        return totals->spans[MS_SPAN_CALL] + totals->spans[MS_SPAN_MODULE];
+    return extra == MS_EXTRA_ACCESS ? totals->accesses : totals->spans[MS_SPAN_OPERATOR];
+}
+
 static void json_pool(ms_json *json, const ms_pool *pool)
 {
     ms_json_open(json, NULL, '{');
@@ -54,6 +61,12 @@ static ms_status json_process(ms_json *json, ms_run *run, const ms_process *proc
     ms_json_text(json, "step_source", sources[process->step_source].name);
     ms_json_maybe(json, "peak_resident_bytes", totals->peak_resident_bytes,
                   totals->peak_resident_bytes);
+    ms_json_open(json, "events", '{');
+    for (ms_extra extra = 0; extra < MS_EXTRA_NATIVE; extra++)
+        if (ms_process_asked_for(process, extra))
+            ms_json_number(json, ms_extra_name(extra), count_extra(totals, extra));
+    ms_json_close(json, '}');
+    ms_json_bool(json, "native", ms_process_asked_for(process, MS_EXTRA_NATIVE));
     ms_json_open(json, "pools", '[');
     for (size_t i = 0; i < totals->pool_count; i++)
         if (ms_run_shows_pool(run, &totals->pools[i]))
@@ -138,6 +151,14 @@ static void put_heading(FILE *out, const ms_run *run)
     }
     if (busiest && busiest->step_source)
         fprintf(out, "Steps are %s.\n", sources[busiest->step_source].meaning);
+    static const char *const nouns[MS_EXTRA_NATIVE] = {"operators", "reads and writes", "calls"};
+    for (ms_extra extra = 0; busiest && extra < MS_EXTRA_NATIVE; extra++) {
+        uint64_t count = 0;
+        for (size_t i = 0; i < run->selected.count; i++)
+            count += count_extra(&run->selected.items[i]->totals, extra);
+        if (ms_process_asked_for(busiest, extra))
+            fprintf(out, "Also recorded: %s %s.\n", ms_show_count(count).text, nouns[extra]);
+    }
 }
 
 static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/vector.h"
+#include "format/extras.h"
 #include "format/layout.h"
 
 typedef struct {
@@ -43,6 +44,11 @@ typedef struct {
 MS_MUST_USE ms_status ms_trace_open(ms_trace *trace, const char *path, bool expected,
                                     ms_error *err);
 void ms_trace_close(ms_trace *trace);
+
+static inline bool ms_trace_asked_for(const ms_trace *trace, ms_extra extra)
+{
+    return trace->words[MS_WORD_FACTS] >> (MS_FACT_EXTRAS_SHIFT + extra) & 1;
+}
 
 void ms_damage_add(ms_damage *damage, uint64_t bytes, uint64_t from_ns);
 MS_MUST_USE ms_status ms_open_for_reading(const char *path, int *fd, ms_error *err);

@@ -7,6 +7,7 @@ import torch
 
 from memscope import _core
 from memscope.hooks import tensors
+from memscope.hooks.extras import Extras
 from memscope.hooks.modules import Modules, members
 from memscope.hooks.optimizers import Optimizers
 
@@ -19,6 +20,7 @@ _PAUSE_PER_SLOW_SEARCH = 50
 
 class Watcher:
     def __init__(self) -> None:
+        self.extras = Extras()
         self.modules = Modules()
         self.optimizers = Optimizers(self.refresh)
         self._next_survey_ns = 0
@@ -26,6 +28,7 @@ class Watcher:
         self._has_group = False
 
     def refresh(self, _: object) -> None:
+        self.extras.keep_profile_hook()
         started_ns = monotonic_ns()
         if started_ns < self._next_survey_ns:
             self.modules.catch_up()

@@ -5,9 +5,6 @@
 #include "recorder/stacks/interpreter.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum {
     TYPE_DEALLOC = 48,
@@ -62,27 +59,6 @@ MS_COLD static bool search_interpreter(void)
     return result == MS_PYTHON_READABLE;
 }
 
-static bool join_if_there(ms_builder *path, const char *folder, const char *name)
-{
-    path->length = 0;
-    ms_build_text(path, folder);
-    ms_build_text(path, "/");
-    ms_build_text(path, name);
-    return folder[0] == '/' && syscall(SYS_faccessat, AT_FDCWD, path->text, F_OK) == 0;
-}
-
-/* Code run through a relative sys.path entry or runpy has a relative file name. */
-static uint32_t define_file(const char *name, size_t length)
-{
-    static char current[PATH_MAX], joined[PATH_MAX]; /* under the lock */
-    ms_builder path = {.text = joined, .capacity = sizeof joined};
-    if (name[0] != '/' && name[0] != '<' &&
-        (join_if_there(&path, ms_config.start_folder, name) ||
-         (syscall(SYS_getcwd, current, sizeof current) > 0 && join_if_there(&path, current, name))))
-        return ms_define_text(path.text, path.length);
-    return ms_define_text(name, length);
-}
-
 MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame)
 {
     static char text[MS_TEXT_MAX_BYTES]; /* under the lock */
@@ -92,10 +68,22 @@ MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame)
     uint64_t bit = ms_hash_word((uintptr_t)frame.code, SEEN_BITS);
     seen_code[bit / 8] |= (uint8_t)(1U << bit % 8);
     int saved_errno = ms_lock();
-    uint32_t file = define_file(text, ms_read_text(&python, frame.file, text, sizeof text));
+    uint32_t file = ms_define_path(text, ms_read_text(&python, frame.file, text, sizeof text));
     uint32_t name = ms_define_text(text, ms_read_text(&python, frame.name, text, sizeof text));
     uint32_t frame_id = ms_define(MS_DEFINE_FRAME, (uint64_t[]){file, name, frame.line}, 3);
     uint32_t stack = ms_define(MS_DEFINE_STACK, (uint64_t[]){caller, frame_id}, 2);
+    ms_unlock(saved_errno);
+    return stack;
+}
+
+MS_COLD static uint32_t define_native_stack(uint32_t caller, uintptr_t address)
+{
+    uint32_t frame =
+        ms_define_native_frame(address, support == READABLE ? (void *)python.this_thread : NULL);
+    if (!frame)
+        return caller;
+    int saved_errno = ms_lock();
+    uint32_t stack = ms_define(MS_DEFINE_STACK, (uint64_t[]){caller, frame}, 2);
     ms_unlock(saved_errno);
     return stack;
 }
@@ -107,6 +95,7 @@ static void empty_cache(ms_stack_cache *cache, unsigned bits)
     cache->misses = 0;
 }
 
+/* With no `frame`, the position is a native address. */
 MS_INLINE uint32_t look_up(ms_stack_cache *cache, uint32_t caller, uint64_t position,
                            const char *frame)
 {
@@ -116,7 +105,7 @@ MS_INLINE uint32_t look_up(ms_stack_cache *cache, uint32_t caller, uint64_t posi
     for (; way < MS_STACK_CACHE_WAYS && ways[way].position; way++)
         if (ways[way].position == position && ways[way].caller == caller)
             return ways[way].stack;
-    uint32_t stack = define_stack(caller, frame);
+    uint32_t stack = frame ? define_stack(caller, frame) : define_native_stack(caller, position);
     if (way == MS_STACK_CACHE_WAYS)
         way = cache->misses++ % MS_STACK_CACHE_WAYS;
     ways[way] = (ms_stack_step){position, caller, stack};
@@ -184,6 +173,28 @@ uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread)
         cache->depth = 0;
     }
     return python.layout.minor == 10 ? capture(cache, frame, true) : capture(cache, frame, false);
+}
+
+uint32_t ms_capture_mixed_stack(ms_stack_cache *cache, uint32_t python_stack)
+{
+    uint32_t natives = ms_unwind(cache->natives), pythons = python_stack ? cache->depth : 0,
+             stack = 0;
+    if (!cache->bits)
+        empty_cache(cache, FIRST_CACHE_BITS);
+    if (pythons)
+        ms_locate_frames(&python, cache->frames, pythons, cache->evaluated_at);
+    while (natives || pythons) {
+        if (natives &&
+            (!pythons || cache->natives[natives - 1].stack_at > cache->evaluated_at[pythons - 1])) {
+            stack = look_up(cache, stack, cache->natives[--natives].address, NULL);
+        } else {
+            const char *frame = cache->frames[--pythons];
+            stack = look_up(
+                cache, stack,
+                position_of(frame, python.layout.minor == 10, python.layout.frame_position), frame);
+        }
+    }
+    return stack;
 }
 
 void ms_stop_reading_other_threads(void)

@@ -7,7 +7,7 @@
 #ifndef MS_RECORDER_STACKS_CAPTURE_H
 #define MS_RECORDER_STACKS_CAPTURE_H
 
-#include <stdint.h>
+#include "recorder/stacks/unwind.h"
 
 enum { MS_STACK_MAX_FRAMES = 1024, MS_STACK_CACHE_BITS = 12, MS_STACK_CACHE_WAYS = 4 };
 
@@ -24,10 +24,14 @@ typedef struct {
     ms_stack_step last[MS_STACK_MAX_FRAMES]; /* outermost first */
     const char *frames[MS_STACK_MAX_FRAMES]; /* scratch, innermost first */
     _Alignas(64) ms_stack_step known[1 << MS_STACK_CACHE_BITS][MS_STACK_CACHE_WAYS];
+    ms_native_frame natives[MS_NATIVE_MAX_FRAMES]; /* scratch, as is the next */
+    uintptr_t evaluated_at[MS_STACK_MAX_FRAMES];
 } ms_stack_cache;
 
 /** 0 on a thread that runs no Python. `python_thread` may be NULL. Call after ms_enter. */
 uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread);
+/** The stack just captured, with the C and C++ frames in their places among the Python ones. */
+uint32_t ms_capture_mixed_stack(ms_stack_cache *cache, uint32_t python_stack);
 /** From now on only the caller's frames are read. Returns when no other thread is reading. */
 void ms_stop_reading_other_threads(void);
 

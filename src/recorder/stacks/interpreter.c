@@ -91,6 +91,34 @@ bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_python_fr
     return true;
 }
 
+/* Each run of the evaluation loop keeps a record on the C stack: a _PyCFrame, or from 3.12 a shim.
+ */
+void ms_locate_frames(const ms_interpreter *python, const char *const *frames, uint32_t count,
+                      uintptr_t *places)
+{
+    enum {
+        THREAD_CFRAME_310 = 48,
+        CFRAME_PREVIOUS_310 = 8,
+        CFRAME_PREVIOUS_311 = 16,
+        FRAME_IS_ENTRY_311 = 68
+    };
+    const ms_python_layout *layout = &python->layout;
+    if (layout->minor >= 12) {
+        for (uintptr_t shim = UINTPTR_MAX; count-- > 0; places[count] = shim)
+            shim = frames[count][layout->frame_owner] >= FIRST_SHIM_OWNER ? (uintptr_t)frames[count]
+                                                                          : shim;
+        return;
+    }
+    bool is_310 = layout->minor == 10;
+    const char *run =
+        ms_pointer_at(python->this_thread(), is_310 ? THREAD_CFRAME_310 : layout->thread_frame);
+    for (uint32_t i = 0; i < count; i++) {
+        places[i] = (uintptr_t)run;
+        if (run && (is_310 || frames[i][FRAME_IS_ENTRY_311]))
+            run = ms_pointer_at(run, is_310 ? CFRAME_PREVIOUS_310 : CFRAME_PREVIOUS_311);
+    }
+}
+
 static size_t put_utf8(uint32_t point, char *out)
 {
     static const uint8_t lead[] = {0, 0xC0, 0xE0, 0xF0};

@@ -1,0 +1,62 @@
+"""Switching on the events of `--events`. Once on, they run in C alone."""
+
+import sys
+import threading
+from typing import Any
+
+import torch
+
+from memscope import _core
+from memscope.hooks import tensors
+
+_PROBE_SIZES = 3, 5, 7  # MS_PROBE_SIZES
+
+
+def _probe_operators() -> None:
+    """Run one operator whose argument the recorder knows, so that it can find its way around."""
+    private: Any = torch._C
+    with tensors.quietly(), private._DisableTorchDispatch(), torch.inference_mode(False):
+        _core.mute(True)
+        try:
+            tensor = torch.empty(_PROBE_SIZES, dtype=torch.int16, device="cpu")
+            storage = private._storage_address(tensor)
+            if _core.begin_probe(tensor._cdata, storage, tensors.address_of(tensor)):
+                try:
+                    torch.cat([tensor], 0)
+                finally:
+                    _core.end_probe()
+            del tensor
+        finally:
+            _core.mute(False)
+
+
+class Extras:
+    def __init__(self) -> None:
+        self._probed = False
+        self._profiling = False
+
+    def update(self, _: object) -> None:
+        """Follow what the recordings now ask for."""
+        wanted = _core.extras()
+        if wanted & _core.EXTRA_LAUNCH and not self._probed:
+            self._probed = True
+            _probe_operators()
+        if wanted & _core.EXTRA_CALLS and not self._profiling:
+            if threading.getprofile() is None:
+                threading.setprofile(_core.profile)
+            if sys.getprofile() is None:
+                _core.profile()
+        elif self._profiling and not wanted & _core.EXTRA_CALLS:
+            if threading.getprofile() is _core.profile:
+                threading.setprofile(None)
+            if sys.getprofile() is _core.profile:
+                sys.setprofile(None)
+        self._profiling = bool(wanted & _core.EXTRA_CALLS)
+        self.keep_profile_hook()
+
+    def keep_profile_hook(self) -> None:
+        """A thread has one hook. Another profiler may take it, and we wait until it is free."""
+        if self._profiling and sys.getprofile() is not _core.profile:
+            _core.add_facts(_core.FACT_CALLS_MISSED)
+            if sys.getprofile() is None:
+                _core.profile()

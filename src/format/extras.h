@@ -1,0 +1,39 @@
+/* What --events, --native and --steps ask for. The launcher checks the text; the job reads it
+ * again. */
+#ifndef MS_FORMAT_EXTRAS_H
+#define MS_FORMAT_EXTRAS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MS_EVENTS_VARIABLE "MEMSCOPE_EVENTS"
+#define MS_STEPS_VARIABLE "MEMSCOPE_STEPS"
+#define MS_NATIVE_VARIABLE "MEMSCOPE_NATIVE"
+
+typedef enum {
+    MS_EXTRA_LAUNCH,
+    MS_EXTRA_ACCESS,
+    MS_EXTRA_CALLS,
+    MS_EXTRA_NATIVE,
+    MS_EXTRAS
+} ms_extra;
+
+enum { MS_MAX_STEP_RANGES = 64 };
+
+typedef struct {
+    uint32_t kinds;       /* a bit for each ms_extra */
+    uint32_t range_count; /* 0 means all steps */
+    struct {
+        uint64_t first, last;
+    } ranges[MS_MAX_STEP_RANGES];
+} ms_extras;
+
+const char *ms_extra_name(ms_extra extra);
+/** Add a list such as "launch,access". `access` brings `launch`. False if the text is wrong. */
+bool ms_parse_events(const char *text, ms_extras *extras);
+/** Add a list such as "3,10-12". False if the text is wrong, or has too many ranges. */
+bool ms_parse_steps(const char *text, ms_extras *extras);
+/** The kinds to record in this step. Native frames are part of stacks, so they are always on. */
+uint32_t ms_extras_in_step(const ms_extras *extras, uint64_t step);
+
+#endif

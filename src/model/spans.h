@@ -1,0 +1,41 @@
+/* Pairing the beginnings and ends of operators, autograd nodes and calls. */
+#ifndef MS_MODEL_SPANS_H
+#define MS_MODEL_SPANS_H
+
+#include "model/names.h"
+
+typedef struct {
+    uint64_t block; /* its id; 0 for memory that is not recorded, such as NumPy's */
+    uint32_t view;
+    uint8_t mode, pool;
+} ms_access;
+
+typedef struct {
+    ms_span_kind kind;
+    uint32_t tid, definition, stack;
+    uint64_t step, start_ns;
+    uint64_t end_ns; /* 0 if its end was not recorded */
+    const ms_access *accesses;
+    size_t access_count;
+} ms_span;
+
+/** Set the first four members and zero the rest. A span is borrowed until `deliver` returns. */
+typedef struct {
+    const ms_names *names;
+    ms_status (*deliver)(void *self, const ms_span *span);
+    void *self;
+    ms_error *err;
+    ms_map lane_numbers;
+    MS_VECTOR(struct ms_lane) lanes;
+} ms_spans;
+
+/** Take a MS_EVENT_BEGIN or MS_EVENT_END of a known kind. */
+MS_MUST_USE ms_status ms_spans_take(ms_spans *spans, const ms_event *event, uint32_t tid,
+                                    uint64_t step);
+/** It goes to the thread's innermost operator. */
+MS_MUST_USE ms_status ms_spans_add_access(ms_spans *spans, uint32_t tid, ms_access access);
+/** Deliver those still open. */
+MS_MUST_USE ms_status ms_spans_finish(ms_spans *spans);
+void ms_spans_clear(ms_spans *spans);
+
+#endif

@@ -1,0 +1,77 @@
+/* What --events needs from inside the interpreter: the operator probe, and the profile hook. */
+#include "python/core.h"
+
+static PyObject *extras(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyLong_FromUnsignedLong(ms_recorder ? ms_recorder->extras() : 0);
+}
+
+static PyObject *mute(PyObject *module, PyObject *muted)
+{
+    (void)module;
+    if (ms_recorder)
+        ms_recorder->mute(muted == Py_True);
+    Py_RETURN_NONE;
+}
+
+static PyObject *begin_probe(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    unsigned long long tensor = 0, storage = 0, address = 0;
+    if (!PyArg_ParseTuple(arguments, "KKK", &tensor, &storage, &address))
+        return NULL;
+    ms_probe probe = {(const char *)(uintptr_t)tensor, (const char *)(uintptr_t)storage, address};
+    return PyBool_FromLong(ms_recorder && ms_recorder->begin_probe(&probe));
+}
+
+static PyObject *end_probe(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyBool_FromLong(ms_recorder && ms_recorder->end_probe());
+}
+
+static int on_profile_event(PyObject *self, PyFrameObject *frame, int what, PyObject *argument)
+{
+    (void)self;
+    (void)frame;
+    (void)argument;
+    uint32_t traces = ms_recorder && (what == PyTrace_CALL || what == PyTrace_RETURN)
+                          ? *ms_recorder->wants_calls
+                          : 0;
+    if (!traces || ms_in_callback())
+        return 0;
+    if (what == PyTrace_CALL)
+        ms_recorder->begin_span(MS_SPAN_CALL, 0);
+    else
+        ms_recorder->end_span(traces, MS_SPAN_CALL);
+    return 0;
+}
+
+/*
+ * This is also what sys.getprofile() returns. Whoever puts it back with sys.setprofile(), as
+ * threading does in each new thread, calls it for the next event, and we are in C again.
+ */
+static PyObject *profile(PyObject *module, PyObject *event)
+{
+    PyObject *self = PyObject_GetAttrString(module, "profile");
+    if (!self)
+        return NULL;
+    PyEval_SetProfile(on_profile_event, self);
+    Py_DECREF(self);
+    PyObject *what = PyTuple_GET_SIZE(event) == 3 ? PyTuple_GET_ITEM(event, 1) : Py_None;
+    if (PyUnicode_Check(what) && PyUnicode_CompareWithASCIIString(what, "call") == 0)
+        on_profile_event(NULL, NULL, PyTrace_CALL, NULL);
+    Py_RETURN_NONE;
+}
+
+PyMethodDef ms_extra_methods[] = {
+    {"extras", extras, METH_NOARGS, NULL},
+    {"mute", mute, METH_O, NULL},
+    {"begin_probe", begin_probe, METH_VARARGS, NULL},
+    {"end_probe", end_probe, METH_NOARGS, NULL},
+    {"profile", profile, METH_VARARGS, NULL},
+    {0},
+};

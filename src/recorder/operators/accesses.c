@@ -1,0 +1,146 @@
+#include "recorder/operators/accesses.h"
+
+#include "recorder/dictionary.h"
+#include "recorder/events.h"
+#include "recorder/operators/torch_abi.h"
+
+/* A walk over the tensors among some values, and in the lists among them. */
+typedef struct {
+    ms_ivalues values, list;
+    const ms_ivalue *value; /* the one that the latest tensor came from */
+} tensor_walk;
+
+static const char *next_tensor(tensor_walk *walk)
+{
+    for (;;) {
+        while (walk->list.at != walk->list.end)
+            if (walk->list.at++->tag == MS_IVALUE_TENSOR)
+                return walk->list.at[-1].payload;
+        if (walk->values.at == walk->values.end)
+            return NULL;
+        walk->value = walk->values.at++;
+        if (walk->value->tag == MS_IVALUE_TENSOR)
+            return walk->value->payload;
+        walk->list = ms_tensor_list(walk->value);
+    }
+}
+
+/* An undefined tensor has the one size 0. */
+static bool is_empty(ms_tensor tensor)
+{
+    for (size_t i = 0; i < tensor.dimensions; i++)
+        if (!tensor.sizes[i])
+            return true;
+    return false;
+}
+
+static uint32_t view_of(ms_thread *self, ms_tensor tensor)
+{
+    size_t kept = MS_MIN(tensor.dimensions, (size_t)MS_VIEW_MAX_DIMENSIONS);
+    uint64_t hash = ms_hash_word(tensor.dtype + 1 + (tensor.dimensions << 16), 64);
+    for (size_t i = 0; i < kept; i++)
+        hash = ms_hash_word((hash ^ hash >> 32) + (uint64_t)tensor.sizes[i], 64);
+    ms_known_definition *known = &self->operators.views[hash >> (64 - MS_OP_CACHE_BITS)];
+    if (MS_UNLIKELY(known->hash != hash)) {
+        uint64_t fields[MS_DEFINITION_MAX_FIELDS] = {tensor.dtype, tensor.dimensions};
+        memcpy(fields + 2, tensor.sizes, kept * sizeof *fields);
+        int saved_errno = ms_lock();
+        *known = (ms_known_definition){.hash = hash,
+                                       .id = ms_define(MS_DEFINE_VIEW, fields, (unsigned)kept + 2)};
+        ms_unlock(saved_errno);
+    }
+    return known->id;
+}
+
+static void record(ms_thread *self, const ms_op_level *level, const ms_pending_input *access)
+{
+    if (access->mode)
+        ms_emit_access(self, level->access_sinks, access->address, access->mode, access->view);
+}
+
+static uint8_t mode_of(ms_op_traits traits, ms_ivalues inputs, size_t index)
+{
+    enum { TRAINING_ARGUMENT = 5 };
+    bool written = index < 8 && traits.written >> index & 1;
+    if (written && traits.flags & MS_OP_ONLY_TRAINING)
+        written = inputs.end - inputs.at > TRAINING_ARGUMENT &&
+                  (uintptr_t)inputs.at[TRAINING_ARGUMENT].payload & 1;
+    bool read =
+        !(traits.flags & MS_OP_READS_NOTHING) && !(written && traits.flags & MS_OP_OVERWRITES);
+    return (uint8_t)((read ? MS_ACCESS_READ : 0) | (written ? MS_ACCESS_WRITE : 0));
+}
+
+bool ms_note_inputs(ms_thread *self, ms_op_level *level)
+{
+    ms_op_thread *thread = &self->operators;
+    ms_ivalues inputs = ms_inputs_of(level->call);
+    tensor_walk walk = {.values = inputs};
+    bool all_plain = true;
+    for (const char *found; (found = next_tensor(&walk));) {
+        ms_tensor tensor = ms_read_tensor(found);
+        if (!tensor.address || is_empty(tensor)) {
+            all_plain &= is_empty(tensor);
+            continue;
+        }
+        size_t index = (size_t)(walk.value - inputs.at);
+        ms_pending_input input = {.tensor = found,
+                                  .address = tensor.address,
+                                  .view = view_of(self, tensor),
+                                  .mode = mode_of(level->traits, inputs, index),
+                                  .may_be_out =
+                                      index > 0 && level->traits.flags & MS_OP_MAY_TAKE_OUT};
+        if (thread->input_count < MS_MAX_PENDING_INPUTS)
+            thread->inputs[thread->input_count++] = input;
+        else
+            record(self, level, &input);
+    }
+    return all_plain;
+}
+
+typedef enum { OUTPUT_NEW, OUTPUT_ARGUMENT, OUTPUT_VIEW } output_kind;
+
+/* From the back, because out= comes last and may also be an input. */
+static output_kind match_output(ms_thread *self, const ms_op_level *level, const char *output,
+                                uint64_t address)
+{
+    output_kind kind = OUTPUT_NEW;
+    for (uint32_t i = self->operators.input_count; i-- > level->first_input;) {
+        ms_pending_input *input = &self->operators.inputs[i];
+        if (input->tensor == output && input->mode & MS_ACCESS_WRITE)
+            return OUTPUT_ARGUMENT;
+        if (input->tensor == output && input->may_be_out && !level->traits.written) {
+            input->mode = 0; /* it may have been resized, so it is recorded as it is now */
+            return OUTPUT_NEW;
+        }
+        kind = input->address == address ? OUTPUT_VIEW : kind;
+    }
+    return kind;
+}
+
+void ms_record_accesses(ms_thread *self, const ms_op_level *level)
+{
+    ms_op_thread *thread = &self->operators;
+    ms_ivalues outputs = ms_outputs_of(level->call);
+    bool any_view = false, only_views = !level->traits.written;
+    uint32_t end = thread->input_count; /* outputs queue up behind them */
+    tensor_walk walk = {.values = outputs};
+    for (const char *found; (found = next_tensor(&walk));) {
+        ms_tensor tensor = ms_read_tensor(found);
+        if (!tensor.address)
+            continue;
+        output_kind kind = match_output(self, level, found, tensor.address);
+        any_view |= kind == OUTPUT_VIEW;
+        only_views &= kind == OUTPUT_VIEW;
+        if (kind != OUTPUT_NEW || is_empty(tensor) || level->traits.flags & MS_OP_WRITES_NOTHING)
+            continue;
+        ms_pending_input output = {
+            .address = tensor.address, .view = view_of(self, tensor), .mode = MS_ACCESS_WRITE};
+        if (end < MS_MAX_PENDING_INPUTS)
+            thread->inputs[end++] = output;
+        else
+            record(self, level, &output);
+    }
+    /* A view, or a conversion that had nothing to do, touches no data. */
+    for (uint32_t i = level->first_input; !(any_view && only_views) && i < end; i++)
+        record(self, level, &thread->inputs[i]);
+}

@@ -1,0 +1,14 @@
+/* Operators and autograd nodes, from PyTorch's RecordFunction callbacks. No Python runs for them.
+ */
+#ifndef MS_RECORDER_OPERATORS_OPERATORS_H
+#define MS_RECORDER_OPERATORS_OPERATORS_H
+
+#include "format/recorder_api.h"
+
+/** See ms_recorder_api. */
+
+bool ms_end_operator_probe(void);
+/** Put the callbacks in or take them out, as the schedule now asks. Hold no lock. */
+void ms_sync_operator_callbacks(void);
+
+#endif

@@ -1,0 +1,43 @@
+/* One thread's operators in flight. Zeroed, it has none. */
+#ifndef MS_RECORDER_OPERATORS_THREAD_H
+#define MS_RECORDER_OPERATORS_THREAD_H
+
+#include "format/records.h"
+#include "recorder/operators/traits.h"
+
+enum { MS_MAX_OP_LEVELS = 64, MS_MAX_PENDING_INPUTS = 1024, MS_OP_CACHE_BITS = 8 };
+
+/** An input whose part is known only when its operator ends: it may be out=, or merely viewed. */
+typedef struct {
+    const char *tensor;
+    uint64_t address;
+    uint32_t view;
+    uint8_t mode;
+    bool may_be_out;
+} ms_pending_input;
+
+typedef struct {
+    const char *call;
+    ms_setting outer; /* its op, node and forward come back at the end */
+    ms_op_traits traits;
+    bool is_node;
+    bool hides_inner; /* operators inside it are its own business */
+    uint8_t sinks, access_sinks;
+    uint32_t stack, first_input;
+    uint64_t first_node;
+} ms_op_level;
+
+typedef struct {
+    uint64_t hash;
+    uint32_t id;
+    ms_op_traits traits;
+} ms_known_definition;
+
+typedef struct {
+    uint32_t depth, input_count;
+    ms_op_level levels[MS_MAX_OP_LEVELS];
+    ms_known_definition names[1 << MS_OP_CACHE_BITS], views[1 << MS_OP_CACHE_BITS];
+    ms_pending_input inputs[MS_MAX_PENDING_INPUTS];
+} ms_op_thread;
+
+#endif

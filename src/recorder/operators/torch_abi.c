@@ -1,0 +1,171 @@
+#include "recorder/operators/torch_abi.h"
+
+#include "recorder/stacks/interpreter.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+/* Offsets that the probe checks rather than seeks. Each object starts with 16 bytes of refcount. */
+enum {
+    TENSOR_STORAGE = 16,
+    STORAGE_DATA = 16,
+    LIST_ELEMENTS = 16,
+    INLINE_DIMENSIONS = 5,
+    SIZES_TO_DTYPE = 8 + 2 * 8 * INLINE_DIMENSIONS + 16,
+    INPUTS_TO_NUMBER = -8,
+    OUTPUTS_TO_THREAD = 24,
+    DTYPE_INT16 = 2,
+    CALL_SEARCH_BYTES = 304,
+    TENSOR_SEARCH_BYTES = 112,
+    NEARBY_STACK_BYTES = 16 * 1024,
+};
+
+ms_torch_abi ms_torch;
+
+static struct {
+    ms_probe given;
+    pthread_t thread;
+    uint64_t handle;
+    const char *call;
+} probing;
+
+static uint64_t word_at(const char *object, int offset)
+{
+    return (uintptr_t)ms_pointer_at(object, offset);
+}
+
+static ms_ivalues vector_at(const char *object, int offset)
+{
+    return (ms_ivalues){(const ms_ivalue *)ms_pointer_at(object, offset),
+                        (const ms_ivalue *)ms_pointer_at(object, offset + 8)};
+}
+
+ms_ivalues ms_inputs_of(const char *call)
+{
+    const ms_ivalue *first = (const ms_ivalue *)ms_pointer_at(call, ms_torch.inputs_at);
+    return (ms_ivalues){first, first ? first + word_at(call, ms_torch.inputs_at + 8) : NULL};
+}
+
+ms_ivalues ms_outputs_of(const char *call)
+{
+    return vector_at(call, ms_torch.outputs_at);
+}
+
+void ms_node_identity(const char *call, uint64_t *number, uint64_t *thread)
+{
+    *number = word_at(call, ms_torch.inputs_at + INPUTS_TO_NUMBER);
+    *thread = word_at(call, ms_torch.outputs_at + OUTPUTS_TO_THREAD);
+}
+
+ms_ivalues ms_tensor_list(const ms_ivalue *value)
+{
+    ms_ivalues list = value->tag == ms_torch.list_tag ? vector_at(value->payload, LIST_ELEMENTS)
+                                                      : (ms_ivalues){0};
+    return list.at != list.end && list.at->tag <= MS_IVALUE_TENSOR ? list : (ms_ivalues){0};
+}
+
+ms_tensor ms_read_tensor(const char *implementation)
+{
+    const char *storage = ms_pointer_at(implementation, TENSOR_STORAGE),
+               *shape = implementation + ms_torch.sizes_at;
+    ms_tensor tensor = {.address = storage ? word_at(storage, STORAGE_DATA) : 0,
+                        .dimensions = word_at(shape, 0)};
+    tensor.sizes = (const int64_t *)(tensor.dimensions > INLINE_DIMENSIONS ? ms_pointer_at(shape, 8)
+                                                                           : shape + 8);
+    memcpy(&tensor.dtype, shape + SIZES_TO_DTYPE, sizeof tensor.dtype);
+    return tensor;
+}
+
+static int find_sizes(const ms_probe *probe)
+{
+    static const int64_t shape[] = {3, MS_PROBE_SIZES};
+    const char *tensor = probe->tensor;
+    if (ms_pointer_at(tensor, TENSOR_STORAGE) != probe->storage ||
+        word_at(probe->storage, STORAGE_DATA) != probe->address)
+        return 0;
+    for (int at = TENSOR_STORAGE + 8; at < TENSOR_SEARCH_BYTES; at += 8)
+        if (memcmp(tensor + at, shape, sizeof shape) == 0)
+            return (uint16_t)ms_int_at(tensor, at + SIZES_TO_DTYPE) == DTYPE_INT16 ? at : 0;
+    return 0;
+}
+
+/* The probe is cat([tensor], 0). Its boxed inputs lie on the stack, just above us. */
+static void probe_inputs(const char *call)
+{
+    if (!pthread_equal(pthread_self(), probing.thread) || probing.call ||
+        strcmp(ms_torch.name(call), "aten::cat") != 0)
+        return;
+    probing.call = call;
+    for (int at = 16; at < CALL_SEARCH_BYTES; at += 8) {
+        if (word_at(call, at) - (uintptr_t)__builtin_frame_address(0) > NEARBY_STACK_BYTES ||
+            word_at(call, at + 8) != ms_torch.input_count(call) ||
+            word_at(call, at + INPUTS_TO_NUMBER) != ms_torch.next_node_number())
+            continue;
+        const ms_ivalue *list = (const ms_ivalue *)ms_pointer_at(call, at);
+        ms_ivalues elements = list->tag > MS_IVALUE_TENSOR ? vector_at(list->payload, LIST_ELEMENTS)
+                                                           : (ms_ivalues){0};
+        if (elements.end - elements.at == 1 && elements.at->tag == MS_IVALUE_TENSOR &&
+            elements.at->payload == probing.given.tensor) {
+            ms_torch.inputs_at = at;
+            ms_torch.list_tag = list->tag;
+        }
+        return;
+    }
+}
+
+static void probe_outputs(const char *call, void *context)
+{
+    (void)context;
+    if (call != probing.call || !ms_torch.inputs_at)
+        return;
+    for (int at = ms_torch.inputs_at + 16; at < CALL_SEARCH_BYTES && !ms_torch.outputs_at;
+         at += 8) {
+        uint64_t end = word_at(call, at + 8);
+        if (word_at(call, at) && end - word_at(call, at) == sizeof(ms_ivalue) &&
+            word_at(call, at + 16) >= end && word_at(call, at + OUTPUTS_TO_THREAD) == 0 &&
+            vector_at(call, at).at->tag == MS_IVALUE_TENSOR)
+            ms_torch.outputs_at = at;
+    }
+}
+
+MS_START_CALLBACK(ms_start_probe, probe_inputs);
+
+bool ms_torch_begin_probe(const ms_probe *probe)
+{
+    const struct {
+        const char *name;
+        void *slot;
+    } functions[] = {
+        {"_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE", (void *)&ms_torch.add_callback},
+        {"_ZN2at14removeCallbackEm", (void *)&ms_torch.remove_callback},
+        {"_ZNK2at14RecordFunction4nameEv", (void *)&ms_torch.name},
+        {"_ZNK2at14RecordFunction13overload_nameEv", (void *)&ms_torch.overload},
+        {"_ZNK2at14RecordFunction10num_inputsEv", (void *)&ms_torch.input_count},
+        {"_ZN2at15sequence_number4peekEv", (void *)&ms_torch.next_node_number},
+        {"_ZN2at14RecordFunction15currentThreadIdEv", (void *)&ms_torch.thread_number},
+    };
+    void *library = dlopen("libtorch_cpu.so", RTLD_NOLOAD | RTLD_LAZY);
+    for (size_t i = 0; i < MS_COUNT(functions); i++) {
+        void *function = library ? dlsym(library, functions[i].name) : NULL;
+        if (!function)
+            return false;
+        memcpy(functions[i].slot, (void *)&function, sizeof function);
+    }
+    ms_torch.sizes_at = find_sizes(probe);
+    probing.given = *probe;
+    probing.thread = pthread_self();
+    probing.handle =
+        ms_torch.add_callback((ms_torch_callback){.start = ms_start_probe,
+                                                  .end = probe_outputs,
+                                                  .sampling = 1,
+                                                  .scopes = {[MS_SCOPE_FUNCTION] = true},
+                                                  .needs_inputs = true,
+                                                  .needs_outputs = true});
+    return true;
+}
+
+bool ms_torch_end_probe(void)
+{
+    ms_torch.remove_callback(probing.handle);
+    return ms_torch.sizes_at && ms_torch.outputs_at;
+}

@@ -1,0 +1,17 @@
+/* Which traces want which extra events in the current step. */
+#ifndef MS_RECORDER_SCHEDULE_H
+#define MS_RECORDER_SCHEDULE_H
+
+#include "recorder/state.h"
+
+/** A bit for each ms_sink. */
+MS_INLINE uint32_t ms_sinks_wanting(ms_extra extra)
+{
+    return atomic_load_explicit(&ms_config.wanted[extra], memory_order_relaxed);
+}
+
+/** Work it out anew, after a window opens or closes, or a fork. */
+void ms_schedule_update(void);
+void ms_schedule_step(ms_step_source source);
+
+#endif

@@ -1,0 +1,21 @@
+/* Which loaded object a code address lies in. Names are found later, outside the job. */
+#ifndef MS_RECORDER_STACKS_OBJECTS_H
+#define MS_RECORDER_STACKS_OBJECTS_H
+
+#include <stdint.h>
+
+enum { MS_MAX_OBJECTS = 256 };
+
+typedef struct {
+    uintptr_t from, to, bias;
+    uint32_t id; /* its MS_DEFINE_OBJECT; 0 for the interpreter and for us */
+} ms_object;
+
+/**
+ * The MS_DEFINE_NATIVE_FRAME of an address; 0 for generated code, and for the frames of the
+ * interpreter (the object that holds `interpreter`) and of memscope. Calls the loader: hold no
+ * lock.
+ */
+uint32_t ms_define_native_frame(uintptr_t address, const void *interpreter);
+
+#endif

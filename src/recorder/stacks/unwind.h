@@ -1,0 +1,17 @@
+/* The calling thread's C and C++ frames, by the unwinder of libgcc_s, found at run time. */
+#ifndef MS_RECORDER_STACKS_UNWIND_H
+#define MS_RECORDER_STACKS_UNWIND_H
+
+#include <stdint.h>
+
+enum { MS_NATIVE_MAX_FRAMES = 512 };
+
+typedef struct {
+    uintptr_t address;  /* inside the call instruction */
+    uintptr_t stack_at; /* the lowest address of its part of the C stack */
+} ms_native_frame;
+
+/** Innermost first. Returns how many; 0, with a fact noted, if there is no unwinder. */
+uint32_t ms_unwind(ms_native_frame frames[MS_NATIVE_MAX_FRAMES]);
+
+#endif

@@ -1,0 +1,56 @@
+/* Found at run time, so that neither building nor reading needs the library. */
+#include "symbols/lines.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+typedef struct {
+    void *opaque[4];
+} unit; /* Dwarf_Die */
+
+struct ms_lines {
+    void *dwarf;
+    unit *(*unit_at)(void *dwarf, uint64_t address, unit *found);
+    void *(*row_at)(unit *in, uint64_t address);
+    const char *(*file_of)(void *row, uint64_t *time, uint64_t *size);
+    int (*line_of)(void *row, int *line);
+    int (*end)(void *dwarf);
+};
+
+#define FIND(library, target, name) ((target) = (__typeof__(target))dlsym(library, name))
+
+ms_lines *ms_lines_open(int fd)
+{
+    enum { READ_ONLY = 0 };
+    void *library = dlopen("libdw.so.1", RTLD_LAZY), *(*begin)(int fd, int command) = NULL;
+    ms_lines *lines = library ? calloc(1, sizeof *lines) : NULL;
+    if (lines && FIND(library, begin, "dwarf_begin") &&
+        FIND(library, lines->unit_at, "dwarf_addrdie") &&
+        FIND(library, lines->row_at, "dwarf_getsrc_die") &&
+        FIND(library, lines->file_of, "dwarf_linesrc") &&
+        FIND(library, lines->line_of, "dwarf_lineno") && FIND(library, lines->end, "dwarf_end") &&
+        (lines->dwarf = begin(fd, READ_ONLY)))
+        return lines;
+    free(lines);
+    return NULL;
+}
+
+const char *ms_lines_find(ms_lines *lines, uint64_t address, uint64_t *line)
+{
+    unit found;
+    void *row = lines && lines->unit_at(lines->dwarf, address, &found)
+                    ? lines->row_at(&found, address)
+                    : NULL;
+    int number = 0;
+    if (!row || lines->line_of(row, &number) != 0 || number <= 0)
+        return NULL;
+    *line = (uint64_t)number;
+    return lines->file_of(row, NULL, NULL);
+}
+
+void ms_lines_close(ms_lines *lines)
+{
+    if (lines)
+        lines->end(lines->dwarf);
+    free(lines);
+}

@@ -1,0 +1,15 @@
+/* Source lines from DWARF, through libdw if this machine has it. */
+#ifndef MS_SYMBOLS_LINES_H
+#define MS_SYMBOLS_LINES_H
+
+#include <stdint.h>
+
+typedef struct ms_lines ms_lines;
+
+/** NULL if there is no libdw, or the file has no debugging information. `fd` must stay open. */
+ms_lines *ms_lines_open(int fd);
+/** The source file, valid until closing, or NULL. `lines` may be NULL. */
+const char *ms_lines_find(ms_lines *lines, uint64_t address, uint64_t *line);
+void ms_lines_close(ms_lines *lines);
+
+#endif

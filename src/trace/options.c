@@ -1,0 +1,22 @@
+#include "trace/options.h"
+
+ms_status ms_read_extras(const char *events, const char *steps, bool native, ms_extras *extras,
+                         ms_error *err)
+{
+    *extras = (ms_extras){.kinds = native ? 1U << MS_EXTRA_NATIVE : 0};
+    if (events && !ms_parse_events(events, extras))
+        return ms_fail(
+            err, MS_ERR_USAGE,
+            "'%s' is not a list of events; choose from launch, access and calls, joined by commas",
+            events);
+    if (steps && !ms_parse_steps(steps, extras))
+        return ms_fail(
+            err, MS_ERR_USAGE,
+            "'%s' is not a list of steps; write up to %d numbers from 1 or ranges, as in 3,10-12",
+            steps, MS_MAX_STEP_RANGES);
+    if (steps && !events)
+        return ms_fail(
+            err, MS_ERR_USAGE,
+            "steps limit only the extra events, and none was asked for; name some, such as launch");
+    return MS_OK;
+}

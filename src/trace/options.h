@@ -1,0 +1,12 @@
+/* Checking a recording's options, for the command and the Python API alike. */
+#ifndef MS_TRACE_OPTIONS_H
+#define MS_TRACE_OPTIONS_H
+
+#include "base/error.h"
+#include "format/extras.h"
+
+/** `events` and `steps` are NULL if they were not given. */
+MS_MUST_USE ms_status ms_read_extras(const char *events, const char *steps, bool native,
+                                     ms_extras *extras, ms_error *err);
+
+#endif
