@@ -18,7 +18,7 @@ static const struct {
      "swapaxes_ swapdims_ as_strided_ "
      "detach_ requires_grad_ retain_grad record_stream size stride numel dim sym_* is_* "
      "result_type "
-     "_has_* _fused_sdp_choice ",
+     "_has_* _fused_sdp_choice _values values _indices indices ",
      {NO_DATA, 0}},
     {"*_like new_* ", {MS_OP_READS_NOTHING, 0}},
     {"copy_ fill_ zero_ normal_ uniform_ bernoulli_ random_ exponential_ cauchy_ geometric_ "
