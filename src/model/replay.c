@@ -5,7 +5,7 @@ typedef struct {
     const ms_observer *observer;
     void *self;
     ms_step_source step_source;
-    ms_map overtaken; /* mappings that we had to end before their own event came */
+    ms_map overtaken; /* by address: how many mappings we had to end before their unmap came */
 } player;
 
 #define NOTIFY(play, callback, ...)                                                                \
@@ -48,7 +48,8 @@ static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
             return MS_OK; /* another thread made it as the census began */
         /* Its free is lost or late: PyTorch reports an unmapping only after it has happened. */
         if (block->flags & shape->flags & MS_BLOCK_MAPPED &&
-            !ms_map_put(&play->overtaken, block->address, 1))
+            !ms_map_put(&play->overtaken, block->address,
+                        ms_map_get(&play->overtaken, block->address) + 1))
             return ms_out_of_memory(replay->err);
         MS_TRY(end_block(play, block));
     }
@@ -97,7 +98,10 @@ static ms_status play_free(player *play, uint64_t address)
 static ms_status play_unmap(player *play, uint64_t address)
 {
     if (ms_map_get(&play->overtaken, address)) {
-        ms_map_remove(&play->overtaken, address);
+        if (ms_map_get(&play->overtaken, address) == 1)
+            ms_map_remove(&play->overtaken, address);
+        else
+            ms_map_probe(&play->overtaken, address)->value--;
         return MS_OK;
     }
     ms_block *block = ms_blocks_find(&play->replay.blocks, address);
