@@ -124,6 +124,7 @@ static ms_status index_chunks(ms_trace *trace, int fd, ms_error *err)
                             .crc = (uint32_t)header.commit,
                             .cut = used_bytes > room};
         offset += header.size_bytes;
+        written = MS_MAX(written, offset); /* in case the header's own figure is damaged */
     }
     if (written > trace->size_bytes) {
         ms_damage_add(&trace->damage, written - trace->size_bytes, opened_ns);
