@@ -40,6 +40,11 @@ static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_j
                                "no step finished: %d more are needed (a step is an optimizer step, "
                                "a module call or memscope.step())",
                                MS_MIN_TICKS);
+    if (best->steps >= MS_MIN_TICKS) /* a long parent's steps are thinned, which left too few */
+        return ms_arena_printf(&run->store.arena,
+                               "this worker lived through only %" PRIu64
+                               " steps of a long job, too small a part of it to judge",
+                               best->steps);
     return ms_arena_printf(&run->store.arena,
                            "only %" PRIu64 " step%s finished: %" PRIu64
                            " more needed to tell a leak from warm-up",
