@@ -234,6 +234,8 @@ static ms_status write_text(ms_run *run, const ms_peaks *peaks, bool all, FILE *
     ms_crowd *crowds = NULL;
     MS_TRY(ms_fold_peaks(run, peaks, &crowds, err));
     bool gap = ms_put_warnings(out, run, "Warning: ");
+    if (!crowds)
+        fputs("No peak: no tensor was recorded.\n", out);
     size_t count = 0;
     for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next, count++) {
         const ms_peak *peak = crowd->first;
