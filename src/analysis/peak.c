@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     ms_peak *peak;
-    uint8_t pool;
+    size_t pool;
     ms_arena *results;
     MS_VECTOR(site_tally) sites;      /* by place */
     MS_VECTOR(uint64_t) module_bytes; /* by id */
@@ -119,7 +119,7 @@ ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err)
         return ms_out_of_memory(err);
     for (size_t i = 0; i < run->selected.count; i++) {
         const ms_process *process = run->selected.items[i];
-        for (uint8_t pool = 0; pool < process->totals.pool_count; pool++) {
+        for (size_t pool = 0; pool < process->totals.pool_count; pool++) {
             if (!ms_run_shows_pool(run, &process->totals.pools[pool]))
                 continue;
             finder self = {

@@ -12,8 +12,11 @@ bool ms_vector_extend(void *items_at, size_t *count, size_t *capacity, size_t wa
     memcpy((void *)&items, items_at, sizeof items);
     if (wanted > *capacity) {
         size_t grown = MS_MAX(wanted, *capacity * 2), bytes = 0;
-        if (__builtin_mul_overflow(grown, item_bytes, &bytes) || !(items = realloc(items, bytes)))
+        char *moved =
+            __builtin_mul_overflow(grown, item_bytes, &bytes) ? NULL : realloc(items, bytes);
+        if (!moved)
             return false;
+        items = moved;
         memcpy(items_at, (void *)&items, sizeof items);
         *capacity = grown;
     }

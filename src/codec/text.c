@@ -29,6 +29,24 @@ static bool is_control(uint32_t point)
     return point < 0x20 || (point >= 0x7F && point < 0xA0) || reorders;
 }
 
+/* Returns how many bytes of `text` it took. */
+static size_t put_character(FILE *out, const char *text)
+{
+    uint32_t point = 0;
+    size_t length = ms_utf8_next(text, &point);
+    if (!length)
+        fprintf(out, "\\x%02x", (uint8_t)*text);
+    else if (point == '\n')
+        fputs("\\n", out);
+    else if (point == '\t')
+        fputc(' ', out);
+    else if (is_control(point))
+        fprintf(out, point < 0x80 ? "\\x%02x" : "\\u%04x", point);
+    else
+        fwrite(text, 1, length, out);
+    return length ? length : 1;
+}
+
 void ms_put_text(FILE *out, const char *text, size_t max_characters)
 {
     for (size_t count = 0; *text; count++) {
@@ -36,19 +54,7 @@ void ms_put_text(FILE *out, const char *text, size_t max_characters)
             fputs("...", out);
             return;
         }
-        uint32_t point = 0;
-        size_t length = ms_utf8_next(text, &point);
-        if (!length)
-            fprintf(out, "\\x%02x", (uint8_t)*text);
-        else if (point == '\n')
-            fputs("\\n", out);
-        else if (point == '\t')
-            fputc(' ', out);
-        else if (is_control(point))
-            fprintf(out, point < 0x80 ? "\\x%02x" : "\\u%04x", point);
-        else
-            fwrite(text, 1, length, out);
-        text += length ? length : 1;
+        text += put_character(out, text);
     }
 }
 
@@ -64,12 +70,8 @@ void ms_put_shell_word(FILE *out, const char *text)
     }
     fputc('\'', out);
     while (*text) {
-        uint32_t point = 0;
-        char character[5] = {0};
-        size_t length = ms_utf8_next(text, &point);
-        memcpy(character, text, length ? length : 1);
-        ms_put_text(out, *text == '\'' ? "'\\''" : character, 0);
-        text += strlen(character);
+        fputs(*text == '\'' ? "'\\'" : "", out); /* with the quote itself, that makes '\'' */
+        text += put_character(out, text);
     }
     fputc('\'', out);
 }

@@ -141,8 +141,8 @@ static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
 {
     ms_crowd *crowds = NULL;
     MS_TRY(ms_fold(run,
-                   (ms_folding){run->selected.items, run->selected.count, sizeof(ms_process *),
-                                process_of, all ? never : agree},
+                   (ms_folding){(const void *)run->selected.items, run->selected.count,
+                                sizeof(ms_process *), process_of, all ? never : agree},
                    &crowds, err));
     put_heading(out, run);
     int width = (int)strlen("process");

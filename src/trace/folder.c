@@ -37,9 +37,9 @@ static int make_folders(ms_folder *folder)
     return folder->created || errno == EEXIST ? 0 : errno;
 }
 
-static int create_empty(DIR *listing, const char *name)
+static int create_empty(int folder_fd, const char *name)
 {
-    int fd = openat(dirfd(listing), name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     return fd < 0 ? errno : close(fd);
 }
 
@@ -76,15 +76,16 @@ static int enter(DIR *listing, const ms_folder_request *request, const ms_launch
         found = look_inside(listing, prefix); /* a listing may miss an entry made during it */
     if (!found.empty && !found.has_our_launch && !(found.is_run && request->append))
         return found.is_run ? EEXIST : ENOTEMPTY;
-    if (faccessat(dirfd(listing), ".", W_OK | X_OK, 0) != 0)
+    int fd = dirfd(listing);
+    if (fd < 0 || faccessat(fd, ".", W_OK | X_OK, 0) != 0)
         return errno;
     if (*launch->name) {
         snprintf(ticket, sizeof ticket, "%s%s", prefix, launch->task);
-        int error = create_empty(listing, ticket);
+        int error = create_empty(fd, ticket);
         if (error && !(error == EEXIST && request->append))
             return error;
     }
-    int error = create_empty(listing, MARKER);
+    int error = create_empty(fd, MARKER);
     folder->marked = !error;
     return error == EEXIST && (request->append || *launch->name) ? 0 : error;
 }
