@@ -1,0 +1,31 @@
+# The engine is compiled again here, so that what gets installed, and above all the recorder that
+# is preloaded into other programs, never carries a sanitizer.
+set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(memscope_checked STATIC
+  ${engine_sources} ${PROJECT_SOURCE_DIR}/src/recorder/stacks/lines.c ${support_sources})
+target_compile_options(memscope_checked PUBLIC ${sanitizers} -fno-omit-frame-pointer)
+target_link_options(memscope_checked PUBLIC ${sanitizers} -Wl,--wrap=stat) # see support/scratch.c
+
+if(MEMSCOPE_FUZZ)
+  target_compile_options(memscope_checked PUBLIC -fsanitize=fuzzer-no-link)
+  add_executable(write_seeds fuzz/write_seeds.c)
+  target_link_libraries(write_seeds PRIVATE memscope_checked)
+  foreach(property lines path records size text trace)
+    add_executable(fuzz_${property} fuzz/target.c)
+    target_compile_definitions(fuzz_${property} PRIVATE PROPERTY=check_${property})
+    target_link_options(fuzz_${property} PRIVATE -fsanitize=fuzzer)
+    target_link_libraries(fuzz_${property} PRIVATE memscope_checked)
+  endforeach()
+endif()
+
+if(MEMSCOPE_CHECKS)
+  file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+  foreach(source ${test_sources})
+    cmake_path(GET source STEM name)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE memscope_checked cmocka)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+  endforeach()
+endif()

@@ -1,0 +1,353 @@
+#include "builder.h"
+
+#include "scratch.h"
+
+enum { CHUNK_ROOM_BYTES = MS_ALIGN_BYTES - sizeof(ms_chunk_header), START_NS = 1000 };
+
+static ms_chunk_header *chunk_at(uint8_t *file, size_t offset)
+{
+    return (ms_chunk_header *)(file + offset);
+}
+
+static size_t used_bytes(const ms_chunk_header *chunk)
+{
+    return chunk->commit >> 32;
+}
+
+static size_t room_in(const builder *trace, unsigned stream)
+{
+    size_t offset = trace->streams[stream].chunk_at;
+    return offset ? CHUNK_ROOM_BYTES - used_bytes(chunk_at(trace->file.items, offset)) : 0;
+}
+
+static void open_chunk(builder *trace, unsigned stream)
+{
+    size_t offset = trace->streams[stream].chunk_at = trace->file.count;
+    memset(&trace->streams[stream].coder, 0, sizeof(ms_coder));
+    REQUIRE(MS_EXTEND(trace->file, offset + MS_ALIGN_BYTES));
+    *chunk_at(trace->file.items, offset) = (ms_chunk_header){.magic = MS_CHUNK_MAGIC,
+                                                             .stream = stream,
+                                                             .size_bytes = MS_ALIGN_BYTES,
+                                                             .opened_ns = trace->time_ns};
+}
+
+static void append(builder *trace, unsigned stream, const void *bytes, size_t count)
+{
+    REQUIRE(count <= room_in(trace, stream));
+    ms_chunk_header *chunk = chunk_at(trace->file.items, trace->streams[stream].chunk_at);
+    memcpy((uint8_t *)(chunk + 1) + used_bytes(chunk), bytes, count);
+    chunk->commit += (uint64_t)count << 32;
+}
+
+static uint32_t define(builder *trace, ms_definition kind, const void *body, size_t count)
+{
+    uint8_t head[1 + 2 * MS_VARINT_MAX_BYTES] = {(uint8_t)kind};
+    size_t length =
+        (size_t)(ms_put_varint(ms_put_varint(head + 1, ++trace->last_id), count) - head);
+    if (room_in(trace, MS_DEFINITION_STREAM) < length + count)
+        open_chunk(trace, MS_DEFINITION_STREAM);
+    append(trace, MS_DEFINITION_STREAM, head, length);
+    append(trace, MS_DEFINITION_STREAM, body, count);
+    return trace->last_id;
+}
+
+static uint32_t define_text(builder *trace, const char *text)
+{
+    return define(trace, MS_DEFINE_TEXT, text, strlen(text));
+}
+
+static uint32_t define_fields(builder *trace, ms_definition kind, const uint64_t *fields,
+                              size_t count)
+{
+    uint8_t body[MS_DEFINITION_MAX_FIELDS * MS_VARINT_MAX_BYTES], *end = body;
+    for (size_t i = 0; i < count; i++)
+        end = ms_put_varint(end, fields[i]);
+    return define(trace, kind, body, (size_t)(end - body));
+}
+
+static uint32_t define_stack(builder *trace, uint32_t caller, const char *file,
+                             const char *function, uint64_t line)
+{
+    uint64_t frame[] = {define_text(trace, file), 0, line};
+    frame[1] = define_text(trace, function);
+    uint64_t stack[] = {caller, define_fields(trace, MS_DEFINE_FRAME, frame, MS_COUNT(frame))};
+    return define_fields(trace, MS_DEFINE_STACK, stack, MS_COUNT(stack));
+}
+
+uint32_t build_stack(builder *trace, uint32_t caller, const char *file, uint64_t line)
+{
+    return define_stack(trace, caller, file, "f", line);
+}
+
+uint32_t build_module(builder *trace, const char *path, const char *root)
+{
+    uint64_t fields[] = {define_text(trace, path), 0};
+    fields[1] = define_text(trace, root);
+    return define_fields(trace, MS_DEFINE_MODULE, fields, MS_COUNT(fields));
+}
+
+void build_framework_folder(builder *trace, const char *path)
+{
+    define_fields(trace, MS_DEFINE_FOLDER, &(uint64_t){define_text(trace, path)}, 1);
+}
+
+void build_rank(builder *trace, uint64_t rank)
+{
+    define_fields(trace, MS_DEFINE_RANK, &rank, 1);
+}
+
+void build_ended_child(builder *trace, uint64_t pid)
+{
+    define_fields(trace, MS_DEFINE_ENDED_CHILD, &pid, 1);
+}
+
+static void encode(builder *trace, unsigned stream, ms_event event)
+{
+    uint8_t bytes[MS_EVENT_MAX_BYTES];
+    event.time_ns = trace->time_ns;
+    uint8_t *end = ms_put_event(&trace->streams[stream].coder, bytes, &event);
+    append(trace, stream, bytes, (size_t)(end - bytes));
+}
+
+static void emit(builder *trace, ms_event event)
+{
+    unsigned stream = trace->thread + 1;
+    REQUIRE(trace->thread < BUILD_THREADS);
+    if (room_in(trace, stream) < MS_EVENT_MAX_BYTES) {
+        open_chunk(trace, stream);
+        encode(trace, stream,
+               (ms_event){.kind = MS_EVENT_THREAD, .fields = {BUILD_FIRST_TID + trace->thread}});
+    }
+    encode(trace, stream, event);
+    trace->time_ns += BUILD_TICK_NS;
+}
+
+void build_end_chunk(builder *trace)
+{
+    trace->streams[trace->thread + 1].chunk_at = 0;
+}
+
+void build_alloc(builder *trace, uint64_t address, uint64_t size_bytes, block_details details)
+{
+    ms_shape shape = {.size_bytes = size_bytes,
+                      .stack = details.stack,
+                      .module = details.module,
+                      .flags = details.flags};
+    emit(trace, (ms_event){.kind = MS_EVENT_ALLOC, .fields = {address}, .shape = &shape});
+}
+
+void build_free(builder *trace, uint64_t address)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_FREE, .fields = {address}});
+}
+
+void build_unmap(builder *trace, uint64_t address)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_UNMAP, .fields = {address}});
+}
+
+void build_step(builder *trace, ms_step_source source)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_STEP, .fields = {source}});
+    trace->words[MS_WORD_FACTS] |= 1U << source;
+}
+
+void build_tag(builder *trace, uint64_t address, ms_category category)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_TAG, .fields = {address, category}});
+}
+
+void build_weight(builder *trace, uint64_t address, uint64_t offset, uint64_t size_bytes)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_TAG,
+                           .fields = {address, MS_CATEGORY_WEIGHT, offset, size_bytes}});
+}
+
+void build_resident(builder *trace, uint64_t bytes)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_RESIDENT, .fields = {bytes}});
+}
+
+/* Few enough values to hit the coder's caches, and enough to collide in them. */
+static uint64_t roll_field(dice *random)
+{
+    return roll(random) % 2 ? roll_any_width(random) : roll_between(random, 0, 400) * 64;
+}
+
+ms_event random_event(dice *random, uint64_t time_ns, ms_shape *shape)
+{
+    ms_event event = {.time_ns = time_ns + (roll_any_width(random) >> 20), .shape = shape};
+    uint64_t choice = roll_between(random, 1, 3 * MS_EVENT_PLAIN_KINDS);
+    event.kind = choice < MS_EVENT_PLAIN_KINDS ? (ms_event_kind)choice
+                 : choice % 2                  ? MS_EVENT_ALLOC
+                                               : MS_EVENT_FREE;
+    for (size_t i = 0; i < MS_EVENT_MAX_FIELDS; i++)
+        event.fields[i] = roll_field(random);
+    bool usual = roll(random) % 2;
+    uint32_t mask = usual ? 1 : UINT32_MAX;
+    *shape = (ms_shape){.size_bytes = usual ? 512 : roll_field(random)};
+    shape->stack = (uint32_t)roll_any_width(random) & mask;
+    shape->module = (uint32_t)roll_any_width(random) & mask;
+    shape->flags = (uint32_t)roll_any_width(random) & mask;
+    return event;
+}
+
+uint64_t event_digest(const ms_event *event)
+{
+    uint64_t head[] = {event->kind, event->time_ns};
+    size_t count = event->kind >= MS_EVENT_FREE ? 1 : ms_field_count(event->kind);
+    uint64_t digest = ms_hash_bytes(head, sizeof head) * 31 +
+                      ms_hash_bytes(event->fields, count * sizeof *event->fields);
+    if (event->kind != MS_EVENT_ALLOC)
+        return digest;
+    const ms_shape *shape = event->shape;
+    uint64_t parts[] = {digest, shape->size_bytes, shape->stack, shape->module, shape->flags};
+    return ms_hash_bytes(parts, sizeof parts);
+}
+
+uint64_t event_address(const ms_event *event)
+{
+    return event->fields[0];
+}
+
+builder *build_process(uint32_t pid)
+{
+    builder *trace = calloc(1, sizeof *trace);
+    REQUIRE(trace && MS_EXTEND(trace->file, sizeof trace->header));
+    trace->header = (ms_file_header){.version = MS_TRACE_VERSION,
+                                     .self = {.pid = pid, .start_ticks = 1},
+                                     .wall_ns = START_NS,
+                                     .monotonic_ns = START_NS,
+                                     .rank = -1,
+                                     .first_chunk_at = sizeof trace->header,
+                                     .boot_id = "another boot",
+                                     .host = "node",
+                                     .command = "python train.py"};
+    memcpy(trace->header.magic, MS_TRACE_MAGIC, sizeof trace->header.magic);
+    trace->words[MS_WORD_ENDED] = 1;
+    trace->words[MS_WORD_FACTS] = MS_FACT_PYTHON_LAYER;
+    trace->time_ns = START_NS;
+    return trace;
+}
+
+builder *build_worker(uint32_t pid, const builder *parent)
+{
+    builder *trace = build_process(pid);
+    trace->header.ancestors[0] = parent->header.self;
+    define_stack(trace, 0, "/env/site-packages/torch/utils/data/_utils/worker.py", "_worker_loop",
+                 1);
+    return trace;
+}
+
+builder *build_random_job(uint64_t seed, unsigned steps)
+{
+    enum { WEIGHT = 0x1000, MAPPED = 0x100000, PASSING = 0x200000, KEPT = 0x400000 };
+    dice random = {seed};
+    builder *trace = build_process(7);
+    build_rank(trace, seed % 4);
+    build_ended_child(trace, 8);
+    build_framework_folder(trace, "/src/torch");
+    uint32_t user = build_stack(trace, 0, "/job/train.py", 10);
+    uint32_t library = build_stack(trace, user, "/env/site-packages/lib/model.py", 20);
+    uint32_t stacks[] = {0, user, library, build_stack(trace, library, "/src/torch/nn.py", 30)};
+    uint32_t module = build_module(trace, "layers.0", "Net");
+    build_alloc(trace, WEIGHT, 4096, (block_details){.stack = user});
+    build_tag(trace, WEIGHT, MS_CATEGORY_WEIGHT);
+    build_alloc(trace, MAPPED, 8192, (block_details){.flags = MS_BLOCK_MAPPED | MS_BLOCK_FILE});
+    build_weight(trace, MAPPED + 128, 0, 1024);
+    for (unsigned step = 0; step < steps; step++) {
+        for (uint64_t i = 0, count = roll_between(&random, 1, 3); i < count; i++) {
+            block_details details = {.stack = stacks[roll(&random) % MS_COUNT(stacks)],
+                                     .module = i ? module : 0};
+            trace->thread = (unsigned)roll_between(&random, 0, 2);
+            build_alloc(trace, PASSING, roll_between(&random, 1, 1 << 20), details);
+            build_step(trace, MS_STEPS_MODULE);
+            trace->thread = (unsigned)roll_between(&random, 0, 2);
+            build_free(trace, PASSING);
+        }
+        trace->thread = 0;
+        build_alloc(trace, KEPT + step * 4096, 4096, (block_details){.stack = library});
+        emit(trace, (ms_event){.kind = MS_EVENT_HELD, .fields = {MS_CATEGORY_GRADIENT, 1}});
+        build_step(trace, MS_STEPS_OPTIMIZER);
+        build_resident(trace, roll_between(&random, 1 << 24, 1 << 25));
+        if (step == steps / 2)
+            build_end_chunk(trace);
+    }
+    emit(trace, (ms_event){.kind = MS_EVENT_FINALIZING});
+    build_unmap(trace, MAPPED);
+    return trace;
+}
+
+void repair_checksums(uint8_t *bytes, size_t count)
+{
+    if (count < sizeof(ms_file_header))
+        return;
+    ms_file_header *header = (ms_file_header *)bytes;
+    header->crc = ms_file_header_crc(header);
+    for (ms_word word = 0; word < MS_WORDS; word++)
+        header->words[word] = ms_word_pack(ms_word_value(header->words[word]));
+    for (size_t at = sizeof *header; at + sizeof(ms_chunk_header) <= count; at += MS_ALIGN_BYTES) {
+        ms_chunk_header *chunk = chunk_at(bytes, at);
+        if (chunk->magic != MS_CHUNK_MAGIC)
+            continue;
+        uint64_t used = used_bytes(chunk);
+        chunk->crc = ms_chunk_header_crc(chunk, at);
+        chunk->commit =
+            used << 32 | ms_crc32c(chunk->crc, chunk + 1, MS_MIN(used, count - at - sizeof *chunk));
+    }
+}
+
+byte_vector build_finish(builder *trace)
+{
+    byte_vector file = trace->file;
+    trace->words[MS_WORD_LENGTH] = file.count;
+    for (ms_word word = 0; word < MS_WORDS; word++)
+        trace->header.words[word] = trace->words[word];
+    memcpy(file.items, &trace->header, sizeof trace->header);
+    repair_checksums(file.items, file.count);
+    free(trace);
+    return file;
+}
+
+void build_save(builder *trace, const char *path)
+{
+    byte_vector file = build_finish(trace);
+    write_file(path, file.items, file.count);
+    free(file.items);
+}
+
+/* The low byte of the facts; then for each chunk its stream, its length and its records. */
+byte_vector build_pack(const builder *trace)
+{
+    byte_vector packed = {0};
+    REQUIRE(MS_EXTEND(packed, trace->file.count));
+    uint8_t *out = packed.items;
+    *out++ = (uint8_t)trace->words[MS_WORD_FACTS];
+    for (size_t at = sizeof trace->header; at < trace->file.count; at += MS_ALIGN_BYTES) {
+        const ms_chunk_header *chunk = chunk_at(trace->file.items, at);
+        *out++ = (uint8_t)chunk->stream;
+        out = mempcpy(ms_put_varint(out, used_bytes(chunk)), chunk + 1, used_bytes(chunk));
+    }
+    packed.count = (size_t)(out - packed.items);
+    return packed;
+}
+
+void build_unpack(builder *parent, builder *worker, const uint8_t *bytes, size_t count)
+{
+    enum { NOT_PARENT = 0x80, ALSO_WORKER = 0x40, MAX_CHUNKS = 32 };
+    ms_cursor in = {.at = bytes, .end = bytes + count};
+    parent->words[MS_WORD_FACTS] |= ms_take_byte(&in);
+    for (unsigned chunks = 0; in.at < in.end && chunks < MAX_CHUNKS; chunks++) {
+        unsigned head = ms_take_byte(&in), stream = head % BUILD_THREADS;
+        uint64_t length = ms_take_varint(&in) % CHUNK_ROOM_BYTES;
+        ms_cursor records = ms_take_span(&in, MS_MIN(length, (uint64_t)(in.end - in.at)));
+        builder *takers[] = {head & NOT_PARENT ? NULL : parent,
+                             head & (NOT_PARENT | ALSO_WORKER) ? worker : NULL};
+        for (size_t i = 0; i < MS_COUNT(takers); i++) {
+            if (!takers[i])
+                continue;
+            open_chunk(takers[i], stream);
+            append(takers[i], stream, records.at, (size_t)(records.end - records.at));
+        }
+    }
+}

@@ -1,0 +1,75 @@
+/* Traces made in memory. No other test code knows the fields of a record. */
+#ifndef TESTS_BUILDER_H
+#define TESTS_BUILDER_H
+
+#include "base/vector.h"
+#include "format/layout.h"
+#include "format/records.h"
+#include "random.h"
+
+enum { BUILD_THREADS = 8, BUILD_FIRST_TID = 1000, BUILD_TICK_NS = 10 };
+
+typedef MS_VECTOR(uint8_t) byte_vector;
+
+typedef struct {
+    ms_file_header header;
+    uint64_t words[MS_WORDS]; /* unpacked */
+    uint64_t time_ns;         /* of the next event, which adds BUILD_TICK_NS */
+    unsigned thread;          /* who writes it: below BUILD_THREADS */
+    uint32_t last_id;
+    byte_vector file;
+    struct {
+        size_t chunk_at; /* 0 if no chunk is open */
+        ms_coder coder;
+    } streams[BUILD_THREADS + 1];
+} builder;
+
+/** A process on another host that had memscope's Python hooks and ended by itself. */
+builder *build_process(uint32_t pid);
+/** The same for a DataLoader worker of `parent`. */
+builder *build_worker(uint32_t pid, const builder *parent);
+/** Three threads, several chunks, and every kind of record. */
+builder *build_random_job(uint64_t seed, unsigned steps);
+/** Seal the trace and end the builder. The caller frees the bytes. */
+byte_vector build_finish(builder *trace);
+/** The same, into a file. */
+void build_save(builder *trace, const char *path);
+
+/** A stack of one more frame, in a function named "f". `caller` may be 0. */
+uint32_t build_stack(builder *trace, uint32_t caller, const char *file, uint64_t line);
+uint32_t build_module(builder *trace, const char *path, const char *root);
+void build_framework_folder(builder *trace, const char *path);
+void build_rank(builder *trace, uint64_t rank);
+void build_ended_child(builder *trace, uint64_t pid);
+
+/** What a test may say of a block besides its place and size. */
+typedef struct {
+    uint32_t stack, module, flags;
+} block_details;
+
+void build_alloc(builder *trace, uint64_t address, uint64_t size_bytes, block_details details);
+void build_free(builder *trace, uint64_t address);
+void build_unmap(builder *trace, uint64_t address);
+void build_step(builder *trace, ms_step_source source);
+void build_tag(builder *trace, uint64_t address, ms_category category);
+void build_weight(builder *trace, uint64_t address, uint64_t offset, uint64_t size_bytes);
+void build_resident(builder *trace, uint64_t bytes);
+/** Make the current thread's next event open a chunk. */
+void build_end_chunk(builder *trace);
+
+/** An event of any kind at or after `time_ns`, whose shape, if any, is put in `shape`. */
+ms_event random_event(dice *random, uint64_t time_ns, ms_shape *shape);
+/** Equal for equal events. */
+uint64_t event_digest(const ms_event *event);
+/** Of an allocation or a free. */
+uint64_t event_address(const ms_event *event);
+
+/** Make every checksum in a file agree with whatever bytes it holds. `bytes` is from malloc. */
+void repair_checksums(uint8_t *bytes, size_t count);
+/** A trace's records without headers, checksums or padding, so that every byte is worth mutating.
+ */
+byte_vector build_pack(const builder *trace);
+/** The reverse, for any bytes. Each chunk goes to `parent`, `worker` or both. */
+void build_unpack(builder *parent, builder *worker, const uint8_t *bytes, size_t count);
+
+#endif

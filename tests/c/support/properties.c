@@ -1,0 +1,246 @@
+#include "properties.h"
+
+#include "analysis/peak.h"
+#include "base/size.h"
+#include "codec/json.h"
+#include "codec/text.h"
+#include "recorder/stacks/lines.h"
+#include "runs.h"
+#include "scratch.h"
+
+#include <ctype.h>
+
+/* With no byte to spare, so that ASan sees a read past the terminator. */
+static char *text_of(const uint8_t *bytes, size_t count)
+{
+    char *text = strndup((const char *)bytes, count);
+    REQUIRE(text);
+    return text;
+}
+
+void check_lines(const uint8_t *bytes, size_t count)
+{
+    ms_cursor table = {.at = bytes, .end = bytes + count};
+    uint32_t (*const readers[])(ms_cursor, int32_t, int64_t) = {ms_line_in_310, ms_line_in_311};
+    for (size_t i = 0; i < MS_COUNT(readers); i++) {
+        REQUIRE(readers[i](table, 7, -1) == 7);
+        for (int64_t index = 0; index < INT32_MAX; index = index * 4 + 1)
+            REQUIRE(readers[i](table, INT32_MAX, index) - readers[i](table, 0, index) == INT32_MAX);
+    }
+}
+
+void check_path(const uint8_t *bytes, size_t count)
+{
+    char *path = text_of(bytes, count), *tidy = text_of(bytes, count);
+    ms_tidy_path(tidy);
+    size_t length = strlen(tidy);
+    if (*path == '/') {
+        REQUIRE(*tidy == '/' && length <= strlen(path) && (length == 1 || tidy[length - 1] != '/'));
+        REQUIRE(!strstr(tidy, "//") && !strstr(tidy, "/./") && !strstr(tidy, "/../"));
+        const char *name = strrchr(tidy, '/');
+        REQUIRE(name && strcmp(name, "/.") != 0 && strcmp(name, "/..") != 0);
+    } else {
+        REQUIRE(strcmp(path, tidy) == 0);
+    }
+    const char *package = ms_within_packages(path);
+    REQUIRE(!package || (package[-1] == '/' && !ms_within_packages(package - 1)));
+    ms_code_kind kind = ms_code_kind_of(path, (const char *const[]){"", "/src"}, 2);
+    REQUIRE(kind != MS_CODE_USER || (!package && strncmp(path, "/src/", 5) != 0));
+    free(path);
+    free(tidy);
+}
+
+void check_size(const uint8_t *bytes, size_t count)
+{
+    char *text = text_of(bytes, count), *end = NULL;
+    ms_error err;
+    uint64_t size_bytes = 42, again = 0;
+    ms_status status = ms_parse_size(text, &size_bytes, &err);
+    if (status == MS_OK) {
+        long double number = strtold(text, &end), unit = 1;
+        end += strspn(end, " ");
+        const char *prefixes = "kmgt", *prefix = *end ? strchr(prefixes, tolower(*end)) : NULL;
+        for (const char *at = prefixes; prefix && at <= prefix; at++)
+            unit *= tolower(end[1]) == 'b' ? 1000 : 1024;
+        long double error = number * unit - (long double)size_bytes, slack = number * unit * 1e-15L;
+        REQUIRE(error >= -slack && error <= 1 + slack);
+    } else {
+        REQUIRE(status == MS_ERR_USAGE && size_bytes == 42 && err.text[0] == '\'');
+    }
+    for (char *at = text; *at; at++)
+        *at = (char)toupper((uint8_t)*at);
+    REQUIRE(ms_parse_size(text, &again, &err) == status);
+    REQUIRE(status != MS_OK || again == size_bytes);
+    free(text);
+}
+
+static char *put_utf8(char *out, uint32_t point)
+{
+    static const uint8_t leads[] = {0, 0xC0, 0xE0, 0xF0};
+    unsigned more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    *out++ = (char)(leads[more] | point >> 6 * more);
+    while (more--)
+        *out++ = (char)(0x80 | (point >> 6 * more & 0x3F));
+    return out;
+}
+
+static void require_printable(const char *text, bool has_lines)
+{
+    while (*text) {
+        uint32_t point = 0;
+        size_t length = ms_utf8_next(text, &point);
+        REQUIRE(length);
+        REQUIRE((point >= 0x20 && (point < 0x7F || point >= 0xA0)) || (has_lines && point == '\n'));
+        text += length;
+    }
+}
+
+/* Returns what follows the string. Its bytes go to `out`, as Python's os.fsencode gives them. */
+static const char *take_string(const char *at, char *out)
+{
+    REQUIRE(*at == '"');
+    for (at++; *at != '"'; at++) {
+        char bytes[5] = {*at};
+        REQUIRE((uint8_t)*at >= 0x20);
+        if (at[0] == '\\' && at[1] == 'u') {
+            REQUIRE(strspn(at + 2, "0123456789abcdef") >= 4);
+            uint32_t point = (uint32_t)strtoul((char[]){at[2], at[3], at[4], at[5], 0}, NULL, 16);
+            if (point >= 0xDC80 && point <= 0xDCFF)
+                bytes[0] = (char)point;
+            else
+                put_utf8(bytes, point);
+            at += 5;
+        } else if (*at == '\\') {
+            bytes[0] = *++at;
+            REQUIRE(*at == '"' || *at == '\\');
+        }
+        out = out ? stpcpy(out, bytes) : NULL;
+    }
+    return at + 1;
+}
+
+/* As much of JSON as the reports use. */
+static const char *skip_value(const char *at)
+{
+    if (*at == '"')
+        return take_string(at, NULL);
+    if (*at != '{' && *at != '[') {
+        size_t length = strspn(at, "0123456789");
+        if (strncmp(at, "null", 4) == 0 || strncmp(at, "true", 4) == 0)
+            length = 4;
+        else if (strncmp(at, "false", 5) == 0)
+            length = 5;
+        REQUIRE(length);
+        return at + length;
+    }
+    char closing = *at++ == '{' ? '}' : ']';
+    for (bool first = true; *at != closing; first = false) {
+        REQUIRE(first || strncmp(at, ", ", 2) == 0);
+        at += first ? 0 : 2;
+        if (closing == '}') {
+            at = take_string(at, NULL);
+            REQUIRE(strncmp(at, ": ", 2) == 0);
+            at += 2;
+        }
+        at = skip_value(at);
+    }
+    return at + 1;
+}
+
+void check_text(const uint8_t *bytes, size_t count)
+{
+    char *text = text_of(bytes, count), *decoded = calloc(count + 1, 1);
+    REQUIRE(decoded);
+    for (const char *at = text; *at; at++) {
+        uint32_t point = 0;
+        char again[4];
+        size_t length = ms_utf8_next(at, &point);
+        REQUIRE(!length ||
+                (point <= 0x10FFFF && (point < 0xD800 || point > 0xDFFF) &&
+                 put_utf8(again, point) == again + length && memcmp(again, at, length) == 0));
+    }
+    capture output;
+    ms_json_text(&(ms_json){.out = capture_begin(&output)}, NULL, text);
+    require_printable(capture_end(&output), false);
+    REQUIRE(!*take_string(output.text, decoded) && strcmp(decoded, text) == 0);
+    free(output.text);
+
+    ms_put_text(capture_begin(&output), text, 0);
+    ms_put_text(output.out, text, 3);
+    ms_put_shell_word(output.out, text);
+    require_printable(capture_end(&output), false);
+    free(output.text);
+    free(decoded);
+    free(text);
+}
+
+static void check_sums(ms_run *run)
+{
+    ms_error err;
+    ms_peaks peaks;
+    REQUIRE(ms_find_peaks(run, &peaks, &err) == MS_OK);
+    for (const ms_peak *peak = peaks.items; peak < peaks.items + peaks.count; peak++) {
+        uint64_t categories = 0, modules = 0, sites = 0, whole = peak->pool->peak_bytes;
+        for (size_t i = 0; i < MS_CATEGORIES; i++)
+            categories += peak->by_category[i];
+        for (size_t i = 0; i < peak->module_count; i++)
+            modules += peak->modules[i].bytes;
+        for (size_t i = 0; i < peak->site_count; i++)
+            sites += peak->sites[i].bytes;
+        REQUIRE(categories == whole && modules == whole && sites == whole);
+    }
+}
+
+static uint64_t check_report(ms_run *run, ms_reporter *write, ms_report_options options)
+{
+    char *text = report_of(run, write, options);
+    require_printable(text, true);
+    for (const char *at = text; options.json && *at; at++) {
+        REQUIRE(*at == '{');
+        at = skip_value(at);
+        REQUIRE(*at == '\n');
+    }
+    uint64_t digest = ms_hash_bytes(text, strlen(text));
+    free(text);
+    return digest;
+}
+
+uint64_t check_reports(ms_run *run)
+{
+    static const ms_report_options forms[] = {{.json = true}, {.all = true}, {.live = true}};
+    check_sums(run);
+    uint64_t digest = check_report(run, ms_report_verdict, (ms_report_options){0});
+    for (const ms_report *report = ms_reports; report->name; report++)
+        for (size_t i = 0; i < MS_COUNT(forms); i++)
+            digest = digest * 31 + check_report(run, report->write, forms[i]);
+    return digest;
+}
+
+void check_trace(const uint8_t *bytes, size_t count)
+{
+    uint8_t *repaired = malloc(count + 1);
+    REQUIRE(repaired);
+    memcpy(repaired, bytes, count);
+    repair_checksums(repaired, count);
+    write_file(scratch_path("a" MS_TRACE_SUFFIX), bytes, count);
+    write_file(scratch_path("b" MS_TRACE_SUFFIX), repaired, count);
+    free(repaired);
+    ms_run *run = NULL;
+    ms_error err;
+    ms_status status = ms_run_open(scratch_folder(), EVERY_PROCESS, &run, &err);
+    REQUIRE(status == MS_OK || status == MS_ERR_VERSION);
+    if (status == MS_OK)
+        check_reports(run);
+    ms_run_close(run);
+}
+
+void check_records(const uint8_t *bytes, size_t count)
+{
+    builder *parent = build_process(7), *worker = build_worker(8, parent);
+    build_unpack(parent, worker, bytes, count);
+    build_save(parent, scratch_path("a" MS_TRACE_SUFFIX));
+    build_save(worker, scratch_path("b" MS_TRACE_SUFFIX));
+    ms_run *run = run_at(scratch_folder(), EVERY_PROCESS);
+    check_reports(run);
+    ms_run_close(run);
+}

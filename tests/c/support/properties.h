@@ -1,0 +1,22 @@
+/*
+ * What must hold for any input to each of our parsers. The tests feed these seeded bytes, and
+ * each check_ function is also a libFuzzer target. They abort on a fault.
+ */
+#ifndef TESTS_PROPERTIES_H
+#define TESTS_PROPERTIES_H
+
+#include "model/run.h"
+
+void check_lines(const uint8_t *bytes, size_t count);
+void check_path(const uint8_t *bytes, size_t count);
+void check_size(const uint8_t *bytes, size_t count);
+void check_text(const uint8_t *bytes, size_t count);
+/** The bytes are a trace file, read both as they are and with their checksums repaired. */
+void check_trace(const uint8_t *bytes, size_t count);
+/** The bytes are the records of a process and its worker, as build_pack gives them. */
+void check_records(const uint8_t *bytes, size_t count);
+
+/** Check every report of a run, in every form, and return a digest of them all. */
+uint64_t check_reports(ms_run *run);
+
+#endif
