@@ -3,7 +3,9 @@
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(memscope_checked STATIC
-  ${engine_sources} ${PROJECT_SOURCE_DIR}/src/recorder/stacks/lines.c ${support_sources})
+  ${engine_sources} ${support_sources} ${PROJECT_SOURCE_DIR}/src/recorder/stacks/lines.c
+  ${PROJECT_SOURCE_DIR}/src/recorder/operators/traits.c)
+target_link_libraries(memscope_checked PUBLIC ${CMAKE_DL_LIBS})
 target_compile_options(memscope_checked PUBLIC ${sanitizers} -fno-omit-frame-pointer)
 target_link_options(memscope_checked PUBLIC ${sanitizers} -Wl,--wrap=stat) # see support/scratch.c
 
@@ -11,7 +13,7 @@ if(MEMSCOPE_FUZZ)
   target_compile_options(memscope_checked PUBLIC -fsanitize=fuzzer-no-link)
   add_executable(write_seeds fuzz/write_seeds.c)
   target_link_libraries(write_seeds PRIVATE memscope_checked)
-  foreach(property lines path records size text trace)
+  foreach(property elf extras lines path records size text trace)
     add_executable(fuzz_${property} fuzz/target.c)
     target_compile_definitions(fuzz_${property} PRIVATE PROPERTY=check_${property})
     target_link_options(fuzz_${property} PRIVATE -fsanitize=fuzzer)

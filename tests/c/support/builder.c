@@ -86,6 +86,32 @@ uint32_t build_module(builder *trace, const char *path, const char *root)
     return define_fields(trace, MS_DEFINE_MODULE, fields, MS_COUNT(fields));
 }
 
+uint32_t build_labels(builder *trace, const char *const levels[MS_LABEL_LEVELS])
+{
+    uint64_t fields[MS_LABEL_LEVELS] = {0};
+    for (size_t i = 0; i < MS_LABEL_LEVELS; i++)
+        fields[i] = levels[i] ? define_text(trace, levels[i]) : 0;
+    return define_fields(trace, MS_DEFINE_LABELS, fields, MS_COUNT(fields));
+}
+
+uint32_t build_operator(builder *trace, const char *name)
+{
+    return define_fields(trace, MS_DEFINE_OPERATOR, (uint64_t[]){define_text(trace, name), 0}, 2);
+}
+
+uint32_t build_view(builder *trace, uint64_t length)
+{
+    return define_fields(trace, MS_DEFINE_VIEW, (uint64_t[]){6, 1, length}, 3);
+}
+
+uint32_t build_native_stack(builder *trace, uint32_t caller, const char *path, uint64_t address)
+{
+    uint32_t object =
+        define_fields(trace, MS_DEFINE_OBJECT, (uint64_t[]){define_text(trace, path), 0}, 2);
+    uint32_t frame = define_fields(trace, MS_DEFINE_NATIVE_FRAME, (uint64_t[]){object, address}, 2);
+    return define_fields(trace, MS_DEFINE_STACK, (uint64_t[]){caller, frame}, 2);
+}
+
 void build_framework_folder(builder *trace, const char *path)
 {
     define_fields(trace, MS_DEFINE_FOLDER, &(uint64_t){define_text(trace, path)}, 1);
@@ -131,7 +157,7 @@ void build_alloc(builder *trace, uint64_t address, uint64_t size_bytes, block_de
 {
     ms_shape shape = {.size_bytes = size_bytes,
                       .stack = details.stack,
-                      .module = details.module,
+                      .setting = {.module = details.module, .labels = details.labels},
                       .flags = details.flags};
     emit(trace, (ms_event){.kind = MS_EVENT_ALLOC, .fields = {address}, .shape = &shape});
 }
@@ -163,6 +189,29 @@ void build_weight(builder *trace, uint64_t address, uint64_t offset, uint64_t si
                            .fields = {address, MS_CATEGORY_WEIGHT, offset, size_bytes}});
 }
 
+void build_label(builder *trace, uint64_t address, uint64_t level, const char *text)
+{
+    emit(trace,
+         (ms_event){.kind = MS_EVENT_LABEL, .fields = {address, level, define_text(trace, text)}});
+}
+
+void build_begin(builder *trace, ms_span_kind kind, uint32_t definition, uint32_t stack)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_BEGIN, .fields = {kind, definition, stack}});
+    trace->words[MS_WORD_FACTS] |= MS_FACT_SEES_OPERATORS | ((1U << MS_EXTRAS) - 1)
+                                                                << MS_FACT_EXTRAS_SHIFT;
+}
+
+void build_end(builder *trace, ms_span_kind kind, uint32_t stack)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_END, .fields = {kind, stack}});
+}
+
+void build_access(builder *trace, uint64_t address, uint32_t mode, uint32_t view)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_ACCESS, .fields = {address, mode, view}});
+}
+
 void build_resident(builder *trace, uint64_t bytes)
 {
     emit(trace, (ms_event){.kind = MS_EVENT_RESIDENT, .fields = {bytes}});
@@ -187,7 +236,10 @@ ms_event random_event(dice *random, uint64_t time_ns, ms_shape *shape)
     uint32_t mask = usual ? 1 : UINT32_MAX;
     *shape = (ms_shape){.size_bytes = usual ? 512 : roll_field(random)};
     shape->stack = (uint32_t)roll_any_width(random) & mask;
-    shape->module = (uint32_t)roll_any_width(random) & mask;
+    uint32_t *ids[] = {&shape->setting.module, &shape->setting.labels, &shape->setting.op,
+                       &shape->setting.node, &shape->setting.forward};
+    for (size_t i = 0; i < (usual ? 1 : MS_COUNT(ids)); i++)
+        *ids[i] = (uint32_t)roll_any_width(random) & mask;
     shape->flags = (uint32_t)roll_any_width(random) & mask;
     return event;
 }
@@ -201,7 +253,8 @@ uint64_t event_digest(const ms_event *event)
     if (event->kind != MS_EVENT_ALLOC)
         return digest;
     const ms_shape *shape = event->shape;
-    uint64_t parts[] = {digest, shape->size_bytes, shape->stack, shape->module, shape->flags};
+    uint64_t parts[] = {digest, shape->size_bytes, shape->stack,
+                        ms_hash_bytes(&shape->setting, sizeof shape->setting), shape->flags};
     return ms_hash_bytes(parts, sizeof parts);
 }
 
@@ -255,10 +308,22 @@ builder *build_random_job(uint64_t seed, unsigned steps)
     build_tag(trace, WEIGHT, MS_CATEGORY_WEIGHT);
     build_alloc(trace, MAPPED, 8192, (block_details){.flags = MS_BLOCK_MAPPED | MS_BLOCK_FILE});
     build_weight(trace, MAPPED + 128, 0, 1024);
+    uint32_t labels =
+        build_labels(trace, (const char *[MS_LABEL_LEVELS]){[1] = "fsdp", [5] = "mine"});
+    stacks[1] = build_native_stack(trace, user, "/lib/gone.so", 0x1234);
+    build_label(trace, WEIGHT, 3, "shard");
+    build_begin(trace, MS_SPAN_CALL, 0, user);
+    build_begin(trace, MS_SPAN_OPERATOR, build_operator(trace, "aten::add"), user);
+    build_access(trace, MAPPED + 128, MS_ACCESS_READ, build_view(trace, 256));
+    build_end(trace, MS_SPAN_OPERATOR, 0);
+    build_end(trace, MS_SPAN_CALL, user);
+    emit(trace,
+         (ms_event){.kind = MS_EVENT_SNAPSHOT, .fields = {define_text(trace, "loaded"), 1 << 24}});
     for (unsigned step = 0; step < steps; step++) {
         for (uint64_t i = 0, count = roll_between(&random, 1, 3); i < count; i++) {
             block_details details = {.stack = stacks[roll(&random) % MS_COUNT(stacks)],
-                                     .module = i ? module : 0};
+                                     .module = i ? module : 0,
+                                     .labels = i > 1 ? labels : 0};
             trace->thread = (unsigned)roll_between(&random, 0, 2);
             build_alloc(trace, PASSING, roll_between(&random, 1, 1 << 20), details);
             build_step(trace, MS_STEPS_MODULE);

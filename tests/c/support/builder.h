@@ -3,6 +3,7 @@
 #define TESTS_BUILDER_H
 
 #include "base/vector.h"
+#include "format/extras.h"
 #include "format/layout.h"
 #include "format/records.h"
 #include "random.h"
@@ -38,13 +39,19 @@ void build_save(builder *trace, const char *path);
 /** A stack of one more frame, in a function named "f". `caller` may be 0. */
 uint32_t build_stack(builder *trace, uint32_t caller, const char *file, uint64_t line);
 uint32_t build_module(builder *trace, const char *path, const char *root);
+/** `levels` has one text, or NULL, for each level. */
+uint32_t build_labels(builder *trace, const char *const levels[MS_LABEL_LEVELS]);
+uint32_t build_operator(builder *trace, const char *name);
+/** A float32 vector. */
+uint32_t build_view(builder *trace, uint64_t length);
+uint32_t build_native_stack(builder *trace, uint32_t caller, const char *path, uint64_t address);
 void build_framework_folder(builder *trace, const char *path);
 void build_rank(builder *trace, uint64_t rank);
 void build_ended_child(builder *trace, uint64_t pid);
 
 /** What a test may say of a block besides its place and size. */
 typedef struct {
-    uint32_t stack, module, flags;
+    uint32_t stack, module, flags, labels;
 } block_details;
 
 void build_alloc(builder *trace, uint64_t address, uint64_t size_bytes, block_details details);
@@ -53,6 +60,10 @@ void build_unmap(builder *trace, uint64_t address);
 void build_step(builder *trace, ms_step_source source);
 void build_tag(builder *trace, uint64_t address, ms_category category);
 void build_weight(builder *trace, uint64_t address, uint64_t offset, uint64_t size_bytes);
+void build_label(builder *trace, uint64_t address, uint64_t level, const char *text);
+void build_begin(builder *trace, ms_span_kind kind, uint32_t definition, uint32_t stack);
+void build_end(builder *trace, ms_span_kind kind, uint32_t stack);
+void build_access(builder *trace, uint64_t address, uint32_t mode, uint32_t view);
 void build_resident(builder *trace, uint64_t bytes);
 /** Make the current thread's next event open a chunk. */
 void build_end_chunk(builder *trace);

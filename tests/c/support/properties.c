@@ -1,12 +1,13 @@
 #include "properties.h"
 
-#include "analysis/peak.h"
+#include "analysis/owners.h"
 #include "base/size.h"
 #include "codec/json.h"
 #include "codec/text.h"
 #include "recorder/stacks/lines.h"
 #include "runs.h"
 #include "scratch.h"
+#include "symbols/elf.h"
 
 #include <ctype.h>
 
@@ -187,7 +188,12 @@ static void check_sums(ms_run *run)
             modules += peak->modules[i].bytes;
         for (size_t i = 0; i < peak->site_count; i++)
             sites += peak->sites[i].bytes;
-        REQUIRE(categories == whole && modules == whole && sites == whole);
+        ms_owner_node *node = NULL;
+        REQUIRE(ms_owner_tree(peak, &run->store.arena, &node));
+        uint64_t owners = 0;
+        for (; node; node = node->next)
+            owners += node->bytes;
+        REQUIRE(owners == whole && categories == whole && modules == whole && sites == whole);
     }
 }
 
@@ -205,13 +211,23 @@ static uint64_t check_report(ms_run *run, ms_reporter *write, ms_report_options 
     return digest;
 }
 
+static bool has_spans(const ms_run *run)
+{
+    for (size_t i = 0; i < run->selected.count; i++)
+        if (ms_process_asked_for(run->selected.items[i], MS_EXTRA_LAUNCH))
+            return true;
+    return false;
+}
+
 uint64_t check_reports(ms_run *run)
 {
-    static const ms_report_options forms[] = {{.json = true}, {.all = true}, {.live = true}};
+    static const ms_report_options forms[] = {
+        {.json = true}, {.all = true}, {.live = true, .stacks = true}};
     check_sums(run);
     uint64_t digest = check_report(run, ms_report_verdict, (ms_report_options){0});
     for (const ms_report *report = ms_reports; report->name; report++)
-        for (size_t i = 0; i < MS_COUNT(forms); i++)
+        for (size_t i = 0;
+             i < MS_COUNT(forms) && (report->write != ms_report_events || has_spans(run)); i++)
             digest = digest * 31 + check_report(run, report->write, forms[i]);
     return digest;
 }
@@ -243,4 +259,38 @@ void check_records(const uint8_t *bytes, size_t count)
     ms_run *run = run_at(scratch_folder(), EVERY_PROCESS);
     check_reports(run);
     ms_run_close(run);
+}
+
+void check_extras(const uint8_t *bytes, size_t count)
+{
+    char *text = text_of(bytes, count);
+    ms_extras extras = {0};
+    if (ms_parse_events(text, &extras))
+        for (ms_extra extra = 0; extra < MS_EXTRAS; extra++) {
+            bool named = strstr(text, ms_extra_name(extra)) ||
+                         (extra == MS_EXTRA_LAUNCH && strstr(text, "access"));
+            REQUIRE((extras.kinds >> extra & 1) == named && !strstr(text, "native"));
+        }
+    extras = (ms_extras){.kinds = 1};
+    if (ms_parse_steps(text, &extras)) {
+        REQUIRE(!text[strspn(text, "0123456789,- ")] && !ms_extras_in_step(&extras, 0));
+        for (const char *at = text; *(at += strspn(at, ",- "));)
+            REQUIRE(ms_extras_in_step(&extras, strtoull(at, (char **)&at, 10)));
+    }
+    free(text);
+}
+
+void check_elf(const uint8_t *bytes, size_t count)
+{
+    ms_elf elf = {0};
+    REQUIRE(ms_elf_read(&elf, bytes, count));
+    REQUIRE(!elf.build_id[strspn(elf.build_id, "0123456789abcdef")]);
+    for (size_t i = 0; i < elf.functions.count; i++) {
+        const ms_elf_function *function = &elf.functions.items[i];
+        const char *name = ms_elf_function_at(&elf, function->address);
+        REQUIRE(name || !function->size_bytes);
+        REQUIRE(!name || ((const uint8_t *)name >= bytes &&
+                          (const uint8_t *)name + strlen(name) < bytes + count));
+    }
+    free(elf.functions.items);
 }

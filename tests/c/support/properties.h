@@ -19,4 +19,8 @@ void check_records(const uint8_t *bytes, size_t count);
 /** Check every report of a run, in every form, and return a digest of them all. */
 uint64_t check_reports(ms_run *run);
 
+/** The lists of --events and --steps. */
+void check_extras(const uint8_t *bytes, size_t count);
+void check_elf(const uint8_t *bytes, size_t count);
+
 #endif
