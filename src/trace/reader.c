@@ -16,6 +16,7 @@ typedef struct {
 struct ms_reader {
     int fd;
     ms_damage *damage;
+    uint64_t max_id; /* ids rise by one, and a definition takes three bytes or more */
     stream definitions;
     MS_VECTOR(stream) streams;
     stream **heap; /* those with events left, earliest first */
@@ -63,7 +64,7 @@ bool ms_next_definition(ms_reader *reader, ms_defined *defined)
         defined->kind = (ms_definition)ms_take_byte(&source->in);
         defined->id = ms_take_varint(&source->in);
         defined->body = ms_take_span(&source->in, ms_take_varint(&source->in));
-        if (!source->in.failed)
+        if (!source->in.failed && defined->id <= reader->max_id)
             return true;
         lose(reader, source, left_bytes);
     }
@@ -153,6 +154,7 @@ ms_status ms_reader_open(const ms_trace *trace, ms_damage *damage, ms_reader **o
     if (!reader)
         return ms_out_of_memory(err);
     reader->damage = damage;
+    reader->max_id = trace->size_bytes / 3;
     ms_status status = ms_open_for_reading(trace->path, &reader->fd, err);
     if (status == MS_OK && !find_streams(reader, trace))
         status = ms_out_of_memory(err);

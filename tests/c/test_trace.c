@@ -184,6 +184,17 @@ TEST(wrong_bytes_under_right_checksums_are_safe_to_report)
     }
 }
 
+TEST(an_id_that_the_file_is_too_small_for_is_damage)
+{
+    builder *trace = build_process(7);
+    trace->last_id = 1000000;
+    build_rank(trace, 3);
+    ms_run *run = run_of(trace);
+    assert_true(run->selected.items[0]->totals.damage.bytes);
+    assert_int_equal(run->selected.items[0]->rank, -1);
+    ms_run_close(run);
+}
+
 static void assert_refused(const char *path, ms_status expected, const char *words)
 {
     ms_error err;
@@ -222,6 +233,7 @@ int main(void)
         cmocka_unit_test(a_cut_shows_though_the_header_has_lost_the_length),
         cmocka_unit_test(a_changed_byte_is_reported_or_changes_nothing),
         cmocka_unit_test(wrong_bytes_under_right_checksums_are_safe_to_report),
+        cmocka_unit_test(an_id_that_the_file_is_too_small_for_is_damage),
         cmocka_unit_test(a_newer_version_is_refused),
         cmocka_unit_test(what_is_no_trace_is_refused),
     };
