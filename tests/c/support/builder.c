@@ -176,11 +176,11 @@ static uint64_t roll_field(dice *random)
 
 ms_event random_event(dice *random, uint64_t time_ns, ms_shape *shape)
 {
-    ms_event event = {.time_ns = time_ns + (roll_any_width(random) >> 20), .shape = shape};
     uint64_t choice = roll_between(random, 1, 3 * MS_EVENT_PLAIN_KINDS);
-    event.kind = choice < MS_EVENT_PLAIN_KINDS ? (ms_event_kind)choice
-                 : choice % 2                  ? MS_EVENT_ALLOC
-                                               : MS_EVENT_FREE;
+    ms_event_kind of_block = choice % 2 ? MS_EVENT_ALLOC : MS_EVENT_FREE;
+    ms_event event = {.kind = choice < MS_EVENT_PLAIN_KINDS ? (ms_event_kind)choice : of_block,
+                      .time_ns = time_ns + (roll_any_width(random) >> 20),
+                      .shape = shape};
     for (size_t i = 0; i < MS_EVENT_MAX_FIELDS; i++)
         event.fields[i] = roll_field(random);
     bool usual = roll(random) % 2;
@@ -192,17 +192,24 @@ ms_event random_event(dice *random, uint64_t time_ns, ms_shape *shape)
     return event;
 }
 
+static uint64_t mix(uint64_t digest, uint64_t value)
+{
+    return roll(&(dice){digest ^ value});
+}
+
 uint64_t event_digest(const ms_event *event)
 {
-    uint64_t head[] = {event->kind, event->time_ns};
+    uint64_t digest = mix(mix(0, event->kind), event->time_ns);
     size_t count = event->kind >= MS_EVENT_FREE ? 1 : ms_field_count(event->kind);
-    uint64_t digest = ms_hash_bytes(head, sizeof head) * 31 +
-                      ms_hash_bytes(event->fields, count * sizeof *event->fields);
+    for (size_t i = 0; i < count; i++)
+        digest = mix(digest, event->fields[i]);
     if (event->kind != MS_EVENT_ALLOC)
         return digest;
     const ms_shape *shape = event->shape;
-    uint64_t parts[] = {digest, shape->size_bytes, shape->stack, shape->module, shape->flags};
-    return ms_hash_bytes(parts, sizeof parts);
+    const uint64_t parts[] = {shape->size_bytes, shape->stack, shape->module, shape->flags};
+    for (size_t i = 0; i < MS_COUNT(parts); i++)
+        digest = mix(digest, parts[i]);
+    return digest;
 }
 
 uint64_t event_address(const ms_event *event)
@@ -320,7 +327,7 @@ void build_save(builder *trace, const char *path)
 byte_vector build_pack(const builder *trace)
 {
     byte_vector packed = {0};
-    REQUIRE(MS_EXTEND(packed, trace->file.count));
+    REQUIRE(MS_EXTEND(packed, trace->file.count) && packed.items);
     uint8_t *out = packed.items;
     *out++ = (uint8_t)trace->words[MS_WORD_FACTS];
     for (size_t at = sizeof trace->header; at < trace->file.count; at += MS_ALIGN_BYTES) {
