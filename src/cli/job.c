@@ -32,13 +32,14 @@ int ms_find_program(const char *name, char path[PATH_MAX])
     const char *folders = getenv("PATH");
     int error = ENOENT;
     for (folders = folders ? folders : "/usr/local/bin:/usr/bin:/bin"; *name; folders++) {
-        int length = (int)strcspn(folders, ":");
+        const char *end = strchrnul(folders, ':');
+        int length = (int)(end - folders);
         snprintf(path, PATH_MAX, "%.*s/%s", length ? length : 1, length ? folders : ".", name);
         int found = check_program(path);
         if (!found)
             return 0;
         error = found == EACCES && access(path, F_OK) == 0 ? found : error;
-        if (!*(folders += length))
+        if (!*(folders = end))
             break;
     }
     return error;
@@ -89,7 +90,8 @@ static int start_witness(char **own_arguments, pid_t *pid)
 static bool reached_job_too(int witness, pid_t job, int number)
 {
     char byte = (char)number;
-    bool seen = send(witness, &byte, 1, MSG_NOSIGNAL) == 1 && read(witness, &byte, 1) == 1 && byte;
+    bool seen = witness >= 0 && send(witness, &byte, 1, MSG_NOSIGNAL) == 1 &&
+                read(witness, &byte, 1) == 1 && byte;
     return seen && getpgid(job) == getpgrp();
 }
 
@@ -97,8 +99,10 @@ static int wait_for(pid_t job, const sigset_t *signals, char **own_arguments)
 {
     /* A reader must see the end of a pipe when the job closes it. */
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    dup2(nothing, STDIN_FILENO);
-    dup2(nothing, STDOUT_FILENO);
+    if (nothing >= 0) {
+        dup2(nothing, STDIN_FILENO);
+        dup2(nothing, STDOUT_FILENO);
+    }
     pid_t witness_pid = -1;
     int witness = start_witness(own_arguments, &witness_pid), status = 0;
     while (waitpid(job, &status, WNOHANG) == 0) {

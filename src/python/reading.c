@@ -27,9 +27,14 @@ static PyObject *find_run(PyObject *module, PyObject *argument)
 static ms_status write_to(int fd, const ms_report *report, const char *path, ms_selection selection,
                           const ms_report_options *options, ms_error *err)
 {
-    FILE *out = fdopen(dup(fd), "w");
-    if (!out)
-        return ms_fail(err, MS_ERR_IO, "cannot open a temporary file: %s", strerror(errno));
+    int copy = dup(fd);
+    FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
+    if (!out) {
+        ms_describe(err, "cannot open a temporary file: %s", strerror(errno));
+        if (copy >= 0)
+            close(copy);
+        return MS_ERR_IO;
+    }
     ms_run *run = NULL;
     ms_status status = ms_run_open(path, selection, &run, err);
     if (status == MS_OK)

@@ -42,6 +42,7 @@ static void exit_now(int status)
 }
 
 /* An exec that returns has failed, and the process goes on. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the two lists bring their own */
 #define EXEC_HOOK(row, function, parameters, arguments)                                            \
     static int function parameters                                                                 \
     {                                                                                              \
@@ -50,6 +51,7 @@ static void exit_now(int status)
         mark_ended(false);                                                                         \
         return result;                                                                             \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 EXEC_HOOK(EXECV, exec_path, (const char *path, char *const *args), (path, args))
 EXEC_HOOK(EXECVP, exec_search, (const char *name, char *const *args), (name, args))
