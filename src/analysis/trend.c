@@ -98,7 +98,8 @@ static bool few_rises_repeat(const rises *up, const uint64_t *curve, frame view)
 static ms_trend_kind kind_of(const rises *up, const uint64_t *curve, frame view)
 {
     double silence = (double)(view.length - 1 - up->at[up->count - 1]) - (double)view.quiet;
-    if (is_doubling(up) && silence <= 2 * gap_before(up, up->count - 1))
+    bool by_little = curve[view.length - 1] / 3 * 2 < curve[view.warm - 1];
+    if (is_doubling(up) && !by_little && silence <= 2 * gap_before(up, up->count - 1))
         return MS_TREND_GROWING;
     if (up->late_count < 2)
         return MS_TREND_NONE;
@@ -107,6 +108,10 @@ static ms_trend_kind kind_of(const rises *up, const uint64_t *curve, frame view)
     size_t span = up->at[up->count - 1] - up->at[first_telling(up)] + 1;
     bool brief = span * 4 < view.length && span * view.stride < LONG_ENOUGH_TICKS;
     if (up->count < 3 || brief || is_levelling_off(curve, view))
+        return MS_TREND_DOUBTFUL;
+    /* A workspace that follows the largest size so far creeps up at random, by little. */
+    if (view.replaced && up->late_count * 2 < view.length - view.warm && !sizes_agree(up) &&
+        by_little)
         return MS_TREND_DOUBTFUL;
     return up->late_count >= MANY_RISES || few_rises_repeat(up, curve, view) ? MS_TREND_GROWING
                                                                              : MS_TREND_DOUBTFUL;
@@ -140,22 +145,38 @@ static ms_trend judge_climb(const uint64_t *curve, frame view)
 }
 
 /* Some blocks outlive every release, the floor rises by as much, and the oldest are still there. */
-static ms_trend judge_survivors(const uint64_t *survivors, const uint64_t *floor, size_t last_fall,
-                                frame view)
+static ms_trend judge_survivors(const ms_level *samples, const uint64_t *survivors,
+                                const uint64_t *floor, size_t last_fall, frame view)
 {
     uint64_t kept[MS_SERIES_MAX_SAMPLES] = {0};
     for (size_t i = 0; i < view.length; i++)
         kept[i] = survivors[i] + (i ? kept[i - 1] : 0);
-    frame tested = view; /* what came after the last release has not had to survive one */
-    tested.length = MS_MIN(last_fall + 1, view.length - 1);
+    frame tested = view; /* what came with the last release, or later, has not had to survive one */
+    tested.length = last_fall;
     tested.quiet += view.stride > 1;
     ms_trend trend = judge_climb(kept, tested);
-    double floor_growth = (double)(floor[tested.length - 1] - floor[view.warm - 1]);
+    size_t trough = view.warm - 1; /* the floor says nothing of the ticks between two troughs */
+    while (samples[trough].bytes != floor[trough])
+        trough++;
+    trough = trough < last_fall ? trough : view.warm - 1;
     bool holds = trend.kind == MS_TREND_GROWING &&
-                 floor_growth >= 0.8 * (double)trend.grown_bytes &&
-                 (double)kept[view.warm - 1] >= 0.75 * (double)floor[view.warm - 1] &&
+                 (double)(floor[last_fall] - floor[trough]) >=
+                     0.7 * (double)(kept[last_fall - 1] - kept[trough]) &&
+                 (double)kept[trough] >= 0.75 * (double)(floor[trough] - floor[0]) &&
                  judge_climb(kept, view).kind != MS_TREND_ENDED;
     return holds ? trend : (ms_trend){0};
+}
+
+/* A full buffer of uneven entries still sets records in bytes, but never again in blocks. */
+static bool count_has_settled(const ms_level *samples, frame view)
+{
+    uint64_t most[MS_SERIES_MAX_SAMPLES] = {0};
+    for (size_t i = 0; i < view.length; i++)
+        most[i] = MS_MAX(samples[i].blocks, i ? most[i - 1] : 0);
+    for (size_t i = view.length; i-- > 0 && most[i] == most[view.length - 1];)
+        if (samples[i].blocks != most[i])
+            return false;
+    return judge_climb(most, view).kind == MS_TREND_ENDED;
 }
 
 ms_trend ms_trend_of(const ms_series *series, const uint64_t *survivors, uint64_t quiet_ticks)
@@ -184,9 +205,11 @@ ms_trend ms_trend_of(const ms_series *series, const uint64_t *survivors, uint64_
     }
     if (!last_fall)
         return judge_climb(floor, view);
+    if (!view.replaced && count_has_settled(samples, view))
+        return (ms_trend){0};
 
     ms_trend trend = survivors && !view.replaced
-                         ? judge_survivors(survivors, floor, last_fall, view)
+                         ? judge_survivors(samples, survivors, floor, last_fall, view)
                          : (ms_trend){0};
     if (trend.kind == MS_TREND_GROWING)
         return trend;

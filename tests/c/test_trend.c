@@ -382,8 +382,8 @@ TEST(healthy_lines_raise_no_alarm)
         {"fixed teeth", fixed_teeth, 0},
         {"random teeth", random_teeth, 0},
         {"bounded buffer", bounded_buffer, 0},
-        {"variable entries", variable_entries, 130},
-        {"running maximum", running_maximum, 10},
+        {"variable entries", variable_entries, 1},
+        {"running maximum", running_maximum, 0},
     };
     try_families(trials, MS_COUNT(trials), false);
 }
@@ -398,7 +398,7 @@ TEST(leaking_lines_are_found)
         {"intermittent", intermittent, 0},
         {"late start", late_start, 0},
         {"leak with noise", leak_with_noise, 0},
-        {"leak under teeth", leak_under_teeth, 400},
+        {"leak under teeth", leak_under_teeth, 1},
     };
     try_families(trials, MS_COUNT(trials), true);
 }
