@@ -22,7 +22,7 @@ def _attach() -> None:
         import os
 
         if os.environ.get("MEMSCOPE_DEBUG"):
-            sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+            sys.excepthook(*sys.exc_info())
 
 
 class _TorchFinder:

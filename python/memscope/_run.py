@@ -30,7 +30,8 @@ class _Question:
     @contextmanager
     def ask(self, live: bool = False, min_size: int | str = 0) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile() as file:
-            _core.write_report(*self._report, file.fileno(), *self._selection, live, str(min_size))
+            (name, path), (rank, pid, device) = self._report, self._selection
+            _core.write_report(name, path, file.fileno(), rank, pid, device, live, str(min_size))
             file.seek(0)
             yield file
 
@@ -59,9 +60,11 @@ class Blocks:
             import pandas
         except ImportError as missing:
             raise ImportError("to_pandas() needs pandas: pip install pandas") from missing
-        table = pandas.DataFrame(list(self._rows()), columns=[*Block.__annotations__], dtype=object)
-        # Nullable integers: as floats, times would lose their last digits.
-        return table.convert_dtypes()
+        rows = list(self._rows())
+        # These become nullable integers. By way of floats, times would lose their last digits.
+        return pandas.DataFrame(
+            {name: pandas.array([row[name] for row in rows]) for name in Block.__annotations__}
+        )
 
 
 class Run:
