@@ -68,10 +68,13 @@ def configure(
 def intercept(
     function: FunctionType, kind: int, before: _Callback | None, after: _Callback | None, /
 ) -> None:
-    """Callbacks get the call's first argument; after `__new__`, the new object."""
+    """Callbacks get the call's first argument; after `__new__`, the new object; after an
+    assignment, the module and the value."""
 
 def name_module(address: int, definition: int, is_root: bool, /) -> None: ...
-def unname_module(address: int, /) -> None: ...
+def forget_module(tables: tuple[dict[int, Any], ...], address: int, reference: object, /) -> None:
+    """Drop its name, and its key from each table. `reference` is for use as a weakref callback."""
+
 def refresh_at(monotonic_ns: int, /) -> None:
     """Have `refresh` run before the first outermost module call from then on."""
 

@@ -135,6 +135,16 @@ static bool changes_module(PyObject *module, PyObject *name, PyObject *value)
     return is_buffer;
 }
 
+static bool report_assignment(PyObject *callback, PyObject *const *arguments, Py_ssize_t count)
+{
+    if (count != 3 || !changes_module(arguments[0], arguments[1], arguments[2]))
+        return true;
+    PyObject *pair = PyTuple_Pack(2, arguments[0], arguments[2]);
+    bool ok = pair && call_back(callback, pair);
+    Py_XDECREF(pair);
+    return ok;
+}
+
 static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t flags,
                          PyObject *keywords)
 {
@@ -151,12 +161,13 @@ static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t 
     thread.depth[kind]++;
     PyObject *result = hooks.run_function(function, arguments, flags, keywords);
     thread.depth[kind]--;
-    if (result && kind == MS_CALL_ASSIGNMENT)
-        observed = count == 3 && changes_module(arguments[0], arguments[1], arguments[2]);
+    if (!result || !observed)
+        return result;
+    PyObject *after = PyTuple_GET_ITEM(observer, 2);
     /* For __new__, the first argument is only the class. */
-    if (result && observed &&
-        !call_back(PyTuple_GET_ITEM(observer, 2),
-                   PyType_Check(arguments[0]) ? result : arguments[0]))
+    if (kind == MS_CALL_ASSIGNMENT
+            ? !report_assignment(after, arguments, count)
+            : !call_back(after, PyType_Check(arguments[0]) ? result : arguments[0]))
         Py_CLEAR(result);
     return result;
 }
@@ -213,9 +224,15 @@ static PyObject *name_module(PyObject *module, PyObject *arguments)
                                                                                 : PyErr_NoMemory();
 }
 
-static PyObject *unname_module(PyObject *module, PyObject *address)
+static PyObject *forget_module(PyObject *module, PyObject *arguments)
 {
     (void)module;
+    PyObject *tables = NULL, *address = NULL, *reference = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!OO", &PyTuple_Type, &tables, &address, &reference))
+        return NULL;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tables); i++)
+        if (PyDict_DelItem(PyTuple_GET_ITEM(tables, i), address) < 0)
+            PyErr_Clear();
     ms_map_remove(&hooks.module_names, PyLong_AsUnsignedLongLongMask(address));
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
@@ -248,7 +265,7 @@ PyMethodDef ms_intercept_methods[] = {
     {"configure", configure, METH_VARARGS, NULL},
     {"intercept", intercept, METH_VARARGS, NULL},
     {"name_module", name_module, METH_VARARGS, NULL},
-    {"unname_module", unname_module, METH_O, NULL},
+    {"forget_module", forget_module, METH_VARARGS, NULL},
     {"refresh_at", refresh_at, METH_O, NULL},
     {"as_method", as_method, METH_O, NULL},
     {"run_guarded", run_guarded, METH_VARARGS, NULL},

@@ -25,7 +25,7 @@ def _hook_modules(watcher: Watcher) -> None:
     # Module.compile() skips the inner function, and Python 3.11 may skip the outer one's entry.
     intercept.function(module.__call__, _core.CALL_MODULE)
     intercept.function(module._call_impl, _core.CALL_MODULE)
-    intercept.function(module.__setattr__, _core.CALL_ASSIGNMENT, after=modules.changed)
+    intercept.function(module.__setattr__, _core.CALL_ASSIGNMENT, after=modules.assigned)
     for container in (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict):
         intercept.function(container.__init__, after=modules.changed)
     intercept.attribute(module, "__setstate__", after=modules.changed)  # copies and pickles

@@ -10,11 +10,15 @@ from torch.nn import Module
 from memscope import _core
 from memscope.hooks import tensors
 
+# Dynamo's graph of a compiled optimizer step holds the optimizer's state as buffers of this name.
+_BORROWED = "self___state_"
+
 
 def members(module: Module, table: str) -> tuple[Any, ...]:
     """The values of `_parameters` or `_buffers`. A module under construction may have neither."""
     found = vars(module).get(table)
-    return () if found is None else tuple(found.values())
+    pairs = () if found is None else tuple(found.items())
+    return tuple(value for name, value in pairs if not name.startswith(_BORROWED))
 
 
 def _children(module: Module) -> list[tuple[str, Module]]:
@@ -28,7 +32,7 @@ class Modules:
 
     def __init__(self) -> None:
         self.known: dict[int, weakref.ref[Module]] = {}
-        self._named: set[int] = set()
+        self._named: dict[int, None] = {}
         self._parents: dict[int, weakref.ref[Module]] = {}
         self._unlinked: dict[int, weakref.ref[Module]] = {}
 
@@ -40,7 +44,11 @@ class Modules:
     def add(self, module: Module) -> None:
         key = id(module)
         if key not in self.known:
-            self.known[key] = weakref.ref(module, functools.partial(self._forget, key))
+            # In C: Dynamo would try to compile a Python callback, and an exception that a signal
+            # handler raised inside one would be lost.
+            tables = self.known, self._named, self._parents, self._unlinked
+            forget = functools.partial(_core.forget_module, tables, key)
+            self.known[key] = weakref.ref(module, forget)
         self._unlinked[key] = self.known[key]
 
     def changed(self, module: Module) -> None:
@@ -49,18 +57,29 @@ class Modules:
         self._tag(module)
         _core.refresh_at(0)
 
+    def assigned(self, assignment: tuple[Module, Any]) -> None:
+        """Look only at the new member, or filling a large module would take quadratic time."""
+        module, value = assignment
+        if id(module) not in self.known:
+            self._tag(module)
+        elif not issubclass(type(value), Module):
+            with tensors.quietly():
+                tensors.tag_weights([value])  # a buffer
+        if issubclass(type(value), Module):
+            self._tag(value)
+        self.add(module)
+        _core.refresh_at(0)
+
     def catch_up(self, everything: bool = False) -> None:
         """Find the weights and the children of the modules that have changed, or of all."""
         if everything:
             self._unlinked.update(tuple(self.known.items()))
         while self._unlinked:
-            try:
-                module = self._unlinked.popitem()[1]()
-            except KeyError:  # another thread was quicker
-                return
-            if module is not None:
-                self._tag(module)
-                self._link(module)
+            for key in reversed(tuple(self._unlinked)):
+                reference = self._unlinked.pop(key, None)  # another thread may be quicker
+                if reference is not None and (module := reference()) is not None:
+                    self._tag(module)
+                    self._link(module)
 
     def name(self, module: Module) -> None:
         """Name a module, and all others under its root, as the root's named_modules() would."""
@@ -75,25 +94,17 @@ class Modules:
             if id(member) in seen:
                 continue
             seen.add(id(member))
-            if id(member) not in self.known:
-                self.add(member)
             if id(member) not in self._named:
+                self.add(member)  # to look again: a lazy module gets its buffers in its first call
                 _core.name_module(id(member), _core.define_module(path, root_class), not path)
-                self._named.add(id(member))
+                self._named[id(member)] = None
             prefix = f"{path}." if path else ""
             pending += [(f"{prefix}{name}", child) for name, child in reversed(_children(member))]
+        _core.refresh_at(0)
 
     def forget_names(self) -> None:
         for key in tuple(self._named):
-            self._named.discard(key)
-            _core.unname_module(key)
-
-    def _forget(self, key: int, _reference: object, unname: Any = _core.unname_module) -> None:
-        # This runs at shutdown too, when this module's globals may be gone.
-        for table in (self.known, self._parents, self._unlinked):
-            table.pop(key, None)
-        self._named.discard(key)
-        unname(key)
+            _core.forget_module((self._named,), key, None)
 
     def _tag(self, module: Module) -> None:
         with tensors.quietly():

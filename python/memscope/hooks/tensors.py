@@ -52,7 +52,9 @@ def address_of(tensor: torch.Tensor) -> int:
     """Where its storage starts; 0 if it has no memory."""
     try:
         address: int = _address(tensor)
-    except RuntimeError:  # the stand-ins of torch.func and torch.compile
+    except RuntimeError as error:  # the stand-ins of torch.func and torch.compile
+        if error.__traceback__ and error.__traceback__.tb_next:
+            raise  # from a signal handler, such as DataLoader's for a dead worker
         return 0
     return address
 
