@@ -1,0 +1,24 @@
+"""`pip install .` gives a working memscope, and nothing else."""
+
+import json
+import sys
+
+from support import ROOT, call, write
+
+
+def test_a_fresh_environment_in_a_path_with_a_space(tmp_path):
+    home = tmp_path / "my env"
+    python, memscope = home / "bin/python", home / "bin/memscope"
+    call([sys.executable, "-m", "venv", "--without-pip", home])
+    # Built with this environment's tools, so that no network is needed.
+    pip = [sys.executable, "-m", "pip"]
+    tools = {"CMAKE_BUILD_PARALLEL_LEVEL": "2"}
+    call([*pip, "wheel", "--no-build-isolation", "--no-deps", "-w", tmp_path, ROOT], env=tools)
+    call([*pip, "--python", python, "install", "--no-index", *tmp_path.glob("*.whl")])
+    listing = call([*pip, "--python", python, "list", "--format=json"]).stdout
+    assert [package["name"] for package in json.loads(listing)] == ["memscope-torch"]
+
+    source = "import kit, memscope\nfor _ in range(30):\n    kit.make(4096)\n    memscope.step()"
+    call([memscope, "run", python, write(tmp_path / "job.py", source)], cwd=tmp_path)
+    (leak,) = json.loads(call([memscope, "leaks", "--json"], cwd=tmp_path).stdout)["leaks"]
+    assert (leak["bytes_per_step"], leak["site"]["line"]) == (4096, 3)
