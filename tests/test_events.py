@@ -100,11 +100,16 @@ def test_each_operator_has_its_reads_and_writes(job):
     whole = "float32", [6, 4]
     assert seen("x", "aten::ones") == [("write", x, *whole)]
     assert seen("view", "aten::t") == seen("empty", "aten::empty") == []
-    assert seen("sum", "aten::sum") == [("read", x, "float32", [4, 4]), ("write", total, "float32", [4])]
+    assert seen("sum", "aten::sum") == [
+        ("read", x, "float32", [4, 4]),
+        ("write", total, "float32", [4]),
+    ]
     assert seen("in_place", "aten::mul_") == [("read_write", x, *whole), ("read", x, *whole)]
     assert seen("out", "aten::add") == [("read", x, *whole)] * 2 + [("write", out, *whole)]
     assert seen("copy", "aten::copy_") == [("write", out, *whole), ("read", x, *whole)]
-    assert seen("like", "aten::zeros_like") == [("write", run.at("like")[0]["id"], "bfloat16", [6, 4])]
+    assert seen("like", "aten::zeros_like") == [
+        ("write", run.at("like")[0]["id"], "bfloat16", [6, 4])
+    ]
     assert [access[:2] for access in seen("list", "aten::cat")][:2] == [("read", x), ("read", out)]
     assert seen("alias", "aten::neg_") == [("read_write", x, "float32", [3, 4])]
     assert seen("foreign", "aten::any")[0] == ("read", None, "uint8", [8])
@@ -116,7 +121,12 @@ def test_each_operator_has_its_reads_and_writes(job):
 def test_a_block_has_its_outermost_operator_and_its_uses(job):
     run = job.scene("accesses")
     assert [run.at(m)[0]["op"] for m in ("x", "sum", "out", "after_error", "thread")] == [
-        "aten::ones", "aten::sum", "aten::add", "aten::ones", "aten::arange"]
+        "aten::ones",
+        "aten::sum",
+        "aten::add",
+        "aten::ones",
+        "aten::arange",
+    ]
     (block,) = run.at("out")
     assert (block["reads"], block["writes"], block["shape"]) == (2, 2, [6, 4])
     assert block["alloc_ns"] <= block["last_access_ns"]
@@ -125,7 +135,12 @@ def test_a_block_has_its_outermost_operator_and_its_uses(job):
 def test_backward_is_tied_to_its_node_and_forward_line(job):
     run = job.scene("graph")
     found = {(b["node"], b["forward_site"]["line"]) for b in run.blocks if b["forward_site"]}
-    lines = {"SinBackward0": "sine", "DoubleBackward": "custom", "AddmmBackward0": "model", "NativeBatchNormBackward0": "model"}
+    lines = {
+        "SinBackward0": "sine",
+        "DoubleBackward": "custom",
+        "AddmmBackward0": "model",
+        "NativeBatchNormBackward0": "model",
+    }
     assert found == {(node, line_of(job.script, marker)) for node, marker in lines.items()}
     gradients = [block for block in run.blocks if block["category"] == "gradient"]
     assert len(gradients) == 4 and all(block["forward_site"] for block in gradients)
@@ -165,7 +180,9 @@ with memscope.record("window", events=["access"], steps=[2]):
 
 @pytest.fixture(scope="module")
 def chosen_steps(folders):
-    return record(folders(), STEPS, ["--events", "launch,calls", "--steps", "3,5-6", sys.executable])
+    return record(
+        folders(), STEPS, ["--events", "launch,calls", "--steps", "3,5-6", sys.executable]
+    )
 
 
 def test_steps_limit_the_extra_events_and_nothing_else(chosen_steps):
@@ -184,7 +201,9 @@ def test_calls_and_modules_are_nested_spans(chosen_steps):
     (relu,) = (event for event in events if event["name"] == "aten::relu")
     assert (root["name"], child["name"]) == ("", "0")
     assert root["site"]["line"] == line_of(chosen_steps.script, "call")
-    times = [e["start_ns"] for e in (root, child, relu)] + [e["end_ns"] for e in (relu, child, root)]
+    times = [e["start_ns"] for e in (root, child, relu)] + [
+        e["end_ns"] for e in (relu, child, root)
+    ]
     assert times == sorted(times)
 
 

@@ -4,7 +4,6 @@ import json
 import sys
 
 from support import call, line_of, record, write
-from test_interpreters import pythons  # noqa: F401
 
 LIBRARY = "void *through_c(void *(*back)(void)) { return (char *)back() + 1; }\n"
 
@@ -36,7 +35,7 @@ def functions(run):
     return [frame["function"] for frame in block["stack"]]
 
 
-def test_native_and_python_frames_are_merged_in_order(pythons, folders):  # noqa: F811
+def test_native_and_python_frames_are_merged_in_order(pythons, folders):
     order = ["make", "inner", "middle", "through_c", "outer", "<module>"]
     for python in pythons:
         build(folder := folders())

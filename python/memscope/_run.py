@@ -32,8 +32,9 @@ class _Question:
         self, live: bool = False, min_size: int | str = 0, stacks: bool = False
     ) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile() as file:
-            options = live, str(min_size), stacks
-            _core.write_report(*self._report, file.fileno(), *self._selection, *options)
+            (name, path), (rank, pid, device) = self._report, self._selection
+            size = str(min_size)
+            _core.write_report(name, path, file.fileno(), rank, pid, device, live, size, stacks)
             file.seek(0)
             yield file
 
@@ -63,10 +64,14 @@ class Rows(Generic[_Result]):
             import pandas
         except ImportError as missing:
             raise ImportError("to_pandas() needs pandas: pip install pandas") from missing
-        columns = [*self._kind.__annotations__]
-        table = pandas.DataFrame(list(self._rows()), columns=columns, dtype=object)
-        # Nullable integers: as floats, times would lose their last digits.
-        return table.convert_dtypes()
+        rows = list(self._rows())
+        columns = {}
+        for name in self._kind.__annotations__:
+            values = [row[name] for row in rows]
+            # Numbers become nullable integers. As floats, times would lose their last digits.
+            nested = any(isinstance(value, list) for value in values)
+            columns[name] = pandas.Series(values if nested else pandas.array(values))
+        return pandas.DataFrame(columns)
 
 
 class Run:
