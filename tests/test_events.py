@@ -30,7 +30,8 @@ def training():
     y = model(torch.randn(40, 8))  # @model
     y = Double.apply(y)  # @custom
     y = y.sin()  # @sine
-    y.sum().backward()  # @backward
+    y = y.sum()
+    y.backward()  # @backward
     optimizer.step()  # @update
 
 @scene

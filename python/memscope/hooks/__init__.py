@@ -38,6 +38,7 @@ def _hook_training(watcher: Watcher) -> None:
     intercept.attribute(
         torch.autograd, "_engine_run_backward", _core.CALL_BACKWARD, after=watcher.ran_backward
     )
+    intercept.attribute(torch.autograd, "_make_grads", _core.CALL_BACKWARD)  # the first gradient
 
 
 def _hook_ranks(watcher: Watcher) -> None:
