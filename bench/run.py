@@ -1,0 +1,117 @@
+"""What recording costs, beside memray and torch.profiler: `make bench`, on an idle machine.
+
+Slowdown is overhead.py's median ratio of wall time; `total` includes rare pauses. Exits with 1 if
+a target is missed.
+"""
+
+import argparse
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from unittest import mock
+
+import overhead
+
+MEMSCOPE = str(Path(sys.executable).with_name("memscope"))
+WORKLOADS = ("train", "decode", "storm")
+OUTPUT = "{output}"
+
+
+@dataclass(frozen=True)
+class Tool:
+    command: list[str]  # stands in for `python`
+    rounds: int = overhead.ROUNDS
+    warm_up: int = overhead.WARM_UP
+    pairs: int = overhead.PAIRS
+    max_slowdown: dict[str, float] = field(default_factory=dict)
+    max_event_bytes: float | None = None
+    keeps_one_step: bool = False
+
+
+def memscope(*options: str) -> list[str]:
+    return [MEMSCOPE, "run", "-q", "--append", "-o", OUTPUT, *options, "--", sys.executable]
+
+
+TOOLS = {
+    "memscope": Tool(
+        memscope(), max_slowdown={"train": 1.05, "decode": 1.06, "storm": 1.20}, max_event_bytes=10
+    ),
+    "memray": Tool([sys.executable, "-m", "memray", "run", "-q", "-o", OUTPUT], rounds=1),
+    "torch.profiler": Tool(
+        [sys.executable, str(Path(__file__).with_name("profiled.py")), OUTPUT],
+        rounds=1,
+        warm_up=2,
+        pairs=15,
+        keeps_one_step=True,
+    ),
+}
+
+
+def time_steps(workload: str, tool: Tool, output: Path) -> dict[str, float]:
+    command = [str(output) if word == OUTPUT else word for word in tool.command]
+    with (
+        mock.patch.multiple(overhead, ROUNDS=tool.rounds, WARM_UP=tool.warm_up, PAIRS=tool.pairs),
+        mock.patch.object(sys, "argv", ["overhead.py", workload, *command]),
+        contextlib.redirect_stdout(io.StringIO()) as printed,
+    ):
+        overhead.main()
+    ratios: dict[str, float] = json.loads(printed.getvalue())
+    return ratios
+
+
+def count_events(run: Path) -> int:
+    """Allocations and frees. Other records, such as steps and names, count only as bytes."""
+    processes = json.loads(subprocess.check_output([MEMSCOPE, "summary", "--json", run]))[
+        "processes"
+    ]
+    if not processes or not all(process["complete"] for process in processes):
+        sys.exit("the recording has gaps, so its cost would mean nothing")
+    return sum(pool["allocs"] + pool["frees"] for process in processes for pool in process["pools"])
+
+
+def judge(value: float, target: float | None) -> tuple[str, bool]:
+    if target is None:
+        return f"{value:.3f}", True
+    return f"{value:.3f} {'<=' if value <= target else 'MISSES'} {target:g}", value <= target
+
+
+def print_row(*cells: str) -> None:
+    widths = 8, max(map(len, TOOLS)), 17, 6, 6, 9, 0
+    print("  ".join(map(str.ljust, cells, widths)).rstrip(), flush=True)
+
+
+def measure(workload: str, name: str, tool: Tool) -> bool:
+    """Print one row, and say whether it meets its targets."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "output")
+        ratios = time_steps(workload, tool, output)
+        size_bytes = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
+        events = count_events(output) if tool.command[0] == MEMSCOPE else 0
+    # Each round also runs one step as it sets up.
+    steps = 1 if tool.keeps_one_step else tool.rounds * (1 + tool.warm_up + tool.pairs)
+    slowdown, fast = judge(ratios["wall"], tool.max_slowdown.get(workload))
+    per_event, small = judge(size_bytes / events, tool.max_event_bytes) if events else ("-", True)
+    others = f"{ratios['cpu']:.3f}", f"{ratios['total']:.3f}", f"{size_bytes / steps / 1000:.1f}"
+    print_row(workload, name, slowdown, *others, per_event)
+    return fast and small
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
+    options = parser.parse_args()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs every start and stop
+    print_row("workload", "tool", "slowdown", "cpu", "total", "kB a step", "bytes an event")
+    met = [measure(load, name, TOOLS[name]) for load in options.workloads for name in options.tools]
+    sys.exit(0 if all(met) else 1)
+
+
+if __name__ == "__main__":
+    main()

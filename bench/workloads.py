@@ -1,0 +1,136 @@
+"""The three reference workloads for overhead figures: `python workloads.py NAME [STEPS | paced]`.
+
+Prints one JSON line: the loop's wall and CPU seconds (imports and set-up left out, every thread of
+the process counted) and a checksum that must be the same with and without a recorder. With `paced`
+it runs one step, and prints one such line, for each line on standard input.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+VOCABULARY, WIDTH, HEADS, LAYERS = 2048, 128, 4, 4
+
+
+class Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.attention_norm = nn.LayerNorm(WIDTH)
+        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
+        self.project = nn.Linear(WIDTH, WIDTH)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)
+        )
+
+    def forward(self, x: torch.Tensor, cache: list[torch.Tensor] | None = None) -> torch.Tensor:
+        batch, length, _ = x.shape
+        qkv = self.qkv(self.attention_norm(x)).view(batch, length, 3, HEADS, -1)
+        q, k, v = qkv.permute(2, 0, 3, 1, 4)
+        if cache is not None:
+            if cache:
+                k, v = torch.cat([cache[0], k], 2), torch.cat([cache[1], v], 2)
+            cache[:] = [k, v]
+        mixed = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=length > 1)
+        x = x + self.project(mixed.transpose(1, 2).reshape(batch, length, WIDTH))
+        output: torch.Tensor = x + self.mlp(x)
+        return output
+
+
+class Transformer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(VOCABULARY, WIDTH)
+        self.blocks = nn.ModuleList(Block() for _ in range(LAYERS))
+        self.head = nn.Linear(WIDTH, VOCABULARY)
+
+    def forward(
+        self, tokens: torch.Tensor, caches: list[list[torch.Tensor]] | None = None
+    ) -> torch.Tensor:
+        x = self.embed(tokens)
+        for index, block in enumerate(self.blocks):
+            x = block(x, caches[index] if caches else None)
+        logits: torch.Tensor = self.head(x)
+        return logits
+
+
+def train() -> Callable[[], float]:
+    """A small transformer's training step: compute-heavy, like most real jobs."""
+    model = Transformer()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
+
+    def step() -> float:
+        tokens = torch.randint(VOCABULARY, (4, 65))
+        logits = model(tokens[:, :-1])
+        loss = nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return step
+
+
+def decode() -> Callable[[], float]:
+    """Token-by-token generation with a KV cache: many small operators under deep stacks."""
+    model = Transformer().eval()
+
+    @torch.inference_mode()
+    def step() -> float:
+        caches: list[list[torch.Tensor]] = [[] for _ in range(LAYERS)]
+        token = torch.randint(VOCABULARY, (1, 1))
+        for _ in range(32):
+            token = model(token, caches).argmax(-1)
+        return float(token)
+
+    return step
+
+
+def storm() -> Callable[[], float]:
+    """Nothing but tiny operators, 20 frames deep: the worst case for any recorder."""
+
+    def descend(depth: int) -> float:
+        if depth:
+            return descend(depth - 1)
+        x, y = torch.ones(8), torch.full((8,), 0.5)
+        for _ in range(5000):
+            x = x * y
+            x = x + y
+        return float(x.sum())
+
+    return lambda: descend(20)
+
+
+WORKLOADS = {"train": train, "decode": decode, "storm": storm}
+
+
+def prepare(name: str) -> Callable[[], float]:
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    step = WORKLOADS[name]()
+    step()
+    return step
+
+
+def measure(step: Callable[[], float], count: int) -> None:
+    wall, cpu = time.perf_counter(), time.process_time()
+    checksum = sum(step() for _ in range(count))
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    print(json.dumps({"wall": wall, "cpu": cpu, "checksum": round(checksum, 4)}), flush=True)
+
+
+def main() -> None:
+    step = prepare(sys.argv[1])
+    steps = sys.argv[2] if len(sys.argv) > 2 else "60"
+    if steps == "paced":
+        for _ in sys.stdin:
+            measure(step, 1)
+    else:
+        measure(step, int(steps))
+
+
+if __name__ == "__main__":
+    main()
