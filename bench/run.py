@@ -42,6 +42,10 @@ TOOLS = {
     "memscope": Tool(
         memscope(), max_slowdown={"train": 1.05, "decode": 1.06, "storm": 1.20}, max_event_bytes=10
     ),
+    "launch,access": Tool(
+        memscope("--events", "launch,access"),
+        max_slowdown={"train": 1.12, "decode": 1.5, "storm": 1.6},
+    ),
     "memray": Tool([sys.executable, "-m", "memray", "run", "-q", "-o", OUTPUT], rounds=1),
     "torch.profiler": Tool(
         [sys.executable, str(Path(__file__).with_name("profiled.py")), OUTPUT],
