@@ -84,12 +84,11 @@ def test_a_pool_that_ends_its_workers_leaves_no_gap(tmp_path):
             make(size)
 
         if __name__ == "__main__":
-            make(9)  # the parent notes in its own trace which workers it ends
             with multiprocessing.Pool(2) as pool:
                 pool.map(work, range(1, 9))
     """
     run = record(tmp_path, source)
-    assert sorted(sizes(run.blocks)) == list(range(1, 10))
+    assert sorted(sizes(run.blocks)) == list(range(1, 9))
     assert all(process["complete"] for process in run.processes)
 
 

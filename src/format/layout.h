@@ -23,12 +23,13 @@ enum {
 
 /** The header's words that change while the job runs. */
 typedef enum {
-    MS_WORD_LENGTH,  /* the end of the last chunk */
-    MS_WORD_ENDED,   /* 1 after exit, _exit or exec, or at the end of a window */
-    MS_WORD_STOPPED, /* the errno that stopped the recording */
-    MS_WORD_LOST,    /* events that could not be written */
-    MS_WORD_FACTS,   /* MS_FACT_ bits */
-    MS_WORDS = 6,
+    MS_WORD_LENGTH,    /* the end of the last chunk */
+    MS_WORD_ENDED,     /* 1 after exit, _exit or exec, or at the end of a window */
+    MS_WORD_STOPPED,   /* the errno that stopped the recording */
+    MS_WORD_LOST,      /* events that could not be written */
+    MS_WORD_FACTS,     /* MS_FACT_ bits */
+    MS_WORD_DISMISSED, /* 1 once its parent has sent it SIGTERM; written by that parent */
+    MS_WORDS,
 } ms_word;
 
 /** Where steps come from, worst first. */

@@ -15,7 +15,6 @@ typedef enum {
     MS_DEFINE_MODULE,       /* path text, text of the root module's class */
     MS_DEFINE_FOLDER,       /* text: a folder of PyTorch, the standard library or memscope */
     MS_DEFINE_RANK,         /* rank */
-    MS_DEFINE_ENDED_CHILD,  /* the pid that this process sent SIGTERM to */
     MS_DEFINE_LABELS,       /* a text, or 0, for each of the MS_LABEL_LEVELS */
     MS_DEFINE_OPERATOR,     /* name text, overload text */
     MS_DEFINE_VIEW,         /* ScalarType, number of dimensions, then each one's size */

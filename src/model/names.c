@@ -147,8 +147,6 @@ static bool read_definition(loader *self, ms_defined defined)
     case MS_DEFINE_RANK:
         names->rank = (int64_t)(ms_take_varint(body) & INT32_MAX);
         return true;
-    case MS_DEFINE_ENDED_CHILD:
-        return MS_PUSH(names->ended_children, ms_take_varint(body));
     }
     return true;
 }
@@ -210,7 +208,6 @@ void ms_names_clear(ms_names *names)
     free(names->rows.items);
     free(names->places.items);
     free((void *)names->folders.items);
-    free(names->ended_children.items);
     *names = (ms_names){0};
 }
 

@@ -47,7 +47,6 @@ typedef struct {
     MS_VECTOR(ms_name) rows;
     MS_VECTOR(ms_place) places; /* the first is "no stack" */
     MS_VECTOR(const char *) folders;
-    MS_VECTOR(uint64_t) ended_children;
     int64_t rank;                          /* -1 unless the job told us one */
     bool in_loader_worker, in_pool_worker; /* some stack runs through such a worker's loop */
 } ms_names;

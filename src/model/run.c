@@ -51,9 +51,6 @@ static ms_status identify(ms_run *run, ms_process *process, ms_error *err)
     process->is_worker = names.in_loader_worker;
     process->is_pool_worker = names.in_pool_worker;
     process->step_source = ms_step_source_of(trace);
-    process->ended_children.items = names.ended_children.items;
-    process->ended_children.count = names.ended_children.count;
-    names.ended_children.items = NULL;
     ms_names_clear(&names);
     ms_reader_close(reader);
     return status;
@@ -122,20 +119,12 @@ static ms_status find_parents(ms_run *run, ms_error *err)
     return ok ? MS_OK : ms_out_of_memory(err);
 }
 
-static bool was_dismissed(const ms_process *process)
-{
-    const ms_process *parent =
-        process->is_worker || process->is_pool_worker ? process->parent : NULL;
-    for (size_t i = 0; parent && i < parent->ended_children.count; i++)
-        if (parent->ended_children.items[i] == (uint64_t)process->pid)
-            return true;
-    return false;
-}
-
 static ms_ending ending_of(const ms_process *process)
 {
     const ms_file_header *header = &process->trace.header;
-    if (process->trace.words[MS_WORD_ENDED] || was_dismissed(process))
+    bool dismissed =
+        (process->is_worker || process->is_pool_worker) && process->trace.words[MS_WORD_DISMISSED];
+    if (process->trace.words[MS_WORD_ENDED] || dismissed)
         return MS_ENDED_EXIT;
     char boot_id[MS_BOOT_ID_BYTES];
     ms_boot_id(boot_id);
@@ -255,7 +244,6 @@ void ms_run_close(ms_run *run)
         return;
     for (size_t i = 0; i < run->all.count; i++) {
         ms_trace_close(&run->all.items[i].trace);
-        free(run->all.items[i].ended_children.items);
         free(run->all.items[i].step_times.times_ns.items);
     }
     free(run->all.items);

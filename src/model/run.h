@@ -18,7 +18,6 @@ typedef struct ms_process {
     struct ms_process *parent; /* the nearest ancestor that has a trace */
     bool is_worker;            /* of a DataLoader */
     bool is_pool_worker, has_workers;
-    MS_VECTOR(uint64_t) ended_children;
     ms_step_source step_source;
     /* The rest is known for the selected processes, and for the parents of selected workers. */
     bool counted;

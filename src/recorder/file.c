@@ -77,27 +77,50 @@ static void *map(int fd, void *over, size_t size_bytes, uint64_t offset)
 }
 
 /* The counter is there because exec keeps the pid, and containers repeat it. */
-static int create(ms_file *file, const char *folder, const ms_file_header *header)
+static int open_trace(ms_builder path, const char *folder, uint64_t pid, unsigned counter,
+                      int flags)
 {
+    char host[sizeof((ms_file_header *)NULL)->host] = "";
+    gethostname(host, sizeof host - 1);
+    for (char *slash = host; (slash = strchr(slash, '/'));)
+        *slash = '_';
+    ms_build_text(&path, folder);
+    ms_build_text(&path, "/");
+    ms_build_text(&path, host);
+    ms_build_text(&path, "-");
+    ms_build_number(&path, pid, 10);
+    ms_build_text(&path, "-");
+    ms_build_number(&path, counter, 10);
+    ms_build_text(&path, MS_TRACE_SUFFIX);
+    return (int)syscall(SYS_openat, AT_FDCWD, path.text, O_RDWR | O_CLOEXEC | flags, 0600);
+}
+
+static int create(ms_file *file, const char *folder, uint64_t pid)
+{
+    ms_builder path = {.text = file->path, .capacity = sizeof file->path};
     for (unsigned counter = 0; counter < NAME_TRIES; counter++) {
-        ms_builder path = {.text = file->path, .capacity = sizeof file->path};
-        ms_build_text(&path, folder);
-        ms_build_text(&path, "/");
-        char *host = path.text + path.length;
-        ms_build_text(&path, header->host);
-        while ((host = strchr(host, '/')))
-            *host = '_';
-        ms_build_text(&path, "-");
-        ms_build_number(&path, header->self.pid, 10);
-        ms_build_text(&path, "-");
-        ms_build_number(&path, counter, 10);
-        ms_build_text(&path, MS_TRACE_SUFFIX);
-        long fd =
-            syscall(SYS_openat, AT_FDCWD, file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        int fd = open_trace(path, folder, pid, counter, O_CREAT | O_EXCL);
         if (fd >= 0 || (errno != EEXIST && errno != EINTR))
-            return (int)fd;
+            return fd;
     }
     return -1;
+}
+
+void ms_file_mark_dismissed(const char *folder, uint64_t pid)
+{
+    char text[PATH_MAX];
+    ms_builder path = {.text = text, .capacity = sizeof text};
+    for (unsigned counter = 0; counter < NAME_TRIES; counter++) {
+        int fd = open_trace(path, folder, pid, counter, 0);
+        if (fd < 0)
+            return;
+        ms_process_id up[2] = {0}; /* a forkserver's workers are our grandchildren */
+        syscall(SYS_pread64, fd, up, sizeof up, offsetof(ms_file_header, ancestors));
+        if (up[0].pid == (uint64_t)getpid() || up[1].pid == (uint64_t)getpid())
+            write_at(fd, &(uint64_t){ms_word_pack(1)}, sizeof(uint64_t),
+                     offsetof(ms_file_header, words[MS_WORD_DISMISSED]));
+        syscall(SYS_close, fd);
+    }
 }
 
 static int start_file(ms_file *file, int fd, ms_file_header *header)
@@ -127,7 +150,7 @@ void ms_file_open(ms_sink sink)
     ms_describe_process(&header, ms_config.facts |
                                      ms_config.extras[sink].kinds << MS_FACT_EXTRAS_SHIFT |
                                      (sink == MS_SINK_WINDOW ? MS_FACT_WINDOW : 0));
-    int fd = create(file, ms_config.folders[sink], &header);
+    int fd = create(file, ms_config.folders[sink], header.self.pid);
     int error = fd < 0 ? errno : start_file(file, fd, &header);
     if (fd >= 0)
         syscall(SYS_close, fd);

@@ -26,6 +26,9 @@ void ms_file_set(ms_file *file, ms_word word, uint64_t value);
 void ms_file_add_facts(ms_file *file, uint32_t facts);
 void ms_file_count_loss(ms_file *file);
 
+/** Note in a child's trace, if it has one, that we are ending it. Also safe in a signal handler. */
+void ms_file_mark_dismissed(const char *folder, uint64_t pid);
+
 /** Publish the bytes up to `end`. One store, so a kill leaves all of a record or none. */
 MS_INLINE void ms_stream_commit(ms_stream *stream, uint8_t *end, uint32_t crc)
 {

@@ -65,7 +65,7 @@ TEST(a_killed_process_is_a_gap_but_a_dismissed_worker_is_not)
 {
     builder *parent = build_process(7), *dismissed = build_worker(8, parent);
     builder *killed = build_worker(9, parent);
-    build_ended_child(parent, 8);
+    dismissed->words[MS_WORD_DISMISSED] = 1;
     dismissed->words[MS_WORD_ENDED] = killed->words[MS_WORD_ENDED] = 0;
     scratch_empty();
     build_save(parent, scratch_path("a" MS_TRACE_SUFFIX));

@@ -56,13 +56,15 @@ TEST(a_damaged_file_is_read_within_its_bounds)
 {
     uint8_t *bytes = NULL;
     size_t count = read_self(&bytes), table_at = ((const Elf64_Ehdr *)bytes)->e_shoff;
+    REQUIRE(table_at < count && count > 1024 && count < 1U << 30);
     dice random = {1};
     for (unsigned turn = 0; turn < 300; turn++) {
-        size_t at =
-            turn % 4 ? roll_between(&random, table_at, count - 1) : roll_between(&random, 0, 1023);
+        size_t at = turn % 4 ? table_at + roll(&random) % 2048 : roll(&random) % 1024;
+        if (at >= count)
+            continue;
         uint8_t old = bytes[at];
         bytes[at] = (uint8_t)roll(&random);
-        check_elf(bytes, turn % 10 ? count : roll_between(&random, 0, count));
+        check_elf(bytes, turn % 10 ? count : at);
         bytes[at] = old;
     }
     free(bytes);

@@ -44,7 +44,8 @@ def attribute(
     function(target, kind, before, after)
     if sys.version_info[:2] == (3, 11):
         # This release alone runs a plain call in place, passing over the function's entry point.
-        detour = functools.update_wrapper(functools.partial(target), target)
+        copied = *functools.WRAPPER_ASSIGNMENTS, "__code__", "__defaults__", "__kwdefaults__"
+        detour = functools.update_wrapper(functools.partial(target), target, copied)
         setattr(owner, name, _core.as_method(detour) if isinstance(owner, type) else detour)
 
 

@@ -3,10 +3,11 @@
  *
  * All of this may run in a signal handler, or in a vfork child that shares its parent's memory.
  */
-#include "recorder/events.h"
+
 #include "recorder/file.h"
 #include "recorder/hooks/hooks.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -64,9 +65,11 @@ EXEC_HOOK(FEXECVE, exec_fd, (int fd, char *const *args, char *const *env), (fd, 
 /* A pool ends its workers with SIGTERM. They cannot note that, so the sender does. */
 static int send_signal(pid_t pid, int number)
 {
-    const ms_thread *self = ms_this_thread;
-    if (number == SIGTERM && pid > 0 && is_own_state() && self && !self->busy)
-        ms_record_definition(MS_DEFINE_ENDED_CHILD, &(uint64_t){(uint64_t)pid}, 1);
+    int saved_errno = errno;
+    for (ms_sink sink = 0; number == SIGTERM && pid > 0 && sink < MS_SINKS; sink++)
+        if (ms_config.active & 1U << sink)
+            ms_file_mark_dismissed(ms_config.folders[sink], (uint64_t)pid);
+    errno = saved_errno;
     return MS_REAL(ms_process_hooks[KILL], send_signal)(pid, number);
 }
 

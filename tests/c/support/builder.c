@@ -122,11 +122,6 @@ void build_rank(builder *trace, uint64_t rank)
     define_fields(trace, MS_DEFINE_RANK, &rank, 1);
 }
 
-void build_ended_child(builder *trace, uint64_t pid)
-{
-    define_fields(trace, MS_DEFINE_ENDED_CHILD, &pid, 1);
-}
-
 static void encode(builder *trace, unsigned stream, ms_event event)
 {
     uint8_t bytes[MS_EVENT_MAX_BYTES];
@@ -305,7 +300,6 @@ builder *build_random_job(uint64_t seed, unsigned steps)
     dice random = {seed};
     builder *trace = build_process(7);
     build_rank(trace, seed % 4);
-    build_ended_child(trace, 8);
     build_framework_folder(trace, "/src/torch");
     uint32_t user = build_stack(trace, 0, "/job/train.py", 10);
     uint32_t library = build_stack(trace, user, "/env/site-packages/lib/model.py", 20);

@@ -47,7 +47,6 @@ uint32_t build_view(builder *trace, uint64_t length);
 uint32_t build_native_stack(builder *trace, uint32_t caller, const char *path, uint64_t address);
 void build_framework_folder(builder *trace, const char *path);
 void build_rank(builder *trace, uint64_t rank);
-void build_ended_child(builder *trace, uint64_t pid);
 
 /** What a test may say of a block besides its place and size. */
 typedef struct {
