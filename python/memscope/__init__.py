@@ -10,5 +10,6 @@ except ModuleNotFoundError as missing:
 
 from memscope._recording import record, step
 from memscope._run import Run, open
+from memscope.labels import label, snapshot
 
-__all__ = ["Error", "Run", "open", "record", "step"]
+__all__ = ["Error", "Run", "label", "open", "record", "snapshot", "step"]

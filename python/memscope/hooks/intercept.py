@@ -5,10 +5,10 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from types import FrameType, FunctionType
+from types import FunctionType
 from typing import Any
 
-from memscope import _core
+from memscope import _core, _faults
 
 Callback = Callable[[Any], object]
 
@@ -48,18 +48,9 @@ def attribute(
         setattr(owner, name, _core.as_method(detour) if isinstance(owner, type) else detour)
 
 
-def _is_signal_handler(frame: FrameType) -> bool:
-    """A handler is called with the frame that it interrupts."""
-    for value in frame.f_locals.values():
-        if any(item is frame.f_back for item in (value if type(value) is tuple else (value,))):
-            return True
-    return False
-
-
 def is_our_failure(error: BaseException) -> bool:
     """Note a callback's failure, unless the exception is the job's own and must go on to it."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    if not isinstance(error, Exception) or any(map(_is_signal_handler, frames[1:])):
+    if _faults.belongs_to_job(error):
         return False
     _core.add_facts(_core.FACT_HOOK_FAILED)
     if os.environ.get("MEMSCOPE_DEBUG"):

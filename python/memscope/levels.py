@@ -1,0 +1,178 @@
+"""The eight levels of a block's owner, and each thread's stacks of labels.
+
+`memscope.label()` is enough for most code. These forms name the level, as framework hooks do.
+Misuse gives a warning while recording, and never an exception.
+"""
+
+import itertools
+import os
+import reprlib
+import threading
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from memscope import _core, _faults
+from memscope._compiler import is_tracing, not_compiled
+
+FRAMEWORK = 0
+COMPONENT = 1
+PROCESS = 2
+DETAIL_1 = 3
+DETAIL_2 = 4
+USER_DEFINED_1 = 5
+USER_DEFINED_2 = 6
+USER_DEFINED_3 = 7
+
+MAX_LENGTH = 128
+RULE = (
+    f"a label is a string of 1 to {MAX_LENGTH} characters that does not start with '@', and a "
+    "level is one of 0 (FRAMEWORK), 1 (COMPONENT), 2 (PROCESS), 3 and 4 (DETAIL_1, DETAIL_2) and "
+    "5 to 7 (USER_DEFINED_1 to USER_DEFINED_3)"
+)
+
+_STACK_DEPTH = 3
+_ESCAPES = {point: repr(chr(point))[1:-1] for point in (*range(32), 127)}
+
+
+class _Push(NamedTuple):
+    serial: int
+    label: str
+    stack: int  # its level; the three user levels share the stack USER_DEFINED_1
+    shown: bool  # One that found no room stays, so that its pop takes no outer label away.
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.pushes: list[_Push] = []
+
+
+_thread = _Thread()
+_serials = itertools.count()
+
+
+def is_valid(label: object, level: object) -> bool:
+    return (
+        isinstance(label, str)
+        and 0 < len(label) <= MAX_LENGTH
+        and not label.startswith("@")
+        and isinstance(level, int)
+        and not isinstance(level, bool)
+        and FRAMEWORK <= level <= USER_DEFINED_3
+    )
+
+
+def _warn(message: str) -> None:
+    if _core.is_recording():
+        _faults.warn(message)
+
+
+def _check(label: object, level: object) -> bool:
+    if is_valid(label, level):
+        return True
+    _warn(f"the label {reprlib.repr(label)} at level {reprlib.repr(level)} is ignored: {RULE}")
+    return False
+
+
+def _shown(stack: int) -> list[str]:
+    """Bottom first. Below the user levels, a repeat only counts: it does not move to the top."""
+    labels = [each.label for each in _thread.pushes if each.stack == stack and each.shown]
+    return labels if stack == USER_DEFINED_1 else list(dict.fromkeys(labels))
+
+
+def _add(label: str, stack: int) -> None:
+    below = _shown(stack)
+    is_user = stack == USER_DEFINED_1
+    fits = len(below) < _STACK_DEPTH or (not is_user and label in below)
+    if not fits and not is_user:
+        _warn(f"the label {label!r} is ignored: level {stack} is full with {', '.join(below)}")
+    _thread.pushes.append(_Push(next(_serials), label, stack, fits))
+
+
+def current() -> tuple[str, ...]:
+    """What this thread's next allocation gets at each level; "" for nothing."""
+    tops = [""] * USER_DEFINED_1
+    user: list[str] = []
+    seen = set()
+    for _, label, stack, shown in _thread.pushes:
+        if shown and stack == USER_DEFINED_1:
+            user.append(label)
+        elif shown and (label, stack) not in seen:
+            seen.add((label, stack))
+            tops[stack] = label
+    return (*tops, *user, *[""] * (_STACK_DEPTH - len(user)))
+
+
+def publish() -> None:
+    """Tell the recorder this thread's labels, which it lacks after a start or a fork."""
+    if _thread.pushes and _core.is_recording():
+        _core.set_labels(*[label and label.translate(_ESCAPES) for label in current()])
+    else:
+        _core.set_labels()
+
+
+@not_compiled
+def push(label: str, level: int) -> None:
+    """Label this thread's allocations until `pop`. Levels 5 to 7 all mean the user's stack."""
+    if not is_tracing() and _check(label, level):
+        _add(label, min(level, USER_DEFINED_1))
+        publish()
+
+
+@not_compiled
+def pop(label: str, level: int) -> None:
+    """Undo the latest `push` of this label, which need not be the top one."""
+    if is_tracing() or not is_valid(label, level):
+        return
+    stack, pushes = min(level, USER_DEFINED_1), _thread.pushes
+    for each in reversed(pushes):
+        if each.label == label and each.stack == stack:
+            pushes.remove(each)
+            publish()
+            return
+    choices = ", ".join(_shown(stack)) or "none"
+    _warn(f"this thread has no label {label!r} to take off level {level}; it has {choices}")
+
+
+@not_compiled
+def label_address(address: int, labels: Iterable[tuple[str, int]]) -> None:
+    """Overwrite just the levels named, on the live block that starts at `address`."""
+    if is_tracing() or not address or not _core.is_recording():
+        return
+    for label, level in labels:
+        if _check(label, level):
+            _core.label_block(address, level, label.translate(_ESCAPES))
+
+
+class Carrier:
+    """Holds the labels of a generator or coroutine while it is suspended.
+
+    Inside a `with` block they are on the thread. Leaving it takes them off again, together with
+    any that were pushed meanwhile.
+    """
+
+    def __init__(self) -> None:
+        self._held: list[_Push] = []
+        self._first_serial = 0
+
+    def put_on(self) -> None:
+        self._first_serial = next(_serials)
+        for each in self._held:
+            _add(each.label, each.stack)
+        self._held = []
+        publish()
+
+    __enter__ = put_on
+
+    def __exit__(self, *_: object) -> None:
+        pushes = _thread.pushes
+        self._held = [each for each in pushes if each.serial > self._first_serial]
+        del pushes[len(pushes) - len(self._held) :]
+        publish()
+
+
+def _after_fork() -> None:
+    if _thread.pushes:
+        publish()
+
+
+os.register_at_fork(after_in_child=_after_fork)
