@@ -86,6 +86,12 @@ def unname_module(address: int, /) -> None: ...
 def refresh_at(monotonic_ns: int, /) -> None:
     """Have `refresh` run before the first outermost module call from then on."""
 
+def at_return(callback: _Callback, /) -> None:
+    """Call back, with None, when the innermost module call or backward pass ends, even by raising.
+
+    Outside both, nothing happens.
+    """
+
 def as_method(callable: Callable[..., Any], /) -> Any: ...
 def run_guarded(callback: _Callback, subject: object, /) -> None:
     """Run a callback as the hooks do: only while recording, and hiding our own failures."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from memscope import _core
+from memscope import _core, levels
 from memscope._run import Run
 
 
@@ -12,8 +12,10 @@ def attach() -> None:
     """Hook into a PyTorch that is imported, if `memscope run` is recording this process."""
     if _core.connect(None):
         from memscope import hooks
+        from memscope.frameworks import automatic
 
         hooks.install()
+        automatic.start()
 
 
 def step() -> None:
@@ -33,6 +35,7 @@ def record(folder: str | os.PathLike[str] | None = None, *, append: bool = False
     this gives can be read during the block and after it. Raises `memscope.Error`.
     """
     from memscope import hooks  # imports PyTorch
+    from memscope.frameworks import automatic
     from memscope.hooks import census
 
     _core.connect(os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY))
@@ -40,12 +43,15 @@ def record(folder: str | os.PathLike[str] | None = None, *, append: bool = False
     try:
         watcher = hooks.install()
         _core.run_guarded(census.take, watcher)
+        automatic.start(watcher.modules)
+        levels.publish()
         try:
             yield Run(path)
         finally:
             _core.run_guarded(watcher.survey, None)
     finally:
         _core.close_window()
+        automatic.stop()
 
 
 _core.connect(None)  # so that step() counts even before PyTorch is imported

@@ -27,6 +27,7 @@ __attribute__((tls_model("initial-exec")))
 static _Thread_local struct {
     unsigned depth[MS_CALL_KINDS];
     const PyObject *module; /* the innermost one being called */
+    PyObject *at_return;    /* a list of callbacks for the end of the innermost scope, or NULL */
     ms_context *context;
     bool in_callback;
 } thread;
@@ -83,6 +84,36 @@ static bool call_back(PyObject *callback, PyObject *subject)
     return ok;
 }
 
+/* Takes `callbacks` and `result`, which is NULL if the call raised. */
+MS_COLD static PyObject *end_scope(PyObject *callbacks, PyObject *result)
+{
+    PyObject *type = NULL, *value = NULL, *traceback = NULL;
+    PyErr_Fetch(&type, &value, &traceback);
+    for (Py_ssize_t i = PyList_GET_SIZE(callbacks); i-- > 0;)
+        if (!call_back(PyList_GET_ITEM(callbacks, i), Py_None)) {
+            Py_CLEAR(result);
+            Py_XDECREF(type);
+            Py_XDECREF(value);
+            Py_XDECREF(traceback);
+            PyErr_Fetch(&type, &value, &traceback);
+        }
+    Py_DECREF(callbacks);
+    PyErr_Restore(type, value, traceback);
+    return result;
+}
+
+/* A scope is a module call or a backward pass: what `at_return` waits for. */
+static inline PyObject *run_scope(PyObject *function, PyObject *const *arguments, size_t flags,
+                                  PyObject *keywords)
+{
+    PyObject *outer = thread.at_return;
+    thread.at_return = NULL;
+    PyObject *result = hooks.run_function(function, arguments, flags, keywords);
+    PyObject *callbacks = thread.at_return;
+    thread.at_return = outer;
+    return MS_UNLIKELY(callbacks) ? end_scope(callbacks, result) : result;
+}
+
 static bool find_module_id(PyObject *module, uint32_t enclosing, uint32_t *id)
 {
     uint32_t name = ms_map_get(&hooks.module_names, (uintptr_t)module);
@@ -116,7 +147,7 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
         context->phase = MS_PHASE_FORWARD;
     const PyObject *enclosing = thread.module;
     thread.module = arguments[0];
-    PyObject *result = hooks.run_function(function, arguments, flags, keywords);
+    PyObject *result = run_scope(function, arguments, flags, keywords);
     thread.module = enclosing;
     /* In a child forked meanwhile, these are harmless stores to the parent's old state. */
     context->setting.module = outer.setting.module;
@@ -161,7 +192,8 @@ static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t 
     if (kind == MS_CALL_OPTIMIZER_STEP || kind == MS_CALL_BACKWARD)
         context->phase = kind == MS_CALL_BACKWARD ? MS_PHASE_BACKWARD : MS_PHASE_OPTIMIZER;
     thread.depth[kind]++;
-    PyObject *result = hooks.run_function(function, arguments, flags, keywords);
+    vectorcallfunc run = kind == MS_CALL_BACKWARD ? run_scope : hooks.run_function;
+    PyObject *result = run(function, arguments, flags, keywords);
     thread.depth[kind]--;
     context->phase = phase;
     if (result && kind == MS_CALL_ASSIGNMENT)
@@ -240,6 +272,16 @@ static PyObject *refresh_at(PyObject *module, PyObject *time_ns)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *at_return(PyObject *module, PyObject *callback)
+{
+    (void)module;
+    if (!thread.module && !thread.depth[MS_CALL_BACKWARD])
+        Py_RETURN_NONE;
+    if (!thread.at_return && !(thread.at_return = PyList_New(0)))
+        return NULL;
+    return PyList_Append(thread.at_return, callback) ? NULL : Py_NewRef(Py_None);
+}
+
 static PyObject *as_method(PyObject *module, PyObject *callable)
 {
     (void)module;
@@ -263,6 +305,7 @@ PyMethodDef ms_intercept_methods[] = {
     {"name_module", name_module, METH_VARARGS, NULL},
     {"unname_module", unname_module, METH_O, NULL},
     {"refresh_at", refresh_at, METH_O, NULL},
+    {"at_return", at_return, METH_O, NULL},
     {"as_method", as_method, METH_O, NULL},
     {"run_guarded", run_guarded, METH_VARARGS, NULL},
     {0},

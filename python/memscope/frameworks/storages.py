@@ -1,0 +1,34 @@
+"""Marking the storages behind a framework's tensors. PyTorch is imported only then."""
+
+from collections.abc import Iterable
+
+from memscope import _core, levels
+from memscope.frameworks.entries import Labels
+
+
+def label(values: Iterable[object], labels: Labels, done: set[int] | None = None) -> None:
+    """Label each storage once; `done` carries that across calls. Containers are looked into."""
+    from memscope.hooks import tensors
+
+    done = set() if done is None else done
+    with tensors.quietly():
+        for address in map(tensors.address_of, tensors.parts(values)):
+            if address and address not in done:
+                done.add(address)
+                # What outlasts the phase that happened to allocate it does not belong to it.
+                _core.label_block(address, levels.PROCESS, "")
+                levels.label_address(address, labels)
+
+
+def count_as_weights(values: Iterable[object]) -> None:
+    from memscope.hooks import tensors
+
+    with tensors.quietly():
+        tensors.tag_weights(values)
+
+
+def count_as_gradients(values: Iterable[object]) -> None:
+    from memscope.hooks import tensors
+
+    with tensors.quietly():
+        tensors.tag(values, _core.GRADIENT)
