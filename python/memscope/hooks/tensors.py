@@ -75,8 +75,12 @@ def tag_weights(values: Iterable[object]) -> None:
             _core.tag_weight(address, offset, tensor.nbytes)
 
 
+def _is_leaf(tensor: Any) -> bool:
+    """Asking a view rebuilds its grad_fn, which raises once its base has changed, as in FSDP1."""
+    base = tensor._base
+    return (base is None or not base.requires_grad) and bool(tensor.is_leaf)
+
+
 def gradients(parameters: Iterable[Any]) -> list[object]:
     """Asking a tensor that is no leaf would warn."""
-    return [
-        parameter.grad for parameter in parameters if parameter is not None and parameter.is_leaf
-    ]
+    return [each.grad for each in parameters if each is not None and _is_leaf(each)]
