@@ -93,6 +93,8 @@ _VLLM = _with_snapshots(
         *_runner(*_GPU_RUNNER_V2),
         (*_GPU_RUNNER_V2, "initialize_kv_cache", tag_bound_kv_cache),
         (*_CPU_RUNNER_V2, "warming_up_model", process("vllm", "warmup")),
+        # Loading is often the peak: the checkpoint, and weights that are then repacked.
+        (*_GPU_WORKER, "load_model", process("vllm", "load")),
         *_worker(*_GPU_WORKER),
         *_worker("vllm.v1.worker.cpu_worker", "CPUWorker"),
     ],
