@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from memscope import _core
+from memscope import _core, levels
 from memscope._run import Run
 
 
@@ -12,8 +12,10 @@ def attach() -> None:
     """Hook into a PyTorch that is imported, if `memscope run` is recording this process."""
     if _core.connect(None):
         from memscope import hooks
+        from memscope.frameworks import automatic
 
         _core.run_guarded(hooks.install().extras.update, None)
+        automatic.start()
 
 
 def step() -> None:
@@ -47,6 +49,7 @@ def record(
     are as for `memscope run`. Raises `memscope.Error`.
     """
     from memscope import hooks  # imports PyTorch
+    from memscope.frameworks import automatic
     from memscope.hooks import census
 
     _core.connect(os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY))
@@ -55,6 +58,8 @@ def record(
         watcher = hooks.install()
         _core.run_guarded(census.take, watcher)
         _core.run_guarded(watcher.extras.update, None)
+        automatic.start(watcher.modules)
+        levels.publish()
         try:
             yield Run(path)
         finally:
@@ -62,6 +67,7 @@ def record(
     finally:
         _core.close_window()
         hooks.install().extras.update(None)
+        automatic.stop()
 
 
 _core.connect(None)  # so that step() counts even before PyTorch is imported
