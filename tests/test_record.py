@@ -59,7 +59,9 @@ with memscope.record("forked"):
         os._exit(0)
     os.waitpid(child, 0)
     note(child=child)
-    for rows in torch.utils.data.DataLoader(torch.ones(4, 99), num_workers=1):
+    for rows in torch.utils.data.DataLoader(
+        torch.ones(4, 99), num_workers=1, multiprocessing_context="fork"
+    ):
         pass
 """
 

@@ -12,7 +12,7 @@ enum {
     ALL_SINKS = (1 << MS_SINKS) - 1,
     /* A sample costs some 10 us, which is too much for every call of a small module. */
     ALWAYS_SAMPLED_CALLS = 100,
-    SAMPLE_INTERVAL_NS = 20 * 1000 * 1000,
+    SAMPLE_INTERVAL_NS = 100 * 1000 * 1000,
 };
 
 /* By hash of address, the latest tag: address * 8 + category + 1. An allocation clears its slot. */
@@ -146,6 +146,10 @@ void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags)
     ms_thread *self = ms_enter();
     if (!self)
         return;
+    /* The operator before has pushed these out of the cache. They load while we walk the stack. */
+    __builtin_prefetch(tag_slot(address));
+    __builtin_prefetch(&self->sinks[MS_SINK_RUN].coder.addresses[ms_hash_word(address, 8)]);
+    __builtin_prefetch(self->sinks[MS_SINK_RUN].stream.at, 1);
     uint32_t stack = ms_capture_stack(&self->stacks, self->context.python_thread);
     if (MS_UNLIKELY(ms_sinks_wanting(MS_EXTRA_NATIVE)))
         stack = ms_capture_mixed_stack(&self->stacks, stack);

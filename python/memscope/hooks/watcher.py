@@ -12,7 +12,7 @@ from memscope.hooks.modules import Modules, members
 from memscope.hooks.optimizers import Optimizers
 
 # A survey finds only what no hook has seen, such as `weight.data = new`, so it can be rare.
-_PAUSE_PER_SURVEY = 500
+_PAUSE_PER_SURVEY = 1000
 # Gradients are sought after every backward, unless there are so many modules that this is slow.
 _MANY_MODULES = 5000
 _PAUSE_PER_SLOW_SEARCH = 50

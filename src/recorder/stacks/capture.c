@@ -15,6 +15,9 @@ enum {
 };
 enum { UNSEARCHED, READABLE, UNREADABLE };
 
+/* As a step's caller: its position is the hash of all the positions in a stack. */
+#define WHOLE_STACK UINT32_MAX
+
 static ms_interpreter python;
 static _Atomic int support;
 static ms_stack_cache *_Atomic only_reader; /* set once the interpreter is shutting down */
@@ -95,23 +98,41 @@ static void empty_cache(ms_stack_cache *cache, unsigned bits)
     cache->misses = 0;
 }
 
-/* With no `frame`, the position is a native address. */
-MS_INLINE uint32_t look_up(ms_stack_cache *cache, uint32_t caller, uint64_t position,
-                           const char *frame)
+MS_INLINE ms_stack_step *ways_of(ms_stack_cache *cache, uint32_t caller, uint64_t position)
 {
-    ms_stack_step *ways =
-        cache->known[ms_hash_word(position + ((uint64_t)caller << 32), cache->bits)];
-    unsigned way = 0;
-    for (; way < MS_STACK_CACHE_WAYS && ways[way].position; way++)
+    return cache->known[ms_hash_word(position + ((uint64_t)caller << 32), cache->bits)];
+}
+
+MS_INLINE const ms_stack_step *recall(ms_stack_cache *cache, uint32_t caller, uint64_t position)
+{
+    const ms_stack_step *ways = ways_of(cache, caller, position);
+    for (unsigned way = 0; way < MS_STACK_CACHE_WAYS; way++)
         if (ways[way].position == position && ways[way].caller == caller)
-            return ways[way].stack;
-    uint32_t stack = frame ? define_stack(caller, frame) : define_native_stack(caller, position);
-    if (way == MS_STACK_CACHE_WAYS)
-        way = cache->misses++ % MS_STACK_CACHE_WAYS;
-    ways[way] = (ms_stack_step){position, caller, stack};
+            return &ways[way];
+    return NULL;
+}
+
+static uint32_t remember(ms_stack_cache *cache, ms_stack_step step)
+{
+    ms_stack_step *ways = ways_of(cache, step.caller, step.position);
+    unsigned way = 0;
+    while (way < MS_STACK_CACHE_WAYS && ways[way].position)
+        way++;
+    ways[way < MS_STACK_CACHE_WAYS ? way : cache->misses++ % MS_STACK_CACHE_WAYS] = step;
     if (cache->misses >> cache->bits && cache->bits < MS_STACK_CACHE_BITS)
         empty_cache(cache, cache->bits + 1);
-    return stack;
+    return step.stack;
+}
+
+/* With no `frame`, the position is a native address. */
+static uint32_t look_up(ms_stack_cache *cache, uint32_t caller, uint64_t position,
+                        const char *frame)
+{
+    const ms_stack_step *known = recall(cache, caller, position);
+    if (known)
+        return known->stack;
+    uint32_t stack = frame ? define_stack(caller, frame) : define_native_stack(caller, position);
+    return remember(cache, (ms_stack_step){position, caller, stack});
 }
 
 MS_INLINE uint64_t position_of(const char *frame, bool is_310, int position_at)
@@ -122,25 +143,45 @@ MS_INLINE uint64_t position_of(const char *frame, bool is_310, int position_at)
     return (uintptr_t)ms_pointer_at(frame, position_at); /* the bytecode lies inside the object */
 }
 
+/* Returns how many. */
+static uint32_t list_frames(ms_stack_cache *cache)
+{
+    uint32_t depth = 0;
+    for (const char *frame = cache->innermost; frame && depth < MS_STACK_MAX_FRAMES;
+         frame = ms_pointer_at(frame, python.layout.frame_previous))
+        cache->frames[depth++] = frame;
+    return depth;
+}
+
+static uint32_t add_frame(ms_stack_cache *cache, uint32_t caller, const char *frame)
+{
+    return look_up(cache, caller,
+                   position_of(frame, python.layout.minor == 10, python.layout.frame_position),
+                   frame);
+}
+
+MS_COLD static uint32_t learn_stack(ms_stack_cache *cache, uint64_t hash)
+{
+    uint32_t stack = 0;
+    for (uint32_t depth = list_frames(cache); depth-- > 0;)
+        stack = add_frame(cache, stack, cache->frames[depth]);
+    return remember(cache, (ms_stack_step){hash, WHOLE_STACK, stack});
+}
+
+/* One look-up for the whole stack, since each is likely to miss the processor's cache. */
 MS_INLINE uint32_t capture(ms_stack_cache *cache, const char *frame, bool is_310)
 {
     const int previous_at = python.layout.frame_previous,
               position_at = python.layout.frame_position;
-    uint32_t depth = 0, shared = 0;
-    for (; frame && depth < MS_STACK_MAX_FRAMES; frame = ms_pointer_at(frame, previous_at))
-        cache->frames[depth++] = frame;
-    const char **next = cache->frames + depth;
-    for (uint32_t limit = MS_MIN(depth, cache->depth); shared < limit; shared++, next--)
-        if (cache->last[shared].position != position_of(next[-1], is_310, position_at))
-            break;
-    uint32_t stack = shared ? cache->last[shared - 1].stack : 0;
-    for (; shared < depth; shared++, next--) {
-        uint64_t position = position_of(next[-1], is_310, position_at);
-        stack = look_up(cache, stack, position, next[-1]);
-        cache->last[shared] = (ms_stack_step){.position = position, .stack = stack};
+    uint64_t hash = 0;
+    cache->innermost = frame;
+    for (uint32_t left = MS_STACK_MAX_FRAMES; frame && left > 0; left--) {
+        hash =
+            ms_hash_word((hash << 32 | hash >> 32) ^ position_of(frame, is_310, position_at), 64);
+        frame = ms_pointer_at(frame, previous_at);
     }
-    cache->depth = depth;
-    return stack;
+    const ms_stack_step *known = recall(cache, WHOLE_STACK, hash);
+    return MS_LIKELY(known) ? known->stack : learn_stack(cache, hash);
 }
 
 /* Every call into another library counts: between two operators, all of them have gone cold. */
@@ -170,14 +211,13 @@ uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread)
     if (MS_UNLIKELY(cache->code_epoch != epoch || !cache->bits)) {
         empty_cache(cache, MS_MAX(cache->bits, FIRST_CACHE_BITS));
         cache->code_epoch = epoch;
-        cache->depth = 0;
     }
     return python.layout.minor == 10 ? capture(cache, frame, true) : capture(cache, frame, false);
 }
 
 uint32_t ms_capture_mixed_stack(ms_stack_cache *cache, uint32_t python_stack)
 {
-    uint32_t natives = ms_unwind(cache->natives), pythons = python_stack ? cache->depth : 0,
+    uint32_t natives = ms_unwind(cache->natives), pythons = python_stack ? list_frames(cache) : 0,
              stack = 0;
     if (!cache->bits)
         empty_cache(cache, FIRST_CACHE_BITS);
@@ -188,10 +228,7 @@ uint32_t ms_capture_mixed_stack(ms_stack_cache *cache, uint32_t python_stack)
             (!pythons || cache->natives[natives - 1].stack_at > cache->evaluated_at[pythons - 1])) {
             stack = look_up(cache, stack, cache->natives[--natives].address, NULL);
         } else {
-            const char *frame = cache->frames[--pythons];
-            stack = look_up(
-                cache, stack,
-                position_of(frame, python.layout.minor == 10, python.layout.frame_position), frame);
+            stack = add_frame(cache, stack, cache->frames[--pythons]);
         }
     }
     return stack;

@@ -2,7 +2,7 @@
  * The calling thread's Python stack, as an id.
  *
  * Its own frames cannot move while it is in a hook, so no GIL is needed. The usual cost is one
- * walk down the frames: only those that differ from the last stack are looked up.
+ * walk down the frames, and one look-up by their 64-bit hash.
  */
 #ifndef MS_RECORDER_STACKS_CAPTURE_H
 #define MS_RECORDER_STACKS_CAPTURE_H
@@ -19,12 +19,13 @@ typedef struct {
 
 /** One thread's. Zeroed, it is empty. */
 typedef struct {
-    uint32_t code_epoch, depth, misses;
-    unsigned bits; /* of `known` in use: a small loop should touch few pages */
-    ms_stack_step last[MS_STACK_MAX_FRAMES]; /* outermost first */
-    const char *frames[MS_STACK_MAX_FRAMES]; /* scratch, innermost first */
+    uint32_t code_epoch, misses;
+    unsigned bits;         /* of `known` in use: a small loop should touch few pages */
+    const char *innermost; /* of the stack captured last */
     _Alignas(64) ms_stack_step known[1 << MS_STACK_CACHE_BITS][MS_STACK_CACHE_WAYS];
-    ms_native_frame natives[MS_NATIVE_MAX_FRAMES]; /* scratch, as is the next */
+    /* Scratch, innermost first: */
+    const char *frames[MS_STACK_MAX_FRAMES];
+    ms_native_frame natives[MS_NATIVE_MAX_FRAMES];
     uintptr_t evaluated_at[MS_STACK_MAX_FRAMES];
 } ms_stack_cache;
 
