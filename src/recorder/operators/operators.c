@@ -47,13 +47,15 @@ static void claim_nodes(uint64_t first, uint64_t end, uint32_t stack)
 
 static const ms_known_definition *identify(ms_thread *self, const char *call)
 {
-    const char *name = ms_torch.name(call), *overload = ms_torch.overload(call);
+    const char *name = ms_torch.name(call),
+               *overload = ms_torch.overload ? ms_torch.overload(call) : "";
     size_t name_length = strlen(name), overload_length = strlen(overload);
     uint64_t hash = ms_hash_word(
         ms_hash_bytes(name, name_length) * 3 + ms_hash_bytes(overload, overload_length), 64);
     ms_known_definition *known = &self->operators.names[hash >> (64 - MS_OP_CACHE_BITS)];
     if (MS_UNLIKELY(known->hash != hash)) {
         *known = (ms_known_definition){.hash = hash, .traits = ms_traits_of(name, overload)};
+        known->traits.flags |= ms_torch.overload ? 0 : MS_OP_MAY_TAKE_OUT;
         int saved_errno = ms_lock();
         uint64_t texts[] = {ms_define_text(name, name_length),
                             overload_length ? ms_define_text(overload, overload_length) : 0};

@@ -147,7 +147,7 @@ bool ms_torch_begin_probe(const ms_probe *probe)
     void *library = dlopen("libtorch_cpu.so", RTLD_NOLOAD | RTLD_LAZY);
     for (size_t i = 0; i < MS_COUNT(functions); i++) {
         void *function = library ? dlsym(library, functions[i].name) : NULL;
-        if (!function)
+        if (!function && functions[i].slot != (void *)&ms_torch.overload)
             return false;
         memcpy(functions[i].slot, (void *)&function, sizeof function);
     }

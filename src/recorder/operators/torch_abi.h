@@ -34,7 +34,8 @@ typedef struct {
 typedef struct {
     uint64_t (*add_callback)(ms_torch_callback callback);
     void (*remove_callback)(uint64_t handle);
-    const char *(*name)(const char *call), *(*overload)(const char *call);
+    const char *(*name)(const char *call);
+    const char *(*overload)(const char *call); /* NULL in PyTorch 2.6 */
     size_t (*input_count)(const char *call);
     uint64_t (*next_node_number)(void), (*thread_number)(void);
     int inputs_at, outputs_at; /* in a RecordFunction; 0 until measured */
