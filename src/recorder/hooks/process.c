@@ -42,6 +42,11 @@ static void exit_now(int status)
     MS_REAL(ms_process_hooks[EXIT], exit_now)(status);
 }
 
+static void exit_now_c99(int status)
+{
+    exit_now(status);
+}
+
 /* An exec that returns has failed, and the process goes on. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the two lists bring their own */
 #define EXEC_HOOK(row, function, parameters, arguments)                                            \
@@ -88,6 +93,7 @@ ms_hook ms_process_hooks[] = {
 };
 
 MS_INTERPOSE(exit_now, "_exit");
+MS_INTERPOSE(exit_now_c99, "_Exit");
 MS_INTERPOSE(exec_path, "execv");
 MS_INTERPOSE(exec_search, "execvp");
 MS_INTERPOSE(exec_path_env, "execve");
