@@ -23,7 +23,7 @@ EXTRA_LAUNCH: int
 EXTRA_CALLS: int
 CALL_PLAIN: int
 CALL_OPTIMIZER_STEP: int  # observed only when outermost
-CALL_BACKWARD: int  # observed only when outermost
+CALL_BACKWARD: int  # observed only if it sets `.grad`
 CALL_MODULE: int  # handled in C alone
 CALL_ASSIGNMENT: int  # observed only for a new module, a submodule or a buffer
 

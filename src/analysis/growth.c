@@ -3,9 +3,12 @@
 #include "analysis/piles.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Resident memory is noisy, so only clear growth in both halves of the run is worth a word. */
 enum { OTHER_MIN_BYTES_PER_STEP = 128 * 1024, OTHER_MIN_BYTES = 8 << 20 };
+
+enum { OLD_BLOCK_TICKS = 3, WORKER_MIN_ACTIVE_TICKS = 12 };
 
 /* One place in one pool. Its series are brought up to date only when its level changes. */
 typedef struct {
@@ -13,8 +16,9 @@ typedef struct {
     ms_series steps;
     uint32_t stack; /* the one that has kept most since warm-up */
     uint64_t active_step;
+    uint64_t evicted_tick; /* when it last freed an old block, as a full buffer does */
     ms_pile pile;
-    uint64_t bytes_at_end; /* when the job's code had finished */
+    ms_level at_end; /* when the job's code had finished */
     /* As they were at the last tick: */
     ms_level last_level;
     uint32_t last_stack;
@@ -28,6 +32,7 @@ typedef struct {
     ms_growths *found;
     const uint64_t *parent_times_ns; /* if the ticks are a parent's steps */
     uint64_t steps_per_tick, tick, ticks;
+    uint64_t idle_ticks; /* the last few of a worker, which runs ahead of its parent */
     uint64_t intact_steps, intact_until_ns;
     bool follows_calls, job_ended;
     uint64_t calls; /* in the current step */
@@ -117,6 +122,7 @@ static bool before_change(tracker *self, const ms_replay *replay, line *row)
     if (row->active_step != replay->now.steps + 1) {
         row->active_step = replay->now.steps + 1;
         row->pile.calls.ticks = 0;
+        row->pile.first_eviction = 0;
         self->active.items[self->active.count++] = row;
     }
     return row->pile.calls.ticks >= self->calls ||
@@ -148,6 +154,11 @@ static ms_status on_free(void *state, const ms_replay *replay, const ms_block *b
     row->level.blocks--;
     if (is_after_warm_up(self, block))
         *kept_by(self, block->stack) -= block->size_bytes;
+    if (self->tick < self->ticks && self->tick - block->note >= OLD_BLOCK_TICKS)
+        row->evicted_tick = self->tick;
+    if (block->step > replay->now.steps && replay->now.calls - block->call >= OLD_BLOCK_TICKS &&
+        !row->pile.first_eviction)
+        row->pile.first_eviction = self->calls;
     if (replay->now.steps < self->intact_steps)
         ms_pile_shrunk(&row->pile, row->level.bytes);
     return MS_OK;
@@ -167,7 +178,7 @@ static bool judge_calls(tracker *self, uint64_t step, bool finished)
         line *row = self->active.items[i];
         if (!ms_series_extend(&row->pile.calls, self->calls, row->level))
             return false;
-        if (ms_pile_judge(&row->pile, step, finished))
+        if (ms_pile_judge(&row->pile, step, finished, row->level.bytes))
             row->pile.stack = row->stack;
         if (finished)
             ms_pile_shrunk(&row->pile, row->level.bytes);
@@ -191,7 +202,7 @@ static ms_status on_finalizing(void *state, const ms_replay *replay)
     tracker *self = state;
     (void)replay;
     for (size_t i = 0; !self->job_ended && i < self->lines.count; i++)
-        self->lines.items[i].bytes_at_end = self->lines.items[i].level.bytes;
+        self->lines.items[i].at_end = self->lines.items[i].level;
     self->job_ended = true;
     return MS_OK;
 }
@@ -221,23 +232,55 @@ static bool is_handed_over(const tracker *self, size_t index)
 /* A KV cache rightly grows with every call of one sequence, and goes when the sequence ends. */
 static bool may_be_cache(const line *row, ms_trend trend, ms_level top)
 {
-    return trend.replaced && row->bytes_at_end < top.bytes - trend.grown_bytes / 2;
+    return trend.replaced && row->at_end.bytes < top.bytes - trend.grown_bytes / 2;
+}
+
+/* A job may end on a few steps of something else. A full buffer shows by what it evicts. */
+static uint64_t quiet_ticks(const tracker *self, const line *row)
+{
+    if (self->parent_times_ns)
+        return self->idle_ticks + 1;
+    if (row->evicted_tick > ms_warm_up(self->ticks))
+        return 0;
+    return self->ticks / (self->judgement->process->step_source == MS_STEPS_MODULE ? 8 : 20);
+}
+
+/* What an epoch keeps at its end comes after its last step, and so the last epoch's after all. */
+static bool grows_once_more(const line *row)
+{
+    ms_level samples[MS_SERIES_MAX_SAMPLES];
+    ms_series longer = {memcpy(samples, row->steps.samples, sizeof samples), row->steps.ticks};
+    return ms_series_extend(&longer, longer.ticks + 1, row->at_end) &&
+           ms_trend_of(&longer, NULL, 0).kind == MS_TREND_GROWING;
+}
+
+static ms_trend trend_by_steps(const tracker *self, const line *row)
+{
+    ms_trend trend = ms_trend_of(&row->steps, row->survivors, quiet_ticks(self, row));
+    if (trend.kind == MS_TREND_DOUBTFUL && self->intact_until_ns == UINT64_MAX &&
+        !self->parent_times_ns && grows_once_more(row))
+        trend.kind = MS_TREND_GROWING;
+    uint64_t judged_ticks = self->ticks - ms_warm_up(self->ticks);
+    if (self->idle_ticks)
+        trend.bytes_per_tick =
+            trend.bytes_per_tick * judged_ticks / (judged_ticks - self->idle_ticks);
+    return trend;
 }
 
 /* Sets the kind and the figures. False if the line has nothing to report. */
 static bool judge_line(const tracker *self, size_t index, ms_growth *growth, uint32_t *stack)
 {
     const line *row = &self->lines.items[index];
-    ms_trend trend = ms_trend_of(&row->steps, row->survivors, self->parent_times_ns ? 1 : 0);
-    if (trend.kind != MS_TREND_NONE &&
-        (row->last_level.bytes - row->bytes_in_use < trend.grown_bytes / 2 ||
-         is_handed_over(self, index)))
+    ms_trend trend = trend_by_steps(self, row);
+    if (trend.kind != MS_TREND_NONE && !trend.replaced &&
+        row->last_level.bytes - row->bytes_in_use < trend.grown_bytes / 2)
         return false;
+    bool handed_over = trend.kind != MS_TREND_NONE && is_handed_over(self, index);
     growth->live = row->last_level;
     growth->bytes_per_step = trend.bytes_per_tick / self->steps_per_tick;
     *stack = row->last_stack;
     const ms_pile *pile = &row->pile;
-    if (trend.kind != MS_TREND_GROWING && ms_pile_is_leak(pile, self->intact_steps) &&
+    if (trend.kind != MS_TREND_GROWING && ms_pile_is_leak(pile, self->intact_steps, trend.kind) &&
         !may_be_cache(row, pile->trend, pile->top)) {
         trend = pile->trend;
         growth->live = pile->top;
@@ -250,7 +293,9 @@ static bool judge_line(const tracker *self, size_t index, ms_growth *growth, uin
     bool minor = growth->bytes_per_step < MS_MINOR_BYTES_PER_STEP;
     bool steps_are_calls =
         !self->parent_times_ns && self->judgement->process->step_source == MS_STEPS_MODULE;
-    if (trend.kind != MS_TREND_GROWING)
+    if (handed_over)
+        growth->kind = MS_GROWTH_OFFSET;
+    else if (trend.kind != MS_TREND_GROWING)
         growth->kind = trend.kind == MS_TREND_ENDED ? MS_GROWTH_ENDED : MS_GROWTH_DOUBTFUL;
     else if (steps_are_calls && may_be_cache(row, trend, growth->live))
         growth->kind = MS_GROWTH_CACHE;
@@ -274,6 +319,9 @@ static ms_status on_end(void *state, const ms_replay *replay)
 {
     tracker *self = state;
     ms_judgement *judgement = self->judgement;
+    while (self->parent_times_ns && self->tick < self->ticks)
+        if (!next_tick(self, replay))
+            return ms_out_of_memory(replay->err);
     if (!judge_calls(self, self->intact_steps + 1, false))
         return ms_out_of_memory(replay->err);
     MS_TRY(on_finalizing(self, replay));
@@ -308,6 +356,12 @@ static void borrow_steps(tracker *self, const ms_process *worker)
         return;
     self->parent_times_ns = steps->times_ns.items + first;
     self->ticks = end - first;
+    if (self->ticks >= WORKER_MIN_ACTIVE_TICKS && self->ticks < MS_MIN_TICKS &&
+        first + MS_MIN_TICKS <= steps->times_ns.count &&
+        steps->times_ns.items[first + MS_MIN_TICKS - 1] < self->intact_until_ns) {
+        self->idle_ticks = MS_MIN_TICKS - self->ticks;
+        self->ticks = MS_MIN_TICKS;
+    }
     self->steps_per_tick = steps->stride;
 }
 

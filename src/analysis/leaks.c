@@ -27,7 +27,7 @@ static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_j
                    "ended, as one sequence's KV cache is; record several sequences, with "
                    "memscope.step() after each";
     const ms_process *process = best->process;
-    if (process->totals.steps > process->totals.intact_steps || !process->trace.identified)
+    if (process->totals.damage.from_ns != UINT64_MAX || !process->trace.identified)
         return ms_arena_printf(&run->store.arena,
                                "the trace is damaged, and only %" PRIu64
                                " step%s before the damage; %d are needed, so record again",
@@ -45,10 +45,14 @@ static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_j
                                "this worker lived through only %" PRIu64
                                " steps of a long job, too small a part of it to judge",
                                best->steps);
-    return ms_arena_printf(&run->store.arena,
-                           "only %" PRIu64 " step%s finished: %" PRIu64
-                           " more needed to tell a leak from warm-up",
-                           best->steps, ms_plural(best->steps), MS_MIN_TICKS - best->steps);
+    return ms_arena_printf(
+        &run->store.arena,
+        "only %" PRIu64 " step%s finished: %" PRIu64 " more needed to tell a leak from warm-up%s",
+        best->steps, ms_plural(best->steps), MS_MIN_TICKS - best->steps,
+        process->step_source == MS_STEPS_OPTIMIZER &&
+                process->totals.calls > 2 * best->steps + MS_MIN_TICKS
+            ? " (only the first optimizer's steps count; memscope.step() marks others)"
+            : "");
 }
 
 static bool is_better(const ms_judgement *a, const ms_judgement *b)

@@ -11,6 +11,7 @@ typedef enum {
     MS_GROWTH_LEAK,
     MS_GROWTH_MINOR,    /* under MS_MINOR_BYTES_PER_STEP */
     MS_GROWTH_CACHE,    /* it may be one sequence's KV cache */
+    MS_GROWTH_OFFSET,   /* another line shrinks by as much */
     MS_GROWTH_DOUBTFUL, /* see MS_TREND_DOUBTFUL */
     MS_GROWTH_ENDED,
 } ms_growth_kind;

@@ -2,26 +2,48 @@
 
 enum { TRAILING_CALLS = 3, RECURRING_PILES = 3 };
 
-bool ms_pile_judge(ms_pile *pile, uint64_t step, bool finished)
+/* Up to the last call that added for good: a test pass, or training, may follow in the same step.
+ */
+static size_t growing_length(const ms_series *calls)
 {
-    const ms_series *calls = &pile->calls;
-    /* In a finished step, the training calls follow the validation pass. */
-    ms_trend trend = ms_trend_of(calls, NULL, finished ? calls->ticks / 4 : TRAILING_CALLS);
+    size_t length = ms_series_length(calls);
+    uint64_t floor = calls->samples[length - 1].bytes;
+    while (length > 1 && calls->samples[length - 2].bytes >= floor)
+        length--;
+    return length;
+}
+
+bool ms_pile_judge(ms_pile *pile, uint64_t step, bool finished, uint64_t level_bytes)
+{
+    ms_series calls = pile->calls;
+    uint64_t highest_bytes = 0, stride = 1;
+    for (size_t i = 0; calls.samples && i < ms_series_length(&calls); i++)
+        highest_bytes = MS_MAX(highest_bytes, calls.samples[i].bytes);
+    if (finished && level_bytes < highest_bytes / 2)
+        pile->usual_bytes = MS_MAX(pile->usual_bytes, highest_bytes);
+    ms_trend trend = ms_trend_of(&calls, NULL, finished ? calls.ticks / 4 : TRAILING_CALLS);
+    bool is_buffer = pile->first_eviction && pile->first_eviction < calls.ticks;
+    if (trend.kind != MS_TREND_GROWING && calls.samples && !is_buffer) {
+        stride = ms_series_stride(calls.ticks);
+        calls.ticks = growing_length(&calls);
+        trend = ms_trend_of(&calls, NULL, 0);
+    }
     pile->step = trend.kind == MS_TREND_GROWING ? step : 0;
     if (!pile->step)
         return false;
     pile->trend = trend;
-    pile->top = calls->samples[ms_series_length(calls) - 1];
+    pile->trend.bytes_per_tick /= stride;
+    pile->top = calls.samples[ms_series_length(&calls) - 1];
     pile->released_below_bytes = pile->top.bytes - trend.grown_bytes / 2;
-    pile->count++;
+    pile->count += finished;
     return true;
 }
 
-bool ms_pile_is_leak(const ms_pile *pile, uint64_t steps)
+bool ms_pile_is_leak(const ms_pile *pile, uint64_t steps, ms_trend_kind by_steps)
 {
-    bool many_steps = steps >= MS_MIN_TICKS;
-    uint64_t warm_up = many_steps ? ms_warm_up(steps) : MS_MIN(steps, 1);
-    bool seen_by_steps = many_steps && pile->count >= RECURRING_PILES;
-    return pile->step > warm_up && pile->top.bytes / 2 > pile->usual_bytes &&
-           !(seen_by_steps && !pile->usual_bytes);
+    /* A buffer that fills by many calls a step builds a pile in each, and then stops. */
+    bool settled = steps >= MS_MIN_TICKS && pile->count >= RECURRING_PILES && !pile->usual_bytes &&
+                   pile->step <= steps && by_steps != MS_TREND_DOUBTFUL;
+    bool is_set_up = pile->step <= MS_MIN(steps, 1);
+    return !is_set_up && !settled && pile->top.bytes / 2 > pile->usual_bytes;
 }

@@ -18,6 +18,7 @@ typedef struct {
     uint64_t released_below_bytes;
     uint64_t usual_bytes; /* the highest pile that the job has released before going on */
     uint32_t stack, count;
+    uint64_t first_eviction; /* the call of this step after which it freed an old block, or 0 */
 } ms_pile;
 
 /** The line's level has fallen to `bytes`, and another step will finish after this. */
@@ -30,9 +31,9 @@ static inline void ms_pile_shrunk(ms_pile *pile, uint64_t bytes)
 }
 
 /** Judge `calls`, now complete for `step`. True if they have built a new pile. */
-bool ms_pile_judge(ms_pile *pile, uint64_t step, bool finished);
+bool ms_pile_judge(ms_pile *pile, uint64_t step, bool finished, uint64_t level_bytes);
 
 /** Whether the pile left standing after `steps` finished steps is a leak. */
-bool ms_pile_is_leak(const ms_pile *pile, uint64_t steps);
+bool ms_pile_is_leak(const ms_pile *pile, uint64_t steps, ms_trend_kind by_steps);
 
 #endif

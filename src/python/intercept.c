@@ -198,6 +198,15 @@ static bool report_assignment(PyObject *callback, PyObject *const *arguments, Py
     return ok;
 }
 
+/* torch.autograd.grad runs the engine too, but returns what it computes. */
+static bool sets_gradients(PyObject *const *values, PyObject *keywords)
+{
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++)
+        if (PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, i), "accumulate_grad") == 0)
+            return values[i] != Py_False;
+    return true;
+}
+
 static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t flags,
                          PyObject *keywords)
 {
@@ -207,8 +216,9 @@ static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t 
     if (!observer)
         return hooks.run_function(function, arguments, flags, keywords);
     ms_call_kind kind = (ms_call_kind)PyLong_AsLong(PyTuple_GET_ITEM(observer, 0));
-    bool observed =
-        !((kind == MS_CALL_OPTIMIZER_STEP || kind == MS_CALL_BACKWARD) && thread.depth[kind]);
+    bool observed = kind == MS_CALL_BACKWARD
+                        ? sets_gradients(arguments + count, keywords)
+                        : !(kind == MS_CALL_OPTIMIZER_STEP && thread.depth[kind]);
     if (observed && !call_back(PyTuple_GET_ITEM(observer, 1), arguments[0]))
         return NULL;
     ms_context *context = ms_thread_context();

@@ -105,6 +105,7 @@ static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd, bool
         [MS_GROWTH_CACHE] = "A KV cache or a leak",
         [MS_GROWTH_DOUBTFUL] =
             "Too seldom, new or slowing to call a leak (a longer run would tell)",
+        [MS_GROWTH_OFFSET] = "Growth that a shrinking line makes up for",
         [MS_GROWTH_ENDED] = "Growth that has stopped",
     };
     const ms_growth *growth = crowd->first;

@@ -30,13 +30,17 @@ def _hook_modules(watcher: Watcher) -> None:
         intercept.function(container.__init__, after=modules.changed)
     intercept.attribute(module, "__setstate__", after=modules.changed)  # copies and pickles
     intercept.attribute(module, "_apply", before=modules.changed, after=modules.changed)  # .to()
+    intercept.function(module.register_buffer, after=modules.added_buffer)
     intercept.function(torch.nn.Parameter.__new__, after=watcher.made_parameter)
 
 
 def _hook_training(watcher: Watcher) -> None:
     intercept.attribute(torch.optim.Optimizer, "_patch_step_function", after=watcher.optimizers.add)
     intercept.attribute(
-        torch.autograd, "_engine_run_backward", _core.CALL_BACKWARD, after=watcher.ran_backward
+        torch.autograd,
+        "_engine_run_backward",
+        _core.CALL_BACKWARD,
+        after=watcher.gradients.ran_backward,
     )
     intercept.attribute(torch.autograd, "_make_grads", _core.CALL_BACKWARD)  # the first gradient
 

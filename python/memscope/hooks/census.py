@@ -46,7 +46,8 @@ def take(watcher: Watcher) -> None:
         elif issubclass(kind, torch.optim.Optimizer) and hasattr(kind.step, "hooked"):
             watcher.optimizers.add(item)
     with tensors.quietly():
-        _adopt(found + tensors.gradients(found), is_weight=False)
+        gradients = tensors.gradients(found) if watcher.gradients.are_all_ours() else []
+        _adopt(found + gradients, is_weight=False)
         for module in watcher.modules:
             _adopt([*members(module, "_parameters"), *members(module, "_buffers")], is_weight=True)
     watcher.optimizers.restart()

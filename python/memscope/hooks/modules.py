@@ -57,6 +57,11 @@ class Modules:
         self._tag(module)
         _core.refresh_at(0)
 
+    def added_buffer(self, module: Module) -> None:
+        """Look at it later: it may be one of thousands."""
+        self.add(module)
+        _core.refresh_at(0)
+
     def assigned(self, assignment: tuple[Module, Any]) -> None:
         """Look only at the new member, or filling a large module would take quadratic time."""
         module, value = assignment
@@ -121,7 +126,8 @@ class Modules:
             # The first parent stays, so that a slice of a Sequential renames nothing.
             if self._parent_of(child) is None:
                 self._parents[id(child)] = self.known[id(module)]
-                if id(child) in self._named:  # It has been wrapped, as by DDP.
+                # The child has been wrapped, as by DDP, or has moved its new siblings along.
+                if id(child) in self._named or id(module) in self._named:
                     self.forget_names()
 
     def _root_of(self, module: Module) -> Module:

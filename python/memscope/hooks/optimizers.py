@@ -9,6 +9,10 @@ from torch.optim import Optimizer
 
 from memscope import _core
 from memscope.hooks import intercept, tensors
+from memscope.hooks.gradients import Gradients
+
+# More tensors than this for one parameter are a history, which the model does not bound.
+_MAX_STATE_TENSORS = 8
 
 
 def _parameters(optimizer: Optimizer) -> list[Any]:
@@ -17,11 +21,13 @@ def _parameters(optimizer: Optimizer) -> list[Any]:
 
 
 class Optimizers:
-    def __init__(self, before_step_ends: Callable[[object], None]) -> None:
+    def __init__(self, gradients: Gradients, before_step_ends: Callable[[object], None]) -> None:
+        self._gradients = gradients
         self._before_step_ends = before_step_ends
         self._known: dict[int, weakref.ref[Optimizer]] = {}
         self._first: weakref.ref[Optimizer] | None = None
-        self._state_counts: dict[int, int] = {}  # of those that have run in the current step
+        # Gradients and state tensors of those that have run in the current step.
+        self._counts: dict[int, tuple[int, int]] = {}
 
     def __iter__(self) -> Iterator[Optimizer]:
         for reference in tuple(self._known.values()):
@@ -33,6 +39,7 @@ class Optimizers:
         forget = functools.partial(self._known.pop, id(optimizer))  # no Python, as for modules
         self._known[id(optimizer)] = weakref.ref(optimizer, forget)
         intercept.function(type(optimizer).step, _core.CALL_OPTIMIZER_STEP, after=self._stepped)
+        self._tag(optimizer)  # load_state_dict() comes here too
 
     def parameters(self) -> list[Any]:
         return [parameter for known in self for parameter in _parameters(known)]
@@ -46,14 +53,17 @@ class Optimizers:
         self._first = None
 
     def _tag(self, optimizer: Optimizer) -> int:
-        parameters = _parameters(optimizer)
+        """Returns how many tensors of its state the model accounts for."""
         # A wrapper such as ZeroRedundancyOptimizer leaves the state to an optimizer inside it.
         inner = [part for part in tuple(vars(optimizer).values()) if id(part) in self._known]
-        states = [vars(owner).get("state") for owner in (optimizer, *inner)]
+        count = 0
         with tensors.quietly():
-            tensors.tag_weights(parameters)
-            tensors.tag(tensors.gradients(parameters), _core.GRADIENT)
-            return tensors.tag(states, _core.OPTIMIZER_STATE)
+            tensors.tag_weights(_parameters(optimizer))
+            for owner in (optimizer, *inner):
+                state = vars(owner).get("state")
+                for entry in tuple(state.values()) if isinstance(state, dict) else ():
+                    count += min(tensors.tag([entry], _core.OPTIMIZER_STATE), _MAX_STATE_TENSORS)
+        return count
 
     def _stepped(self, optimizer: Optimizer) -> None:
         first = self._first and self._first()
@@ -61,10 +71,15 @@ class Optimizers:
             first = optimizer
             self._first = weakref.ref(optimizer)
         try:
-            self._state_counts[id(optimizer)] = self._tag(optimizer)
+            self._gradients.note_trainer()
+            with tensors.quietly():
+                gradients = tensors.tag(tensors.gradients(_parameters(optimizer)), _core.GRADIENT)
+            self._counts[id(optimizer)] = gradients, self._tag(optimizer)
             self._before_step_ends(optimizer)
         finally:
             if optimizer is first:
-                _core.held(_core.OPTIMIZER_STATE, sum(self._state_counts.values()))
-                self._state_counts.clear()
+                counts, self._counts = tuple(self._counts.values()), {}
+                gradients = max(sum(count for count, _ in counts), self._gradients.latest_count)
+                _core.held(_core.GRADIENT, gradients)
+                _core.held(_core.OPTIMIZER_STATE, sum(count for _, count in counts))
                 _core.step(_core.STEP_OPTIMIZER)

@@ -8,23 +8,21 @@ import torch
 from memscope import _core
 from memscope.hooks import tensors
 from memscope.hooks.extras import Extras
+from memscope.hooks.gradients import Gradients
 from memscope.hooks.modules import Modules, members
 from memscope.hooks.optimizers import Optimizers
 
 # A survey finds only what no hook has seen, such as `weight.data = new`, so it can be rare.
 _PAUSE_PER_SURVEY = 1000
-# Gradients are sought after every backward, unless there are so many modules that this is slow.
-_MANY_MODULES = 5000
-_PAUSE_PER_SLOW_SEARCH = 50
 
 
 class Watcher:
     def __init__(self) -> None:
         self.extras = Extras()
         self.modules = Modules()
-        self.optimizers = Optimizers(self.refresh)
+        self.gradients = Gradients()
+        self.optimizers = Optimizers(self.gradients, self.refresh)
         self._next_survey_ns = 0
-        self._next_search_ns = 0
         self._has_group = False
 
     def refresh(self, _: object) -> None:
@@ -40,30 +38,20 @@ class Watcher:
 
     def survey(self, _: object) -> None:
         """Look at everything, now."""
-        self._next_survey_ns = self._next_search_ns = 0
+        self._next_survey_ns = 0
         self.refresh(None)
-        self.ran_backward(None)
         self.optimizers.survey()
+        if self.gradients.are_all_ours():
+            parameters = self.optimizers.parameters()
+            for module in self.modules:
+                parameters += members(module, "_parameters")
+            with tensors.quietly():
+                tensors.tag(tensors.gradients(parameters), _core.GRADIENT)
 
     def made_parameter(self, parameter: object) -> None:
         """At once, because a job may die while it is still building its model."""
         with tensors.quietly():
             tensors.tag_weights([parameter])
-
-    def ran_backward(self, _: object) -> None:
-        started_ns = monotonic_ns()
-        if started_ns < self._next_search_ns:
-            return
-        parameters = {id(parameter): parameter for parameter in self.optimizers.parameters()}
-        for module in self.modules:
-            for parameter in members(module, "_parameters"):
-                parameters[id(parameter)] = parameter
-        with tensors.quietly():
-            count = tensors.tag(tensors.gradients(parameters.values()), _core.GRADIENT)
-        _core.held(_core.GRADIENT, count)
-        if len(self.modules.known) > _MANY_MODULES:
-            spent_ns = monotonic_ns() - started_ns
-            self._next_search_ns = started_ns + spent_ns * _PAUSE_PER_SLOW_SEARCH
 
     def note_rank(self, _: object) -> None:
         """The job may set RANK itself, after the trace's header has been written."""

@@ -1,0 +1,75 @@
+"""Finding gradients without touching another thread's.
+
+`p.grad = None` releases the GIL while the old gradient is half destroyed, and reading `p.grad` at
+that moment crashes the process. So we ask only the leaves of the backward pass that this thread
+has just run, and the parameters of the optimizer that it has just stepped.
+"""
+
+import sys
+import threading
+from time import monotonic_ns
+from typing import Any
+
+import torch
+
+from memscope import _core
+from memscope.hooks import tensors
+
+# Walking a graph costs about a microsecond a node, so a huge one is not walked every time.
+_MANY_NODES = 5000
+_PAUSE_PER_LONG_WALK = 100
+
+_LEAF: Any = torch._C._functions.AccumulateGrad  # type: ignore[attr-defined]
+
+
+def _walk(roots: list[Any]) -> tuple[list[Any], int]:
+    """The leaves of a graph, and its size."""
+    seen = {*roots, None}
+    pending = [node for node in seen if node is not None]
+    leaves = []
+    for node in pending:
+        if type(node) is _LEAF:
+            leaves.append(node.variable)
+            continue
+        for following, _ in node.next_functions:
+            if following not in seen:
+                seen.add(following)
+                pending.append(following)
+    return leaves, len(pending)
+
+
+class Gradients:
+    def __init__(self) -> None:
+        self.latest_count = 0
+        self._next_walk_ns = 0
+        self._trainers: set[int] = set()
+
+    def ran_backward(self, outputs: Any) -> None:
+        self.note_trainer()
+        started_ns = monotonic_ns()
+        if started_ns < self._next_walk_ns:
+            return
+        with tensors.quietly():
+            # An output is a tensor or a GradientEdge.
+            roots = [
+                each.grad_fn if isinstance(each, torch.Tensor) else each.node for each in outputs
+            ]
+            leaves, size = _walk(roots)
+            self.latest_count = tensors.tag(tensors.gradients(leaves), _core.GRADIENT)
+        _core.held(_core.GRADIENT, self.latest_count)
+        if size > _MANY_NODES:
+            self._next_walk_ns = started_ns + (monotonic_ns() - started_ns) * _PAUSE_PER_LONG_WALK
+
+    def note_trainer(self) -> None:
+        self._trainers.add(threading.get_ident())
+
+    def are_all_ours(self) -> bool:
+        """Whether no other thread has trained, or is inside code that uses PyTorch."""
+        frames: dict[int, Any] = sys._current_frames()
+        del frames[threading.get_ident()]
+        for thread, frame in frames.items():
+            while frame is not None:
+                if thread in self._trainers or frame.f_globals.keys() & {"torch", "nn"}:
+                    return False
+                frame = frame.f_back
+        return True

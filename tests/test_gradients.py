@@ -1,0 +1,77 @@
+"""Every `.grad` is found, and looking for them never touches another thread's."""
+
+import pytest
+
+from support import record
+
+JOB = """
+import threading
+import torch, torch._dynamo
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+from kit import scene
+
+def train():
+    model = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 64))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(300):
+        optimizer.zero_grad()
+        model(torch.randn(4, 64)).sum().backward()
+        optimizer.step()
+
+@scene
+def two_trainers():
+    threads = [threading.Thread(target=train) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+@scene
+def beside_a_trainer():
+    trainer = threading.Thread(target=train)
+    trainer.start()
+    while trainer.is_alive():
+        x = torch.ones(3, requires_grad=True)
+        torch.autograd.grad((x * x).sum(), x)
+
+@scene
+def roles():
+    x = torch.ones(101, requires_grad=True)
+    x.sin().sum().backward()
+    inner = nn.Parameter(torch.ones(102))
+    start = torch.ones(1, requires_grad=True)
+    checkpoint(lambda y: y * inner.sin(), start, use_reentrant=True).sum().backward()
+    returned = torch.ones(103, requires_grad=True)
+    torch.autograd.grad(returned.sin().sum(), returned)
+
+@scene
+def loaded_state():
+    weight = nn.Parameter(torch.ones(104))
+    optimizer = torch.optim.SGD([weight], momentum=0.9)
+    saved = optimizer.state_dict() | {"state": {0: {"momentum_buffer": torch.ones(104)}}}
+    optimizer.load_state_dict(saved)
+"""
+
+
+@pytest.fixture(scope="module")
+def job(folders):
+    return record(folders(), JOB)
+
+
+@pytest.mark.parametrize("name", ["two_trainers", "beside_a_trainer"])
+def test_threads_that_use_autograd_do_not_crash(job, name):
+    process = job.scene(name).process
+    assert (process["complete"], process["steps"] >= 300) == (True, True)
+
+
+def sizes_of(run, category):
+    return {block["size"] // 4 for block in run.blocks if block["category"] == category}
+
+
+def test_the_grad_of_any_leaf_is_a_gradient(job):
+    assert sizes_of(job.scene("roles"), "gradient") == {1, 101, 102}
+
+
+def test_loaded_state_counts_before_any_step(job):
+    assert sizes_of(job.scene("loaded_state"), "optimizer_state") == {104}
