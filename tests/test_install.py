@@ -1,4 +1,4 @@
-"""`pip install .` gives a working memscope, and nothing else."""
+"""`pip install .` gives a working memscope, and does not ask for PyTorch."""
 
 import json
 import sys
@@ -14,9 +14,9 @@ def test_a_fresh_environment_in_a_path_with_a_space(tmp_path):
     pip = [sys.executable, "-m", "pip"]
     tools = {"CMAKE_BUILD_PARALLEL_LEVEL": "2"}
     call([*pip, "wheel", "--no-build-isolation", "--no-deps", "-w", tmp_path, ROOT], env=tools)
-    call([*pip, "--python", python, "install", "--no-index", *tmp_path.glob("*.whl")])
-    listing = call([*pip, "--python", python, "list", "--format=json"]).stdout
-    assert [package["name"] for package in json.loads(listing)] == ["memscope-torch"]
+    call([*pip, "--python", python, "install", "--no-index", "--no-deps", *tmp_path.glob("*.whl")])
+    shown = call([*pip, "--python", python, "show", "memscope-torch"]).stdout
+    assert "Requires: wrapt" in shown.splitlines()
 
     source = "import kit, memscope\nfor _ in range(30):\n    kit.make(4096)\n    memscope.step()"
     call([memscope, "run", python, write(tmp_path / "job.py", source)], cwd=tmp_path)

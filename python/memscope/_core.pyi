@@ -109,6 +109,5 @@ def at_return(callback: _Callback, /) -> None:
     Outside both, nothing happens.
     """
 
-def as_method(callable: Callable[..., Any], /) -> Any: ...
 def run_guarded(callback: _Callback, subject: object, /) -> None:
     """Run a callback as the hooks do: only while recording, and hiding our own failures."""

@@ -324,12 +324,6 @@ static PyObject *at_return(PyObject *module, PyObject *callback)
     return PyList_Append(thread.at_return, callback) ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *as_method(PyObject *module, PyObject *callable)
-{
-    (void)module;
-    return PyInstanceMethod_New(callable);
-}
-
 static PyObject *run_guarded(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -348,7 +342,6 @@ PyMethodDef ms_intercept_methods[] = {
     {"forget_module", forget_module, METH_VARARGS, NULL},
     {"refresh_at", refresh_at, METH_O, NULL},
     {"at_return", at_return, METH_O, NULL},
-    {"as_method", as_method, METH_O, NULL},
     {"run_guarded", run_guarded, METH_VARARGS, NULL},
     {0},
 };

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from memscope import _core, _faults
+from memscope._compiler import not_compiled
 
 Callback = Callable[[Any], object]
 
@@ -44,9 +45,11 @@ def attribute(
     function(target, kind, before, after)
     if sys.version_info[:2] == (3, 11):
         # This release alone runs a plain call in place, passing over the function's entry point.
-        copied = *functools.WRAPPER_ASSIGNMENTS, "__code__", "__defaults__", "__kwdefaults__"
-        detour = functools.update_wrapper(functools.partial(target), target, copied)
-        setattr(owner, name, _core.as_method(detour) if isinstance(owner, type) else detour)
+        @not_compiled
+        def detour(*args: Any, **kwargs: Any) -> Any:
+            return target(*args, **kwargs)
+
+        setattr(owner, name, functools.update_wrapper(detour, target))
 
 
 def is_our_failure(error: BaseException) -> bool:
