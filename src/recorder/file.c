@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { NAME_TRIES = 100000 };
+enum { NAME_TRIES = 100000, POPULATE_WRITE = 23 /* from Linux 5.14; earlier ones refuse it */ };
 
 void ms_file_set(ms_file *file, ms_word word, uint64_t value)
 {
@@ -73,6 +73,7 @@ static void *map(int fd, void *over, size_t size_bytes, uint64_t offset)
     if (pages == MAP_FAILED)
         return NULL;
     madvise(pages, size_bytes, MADV_DONTFORK);
+    madvise(pages, size_bytes, POPULATE_WRITE); /* one call, in place of a fault for each page */
     return pages;
 }
 

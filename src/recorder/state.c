@@ -106,6 +106,7 @@ static ms_thread *take_state(void)
     if (self) {
         ms_self->idle_threads = self->next_idle;
         self->context = (ms_context){0};
+        self->stacks.pinned_frame = NULL;
         self->operators.depth = self->operators.input_count = 0;
         /* The stream goes on, and must say that its writer has changed. */
         for (ms_sink sink = 0; sink < MS_SINKS; sink++)

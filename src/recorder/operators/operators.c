@@ -96,6 +96,8 @@ static void begin_operator(ms_thread *self, const char *call, const ms_known_def
 {
     ms_op_level *level = push(self, call, name->traits);
     level->stack = ms_capture_stack(&self->stacks, self->context.python_thread);
+    self->stacks.pinned_frame = level->stack ? self->stacks.innermost : NULL;
+    self->stacks.pinned_stack = level->stack;
     level->first_node = ms_torch.next_node_number();
     level->access_sinks = (uint8_t)ms_sinks_wanting(MS_EXTRA_ACCESS);
     level->hides_inner = name->traits.flags & MS_OP_ATEN;
@@ -163,6 +165,7 @@ static void end_call(const char *call, void *context)
     const ms_op_level *level = self ? innermost(self) : NULL;
     if (!level || level->call != call)
         return;
+    self->stacks.pinned_frame = NULL;
     record_end(level);
     self->operators.depth--;
     self->operators.input_count = level->first_input;

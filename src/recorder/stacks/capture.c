@@ -207,6 +207,10 @@ uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread)
         frame = ms_pointer_at(frame, python.layout.cframe_frame);
     if (!frame)
         return 0;
+    if (frame == cache->pinned_frame) {
+        cache->innermost = frame;
+        return cache->pinned_stack;
+    }
     uint32_t epoch = atomic_load_explicit(&code_epoch, memory_order_relaxed);
     if (MS_UNLIKELY(cache->code_epoch != epoch || !cache->bits)) {
         empty_cache(cache, MS_MAX(cache->bits, FIRST_CACHE_BITS));

@@ -20,7 +20,9 @@ typedef struct {
 /** One thread's. Zeroed, it is empty. */
 typedef struct {
     uint32_t code_epoch, misses;
-    unsigned bits;         /* of `known` in use: a small loop should touch few pages */
+    unsigned bits;            /* of `known` in use: a small loop should touch few pages */
+    const char *pinned_frame; /* while an operator runs: its caller, which cannot move on */
+    uint32_t pinned_stack;
     const char *innermost; /* of the stack captured last */
     _Alignas(64) ms_stack_step known[1 << MS_STACK_CACHE_BITS][MS_STACK_CACHE_WAYS];
     /* Scratch, innermost first: */
