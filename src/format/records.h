@@ -118,6 +118,9 @@ enum {
     MS_TAG_FLAGS = 15
 };
 
+/** The tag of an access whose address is in the table, and is given as its slot. */
+enum { MS_TAG_CACHED_ACCESS = 0x20 };
+
 static inline unsigned ms_field_count(ms_event_kind kind)
 {
     static const uint8_t counts[MS_EVENT_PLAIN_KINDS] = {
@@ -218,11 +221,17 @@ MS_INLINE uint8_t *ms_put_event(ms_coder *coder, uint8_t *start, const ms_event 
     uint8_t tag = (uint8_t)event->kind;
     uint8_t *out = ms_put_varint(start + 1, event->time_ns - coder->time_ns);
     coder->time_ns = event->time_ns;
-    if (event->kind >= MS_EVENT_FREE)
+    size_t slot = ms_hash_word(event->fields[0], 8);
+    if (event->kind >= MS_EVENT_FREE) {
         out = ms_put_address(coder, &tag, out, event->fields[0]);
-    else
+    } else if (event->kind == MS_EVENT_ACCESS && coder->addresses[slot] == event->fields[0]) {
+        tag = MS_TAG_CACHED_ACCESS;
+        *out++ = (uint8_t)slot;
+        out = ms_put_varint(ms_put_varint(out, event->fields[1]), event->fields[2]);
+    } else {
         for (unsigned i = 0; i < ms_field_count(event->kind); i++)
             out = ms_put_varint(out, event->fields[i]);
+    }
     if (event->kind == MS_EVENT_ALLOC)
         out = ms_put_shape(coder, &tag, out, event->shape);
     *start = tag;
@@ -235,13 +244,19 @@ MS_INLINE bool ms_take_event(ms_coder *coder, ms_cursor *in, ms_event *event)
     uint8_t tag = ms_take_byte(in);
     event->time_ns = coder->time_ns += ms_take_varint(in);
     event->kind = (ms_event_kind)(tag >= MS_EVENT_FREE ? tag & ~MS_TAG_FLAGS : tag);
-    if (event->kind == MS_EVENT_ALLOC || event->kind == MS_EVENT_FREE)
+    if (event->kind == MS_EVENT_ALLOC || event->kind == MS_EVENT_FREE) {
         event->fields[0] = ms_take_address(coder, tag, in);
-    else if (tag && tag < MS_EVENT_PLAIN_KINDS)
+    } else if (tag == MS_TAG_CACHED_ACCESS) {
+        event->kind = MS_EVENT_ACCESS;
+        event->fields[0] = coder->addresses[ms_take_byte(in)];
+        event->fields[1] = ms_take_varint(in);
+        event->fields[2] = ms_take_varint(in);
+    } else if (tag && tag < MS_EVENT_PLAIN_KINDS) {
         for (unsigned i = 0; i < ms_field_count(event->kind); i++)
             event->fields[i] = ms_take_varint(in);
-    else
+    } else {
         return false;
+    }
     if (event->kind == MS_EVENT_ALLOC)
         event->shape = ms_take_shape(coder, tag, in);
     return !in->failed;
