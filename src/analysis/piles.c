@@ -16,14 +16,16 @@ static size_t growing_length(const ms_series *calls)
 bool ms_pile_judge(ms_pile *pile, uint64_t step, bool finished, uint64_t level_bytes)
 {
     ms_series calls = pile->calls;
+    if (!calls.samples)
+        return false; /* nothing of this line has ever outlived a call */
     uint64_t highest_bytes = 0, stride = 1;
-    for (size_t i = 0; calls.samples && i < ms_series_length(&calls); i++)
+    for (size_t i = 0; i < ms_series_length(&calls); i++)
         highest_bytes = MS_MAX(highest_bytes, calls.samples[i].bytes);
     if (finished && level_bytes < highest_bytes / 2)
         pile->usual_bytes = MS_MAX(pile->usual_bytes, highest_bytes);
     ms_trend trend = ms_trend_of(&calls, NULL, finished ? calls.ticks / 4 : TRAILING_CALLS);
     bool is_buffer = pile->first_eviction && pile->first_eviction < calls.ticks;
-    if (trend.kind != MS_TREND_GROWING && calls.samples && !is_buffer) {
+    if (trend.kind != MS_TREND_GROWING && !is_buffer) {
         stride = ms_series_stride(calls.ticks);
         calls.ticks = growing_length(&calls);
         trend = ms_trend_of(&calls, NULL, 0);
