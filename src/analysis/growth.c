@@ -356,8 +356,8 @@ static void borrow_steps(tracker *self, const ms_process *worker)
         return;
     self->parent_times_ns = steps->times_ns.items + first;
     self->ticks = end - first;
-    if (self->ticks >= WORKER_MIN_ACTIVE_TICKS && self->ticks < MS_MIN_TICKS &&
-        first + MS_MIN_TICKS <= steps->times_ns.count &&
+    if (steps->stride == 1 && self->ticks >= WORKER_MIN_ACTIVE_TICKS &&
+        self->ticks < MS_MIN_TICKS && first + MS_MIN_TICKS <= steps->times_ns.count &&
         steps->times_ns.items[first + MS_MIN_TICKS - 1] < self->intact_until_ns) {
         self->idle_ticks = MS_MIN_TICKS - self->ticks;
         self->ticks = MS_MIN_TICKS;
