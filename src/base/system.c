@@ -25,6 +25,12 @@ size_t ms_read_small_file(const char *path, char *text, size_t capacity)
     return (size_t)length;
 }
 
+uint64_t ms_number_after(const char *text, const char *key)
+{
+    const char *at = strstr(text, key);
+    return at ? strtoull(at + strlen(key), NULL, 10) : 0;
+}
+
 /* The number that follows `spaces` spaces. */
 static uint64_t field(const char *text, unsigned spaces)
 {

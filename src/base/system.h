@@ -26,6 +26,8 @@ static inline uint64_t ms_clock_ns(clockid_t clock)
 const char *ms_variable(const char *name);
 /** Read the start of a file as terminated text. Returns its length: 0 on failure. */
 size_t ms_read_small_file(const char *path, char *text, size_t capacity);
+/** The number that follows `key` in one of the kernel's lists, or 0. */
+uint64_t ms_number_after(const char *text, const char *key);
 bool ms_process_status_of(uint32_t pid, ms_process_status *status);
 void ms_boot_id(char id[MS_BOOT_ID_BYTES]);
 /** Which pid namespace the caller is in, or 0. */

@@ -4,7 +4,7 @@
 
 const char *ms_extra_name(ms_extra extra)
 {
-    static const char *const names[MS_EXTRAS] = {"launch", "access", "calls", "native"};
+    static const char *const names[MS_EXTRAS] = {"launch", "access", "calls", "native", "driver"};
     return names[extra];
 }
 
@@ -19,10 +19,10 @@ bool ms_parse_events(const char *text, ms_extras *extras)
         text = skip_spaces(text);
         size_t length = strcspn(text, ", ");
         ms_extra extra = 0;
-        while (extra < MS_EXTRA_NATIVE && !(strlen(ms_extra_name(extra)) == length &&
-                                            strncmp(text, ms_extra_name(extra), length) == 0))
+        while (extra < MS_EXTRAS && !(strlen(ms_extra_name(extra)) == length &&
+                                      strncmp(text, ms_extra_name(extra), length) == 0))
             extra++;
-        if (extra == MS_EXTRA_NATIVE)
+        if (extra == MS_EXTRAS || extra == MS_EXTRA_NATIVE)
             return false;
         extras->kinds |= 1U << extra | (extra == MS_EXTRA_ACCESS ? 1U << MS_EXTRA_LAUNCH : 0);
         text = skip_spaces(text + length);

@@ -14,7 +14,8 @@ typedef enum {
     MS_EXTRA_LAUNCH,
     MS_EXTRA_ACCESS,
     MS_EXTRA_CALLS,
-    MS_EXTRA_NATIVE,
+    MS_EXTRA_NATIVE, /* no event: it has an option of its own */
+    MS_EXTRA_DRIVER,
     MS_EXTRAS
 } ms_extra;
 

@@ -14,13 +14,14 @@
 #define MS_RECORDER_API_SYMBOL "ms_recorder_api_table"
 #define MS_RECORDER_LIBRARY "libmemscope_recorder.so"
 
-enum { MS_RECORDER_API_VERSION = 1 };
+enum { MS_RECORDER_API_VERSION = 2 };
 
 /** What a thread is doing, as far as its allocations are concerned. */
 typedef struct {
     ms_setting setting;
     ms_phase phase;
     const void *python_thread; /* its PyThreadState while that is sure to live, or NULL */
+    bool is_autograd; /* one of the threads on which autograd runs a device's backward pass */
 } ms_context;
 
 /** An int16 tensor of MS_PROBE_SIZES, as Python knows it. */
@@ -40,6 +41,12 @@ typedef struct {
     void (*close_window)(void);
     /** Tell the window of a block that is older than it. */
     void (*adopt)(uint64_t address, uint64_t size_bytes, uint32_t flags);
+    /** See recorder/pools.h and marks.h. */
+    uint32_t (*pool)(int type, int index, ms_layer layer);
+    void (*reserved)(uint32_t pool, uint64_t bytes);
+    void (*capacity)(uint32_t pool, uint64_t free_bytes, uint64_t total_bytes);
+    void (*limit)(uint32_t pool, uint64_t bytes);
+    void (*notice)(const char *text);
 
     /** Ids are equal for equal content, are 0 on failure, and do not survive a fork. */
     uint32_t (*define_text)(const char *text, size_t length);
@@ -49,6 +56,9 @@ typedef struct {
     /** The calling thread's own, never NULL. It lasts until the thread ends or forks. */
     ms_context *(*context)(void);
     void (*step)(ms_step_source source);
+    /** Lend this thread's stack and labels to autograd's own threads, until end_backward. */
+    uint32_t (*begin_backward)(void);
+    void (*end_backward)(uint32_t loan);
     void (*tag)(uint64_t address, ms_category category, uint64_t offset, uint64_t size_bytes);
     void (*held)(ms_category category, uint64_t count);
     void (*label)(uint64_t address, uint64_t level, uint32_t text);

@@ -4,6 +4,7 @@
 
 #include "base/cursor.h"
 #include "base/hash.h"
+#include "format/pools.h"
 
 #include <string.h>
 
@@ -20,6 +21,8 @@ typedef enum {
     MS_DEFINE_VIEW,         /* ScalarType, number of dimensions, then each one's size */
     MS_DEFINE_OBJECT,       /* path text, build id text (hexadecimal) */
     MS_DEFINE_NATIVE_FRAME, /* object, a call's address as that object was linked */
+    MS_DEFINE_POOL,         /* its number, device text, layer text */
+    MS_DEFINE_NOTICE,       /* text: something that is not recorded, and why */
 } ms_definition;
 
 enum {
@@ -42,6 +45,12 @@ typedef enum {
     MS_EVENT_BEGIN,      /* ms_span_kind, its definition or 0, stack */
     MS_EVENT_END,        /* ms_span_kind; for a Python call, the stack that it returns from */
     MS_EVENT_ACCESS,     /* storage address, MS_ACCESS_ bits, view */
+    MS_EVENT_RESERVED,   /* pool, bytes */
+    MS_EVENT_CAPACITY,   /* a pool on the device, free bytes, total bytes */
+    MS_EVENT_LIMIT,      /* pool, bytes */
+    MS_EVENT_FAILURE,    /* pool, requested bytes, stack, MS_FAILURE_ bits */
+    MS_EVENT_MARK,       /* ms_mark_kind, a range's id, text, stack */
+    MS_EVENT_KERNEL,     /* a pool on the device, name text, stream, stack */
     MS_EVENT_PLAIN_KINDS,
     MS_EVENT_FREE = 0x40,
     MS_EVENT_ALLOC = 0x80,
@@ -54,6 +63,11 @@ typedef enum {
     MS_SPAN_CALL,   /* the innermost frame of the stack */
     MS_SPAN_KINDS,
 } ms_span_kind;
+
+typedef enum { MS_MARK_POINT, MS_MARK_START, MS_MARK_END, MS_MARK_KINDS } ms_mark_kind;
+
+/** PyTorch's allocator was told to use expandable segments. */
+enum { MS_FAILURE_EXPANDABLE = 1 };
 
 enum { MS_ACCESS_READ = 1, MS_ACCESS_WRITE = 2 };
 
@@ -75,7 +89,12 @@ enum {
     MS_BLOCK_FILE = 2,        /* a file */
     MS_BLOCK_EARLIER = 4,     /* older than the recording, and found by its census */
     MS_BLOCK_PHASE_SHIFT = 3, /* two bits of ms_phase */
+    MS_BLOCK_HANDLE = 32,     /* physical memory, known by a handle in place of an address */
+    MS_BLOCK_PAGE_SHIFT = 6,  /* two bits of ms_page_kind */
+    MS_BLOCK_POOL_SHIFT = 8,  /* from here, its pool's number */
 };
+
+typedef enum { MS_PAGE_UNKNOWN, MS_PAGE_NORMAL, MS_PAGE_HUGE, MS_PAGE_GIANT } ms_page_kind;
 
 /** In memory shared by the file_system strategy, the storage starts this far into the mapping. */
 enum { MS_SHARED_HEADER_BYTES = 64 };
@@ -99,7 +118,7 @@ enum { MS_EVENT_MAX_FIELDS = 4, MS_EVENT_MAX_BYTES = 96 };
 typedef struct {
     ms_event_kind kind;
     uint64_t time_ns;
-    uint64_t fields[MS_EVENT_MAX_FIELDS]; /* ALLOC and FREE: the address comes first */
+    uint64_t fields[MS_EVENT_MAX_FIELDS]; /* ALLOC: address. FREE: address, pool */
     const ms_shape *shape;                /* ALLOC only; valid until the next event is read */
 } ms_event;
 
@@ -115,6 +134,7 @@ enum {
     MS_ADDRESS_ALIGNED = 2,
     MS_SHAPE_CACHED = 4,
     MS_SHAPE_DETAILED = 8,
+    MS_FREE_POOLED = 4,
     MS_TAG_FLAGS = 15
 };
 
@@ -124,10 +144,12 @@ enum { MS_TAG_CACHED_ACCESS = 0x20 };
 static inline unsigned ms_field_count(ms_event_kind kind)
 {
     static const uint8_t counts[MS_EVENT_PLAIN_KINDS] = {
-        [MS_EVENT_THREAD] = 1, [MS_EVENT_STEP] = 1,     [MS_EVENT_RESIDENT] = 1,
-        [MS_EVENT_TAG] = 4,    [MS_EVENT_HELD] = 2,     [MS_EVENT_UNMAP] = 1,
-        [MS_EVENT_LABEL] = 3,  [MS_EVENT_SNAPSHOT] = 2, [MS_EVENT_BEGIN] = 3,
-        [MS_EVENT_END] = 2,    [MS_EVENT_ACCESS] = 3,
+        [MS_EVENT_THREAD] = 1,   [MS_EVENT_STEP] = 1,     [MS_EVENT_RESIDENT] = 1,
+        [MS_EVENT_TAG] = 4,      [MS_EVENT_HELD] = 2,     [MS_EVENT_UNMAP] = 1,
+        [MS_EVENT_LABEL] = 3,    [MS_EVENT_SNAPSHOT] = 2, [MS_EVENT_BEGIN] = 3,
+        [MS_EVENT_END] = 2,      [MS_EVENT_ACCESS] = 3,   [MS_EVENT_RESERVED] = 2,
+        [MS_EVENT_CAPACITY] = 3, [MS_EVENT_LIMIT] = 2,    [MS_EVENT_FAILURE] = 4,
+        [MS_EVENT_MARK] = 4,     [MS_EVENT_KERNEL] = 4,
     };
     return counts[kind];
 }
@@ -232,8 +254,12 @@ MS_INLINE uint8_t *ms_put_event(ms_coder *coder, uint8_t *start, const ms_event 
         for (unsigned i = 0; i < ms_field_count(event->kind); i++)
             out = ms_put_varint(out, event->fields[i]);
     }
-    if (event->kind == MS_EVENT_ALLOC)
+    if (event->kind == MS_EVENT_ALLOC) {
         out = ms_put_shape(coder, &tag, out, event->shape);
+    } else if (event->kind == MS_EVENT_FREE && event->fields[1]) {
+        tag |= MS_FREE_POOLED;
+        *out++ = (uint8_t)event->fields[1];
+    }
     *start = tag;
     return out;
 }
@@ -246,6 +272,8 @@ MS_INLINE bool ms_take_event(ms_coder *coder, ms_cursor *in, ms_event *event)
     event->kind = (ms_event_kind)(tag >= MS_EVENT_FREE ? tag & ~MS_TAG_FLAGS : tag);
     if (event->kind == MS_EVENT_ALLOC || event->kind == MS_EVENT_FREE) {
         event->fields[0] = ms_take_address(coder, tag, in);
+        event->fields[1] =
+            event->kind == MS_EVENT_FREE && tag & MS_FREE_POOLED ? ms_take_byte(in) : 0;
     } else if (tag == MS_TAG_CACHED_ACCESS) {
         event->kind = MS_EVENT_ACCESS;
         event->fields[0] = coder->addresses[ms_take_byte(in)];

@@ -26,12 +26,32 @@ const char *ms_phase_name(ms_phase phase)
     return names[phase];
 }
 
+const char *ms_page_name(ms_page_kind kind)
+{
+    static const char *const names[] = {NULL, "normal", "huge", "giant"};
+    return names[kind];
+}
+
+static ms_block *find_tensor(const ms_blocks *blocks, uint64_t address)
+{
+    ms_block *block = ms_blocks_find(blocks, MS_POOL_CPU, address);
+    for (size_t i = 0; !block && i < blocks->device_pool_count; i++)
+        block = ms_blocks_find(blocks, blocks->device_pools[i], address);
+    return block;
+}
+
+static bool is_tensor(const ms_blocks *blocks, const ms_block *block)
+{
+    return block->pool == MS_POOL_CPU ||
+           memchr(blocks->device_pools, block->pool, blocks->device_pool_count);
+}
+
 ms_block *ms_blocks_find_storage(const ms_blocks *blocks, uint64_t address)
 {
-    ms_block *block = ms_blocks_find(blocks, address);
+    ms_block *block = find_tensor(blocks, address);
     if (block)
         return block;
-    block = ms_blocks_find(blocks, address - MS_SHARED_HEADER_BYTES);
+    block = ms_blocks_find(blocks, MS_POOL_CPU, address - MS_SHARED_HEADER_BYTES);
     return block && block->flags & MS_BLOCK_MAPPED ? block : NULL;
 }
 
@@ -54,7 +74,7 @@ static bool add_range(ms_blocks *blocks, const ms_block *block)
     if (!added)
         return false;
     *added = range_of(block);
-    bool usable = added->from < added->to;
+    bool usable = added->from < added->to && is_tensor(blocks, block);
     if (!usable || !(stored = (range **)tsearch(added, &blocks->by_range, by_position)) ||
         *stored != added)
         free(added);
@@ -74,7 +94,7 @@ static void remove_range(ms_blocks *blocks, const ms_block *block)
 /* Most storages are a whole block, so the tree is built only when one is not. */
 bool ms_blocks_find_around(ms_blocks *blocks, uint64_t address, ms_block **found)
 {
-    if ((*found = ms_blocks_find(blocks, address)))
+    if ((*found = find_tensor(blocks, address)))
         return true;
     if (!blocks->ordered) {
         blocks->ordered = true;
@@ -84,7 +104,7 @@ bool ms_blocks_find_around(ms_blocks *blocks, uint64_t address, ms_block **found
     }
     range **stored =
         (range **)tfind(&(range){address, address + 1}, &blocks->by_range, by_position);
-    *found = stored ? ms_blocks_find(blocks, (*stored)->from) : NULL;
+    *found = stored ? find_tensor(blocks, (*stored)->from) : NULL;
     return true;
 }
 
@@ -101,7 +121,8 @@ ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block)
     size_t row = blocks->unused_rows.count ? blocks->unused_rows.items[--blocks->unused_rows.count]
                                            : blocks->rows.count;
     if (row >= UINT32_MAX || !MS_EXTEND(blocks->rows, row + 1) ||
-        !ms_map_put(&blocks->by_address, block->address, (uint32_t)row + 1))
+        !ms_map_put(&blocks->by_address, ms_block_key(block->pool, block->address),
+                    (uint32_t)row + 1))
         return NULL;
     blocks->rows.items[row] = *block;
     return &blocks->rows.items[row];
@@ -115,9 +136,9 @@ bool ms_blocks_remove(ms_blocks *blocks, ms_block *block)
             blocks->files.items[i] = blocks->files.items[--blocks->files.count];
             break;
         }
-    if (MS_UNLIKELY(blocks->ordered))
+    if (MS_UNLIKELY(blocks->ordered) && is_tensor(blocks, block))
         remove_range(blocks, block);
-    ms_map_remove(&blocks->by_address, block->address);
+    ms_map_remove(&blocks->by_address, ms_block_key(block->pool, block->address));
     block->id = 0;
     return MS_PUSH(blocks->unused_rows, (uint32_t)(block - blocks->rows.items));
 }
@@ -149,7 +170,7 @@ bool ms_blocks_tag(ms_blocks *blocks, const ms_event *tag)
         return true;
     }
     for (size_t i = 0; category == MS_CATEGORY_WEIGHT && i < blocks->files.count; i++) {
-        block = ms_blocks_find(blocks, blocks->files.items[i].address);
+        block = ms_blocks_find(blocks, MS_POOL_CPU, blocks->files.items[i].address);
         uint64_t from = address + tag->fields[2] - block->address;
         if (from < block->size_bytes)
             return cover(&blocks->files.items[i], block,

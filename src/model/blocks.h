@@ -17,6 +17,8 @@ typedef struct {
     uint32_t view; /* as it was first accessed */
     uint32_t tid, stack;
     ms_setting setting;
+    bool is_segment;               /* a driver's block that a caching pool has taken for its own */
+    uint8_t segment_of;            /* that pool */
     uint8_t pool, flags, category; /* the category is final only when the block ends */
 } ms_block;
 
@@ -26,22 +28,31 @@ typedef struct {
     MS_VECTOR(uint32_t) unused_rows;
     MS_VECTOR(struct ms_mapped_file) files;
     ms_map by_address;
+    uint8_t device_pools[MS_MAX_POOLS]; /* those of tensors, but for the CPU's: where storages may
+                                           lie */
+    size_t device_pool_count;
     bool ordered;   /* whether `by_range` is kept up */
     void *by_range; /* a tsearch() tree */
 } ms_blocks;
 
-/** Pointers to blocks are valid until the next ms_blocks_add. */
-static inline ms_block *ms_blocks_find(const ms_blocks *blocks, uint64_t address)
+/** Pools may share addresses. Any two that are real differ in more than their top byte. */
+static inline uint64_t ms_block_key(unsigned pool, uint64_t address)
 {
-    uint32_t number = ms_map_get(&blocks->by_address, address);
+    return address ^ (uint64_t)pool << 56;
+}
+
+/** Pointers to blocks are valid until the next ms_blocks_add. */
+static inline ms_block *ms_blocks_find(const ms_blocks *blocks, unsigned pool, uint64_t address)
+{
+    uint32_t number = ms_map_get(&blocks->by_address, ms_block_key(pool, address));
     return number ? &blocks->rows.items[number - 1] : NULL;
 }
 
-/** The block whose storage starts at `address`, or NULL. */
+/** The tensor block, on any device, whose storage starts at `address`, or NULL. */
 ms_block *ms_blocks_find_storage(const ms_blocks *blocks, uint64_t address);
-/** The block that holds `address` anywhere in it, or NULL. False if memory runs out. */
+/** The tensor block that holds `address` anywhere in it, or NULL. False if memory runs out. */
 MS_MUST_USE bool ms_blocks_find_around(ms_blocks *blocks, uint64_t address, ms_block **found);
-/** No live block may have the address. NULL if memory runs out. */
+/** No live block of its pool may have the address. NULL if memory runs out. */
 ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block);
 MS_MUST_USE bool ms_blocks_remove(ms_blocks *blocks, ms_block *block);
 /** Apply a MS_EVENT_TAG. A storage that lies in no block is passed over. */
@@ -63,6 +74,13 @@ static inline ms_phase ms_phase_of(const ms_block *block)
     return (ms_phase)((block->flags >> MS_BLOCK_PHASE_SHIFT & 3) % MS_PHASES);
 }
 
+static inline ms_page_kind ms_page_of(const ms_block *block)
+{
+    return (ms_page_kind)(block->flags >> MS_BLOCK_PAGE_SHIFT & 3);
+}
+
+/** NULL for MS_PAGE_UNKNOWN. */
+const char *ms_page_name(ms_page_kind kind);
 const char *ms_phase_name(ms_phase phase);
 const char *ms_category_name(ms_category category);
 

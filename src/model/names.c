@@ -99,6 +99,18 @@ static bool read_native(const loader *self, ms_name *row, ms_cursor *body)
     return native.path && (row->native = ms_store_bytes(self->store, &native, sizeof native));
 }
 
+static bool read_pool(const loader *self, ms_cursor *body)
+{
+    uint64_t number = ms_take_varint(body);
+    if (number == MS_POOL_CPU || number >= MS_MAX_POOLS)
+        return true;
+    if (!MS_EXTEND(self->names->pools, number + 1))
+        return false;
+    self->names->pools.items[number].device = take_text(self, body);
+    self->names->pools.items[number].layer = take_text(self, body);
+    return true;
+}
+
 static bool read_definition(loader *self, ms_defined defined)
 {
     ms_names *names = self->names;
@@ -144,6 +156,10 @@ static bool read_definition(loader *self, ms_defined defined)
     case MS_DEFINE_OBJECT:
     case MS_DEFINE_NATIVE_FRAME:
         return read_native(self, row, body);
+    case MS_DEFINE_POOL:
+        return read_pool(self, body);
+    case MS_DEFINE_NOTICE:
+        return MS_PUSH(names->notices, take_text(self, body));
     case MS_DEFINE_RANK:
         names->rank = (int64_t)(ms_take_varint(body) & INT32_MAX);
         return true;
@@ -208,6 +224,8 @@ void ms_names_clear(ms_names *names)
     free(names->rows.items);
     free(names->places.items);
     free((void *)names->folders.items);
+    free(names->pools.items);
+    free((void *)names->notices.items);
     *names = (ms_names){0};
 }
 

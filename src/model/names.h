@@ -27,6 +27,10 @@ typedef struct {
     uint64_t address; /* of a frame in it */
 } ms_native;
 
+typedef struct {
+    const char *device, *layer;
+} ms_pool_name;
+
 /** A row for each id. An id that damage has lost, or that is of another kind, has zeros. */
 typedef struct {
     ms_definition kind;
@@ -47,6 +51,8 @@ typedef struct {
     MS_VECTOR(ms_name) rows;
     MS_VECTOR(ms_place) places; /* the first is "no stack" */
     MS_VECTOR(const char *) folders;
+    MS_VECTOR(ms_pool_name) pools; /* by number; one that damage has lost has NULLs */
+    MS_VECTOR(const char *) notices;
     int64_t rank;                          /* -1 unless the job told us one */
     bool in_loader_worker, in_pool_worker; /* some stack runs through such a worker's loop */
 } ms_names;

@@ -1,5 +1,15 @@
 #include "model/replay.h"
 
+#include <stdlib.h>
+
+/* An expandable segment grows by many pieces at once. */
+enum { MAX_FRESH_BLOCKS = 1 << 16, PAGE_SLACK_BYTES = 2 << 20 };
+
+typedef struct {
+    uint64_t id, address;
+    uint8_t pool;
+} fresh_block;
+
 typedef struct {
     ms_replay replay;
     ms_store *store;
@@ -8,6 +18,7 @@ typedef struct {
     ms_step_source step_source;
     ms_spans spans;   /* kept only for an observer of them */
     ms_map overtaken; /* by address: how many mappings we had to end before their unmap came */
+    MS_VECTOR(fresh_block) fresh; /* driver blocks that may yet turn out to be segments */
 } player;
 
 #define NOTIFY(play, callback, ...)                                                                \
@@ -21,6 +32,30 @@ ms_step_source ms_step_source_of(const ms_trace *trace)
     return source;
 }
 
+/* One that is cited but not defined, after damage or in a running job, is nameless. */
+static ms_pool *pool_numbered(ms_progress *now, uint64_t number)
+{
+    number = MS_MIN(number, (uint64_t)MS_MAX_POOLS - 1);
+    for (; MS_UNLIKELY(now->pool_count <= number); now->pool_count++)
+        now->pools[now->pool_count] = ms_pool_named((ms_pool_name){0});
+    return &now->pools[number];
+}
+
+static uint8_t number_of(ms_progress *now, uint64_t cited)
+{
+    return (uint8_t)(pool_numbered(now, cited) - now->pools);
+}
+
+static void name_pools(ms_replay *replay)
+{
+    for (size_t i = 1; i < replay->names.pools.count; i++) {
+        ms_pool *pool = pool_numbered(&replay->now, i);
+        *pool = ms_pool_named(replay->names.pools.items[i]);
+        if (pool->kind == MS_LAYER_TENSOR)
+            replay->blocks.device_pools[replay->blocks.device_pool_count++] = (uint8_t)i;
+    }
+}
+
 static ms_status end_block(player *play, ms_block *block)
 {
     ms_replay *replay = &play->replay;
@@ -28,15 +63,69 @@ static ms_status end_block(player *play, ms_block *block)
     pool->frees++;
     pool->live_bytes -= block->size_bytes;
     pool->live_blocks--;
+    if (MS_UNLIKELY(block->is_segment)) { /* empty_cache() reports nothing itself */
+        ms_pool *cache = &replay->now.pools[block->segment_of];
+        if (cache->kind == MS_LAYER_TENSOR)
+            cache->reserved_bytes -= MS_MIN(block->size_bytes, cache->reserved_bytes);
+    }
     MS_TRY(NOTIFY(play, on_free, replay, block));
     return ms_blocks_remove(&replay->blocks, block) ? MS_OK : ms_out_of_memory(replay->err);
 }
 
-static ms_category first_category(const ms_shape *shape)
+static ms_category first_category(const ms_shape *shape, const ms_pool *pool, uint8_t flags)
 {
-    if (shape->flags & MS_BLOCK_FILE)
+    if (flags & MS_BLOCK_FILE)
         return MS_CATEGORY_MAPPED_FILE;
-    return shape->setting.module ? MS_CATEGORY_ACTIVATION : MS_CATEGORY_OTHER;
+    return shape->setting.module && pool->kind == MS_LAYER_TENSOR ? MS_CATEGORY_ACTIVATION
+                                                                  : MS_CATEGORY_OTHER;
+}
+
+/* A segment is made just before the block that needs it, by the same thread. */
+MS_COLD static bool follow_driver(player *play, const ms_pool *pool, const ms_block *block)
+{
+    if (pool->kind != MS_LAYER_DRIVER) {
+        const fresh_block *last = &play->fresh.items[play->fresh.count - 1];
+        if (ms_same_device(pool, &play->replay.now.pools[last->pool]))
+            play->fresh.count = 0;
+        return true;
+    }
+    play->fresh.count %= MAX_FRESH_BLOCKS;
+    return MS_PUSH(play->fresh, ((fresh_block){block->id, block->address, block->pool}));
+}
+
+static ms_status play_reserved(player *play, const ms_event *event)
+{
+    ms_replay *replay = &play->replay;
+    ms_pool *pool = pool_numbered(&replay->now, event->fields[0]);
+    uint64_t added_bytes = event->fields[1] - MS_MIN(event->fields[1], pool->reserved_bytes);
+    pool->has_reserved = true;
+    pool->reserved_bytes = event->fields[1];
+    pool->peak_reserved_bytes = MS_MAX(pool->peak_reserved_bytes, pool->reserved_bytes);
+    for (size_t i = play->fresh.count; added_bytes && i-- > 0;) {
+        fresh_block fresh = play->fresh.items[i];
+        ms_block *block = ms_blocks_find(&replay->blocks, fresh.pool, fresh.address);
+        if (!block || block->id != fresh.id || block->tid != replay->tid || block->is_segment ||
+            !ms_same_device(pool, &replay->now.pools[fresh.pool]))
+            continue;
+        if (block->size_bytes - MS_MIN(block->size_bytes, added_bytes) > PAGE_SLACK_BYTES)
+            break;
+        added_bytes -= MS_MIN(added_bytes, block->size_bytes);
+        block->is_segment = true;
+        block->segment_of = (uint8_t)(pool - replay->now.pools);
+        MS_TRY(NOTIFY(play, on_segment, replay, block));
+    }
+    return MS_OK;
+}
+
+static void play_capacity(ms_progress *now, const ms_event *event)
+{
+    const ms_pool *cited = pool_numbered(now, event->fields[0]);
+    ms_capacity capacity = {.total_bytes = event->fields[2],
+                            .free_bytes = MS_MIN(event->fields[1], event->fields[2]),
+                            .taken_bytes = ms_taken_bytes(now->pools, now->pool_count, cited)};
+    for (size_t i = 0; i < now->pool_count; i++)
+        if (ms_same_device(&now->pools[i], cited))
+            now->pools[i].capacity = capacity;
 }
 
 static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
@@ -44,7 +133,11 @@ static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
     ms_replay *replay = &play->replay;
     ms_progress *now = &replay->now;
     const ms_shape *shape = event->shape;
-    ms_block *block = ms_blocks_find(&replay->blocks, event->fields[0]);
+    ms_pool *pool = pool_numbered(now, shape->flags >> MS_BLOCK_POOL_SHIFT);
+    uint8_t number = (uint8_t)(pool - now->pools);
+    uint8_t flags =
+        (uint8_t)(number ? shape->flags & ~(MS_BLOCK_MAPPED | MS_BLOCK_FILE) : shape->flags);
+    ms_block *block = ms_blocks_find(&replay->blocks, number, event->fields[0]);
     if (MS_UNLIKELY(block)) {
         if (shape->flags & MS_BLOCK_EARLIER)
             return MS_OK; /* another thread made it as the census began */
@@ -67,12 +160,12 @@ static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
                     .stack = shape->stack,
                     .setting = shape->setting,
                     .labels = ms_name_of(&replay->names, shape->setting.labels)->labels,
-                    .pool = MS_POOL_CPU,
-                    .flags = (uint8_t)shape->flags,
-                    .category = (uint8_t)first_category(shape)});
-    if (!block)
+                    .pool = number,
+                    .flags = flags,
+                    .category = (uint8_t)first_category(shape, pool, flags)});
+    if (!block || (MS_UNLIKELY(pool->kind == MS_LAYER_DRIVER || play->fresh.count) &&
+                   !follow_driver(play, pool, block)))
         return ms_out_of_memory(replay->err);
-    ms_pool *pool = &now->pools[block->pool];
     if (!(shape->flags & MS_BLOCK_EARLIER)) {
         pool->allocs++;
         pool->allocated_bytes += block->size_bytes;
@@ -88,12 +181,28 @@ static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
     return NOTIFY(play, on_alloc, replay, block);
 }
 
-static ms_status play_free(player *play, uint64_t address)
+/* A driver's free names no device, and Ascend's does not even say whether it is the host's. */
+MS_COLD static ms_block *find_on_any_device(ms_replay *replay, ms_layer layer, uint64_t address)
 {
-    ms_block *block = ms_blocks_find(&play->replay.blocks, address);
+    ms_block *block = NULL;
+    for (unsigned i = 0; !block && i < replay->now.pool_count; i++)
+        if (replay->now.pools[i].kind == layer)
+            block = ms_blocks_find(&replay->blocks, i, address);
+    return !block && layer == MS_LAYER_DRIVER ? find_on_any_device(replay, MS_LAYER_PINNED, address)
+                                              : block;
+}
+
+static ms_status play_free(player *play, const ms_event *event)
+{
+    ms_replay *replay = &play->replay;
+    ms_pool *pool = pool_numbered(&replay->now, event->fields[1]);
+    ms_block *block =
+        ms_blocks_find(&replay->blocks, (unsigned)(pool - replay->now.pools), event->fields[0]);
+    if (MS_UNLIKELY(!block) && pool->kind != MS_LAYER_CUSTOM &&
+        strcmp(pool->device, "unknown") == 0)
+        block = find_on_any_device(replay, pool->kind, event->fields[0]);
     if (MS_LIKELY(block))
         return end_block(play, block);
-    ms_pool *pool = &play->replay.now.pools[MS_POOL_CPU];
     pool->frees++;
     pool->unmatched_frees++;
     return MS_OK;
@@ -108,7 +217,7 @@ static ms_status play_unmap(player *play, uint64_t address)
             ms_map_probe(&play->overtaken, address)->value--;
         return MS_OK;
     }
-    ms_block *block = ms_blocks_find(&play->replay.blocks, address);
+    ms_block *block = ms_blocks_find(&play->replay.blocks, MS_POOL_CPU, address);
     return block && block->flags & MS_BLOCK_MAPPED ? end_block(play, block) : MS_OK;
 }
 
@@ -193,16 +302,53 @@ static ms_status play_snapshot(player *play, const ms_event *event)
     return NOTIFY(play, on_snapshot, &play->replay, name ? name : "");
 }
 
+static ms_status play_refusal(player *play, const ms_event *event)
+{
+    ms_refusal refusal = {.pool = number_of(&play->replay.now, event->fields[0]),
+                          .requested_bytes = event->fields[1],
+                          .stack = (uint32_t)event->fields[2],
+                          .tid = play->replay.tid,
+                          .expandable = event->fields[3] & MS_FAILURE_EXPANDABLE};
+    play->replay.now.failures++;
+    return NOTIFY(play, on_refusal, &play->replay, &refusal);
+}
+
+static ms_status play_mark(player *play, const ms_event *event)
+{
+    if (event->fields[0] >= MS_MARK_KINDS)
+        return MS_OK;
+    const char *text = ms_name_of(&play->replay.names, event->fields[2])->text;
+    ms_mark mark = {.kind = (ms_mark_kind)event->fields[0],
+                    .range = event->fields[1],
+                    .text = text ? text : "",
+                    .stack = (uint32_t)event->fields[3],
+                    .tid = play->replay.tid};
+    play->replay.now.marks += mark.kind != MS_MARK_END;
+    return NOTIFY(play, on_mark, &play->replay, &mark);
+}
+
+static ms_status play_kernel(player *play, const ms_event *event)
+{
+    ms_kernel kernel = {.device = pool_numbered(&play->replay.now, event->fields[0])->device,
+                        .name = ms_name_of(&play->replay.names, event->fields[1])->text,
+                        .stream = event->fields[2],
+                        .stack = (uint32_t)event->fields[3],
+                        .tid = play->replay.tid};
+    play->replay.now.kernels++;
+    return NOTIFY(play, on_kernel, &play->replay, &kernel);
+}
+
 static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
 {
     ms_progress *now = &play->replay.now;
     now->time_ns = event->time_ns;
+    play->replay.tid = tid;
     MS_TRY(NOTIFY(play, on_time, &play->replay));
     switch (event->kind) {
     case MS_EVENT_ALLOC:
         return play_alloc(play, event, tid);
     case MS_EVENT_FREE:
-        return play_free(play, event->fields[0]);
+        return play_free(play, event);
     case MS_EVENT_UNMAP:
         return play_unmap(play, event->fields[0]);
     case MS_EVENT_STEP:
@@ -226,6 +372,20 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
         return play_label(play, event);
     case MS_EVENT_SNAPSHOT:
         return play_snapshot(play, event);
+    case MS_EVENT_RESERVED:
+        return play_reserved(play, event);
+    case MS_EVENT_CAPACITY:
+        play_capacity(now, event);
+        return MS_OK;
+    case MS_EVENT_LIMIT:
+        pool_numbered(now, event->fields[0])->limit_bytes = event->fields[1];
+        return MS_OK;
+    case MS_EVENT_FAILURE:
+        return play_refusal(play, event);
+    case MS_EVENT_MARK:
+        return play_mark(play, event);
+    case MS_EVENT_KERNEL:
+        return play_kernel(play, event);
     case MS_EVENT_FINALIZING:
         return NOTIFY(play, on_finalizing, &play->replay);
     default:
@@ -236,6 +396,7 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
 static ms_status play_all(player *play, ms_reader *reader)
 {
     MS_TRY(ms_names_read(&play->replay.names, reader, play->store, play->replay.err));
+    name_pools(&play->replay);
     MS_TRY(NOTIFY(play, on_begin, &play->replay));
     uint32_t tid = 0;
     for (const ms_event *event; (event = ms_next_event(reader, &tid));)
@@ -265,5 +426,6 @@ ms_status ms_replay_trace(const ms_trace *trace, ms_store *store, const ms_obser
     ms_blocks_clear(&play.replay.blocks);
     ms_spans_clear(&play.spans);
     ms_map_clear(&play.overtaken);
+    free(play.fresh.items);
     return status;
 }

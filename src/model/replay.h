@@ -4,18 +4,8 @@
 
 #include "model/blocks.h"
 #include "model/names.h"
+#include "model/pools.h"
 #include "model/spans.h"
-
-/** A device and a layer. Pools are never added together. */
-typedef struct {
-    const char *device, *layer;
-    uint64_t allocs, frees, unmatched_frees, allocated_bytes;
-    uint64_t live_bytes, live_blocks;
-    uint64_t peak_bytes, peak_ns, peak_step;
-    uint64_t peak_block; /* the id of the allocation that first reached the peak */
-} ms_pool;
-
-enum { MS_POOL_CPU, MS_MAX_POOLS };
 
 /** Where a replay stands. After the last event, these are the process's totals. */
 typedef struct {
@@ -24,7 +14,7 @@ typedef struct {
     uint64_t steps;        /* finished */
     uint64_t intact_steps; /* of these, how many come before any missing event */
     uint64_t calls;        /* finished outermost module calls */
-    uint64_t snapshots, accesses, spans[MS_SPAN_KINDS];
+    uint64_t snapshots, accesses, failures, marks, kernels, spans[MS_SPAN_KINDS];
     uint64_t held[MS_CATEGORIES];
     uint64_t resident_bytes;      /* the latest sample, or 0 */
     uint64_t peak_resident_bytes; /* the highest sample */
@@ -36,10 +26,32 @@ typedef struct {
 
 typedef struct {
     ms_progress now;
+    uint32_t tid; /* of the current event */
     ms_names names;
     ms_blocks blocks;
     ms_error *err;
 } ms_replay;
+
+/** A refused request, as it was recorded: a retry may yet follow. */
+typedef struct {
+    uint64_t requested_bytes;
+    uint32_t stack, tid;
+    uint8_t pool;
+    bool expandable; /* PyTorch's allocator was told to use expandable segments */
+} ms_refusal;
+
+typedef struct {
+    ms_mark_kind kind;
+    uint64_t range;   /* what a start and its end have in common */
+    const char *text; /* "" for an end */
+    uint32_t stack, tid;
+} ms_mark;
+
+typedef struct {
+    const char *name, *device; /* the name is NULL if the driver gave none */
+    uint64_t stream;
+    uint32_t stack, tid;
+} ms_kernel;
 
 /** Any callback may be NULL. Each runs after `now` has taken the event in. */
 typedef struct {
@@ -47,6 +59,11 @@ typedef struct {
     ms_status (*on_time)(void *self, const ms_replay *replay); /* before each event */
     ms_status (*on_alloc)(void *self, const ms_replay *replay, ms_block *block);
     ms_status (*on_free)(void *self, const ms_replay *replay, const ms_block *block);
+    /** A live driver block has turned out to be a segment of a caching pool. */
+    ms_status (*on_segment)(void *self, const ms_replay *replay, const ms_block *block);
+    ms_status (*on_refusal)(void *self, const ms_replay *replay, const ms_refusal *refusal);
+    ms_status (*on_mark)(void *self, const ms_replay *replay, const ms_mark *mark);
+    ms_status (*on_kernel)(void *self, const ms_replay *replay, const ms_kernel *kernel);
     ms_status (*on_call)(void *self, const ms_replay *replay);
     ms_status (*on_step)(void *self, const ms_replay *replay);
     /** When a span ends. One whose end is missing comes later, or last of all. */

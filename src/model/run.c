@@ -23,8 +23,15 @@ bool ms_process_is_complete(const ms_process *process)
 
 bool ms_run_shows_pool(const ms_run *run, const ms_pool *pool)
 {
-    const char *device = run->selection.device;
-    return (pool->peak_block || pool->frees) && (!device || strcmp(device, pool->device) == 0);
+    return (pool->peak_block || pool->frees) && ms_run_shows_device(run, pool->device);
+}
+
+bool ms_run_shows_device(const ms_run *run, const char *device)
+{
+    const char *wanted = run->selection.device;
+    size_t length = wanted ? strlen(wanted) : 0;
+    return !wanted ||
+           (strncmp(device, wanted, length) == 0 && (!device[length] || device[length] == ':'));
 }
 
 /* "<host>-<pid>-<counter>.mstrace" is all there is when the disk was full from the start. */
@@ -51,6 +58,12 @@ static ms_status identify(ms_run *run, ms_process *process, ms_error *err)
     process->is_worker = names.in_loader_worker;
     process->is_pool_worker = names.in_pool_worker;
     process->step_source = ms_step_source_of(trace);
+    process->notice_count = names.notices.count;
+    process->notices =
+        (const char **)ms_arena_copy(&run->store.arena, (const void *)names.notices.items,
+                                     names.notices.count, sizeof(const char *));
+    if (status == MS_OK && !process->notices)
+        status = ms_out_of_memory(err);
     ms_names_clear(&names);
     ms_reader_close(reader);
     return status;
@@ -195,7 +208,9 @@ static ms_status select_processes(ms_run *run, ms_error *err)
         if (process->is_worker && process->parent)
             MS_TRY(count(run, process->parent, err));
         for (size_t pool = 0; pool < process->totals.pool_count; pool++)
-            has_device |= ms_run_shows_pool(run, &process->totals.pools[pool]);
+            has_device |= pool ? ms_run_shows_device(run, process->totals.pools[pool].device)
+                               : ms_run_shows_pool(run, process->totals.pools) ||
+                                     (process->totals.failures && ms_run_shows_device(run, "cpu"));
     }
     if (!run->selected.count && (wanted->rank >= 0 || wanted->pid >= 0))
         return ms_fail(err, MS_ERR_USAGE,

@@ -19,6 +19,8 @@ typedef struct ms_process {
     bool is_worker;            /* of a DataLoader */
     bool is_pool_worker, has_workers;
     ms_step_source step_source;
+    const char **notices; /* what the recorder could not record */
+    size_t notice_count;
     /* The rest is known for the selected processes, and for the parents of selected workers. */
     bool counted;
     ms_ending ended;
@@ -53,6 +55,8 @@ void ms_run_close(ms_run *run);
 
 /** Whether the pool has had any event, and the selection takes it in. */
 bool ms_run_shows_pool(const ms_run *run, const ms_pool *pool);
+/** A selection of "cuda" takes in "cuda:0" and "cuda:1". */
+bool ms_run_shows_device(const ms_run *run, const char *device);
 /** True after an exit, with nothing lost or damaged. */
 bool ms_process_is_complete(const ms_process *process);
 /** A time of the process's, as nanoseconds since 1970. */

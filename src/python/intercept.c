@@ -145,7 +145,8 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
     if (!PyVectorcall_NARGS(flags) || arguments[0] == thread.module || !ms_is_recording())
         return hooks.run_function(function, arguments, flags, keywords);
     /* Checkpointing calls modules again during backward; those are no steps. */
-    bool outermost = !thread.module && !thread.depth[MS_CALL_BACKWARD];
+    bool outermost =
+        !thread.module && !thread.depth[MS_CALL_BACKWARD] && !ms_thread_context()->is_autograd;
     if (outermost && ms_clock_ns(CLOCK_MONOTONIC) >= hooks.refresh_ns &&
         !call_back(hooks.refresh, arguments[0]))
         return NULL;
@@ -227,7 +228,10 @@ static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t 
         context->phase = kind == MS_CALL_BACKWARD ? MS_PHASE_BACKWARD : MS_PHASE_OPTIMIZER;
     thread.depth[kind]++;
     vectorcallfunc run = kind == MS_CALL_BACKWARD ? run_scope : hooks.run_function;
+    uint32_t loan = kind == MS_CALL_BACKWARD ? ms_recorder->begin_backward() : 0;
     PyObject *result = run(function, arguments, flags, keywords);
+    if (loan)
+        ms_recorder->end_backward(loan);
     thread.depth[kind]--;
     context->phase = phase;
     if (!result || !observed)

@@ -1,10 +1,13 @@
 /* The table of format/recorder_api.h, and the windows of memscope.record(). */
+#include "recorder/backward.h"
 #include "recorder/dictionary.h"
 #include "recorder/events.h"
 #include "recorder/file.h"
 #include "recorder/hooks/hooks.h"
+#include "recorder/marks.h"
 #include "recorder/operators/operators.h"
 #include "recorder/operators/torch_abi.h"
+#include "recorder/pools.h"
 #include "recorder/schedule.h"
 
 #include <errno.h>
@@ -37,6 +40,7 @@ static int begin_window(const char *folder, const ms_extras *extras)
     for (ms_step_source source = 0; source <= MS_STEPS_EXPLICIT; source++)
         ms_self->steps[MS_SINK_WINDOW][source] = 0;
     ms_forget_tags();
+    ms_forget_reserved();
     ms_open_with_definitions(MS_SINK_WINDOW);
     const ms_file *file = &ms_self->files[MS_SINK_WINDOW];
     if (file->state == MS_FILE_STOPPED) {
@@ -86,6 +90,18 @@ static uint32_t define_text(const char *text, size_t length)
         return 0;
     int saved_errno = ms_lock();
     uint32_t id = ms_define_text(text, length);
+    ms_unlock(saved_errno);
+    ms_leave(self);
+    return id;
+}
+
+static uint32_t define(ms_definition kind, const uint64_t *fields, unsigned count)
+{
+    ms_thread *self = ms_enter();
+    if (!self)
+        return 0;
+    int saved_errno = ms_lock();
+    uint32_t id = ms_define(kind, fields, count);
     ms_unlock(saved_errno);
     ms_leave(self);
     return id;
@@ -154,11 +170,18 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .open_window = open_window,
     .close_window = close_window,
     .adopt = ms_record_earlier_block,
+    .pool = ms_pool_number,
+    .reserved = ms_record_reserved,
+    .capacity = ms_record_capacity,
+    .limit = ms_record_limit,
+    .notice = ms_record_notice,
     .define_text = define_text,
-    .define = ms_record_definition,
+    .define = define,
     .add_facts = ms_record_facts,
     .context = context,
     .step = step,
+    .begin_backward = ms_begin_backward,
+    .end_backward = ms_end_backward,
     .tag = ms_record_tag,
     .held = ms_record_held,
     .label = ms_record_label,

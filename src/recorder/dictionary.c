@@ -126,6 +126,21 @@ uint32_t ms_define_text(const char *text, size_t length)
                           .length = MS_MIN(length, (size_t)MS_TEXT_MAX_BYTES)});
 }
 
+uint32_t ms_define_cached_text(ms_thread *self, const char *text)
+{
+    if (!text)
+        return 0;
+    size_t length = strnlen(text, MS_TEXT_MAX_BYTES);
+    uint64_t hash = ms_hash_word(ms_hash_bytes(text, length), 64);
+    ms_known_text *known = &self->texts[hash >> (64 - MS_TEXT_CACHE_BITS)];
+    if (known->hash != hash || !known->id) {
+        int saved_errno = ms_lock();
+        *known = (ms_known_text){hash, ms_define_text(text, length)};
+        ms_unlock(saved_errno);
+    }
+    return known->id;
+}
+
 static bool join_if_there(ms_builder *path, const char *folder, const char *name)
 {
     path->length = 0;

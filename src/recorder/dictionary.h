@@ -15,6 +15,8 @@ uint32_t ms_define_text(const char *text, size_t length);
  * relative. */
 uint32_t ms_define_path(const char *name, size_t length);
 uint32_t ms_define(ms_definition kind, const uint64_t *fields, unsigned count);
+/** The one exception: between ms_enter and ms_leave, without the lock. 0 for NULL. */
+uint32_t ms_define_cached_text(ms_thread *self, const char *text);
 /** Create the sink's trace, with all that is defined so far. */
 void ms_open_with_definitions(ms_sink sink);
 

@@ -1,5 +1,6 @@
 #include "recorder/events.h"
 
+#include "recorder/backward.h"
 #include "recorder/dictionary.h"
 #include "recorder/file.h"
 #include "recorder/schedule.h"
@@ -9,7 +10,6 @@
 
 enum {
     TAG_BITS = 11,
-    ALL_SINKS = (1 << MS_SINKS) - 1,
     /* A sample costs some 10 us, which is too much for every call of a small module. */
     ALWAYS_SAMPLED_CALLS = 100,
     SAMPLE_INTERVAL_NS = 100 * 1000 * 1000,
@@ -80,7 +80,8 @@ MS_COLD static bool make_room(ms_thread *self, ms_sink sink, ms_event_kind kind)
     }
     /* A child that only drops what it inherited has no use for a file. */
     if (file->state == MS_FILE_UNOPENED && kind != MS_EVENT_ALLOC && kind != MS_EVENT_STEP &&
-        kind != MS_EVENT_SNAPSHOT && !self->operators.depth)
+        kind != MS_EVENT_SNAPSHOT && !self->operators.depth &&
+        (kind < MS_EVENT_RESERVED || kind == MS_EVENT_FREE))
         return false;
     int saved_errno = ms_lock();
     if (sink == MS_SINK_WINDOW && ms_config.active & 1U << sink && !*ms_config.window_open) {
@@ -117,17 +118,17 @@ MS_INLINE void emit_to(ms_thread *self, uint32_t sinks, const ms_event *event)
     }
 }
 
-static void emit(ms_thread *self, ms_event event)
+void ms_emit(ms_thread *self, uint32_t sinks, ms_event event)
 {
     event.time_ns = now(self);
-    emit_to(self, ALL_SINKS, &event);
+    emit_to(self, sinks, &event);
 }
 
-static void record(ms_event event)
+void ms_record_event(ms_event event)
 {
     ms_thread *self = ms_enter();
     if (self) {
-        emit(self, event);
+        ms_emit(self, MS_ALL_SINKS, event);
         ms_leave(self);
     }
 }
@@ -141,7 +142,15 @@ MS_INLINE void emit_alloc(ms_thread *self, uint32_t sinks, uint64_t address, con
                 .kind = MS_EVENT_ALLOC, .time_ns = now(self), .fields = {address}, .shape = shape});
 }
 
-void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags)
+uint32_t ms_full_stack(ms_thread *self)
+{
+    uint32_t stack = ms_stack_of_thread(self);
+    return MS_UNLIKELY(ms_sinks_wanting(MS_EXTRA_NATIVE))
+               ? ms_capture_mixed_stack(&self->stacks, stack)
+               : stack;
+}
+
+void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint32_t labels)
 {
     ms_thread *self = ms_enter();
     if (!self)
@@ -150,18 +159,19 @@ void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags)
     __builtin_prefetch(tag_slot(address));
     __builtin_prefetch(&self->sinks[MS_SINK_RUN].coder.addresses[ms_hash_word(address, 8)]);
     __builtin_prefetch(self->sinks[MS_SINK_RUN].stream.at, 1);
-    uint32_t stack = ms_capture_stack(&self->stacks, self->context.python_thread);
-    if (MS_UNLIKELY(ms_sinks_wanting(MS_EXTRA_NATIVE)))
-        stack = ms_capture_mixed_stack(&self->stacks, stack);
     ms_shape shape = {.size_bytes = size_bytes,
-                      .stack = stack,
+                      .stack = ms_full_stack(self),
                       .flags = flags | self->context.phase << MS_BLOCK_PHASE_SHIFT,
                       .setting = self->context.setting};
+    if (MS_UNLIKELY(labels))
+        shape.setting.labels = labels;
+    else if (MS_UNLIKELY(self->context.is_autograd) && !shape.setting.labels)
+        shape.setting.labels = (uint32_t)(ms_loan() >> 32);
     if (MS_UNLIKELY(flags & MS_BLOCK_FILE))
         ms_forget_tags(); /* its tensors may start anywhere in it */
     else if (MS_UNLIKELY(flags & MS_BLOCK_MAPPED))
         *tag_slot(address + MS_SHARED_HEADER_BYTES) = 0;
-    emit_alloc(self, ALL_SINKS, address, &shape);
+    emit_alloc(self, MS_ALL_SINKS, address, &shape);
     ms_leave(self);
 }
 
@@ -175,13 +185,13 @@ void ms_record_earlier_block(uint64_t address, uint64_t size_bytes, uint32_t fla
     ms_leave(self);
 }
 
-void ms_record_free(uint64_t address)
+void ms_record_free(uint64_t address, uint32_t pool)
 {
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    emit_to(self, ALL_SINKS,
-            &(ms_event){.kind = MS_EVENT_FREE, .time_ns = now(self), .fields = {address}});
+    emit_to(self, MS_ALL_SINKS,
+            &(ms_event){.kind = MS_EVENT_FREE, .time_ns = now(self), .fields = {address, pool}});
     ms_leave(self);
 }
 
@@ -210,14 +220,15 @@ void ms_emit_access(ms_thread *self, uint32_t sinks, uint64_t address, uint32_t 
 
 void ms_record_unmap(uint64_t address)
 {
-    record((ms_event){.kind = MS_EVENT_UNMAP, .fields = {address}});
+    ms_record_event((ms_event){.kind = MS_EVENT_UNMAP, .fields = {address}});
 }
 
 void ms_record_tag(uint64_t address, ms_category category, uint64_t offset, uint64_t size_bytes)
 {
     uint64_t tag = (address + offset) * 8 + category + 1;
     if (atomic_exchange_explicit(tag_slot(address), tag, memory_order_relaxed) != tag)
-        record((ms_event){.kind = MS_EVENT_TAG, .fields = {address, category, offset, size_bytes}});
+        ms_record_event(
+            (ms_event){.kind = MS_EVENT_TAG, .fields = {address, category, offset, size_bytes}});
 }
 
 void ms_forget_tags(void)
@@ -229,7 +240,7 @@ void ms_forget_tags(void)
 void ms_record_resident(void)
 {
     int saved_errno = errno;
-    record((ms_event){.kind = MS_EVENT_RESIDENT, .fields = {ms_resident_bytes()}});
+    ms_record_event((ms_event){.kind = MS_EVENT_RESIDENT, .fields = {ms_resident_bytes()}});
     errno = saved_errno;
 }
 
@@ -244,7 +255,7 @@ void ms_record_step(ms_step_source source)
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    emit(self, (ms_event){.kind = MS_EVENT_STEP, .fields = {source}});
+    ms_emit(self, MS_ALL_SINKS, (ms_event){.kind = MS_EVENT_STEP, .fields = {source}});
     add_facts_to_files(1U << source);
     ms_schedule_step(source);
     bool sample =
@@ -262,25 +273,25 @@ void ms_record_step(ms_step_source source)
 
 void ms_record_held(ms_category category, uint64_t count)
 {
-    record((ms_event){.kind = MS_EVENT_HELD, .fields = {category, count}});
+    ms_record_event((ms_event){.kind = MS_EVENT_HELD, .fields = {category, count}});
 }
 
 void ms_record_label(uint64_t address, uint64_t level, uint32_t text)
 {
-    record((ms_event){.kind = MS_EVENT_LABEL, .fields = {address, level, text}});
+    ms_record_event((ms_event){.kind = MS_EVENT_LABEL, .fields = {address, level, text}});
 }
 
 void ms_record_snapshot(uint32_t name)
 {
     int saved_errno = errno;
-    record((ms_event){.kind = MS_EVENT_SNAPSHOT, .fields = {name, ms_resident_bytes()}});
+    ms_record_event((ms_event){.kind = MS_EVENT_SNAPSHOT, .fields = {name, ms_resident_bytes()}});
     errno = saved_errno;
 }
 
 void ms_record_finalizing(void)
 {
     ms_record_resident();
-    record((ms_event){.kind = MS_EVENT_FINALIZING});
+    ms_record_event((ms_event){.kind = MS_EVENT_FINALIZING});
 }
 
 void ms_record_facts(uint32_t facts)
@@ -289,16 +300,4 @@ void ms_record_facts(uint32_t facts)
         return;
     ms_config.facts |= facts;
     add_facts_to_files(facts);
-}
-
-uint32_t ms_record_definition(ms_definition kind, const uint64_t *fields, unsigned count)
-{
-    ms_thread *self = ms_enter();
-    if (!self)
-        return 0;
-    int saved_errno = ms_lock();
-    uint32_t id = ms_define(kind, fields, count);
-    ms_unlock(saved_errno);
-    ms_leave(self);
-    return id;
 }

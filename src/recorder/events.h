@@ -4,10 +4,14 @@
 
 #include "recorder/state.h"
 
-/** Call after the real allocation. `flags` are MS_BLOCK_ bits. */
-void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags);
+enum { MS_ALL_SINKS = (1 << MS_SINKS) - 1 };
+
+/** Call after the real allocation. `flags` are MS_BLOCK_ bits; `labels` is 0 for the thread's. */
+void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint32_t labels);
 /** Call before the real free, so that the block's next owner comes later in the trace. */
-void ms_record_free(uint64_t address);
+void ms_record_free(uint64_t address, uint32_t pool);
+/** Any event but those two. Its time is filled in. */
+void ms_record_event(ms_event event);
 void ms_record_unmap(uint64_t address);
 void ms_record_earlier_block(uint64_t address, uint64_t size_bytes, uint32_t flags);
 void ms_record_step(ms_step_source source);
@@ -20,11 +24,11 @@ void ms_record_snapshot(uint32_t name);
 void ms_record_finalizing(void);
 void ms_record_resident(void);
 void ms_record_facts(uint32_t facts);
-/** ms_define, for a caller that is outside the recorder. */
-uint32_t ms_record_definition(ms_definition kind, const uint64_t *fields, unsigned count);
-
 /* Between ms_enter and ms_leave. `sinks` has a bit for each trace that wants the event. */
 
+/** The thread's stack, with native frames if they are wanted. */
+uint32_t ms_full_stack(ms_thread *self);
+void ms_emit(ms_thread *self, uint32_t sinks, ms_event event);
 void ms_emit_begin(ms_thread *self, uint32_t sinks, ms_span_kind kind, uint32_t definition,
                    uint32_t stack);
 void ms_emit_end(ms_thread *self, uint32_t sinks, ms_span_kind kind, uint32_t stack);

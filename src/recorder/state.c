@@ -1,5 +1,6 @@
 #include "recorder/state.h"
 
+#include "recorder/backward.h"
 #include "recorder/file.h"
 #include "recorder/schedule.h"
 
@@ -107,7 +108,8 @@ static ms_thread *take_state(void)
         ms_self->idle_threads = self->next_idle;
         self->context = (ms_context){0};
         self->stacks.pinned_frame = NULL;
-        self->operators.depth = self->operators.input_count = 0;
+        self->stacks.base = self->range_depth = self->operators.depth =
+            self->operators.input_count = 0;
         /* The stream goes on, and must say that its writer has changed. */
         for (ms_sink sink = 0; sink < MS_SINKS; sink++)
             self->sinks[sink].stream.end = self->sinks[sink].stream.at;
@@ -133,6 +135,8 @@ ms_thread *ms_thread_create(void)
     ms_unlock(saved_errno);
     if (self) {
         self->tid = (uint32_t)syscall(SYS_gettid);
+        self->context.is_autograd = ms_is_autograd_thread();
+        self->context.phase = self->context.is_autograd ? MS_PHASE_BACKWARD : MS_PHASE_FORWARD;
         ms_this_thread = self;
         pthread_setspecific(exit_key, self);
     }

@@ -43,6 +43,18 @@ typedef struct {
     char path[PATH_MAX];
 } ms_file;
 
+enum { MS_MAX_NESTED_RANGES = 256, MS_TEXT_CACHE_BITS = 8, MS_MAX_LOANS = 16 };
+
+typedef struct {
+    uint64_t hash;
+    uint32_t id;
+} ms_known_text;
+
+typedef struct {
+    _Atomic uint64_t key;
+    _Atomic uint64_t reserved; /* the last figure written, plus one */
+} ms_known_pool;
+
 typedef struct ms_thread {
     uint32_t epoch;
     atomic_bool busy; /* inside the recorder */
@@ -50,6 +62,7 @@ typedef struct ms_thread {
     uint64_t time_ns;
     ms_context context;
     uint32_t tid, module_calls;
+    uint32_t range_depth;
     uint64_t resident_ns; /* when this thread last sampled resident memory */
     struct ms_thread *next, *next_idle;
     struct {
@@ -58,6 +71,8 @@ typedef struct ms_thread {
     } sinks[MS_SINKS];
     ms_stack_cache stacks;
     ms_op_thread operators;
+    uint64_t ranges[MS_MAX_NESTED_RANGES];
+    ms_known_text texts[1 << MS_TEXT_CACHE_BITS];
 } ms_thread;
 
 /** Definitions as they go into a trace, with an index by content. */
@@ -80,6 +95,10 @@ typedef struct {
     _Atomic uint64_t *_Atomic nodes; /* the stacks that made recent autograd nodes */
     uint32_t object_count;
     ms_object objects[MS_MAX_OBJECTS];
+    _Atomic uint32_t last_pool;
+    ms_known_pool pools[MS_MAX_POOLS];
+    _Atomic uint64_t open_step;           /* the id of a "step start" range, or 0 */
+    _Atomic uint64_t loans[MS_MAX_LOANS]; /* see backward.h */
 } ms_recorder;
 
 /** What a forked child keeps. */

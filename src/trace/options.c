@@ -5,10 +5,10 @@ ms_status ms_read_extras(const char *events, const char *steps, bool native, ms_
 {
     *extras = (ms_extras){.kinds = native ? 1U << MS_EXTRA_NATIVE : 0};
     if (events && !ms_parse_events(events, extras))
-        return ms_fail(
-            err, MS_ERR_USAGE,
-            "'%s' is not a list of events; choose from launch, access and calls, joined by commas",
-            events);
+        return ms_fail(err, MS_ERR_USAGE,
+                       "'%s' is not a list of events; choose from launch, access, calls and "
+                       "driver, joined by commas",
+                       events);
     if (steps && !ms_parse_steps(steps, extras))
         return ms_fail(
             err, MS_ERR_USAGE,

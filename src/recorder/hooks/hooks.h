@@ -20,7 +20,7 @@ typedef struct {
 } ms_hook;
 
 /** Tables of hooks; each ends with a row that has no name. */
-extern ms_hook ms_cpu_hooks[], ms_process_hooks[];
+extern ms_hook ms_c10_hooks[], ms_process_hooks[];
 
 /** Find the real function by name, and last of all among `caller`'s libraries. NULL if absent. */
 void *ms_resolve(ms_hook *hook, const void *caller);

@@ -16,7 +16,7 @@ enum { JUMP_SLOT = R_AARCH64_JUMP_SLOT, GLOB_DAT = R_AARCH64_GLOB_DAT };
 #error "memscope records on x86-64 and AArch64"
 #endif
 
-static ms_hook *const tables[] = {ms_cpu_hooks, ms_process_hooks};
+static ms_hook *const tables[] = {ms_c10_hooks, ms_process_hooks};
 
 typedef struct {
     uintptr_t base, read_only_from, read_only_to;
@@ -59,7 +59,7 @@ static void patch_table(const object *target, const Elf64_Rela *rows, size_t cou
         const ms_hook *hook =
             hook_named(target->names + target->symbols[ELF64_R_SYM(rows[i].r_info)].st_name);
         if (hook && store(target, target->base + rows[i].r_offset, hook->ours))
-            *found |= hook == &ms_cpu_hooks[0];
+            *found |= hook == &ms_c10_hooks[0];
     }
 }
 

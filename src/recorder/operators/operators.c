@@ -1,5 +1,6 @@
 #include "recorder/operators/operators.h"
 
+#include "recorder/backward.h"
 #include "recorder/dictionary.h"
 #include "recorder/events.h"
 #include "recorder/operators/accesses.h"
@@ -95,7 +96,7 @@ static ms_thread *enter_for_start(void)
 static void begin_operator(ms_thread *self, const char *call, const ms_known_definition *name)
 {
     ms_op_level *level = push(self, call, name->traits);
-    level->stack = ms_capture_stack(&self->stacks, self->context.python_thread);
+    level->stack = ms_stack_of_thread(self);
     self->stacks.pinned_frame = level->stack ? self->stacks.innermost : NULL;
     self->stacks.pinned_stack = level->stack;
     level->first_node = ms_torch.next_node_number();
@@ -122,8 +123,7 @@ static void start_function(const char *call)
         uint64_t number = 0, thread = 0;
         ms_node_identity(call, &number, &thread);
         if (number != UINT64_MAX)
-            claim_nodes(number, number + 1,
-                        ms_capture_stack(&self->stacks, self->context.python_thread));
+            claim_nodes(number, number + 1, ms_stack_of_thread(self));
     }
     ms_leave(self);
 }

@@ -162,7 +162,7 @@ static uint32_t add_frame(ms_stack_cache *cache, uint32_t caller, const char *fr
 
 MS_COLD static uint32_t learn_stack(ms_stack_cache *cache, uint64_t hash)
 {
-    uint32_t stack = 0;
+    uint32_t stack = cache->base;
     for (uint32_t depth = list_frames(cache); depth-- > 0;)
         stack = add_frame(cache, stack, cache->frames[depth]);
     return remember(cache, (ms_stack_step){hash, WHOLE_STACK, stack});
@@ -173,7 +173,7 @@ MS_INLINE uint32_t capture(ms_stack_cache *cache, const char *frame, bool is_310
 {
     const int previous_at = python.layout.frame_previous,
               position_at = python.layout.frame_position;
-    uint64_t hash = 0;
+    uint64_t hash = (uint64_t)cache->base << 16;
     cache->innermost = frame;
     for (uint32_t left = MS_STACK_MAX_FRAMES; frame && left > 0; left--) {
         hash =
@@ -205,8 +205,10 @@ uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread)
     const char *frame = thread ? ms_pointer_at(thread, python.layout.thread_frame) : NULL;
     if (frame && python.layout.cframe_frame >= 0)
         frame = ms_pointer_at(frame, python.layout.cframe_frame);
-    if (!frame)
-        return 0;
+    if (!frame) {
+        cache->innermost = NULL;
+        return cache->base;
+    }
     if (frame == cache->pinned_frame) {
         cache->innermost = frame;
         return cache->pinned_stack;
@@ -222,7 +224,7 @@ uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread)
 uint32_t ms_capture_mixed_stack(ms_stack_cache *cache, uint32_t python_stack)
 {
     uint32_t natives = ms_unwind(cache->natives), pythons = python_stack ? list_frames(cache) : 0,
-             stack = 0;
+             stack = cache->base;
     if (!cache->bits)
         empty_cache(cache, FIRST_CACHE_BITS);
     if (pythons)

@@ -23,6 +23,7 @@ typedef struct {
     unsigned bits;            /* of `known` in use: a small loop should touch few pages */
     const char *pinned_frame; /* while an operator runs: its caller, which cannot move on */
     uint32_t pinned_stack;
+    uint32_t base;         /* another thread's stack, on top of which ours are put; or 0 */
     const char *innermost; /* of the stack captured last */
     _Alignas(64) ms_stack_step known[1 << MS_STACK_CACHE_BITS][MS_STACK_CACHE_WAYS];
     /* Scratch, innermost first: */
@@ -31,7 +32,7 @@ typedef struct {
     uintptr_t evaluated_at[MS_STACK_MAX_FRAMES];
 } ms_stack_cache;
 
-/** 0 on a thread that runs no Python. `python_thread` may be NULL. Call after ms_enter. */
+/** `base` on a thread that runs no Python. `python_thread` may be NULL. Call after ms_enter. */
 uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread);
 /** The stack just captured, with the C and C++ frames in their places among the Python ones. */
 uint32_t ms_capture_mixed_stack(ms_stack_cache *cache, uint32_t python_stack);

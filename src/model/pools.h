@@ -1,0 +1,49 @@
+/* A pool's running totals, and how the pools of one device stand to each other. */
+#ifndef MS_MODEL_POOLS_H
+#define MS_MODEL_POOLS_H
+
+#include "model/names.h"
+
+/** The latest word on a whole device. `total_bytes` is 0 if there has been none. */
+typedef struct {
+    uint64_t total_bytes, free_bytes;
+    uint64_t taken_bytes; /* ms_taken_bytes at that moment */
+} ms_capacity;
+
+/** A device and a layer. Pools are never added together. */
+typedef struct {
+    const char *device, *layer;
+    ms_layer kind;
+    bool has_reserved;
+    uint64_t allocs, frees, unmatched_frees, allocated_bytes;
+    uint64_t live_bytes, live_blocks;
+    uint64_t peak_bytes, peak_ns, peak_step;
+    uint64_t peak_block; /* the id of the allocation that first reached the peak */
+    uint64_t reserved_bytes, peak_reserved_bytes;
+    uint64_t limit_bytes; /* what the process lets it reserve, or 0 */
+    ms_capacity capacity;
+} ms_pool;
+
+/** An empty pool. A name that is NULL becomes "unknown". */
+ms_pool ms_pool_named(ms_pool_name name);
+
+bool ms_same_device(const ms_pool *a, const ms_pool *b);
+/** Whether they would be the same pool but for the device's number, as in two ranks. */
+bool ms_pools_correspond(const ms_pool *a, const ms_pool *b);
+/** The pool of that layer on the same device as `other`, or NULL. */
+const ms_pool *ms_pool_beside(const ms_pool *pools, size_t count, const ms_pool *other,
+                              ms_layer layer);
+
+/** What a pool keeps from the device: its reserved bytes where those are known, else its live ones.
+ */
+static inline uint64_t ms_pool_footprint(const ms_pool *pool)
+{
+    return MS_MAX(pool->reserved_bytes, pool->live_bytes);
+}
+
+/** The least that the process is known to have taken of the device that `pool` is on. */
+uint64_t ms_taken_bytes(const ms_pool *pools, size_t count, const ms_pool *pool);
+/** The device's free bytes now: the latest word, moved by what the process has done since. */
+uint64_t ms_device_free_bytes(const ms_pool *pools, size_t count, const ms_pool *pool);
+
+#endif
