@@ -5,18 +5,30 @@ export PATH := $(BIN):$(PATH)
 SOURCES := $(shell find src python -name __pycache__ -prune -o -print) CMakeLists.txt pyproject.toml
 
 .PHONY: all demo test test-c test-python lint fuzz bench clean
-all: .venv/installed
+all: .venv/installed .venv/torch
+
+# All that `lint` and `test` install. With -j, installing and compiling overlap.
+.PHONY: setup
+setup: all .venv/ready-examples .venv/ready-lint
 
 .venv/ready: requirements/build.txt
 	scripts/make-venv "$(PYTHON)" $(if $(filter command,$(origin PYTHON)),--reuse)
 	touch $@
 
-.venv/ready-%: requirements/%.txt .venv/ready
-	python -m pip install -q -r $<
+# The import leaves PyTorch's bytecode behind, which parallel tests would each compile.
+.venv/torch: | .venv/ready
+	python -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || \
+	    scripts/pip-install --pip torch==2.13.0
+	python -c 'import torch._dynamo'
+	touch $@
+
+# After PyTorch, or a package that needs it would bring the newest.
+.venv/ready-%: requirements/%.txt .venv/ready | .venv/torch
+	scripts/pip-install -r $<
 	touch $@
 
 .venv/installed: .venv/ready $(SOURCES)
-	python -m pip install -q --no-build-isolation -Cbuild-dir=build/wheel .
+	scripts/pip-install --pip --no-build-isolation -Cbuild-dir=build/wheel .
 	touch $@
 
 demo: all

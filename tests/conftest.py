@@ -9,6 +9,14 @@ pytest.register_assert_rewrite("support")
 
 from support import ROOT  # noqa: E402
 
+# Longest first, so that no worker ends on one of these while the others wait.
+SLOW_FILES = ["test_finetune", "test_fsdp", "test_events", "test_exact", "test_cases"]
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def job_environment(tmp_path_factory):

@@ -5,6 +5,7 @@ import sys
 from contextlib import nullcontext, suppress
 
 import torch
+import torch._dynamo
 from sharded import BETWEEN_BYTES, STEPS, build, losses, report, shard_bytes, take
 from torch import distributed
 
@@ -65,8 +66,7 @@ def failing(name):
 
 
 def compiled(name):
-    from torch._dynamo.utils import counters
-
+    counters = torch._dynamo.utils.counters
     facts = {}
     for how in ("plain", "recorded"):
         torch._dynamo.reset()
@@ -82,6 +82,7 @@ def compiled(name):
 
 
 distributed.init_process_group("gloo")
+gc.freeze()  # or each variant's collection and census would walk all that PyTorch has imported
 for request in sys.argv[1:]:
     function, variant = request.split(":")
     globals()[function](variant)
