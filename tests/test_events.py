@@ -261,6 +261,6 @@ def test_every_extra_leaves_results_and_graphs_unchanged(tmp_path):
 
 def test_wrong_options_and_a_run_without_events_name_the_way_out(tmp_path):
     refused = memscope("run", "--events", "lunch", "true", cwd=tmp_path, status=2)
-    assert "launch, access and calls" in refused.stderr and not list(tmp_path.iterdir())
+    assert "calls and driver" in refused.stderr and not list(tmp_path.iterdir())
     run = record(tmp_path, "import kit; kit.make(8)")
     assert "--events launch" in memscope("events", run.path, status=2).stderr

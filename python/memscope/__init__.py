@@ -8,8 +8,8 @@ except ModuleNotFoundError as missing:
         "install python3-dev (or python3-devel), then install memscope again"
     ) from missing
 
-from memscope._recording import record, step
+from memscope._recording import get_include, record, step
 from memscope._run import Run, open
 from memscope.labels import label, snapshot
 
-__all__ = ["Error", "Run", "label", "open", "record", "snapshot", "step"]
+__all__ = ["Error", "Run", "get_include", "label", "open", "record", "snapshot", "step"]

@@ -26,6 +26,11 @@ def step() -> None:
     _core.step(_core.STEP_EXPLICIT)
 
 
+def get_include() -> str:
+    """The folder of `memscope.h`, by which an allocator in C or C++ reports its own pool."""
+    return os.path.join(os.path.dirname(_core.__file__), "include")
+
+
 def _as_list(values: Iterable[object] | None) -> str | None:
     if isinstance(values, range) and values.step == 1:
         return f"{values.start}-{values.stop - 1}"

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 
 from memscope import _core
-from memscope.results import Block, Event, Leaks, Peaks, Summary, from_json
+from memscope.results import Block, Event, Leaks, OutOfMemory, Peaks, Summary, from_json
 
 if TYPE_CHECKING:
     import pandas
@@ -104,6 +104,12 @@ class Run:
         """What grows, how fast, and where it was allocated."""
         return _Question("leaks", self.path, rank, pid, device).answer(Leaks)
 
+    def oom(
+        self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
+    ) -> OutOfMemory:
+        """Why an allocation failed, and what a killed process held."""
+        return _Question("oom", self.path, rank, pid, device).answer(OutOfMemory)
+
     def blocks(
         self,
         *,
@@ -121,7 +127,7 @@ class Run:
     def events(
         self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
     ) -> Rows[Event]:
-        """The operators, autograd nodes and calls of a run recorded with `events`."""
+        """Marks and ranges; and operators, kernels and calls, if recorded with `events`."""
         return Rows(Event, _Question("events", self.path, rank, pid, device))
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -27,6 +27,8 @@ class Pool:
     peak_live_bytes: int
     live_bytes_at_end: int
     live_blocks_at_end: int
+    peak_reserved_bytes: int | None = None
+    reserved_bytes_at_end: int | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class PoolLevel:
     live_bytes: int
     live_blocks: int
     peak_live_bytes: int
+    reserved_bytes: int | None = None
+    device_total_bytes: int | None = None
+    device_free_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,8 @@ class Process:
     native: bool
     pools: list[Pool]
     snapshots: list[Snapshot]
+    marks: int = 0
+    kernels: int = 0
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,7 @@ class Block:
     dtype: str | None
     shape: list[int] | None
     stack: list[Frame] | None
+    page: Literal["normal", "huge", "giant"] | None = None
 
 
 @dataclass(frozen=True)
@@ -119,7 +127,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Event:
-    kind: Literal["op", "node", "module", "call"]
+    kind: Literal["op", "node", "module", "call", "range", "mark", "kernel"]
     name: str | None
     overload: str | None
     pid: int | None
@@ -133,6 +141,7 @@ class Event:
     site: Frame | None
     origin: Frame | None
     accesses: list[Access] | None
+    device: str | None = None
 
 
 @dataclass(frozen=True)
@@ -160,6 +169,10 @@ class Peak:
     by_owner: dict[str, int]
     by_phase: dict[str, int] | None
     by_site: list[SiteShare]
+    reserved_bytes: int | None = None
+    driver_bytes: int | None = None
+    device_used_bytes: int | None = None
+    device_total_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -196,6 +209,60 @@ class Leaks:
     minor: list[Leak]
 
 
+@dataclass(frozen=True)
+class NewBlock:
+    site: Frame | None
+    origin: Frame | None
+    size: int
+    step: int
+
+
+@dataclass(frozen=True)
+class Moment:
+    """What a pool held when a request failed, or when its process was killed."""
+
+    pid: int | None
+    rank: int | None
+    role: Literal["main", "worker"]
+    device: str
+    time_ns: int
+    step: int | None
+    live_bytes: int
+    resident_bytes: int | None
+    leaked_bytes: int
+    by_category: dict[str, int]
+    by_site: list[SiteShare]
+    newest: list[NewBlock]
+
+
+@dataclass(frozen=True)
+class Failure(Moment):
+    layer: str
+    killed: bool
+    requested_bytes: int | None
+    reserved_bytes: int | None
+    largest_free_bytes: int | None
+    capacity_bytes: int | None
+    limit_bytes: int | None
+    outside_bytes: int | None
+    cause: Literal["request_too_large", "leak", "fragmentation", "outside_pool", "working_set"]
+    reason: str
+    advice: str
+    leak_site: Frame | None
+    site: Frame | None
+    origin: Frame | None
+    stack: list[Frame]
+
+
+@dataclass(frozen=True)
+class OutOfMemory:
+    schema: int
+    warnings: list[str]
+    failures: list[Failure]
+    failures_left_out: int
+    killed: list[Moment]
+
+
 @functools.cache
 def _converter(kind: Any) -> Callable[[Any], Any]:
     if get_origin(kind) is UnionType:
@@ -205,8 +272,8 @@ def _converter(kind: Any) -> Callable[[Any], Any]:
         convert = _converter(get_args(kind)[0])
         return lambda values: [convert(value) for value in values]
     if isinstance(kind, type) and is_dataclass(kind):
-        fields = {name: _converter(hint) for name, hint in kind.__annotations__.items()}
-        return lambda row: kind(**{name: fields[name](value) for name, value in row.items()})
+        known = {field.name: _converter(field.type) for field in fields(kind)}
+        return lambda row: kind(**{name: known[name](value) for name, value in row.items()})
     return lambda value: value
 
 

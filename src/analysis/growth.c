@@ -69,7 +69,7 @@ static void find_bytes_in_use(tracker *self, const ms_replay *replay)
     MS_EACH_LIVE_BLOCK (&replay->blocks, block)
         counts[block->category]++;
     MS_EACH_LIVE_BLOCK (&replay->blocks, block)
-        if (counts[block->category] <= replay->now.held[block->category])
+        if (counts[block->category] <= replay->now.held[block->category] && !block->is_segment)
             line_of(self, replay, block)->bytes_in_use += block->size_bytes;
 }
 
@@ -86,7 +86,8 @@ static bool take_last_tick(tracker *self, const ms_replay *replay)
     }
     uint64_t stride = ms_series_stride(self->ticks);
     MS_EACH_LIVE_BLOCK (&replay->blocks, block)
-        line_of(self, replay, block)->survivors[block->note / stride] += block->size_bytes;
+        if (!block->is_segment)
+            line_of(self, replay, block)->survivors[block->note / stride] += block->size_bytes;
     find_bytes_in_use(self, replay);
     return true;
 }
@@ -144,7 +145,8 @@ static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
     return MS_OK;
 }
 
-static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
+/* A segment only repeats the growth of the pool that has taken it. */
+static ms_status on_segment(void *state, const ms_replay *replay, const ms_block *block)
 {
     tracker *self = state;
     line *row = line_of(self, replay, block);
@@ -154,6 +156,16 @@ static ms_status on_free(void *state, const ms_replay *replay, const ms_block *b
     row->level.blocks--;
     if (is_after_warm_up(self, block))
         *kept_by(self, block->stack) -= block->size_bytes;
+    return MS_OK;
+}
+
+static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
+{
+    tracker *self = state;
+    line *row = line_of(self, replay, block);
+    if (block->is_segment)
+        return MS_OK;
+    MS_TRY(on_segment(self, replay, block));
     if (self->tick < self->ticks && self->tick - block->note >= OLD_BLOCK_TICKS)
         row->evicted_tick = self->tick;
     if (block->step > replay->now.steps && replay->now.calls - block->call >= OLD_BLOCK_TICKS &&
@@ -370,6 +382,7 @@ ms_status ms_find_growth(ms_run *run, ms_judgement *judgement, ms_growths *found
     ms_observer observer = {.on_begin = on_begin,
                             .on_alloc = on_alloc,
                             .on_free = on_free,
+                            .on_segment = on_segment,
                             .on_call = on_call,
                             .on_step = on_step,
                             .on_finalizing = on_finalizing,

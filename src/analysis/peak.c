@@ -13,8 +13,7 @@ typedef struct {
 } site_tally;
 
 typedef struct {
-    ms_peak *peak;
-    size_t pool;
+    ms_peak *peak; /* NULL for a pool that is not shown */
     ms_arena *results;
     MS_VECTOR(site_tally) sites;      /* by place */
     MS_VECTOR(uint64_t) module_bytes; /* by id */
@@ -22,9 +21,8 @@ typedef struct {
     ms_map owner_numbers;
 } finder;
 
-static ms_status begin(void *state, const ms_replay *replay)
+static ms_status begin(finder *self, const ms_replay *replay)
 {
-    finder *self = state;
     bool ok = MS_EXTEND(self->sites, replay->names.places.count) &&
               MS_EXTEND(self->module_bytes, replay->names.rows.count);
     return ok ? MS_OK : ms_out_of_memory(replay->err);
@@ -43,17 +41,15 @@ static bool count_owner(finder *self, const char *owner, uint64_t bytes)
 
 static ms_status count_block(void *state, const ms_replay *replay, const ms_block *block)
 {
-    finder *self = state;
-    const ms_pool *pool = self->peak->pool;
-    if (replay->now.last_block < pool->peak_block || block->id > pool->peak_block ||
-        block->pool != self->pool)
+    finder *self = (finder *)state + block->pool;
+    const ms_pool *pool = self->peak ? self->peak->pool : NULL;
+    if (!pool || replay->now.last_block < pool->peak_block || block->id > pool->peak_block)
         return MS_OK;
     if (!count_owner(self, ms_owner_of(block), block->size_bytes))
         return ms_out_of_memory(replay->err);
     self->peak->by_phase[ms_phase_of(block)] += block->size_bytes;
     uint32_t module = block->setting.module;
-    self->peak->by_category[MS_CATEGORY_WEIGHT] += block->weight_bytes;
-    self->peak->by_category[block->category] += block->size_bytes - block->weight_bytes;
+    ms_add_to_categories(self->peak->by_category, block);
     self->module_bytes.items[ms_name_of(&replay->names, module)->module.path ? module : 0] +=
         block->size_bytes;
     site_tally *site = &self->sites.items[ms_name_of(&replay->names, block->stack)->place];
@@ -64,6 +60,23 @@ static ms_status count_block(void *state, const ms_replay *replay, const ms_bloc
         site->last_call = MS_MAX(site->last_call, block->call);
         site->in_peak_step = true;
     }
+    return MS_OK;
+}
+
+static ms_status look_around(void *state, const ms_replay *replay, ms_block *block)
+{
+    ms_peak *peak = ((finder *)state)[block->pool].peak;
+    if (!peak || block->id != peak->pool->peak_block || block->pool == MS_POOL_CPU)
+        return MS_OK;
+    const ms_progress *now = &replay->now;
+    const ms_pool *pool = &now->pools[block->pool],
+                  *driver = ms_pool_beside(now->pools, now->pool_count, pool, MS_LAYER_DRIVER);
+    peak->around =
+        (ms_surroundings){.reserved_bytes = pool->reserved_bytes,
+                          .driver_bytes = driver && driver != pool ? driver->live_bytes : 0};
+    if (pool->kind != MS_LAYER_PINNED && (peak->around.total_bytes = pool->capacity.total_bytes))
+        peak->around.used_bytes =
+            pool->capacity.total_bytes - ms_device_free_bytes(now->pools, now->pool_count, pool);
     return MS_OK;
 }
 
@@ -90,12 +103,14 @@ void ms_sort_modules(ms_module_share *modules, size_t count)
     ms_sort(modules, count, sizeof *modules, by_module_bytes);
 }
 
-static ms_status finish(void *state, const ms_replay *replay)
+void ms_sort_sites(ms_site_share *sites, size_t count)
 {
-    finder *self = state;
+    ms_sort(sites, count, sizeof *sites, by_site_bytes);
+}
+
+static ms_status finish(finder *self, const ms_replay *replay)
+{
     ms_peak *peak = self->peak;
-    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
-        MS_TRY(count_block(self, replay, block));
     size_t sites = 0, modules = 0;
     for (size_t i = 0; i < self->sites.count; i++)
         sites += self->sites.items[i].bytes > 0;
@@ -122,8 +137,26 @@ static ms_status finish(void *state, const ms_replay *replay)
         if (self->module_bytes.items[i])
             peak->modules[peak->module_count++] = (ms_module_share){
                 ms_name_of(&replay->names, i)->module, self->module_bytes.items[i]};
-    ms_sort(peak->sites, sites, sizeof *peak->sites, by_site_bytes);
+    ms_sort_sites(peak->sites, sites);
     ms_sort_modules(peak->modules, modules);
+    return MS_OK;
+}
+
+static ms_status begin_all(void *state, const ms_replay *replay)
+{
+    for (finder *self = state; self < (finder *)state + MS_MAX_POOLS; self++)
+        if (self->peak)
+            MS_TRY(begin(self, replay));
+    return MS_OK;
+}
+
+static ms_status finish_all(void *state, const ms_replay *replay)
+{
+    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
+        MS_TRY(count_block(state, replay, block));
+    for (finder *self = state; self < (finder *)state + MS_MAX_POOLS; self++)
+        if (self->peak)
+            MS_TRY(finish(self, replay));
     return MS_OK;
 }
 
@@ -134,31 +167,44 @@ static int by_peak_bytes(const void *left, const void *right)
     return order ? order : MS_ORDER(a->process->rank, b->process->rank);
 }
 
+static ms_status add_peaks(ms_run *run, const ms_process *process, ms_peaks *peaks, ms_error *err)
+{
+    static const ms_observer observer = {.on_begin = begin_all,
+                                         .on_alloc = look_around,
+                                         .on_free = count_block,
+                                         .on_end = finish_all};
+    finder finders[MS_MAX_POOLS] = {0};
+    size_t before = peaks->count;
+    for (size_t pool = 0; pool < process->totals.pool_count; pool++)
+        if (ms_run_shows_pool(run, &process->totals.pools[pool]) &&
+            (pool == MS_POOL_CPU || process->totals.pools[pool].peak_block)) {
+            finders[pool] =
+                (finder){.peak = &peaks->items[peaks->count++], .results = &run->store.arena};
+            *finders[pool].peak =
+                (ms_peak){.process = process, .pool = &process->totals.pools[pool]};
+        }
+    if (peaks->count == before)
+        return MS_OK;
+    ms_status status = ms_replay_trace(&process->trace, &run->store, &observer, finders, err);
+    for (finder *self = finders; self < finders + MS_MAX_POOLS; self++) {
+        free(self->sites.items);
+        free(self->owners.items);
+        ms_map_clear(&self->owner_numbers);
+        free(self->module_bytes.items);
+    }
+    return status;
+}
+
 ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err)
 {
-    static const ms_observer observer = {
-        .on_begin = begin, .on_free = count_block, .on_end = finish};
-    *peaks =
-        (ms_peaks){.items = ms_arena_alloc(&run->store.arena, run->selected.count * MS_MAX_POOLS,
-                                           sizeof(ms_peak))};
+    size_t pools = 0;
+    for (size_t i = 0; i < run->selected.count; i++)
+        pools += run->selected.items[i]->totals.pool_count;
+    *peaks = (ms_peaks){.items = ms_arena_alloc(&run->store.arena, pools, sizeof(ms_peak))};
     if (!peaks->items)
         return ms_out_of_memory(err);
-    for (size_t i = 0; i < run->selected.count; i++) {
-        const ms_process *process = run->selected.items[i];
-        for (size_t pool = 0; pool < process->totals.pool_count; pool++) {
-            if (!ms_run_shows_pool(run, &process->totals.pools[pool]))
-                continue;
-            finder self = {
-                .peak = &peaks->items[peaks->count++], .pool = pool, .results = &run->store.arena};
-            *self.peak = (ms_peak){.process = process, .pool = &process->totals.pools[pool]};
-            ms_status status = ms_replay_trace(&process->trace, &run->store, &observer, &self, err);
-            free(self.sites.items);
-            free(self.owners.items);
-            ms_map_clear(&self.owner_numbers);
-            free(self.module_bytes.items);
-            MS_TRY(status);
-        }
-    }
+    for (size_t i = 0; i < run->selected.count; i++)
+        MS_TRY(add_peaks(run, run->selected.items[i], peaks, err));
     ms_sort(peaks->items, peaks->count, sizeof *peaks->items, by_peak_bytes);
     return MS_OK;
 }

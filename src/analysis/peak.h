@@ -20,9 +20,16 @@ typedef struct {
     uint64_t bytes;
 } ms_owner_share;
 
+/** The layers around a pool, at one moment. 0 means not known. */
+typedef struct {
+    uint64_t reserved_bytes, driver_bytes;
+    uint64_t used_bytes, total_bytes; /* of the whole device */
+} ms_surroundings;
+
 typedef struct {
     const ms_process *process;
     const ms_pool *pool;
+    ms_surroundings around;
     uint64_t by_category[MS_CATEGORIES], by_phase[MS_PHASES];
     ms_site_share *sites; /* largest first, as are the next two */
     ms_module_share *modules;
@@ -36,6 +43,7 @@ typedef struct {
 } ms_peaks;
 
 void ms_sort_modules(ms_module_share *modules, size_t count);
+void ms_sort_sites(ms_site_share *sites, size_t count);
 
 /** The result lasts as long as the run. */
 MS_MUST_USE ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err);

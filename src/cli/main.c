@@ -28,14 +28,24 @@ int ms_complain_of_option(int result, char *const *argv)
                        optopt > ' ' && strncmp(given, "--", 2) != 0 ? letter : given, argv[0]);
 }
 
+/* Those that are no report. */
+static const struct {
+    const char *name, *arguments, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"run", "PROGRAM", "record a job, as in `memscope run python train.py`", ms_command_run},
+    {"doctor", "", "what can be recorded here, and what to do about the rest", ms_command_doctor},
+};
+
 static void print_help(FILE *out)
 {
-    fputs("memscope records every tensor of a PyTorch job, and says what filled the peak and what "
-          "leaks.\n\n"
-          "Record:\n"
-          "  memscope run python train.py\n\n"
-          "Read (RUN is the newest run in this folder unless you name one):\n",
+    fputs("memscope records every tensor of a PyTorch job, and says what leaks, what filled the "
+          "peak\nand why an allocation failed.\n\n",
           out);
+    for (size_t i = 0; i < MS_COUNT(commands); i++)
+        fprintf(out, "  memscope %-7s %-7s %s\n", commands[i].name, commands[i].arguments,
+                commands[i].summary);
+    fputs("\nRead (RUN is the newest run in this folder unless you name one):\n", out);
     for (const ms_report *report = ms_reports; report->name; report++)
         fprintf(out, "  memscope %-7s [RUN]   %s\n", report->name, report->summary);
     fputs("\n`memscope COMMAND --help` lists a command's options.\n", out);
@@ -53,8 +63,9 @@ int main(int argc, char **argv)
     const ms_report *report = ms_report_named(command);
     if (report)
         return ms_command_read(report, argc - 1, argv + 1);
-    if (strcmp(command, "run") == 0)
-        return ms_command_run(argc - 1, argv + 1);
+    for (size_t i = 0; i < MS_COUNT(commands); i++)
+        if (strcmp(command, commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
     if (strcmp(command, "--version") == 0)
         puts("memscope " MS_VERSION);
     else if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0 ||

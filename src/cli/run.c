@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "cli/environment.h"
 #include "cli/job.h"
+#include "cli/kills.h"
 #include "codec/text.h"
 #include "trace/folder.h"
 #include "trace/launch.h"
@@ -19,12 +20,13 @@ enum { VERDICT_LIMIT_S = 5 };
 
 static const char help[] =
     "usage: memscope run [options] [--] PROGRAM [ARGS...]\n\n"
-    "Records every tensor in every process of a job, then prints its peak and any leak.\n"
+    "Records every tensor in every process of a job, then prints its peak, any leak,\nand why any "
+    "allocation failed.\n"
     "PROGRAM is any command, or a .py file or `-m module` for the first python on PATH.\n\n"
     "  -o DIR         the run's folder, new or empty (default: memscope-<date>-<time>)\n"
     "  --append       add to an existing run: other hosts, restarts\n"
-    "  --events LIST  also record launch (operators), access (their reads and writes), calls "
-    "(Python)\n"
+    "  --events LIST  also record launch (operators, kernels), access (reads and writes),\n"
+    "                 calls (Python), driver (what NCCL, cuBLAS and the like allocate)\n"
     "  --steps LIST   record those only in these steps, as in 3,10-12\n"
     "  --native       C and C++ frames too\n"
     "  -q             print no verdict\n"
@@ -111,6 +113,7 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
         ms_folder_claim(&request, &folder, &err) != MS_OK ||
         ms_set_job_environment(recorder, folder.absolute, options, &err) != MS_OK)
         return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
+    ms_kill_counter kills = ms_read_kill_counter();
     status = ms_run_job(program, command, own_arguments);
     if (status < 0) {
         int error = errno;
@@ -121,6 +124,7 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
                                *command);
         return complain_of_program(*command, error);
     }
+    ms_note_kills(folder.absolute, &kills);
     if (!quiet && ms_find_launch().is_first_task)
         give_verdict(folder.name);
     return status;

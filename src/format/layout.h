@@ -28,9 +28,23 @@ typedef enum {
     MS_WORD_STOPPED,   /* the errno that stopped the recording */
     MS_WORD_LOST,      /* events that could not be written */
     MS_WORD_FACTS,     /* MS_FACT_ bits */
-    MS_WORD_DISMISSED, /* 1 once its parent has sent it SIGTERM; written by that parent */
+    MS_WORD_DISMISSED, /* what another process knows of its end: MS_DISMISSED or ms_kill_word */
     MS_WORDS,
 } ms_word;
+
+/** Its parent has sent it SIGTERM; or the launcher has seen the kernel kill it for lack of memory.
+ */
+enum { MS_DISMISSED = 1, MS_KILLED_FOR_MEMORY = 2 };
+
+static inline uint64_t ms_kill_word(uint64_t limit_bytes)
+{
+    return (limit_bytes & 0xFFFFFFFFFF00) | MS_KILLED_FOR_MEMORY;
+}
+
+static inline uint64_t ms_kill_limit_bytes(uint64_t word)
+{
+    return word & ~(uint64_t)0xFF;
+}
 
 /** Where steps come from, worst first. */
 typedef enum {

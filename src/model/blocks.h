@@ -74,6 +74,12 @@ static inline ms_phase ms_phase_of(const ms_block *block)
     return (ms_phase)((block->flags >> MS_BLOCK_PHASE_SHIFT & 3) % MS_PHASES);
 }
 
+static inline void ms_add_to_categories(uint64_t bytes[MS_CATEGORIES], const ms_block *block)
+{
+    bytes[MS_CATEGORY_WEIGHT] += block->weight_bytes;
+    bytes[block->category] += block->size_bytes - block->weight_bytes;
+}
+
 static inline ms_page_kind ms_page_of(const ms_block *block)
 {
     return (ms_page_kind)(block->flags >> MS_BLOCK_PAGE_SHIFT & 3);

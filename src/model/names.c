@@ -167,16 +167,41 @@ static bool read_definition(loader *self, ms_defined defined)
     return true;
 }
 
-static bool number_place(ms_names *names, ms_store *store, ms_map *numbers, ms_name *row)
+static const ms_frame *name_native(const ms_native *native, ms_store *store)
+{
+    ms_symbol symbol;
+    if (!ms_symbols_find(&store->symbols, native->path, native->build_id, native->address, &symbol))
+        return NULL;
+    ms_frame frame = {.file = symbol.file ? ms_store_bytes(store, symbol.file, strlen(symbol.file))
+                                          : native->path,
+                      .function = ms_store_bytes(store, symbol.function, strlen(symbol.function)),
+                      .line = symbol.line};
+    return frame.file && frame.function ? ms_store_bytes(store, &frame, sizeof frame) : NULL;
+}
+
+/* With nothing but the framework in the stack, `innermost` is better than no frame. */
+static bool number_place(ms_names *names, ms_store *store, ms_map *numbers, ms_name *row,
+                         const ms_frame *innermost)
 {
     ms_place place = {.site = row->user ? row->user : row->origin, .origin = row->origin};
-    if (!place.site) /* nothing but the framework: its innermost frame is better than none */
-        place.site = place.origin = row->frame;
+    if (!place.site)
+        place.site = place.origin = innermost;
     uint64_t key = (uintptr_t)ms_store_bytes(store, &place, sizeof place);
     if ((row->place = ms_map_get(numbers, key)))
         return true;
     row->place = (uint32_t)names->places.count;
     return key && MS_PUSH(names->places, place) && ms_map_put(numbers, key, row->place);
+}
+
+/* In a program without Python, its own code is the user's. */
+static bool place_native(ms_names *names, ms_store *store, ms_map *numbers, ms_name *row)
+{
+    if (row->frame || strstr(row->native->path, ".so"))
+        return true;
+    const ms_frame *frame = name_native(row->native, store);
+    return frame && (strncmp(frame->function, "memscope_", strlen("memscope_")) == 0 ||
+                     strcmp(frame->function, "_start") == 0 ||
+                     number_place(names, store, numbers, row, frame));
 }
 
 /* After all definitions, since the framework's folders may be named late. Callers come first. */
@@ -197,13 +222,14 @@ static bool find_places(ms_names *names, ms_store *store)
             row->user = caller->user;
             row->origin = caller->origin;
             row->place = caller->place;
+            ok = place_native(names, store, &numbers, row);
             continue;
         }
         ms_code_kind kind =
             ms_code_kind_of(row->frame->file, names->folders.items, names->folders.count);
         row->user = kind == MS_CODE_USER ? row->frame : caller->user;
         row->origin = kind != MS_CODE_FRAMEWORK ? row->frame : caller->origin;
-        ok = number_place(names, store, &numbers, row);
+        ok = number_place(names, store, &numbers, row, row->frame);
     }
     ms_map_clear(&numbers);
     return ok;
@@ -227,18 +253,6 @@ void ms_names_clear(ms_names *names)
     free(names->pools.items);
     free((void *)names->notices.items);
     *names = (ms_names){0};
-}
-
-static const ms_frame *name_native(const ms_native *native, ms_store *store)
-{
-    ms_symbol symbol;
-    if (!ms_symbols_find(&store->symbols, native->path, native->build_id, native->address, &symbol))
-        return NULL;
-    ms_frame frame = {.file = symbol.file ? ms_store_bytes(store, symbol.file, strlen(symbol.file))
-                                          : native->path,
-                      .function = ms_store_bytes(store, symbol.function, strlen(symbol.function)),
-                      .line = symbol.line};
-    return frame.file && frame.function ? ms_store_bytes(store, &frame, sizeof frame) : NULL;
 }
 
 bool ms_stack_of(const ms_names *names, uint32_t id, ms_store *store, ms_stack *stack)

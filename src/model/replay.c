@@ -291,6 +291,9 @@ static void take_resident(ms_progress *now, uint64_t bytes)
     if (bytes > now->peak_resident_bytes) {
         now->peak_resident_bytes = bytes;
         now->tensors_at_peak_resident_bytes = now->pools[MS_POOL_CPU].live_bytes;
+        const ms_pool *pinned =
+            ms_pool_beside(now->pools, now->pool_count, now->pools, MS_LAYER_PINNED);
+        now->pinned_at_peak_resident_bytes = pinned ? pinned->live_bytes : 0;
     }
 }
 

@@ -18,7 +18,7 @@ typedef struct {
     uint64_t held[MS_CATEGORIES];
     uint64_t resident_bytes;      /* the latest sample, or 0 */
     uint64_t peak_resident_bytes; /* the highest sample */
-    uint64_t tensors_at_peak_resident_bytes;
+    uint64_t tensors_at_peak_resident_bytes, pinned_at_peak_resident_bytes;
     ms_damage damage;
     ms_pool pools[MS_MAX_POOLS];
     size_t pool_count;

@@ -135,8 +135,8 @@ static ms_status find_parents(ms_run *run, ms_error *err)
 static ms_ending ending_of(const ms_process *process)
 {
     const ms_file_header *header = &process->trace.header;
-    bool dismissed =
-        (process->is_worker || process->is_pool_worker) && process->trace.words[MS_WORD_DISMISSED];
+    bool dismissed = (process->is_worker || process->is_pool_worker) &&
+                     process->trace.words[MS_WORD_DISMISSED] == MS_DISMISSED;
     if (process->trace.words[MS_WORD_ENDED] || dismissed)
         return MS_ENDED_EXIT;
     char boot_id[MS_BOOT_ID_BYTES];

@@ -72,6 +72,11 @@ static inline bool ms_process_asked_for(const ms_process *process, ms_extra extr
     return ms_trace_asked_for(&process->trace, extra);
 }
 
+static inline bool ms_killed_for_memory(const ms_process *process)
+{
+    return process->trace.words[MS_WORD_DISMISSED] & MS_KILLED_FOR_MEMORY;
+}
+
 /** False if a step could have gone by unseen. */
 static inline bool ms_process_counts_steps(const ms_process *process)
 {

@@ -118,7 +118,7 @@ void ms_file_mark_dismissed(const char *folder, uint64_t pid)
         ms_process_id up[2] = {0}; /* a forkserver's workers are our grandchildren */
         syscall(SYS_pread64, fd, up, sizeof up, offsetof(ms_file_header, ancestors));
         if (up[0].pid == (uint64_t)getpid() || up[1].pid == (uint64_t)getpid())
-            write_at(fd, &(uint64_t){ms_word_pack(1)}, sizeof(uint64_t),
+            write_at(fd, &(uint64_t){ms_word_pack(MS_DISMISSED)}, sizeof(uint64_t),
                      offsetof(ms_file_header, words[MS_WORD_DISMISSED]));
         syscall(SYS_close, fd);
     }

@@ -1,6 +1,7 @@
 /* Blocks are written as they end, when all about them is known; those never freed come last. */
 #include "base/size.h"
 #include "codec/text.h"
+#include "report/crowd.h"
 #include "report/fields.h"
 #include "report/gaps.h"
 #include "report/report.h"
@@ -43,6 +44,7 @@ static void json_block(const lister *self, const ms_replay *replay, const ms_blo
     ms_json_pool(&json, &replay->now.pools[block->pool]);
     ms_json_number(&json, "addr", block->address);
     ms_json_number(&json, "size", block->size_bytes);
+    ms_json_text(&json, "page", ms_page_name(ms_page_of(block)));
     ms_json_number(&json, "alloc_ns", ms_wall_ns(process, block->alloc_ns));
     ms_json_maybe(&json, "free_ns", freed, ms_wall_ns(process, replay->now.time_ns));
     ms_json_maybe(&json, "step", ms_process_counts_steps(process), block->step);
@@ -91,6 +93,8 @@ static void put_block(const lister *self, const ms_replay *replay, const ms_bloc
         ms_put_location(self->out, place.origin);
     }
     const ms_names *names = &replay->names;
+    if (block->pool != MS_POOL_CPU)
+        fprintf(self->out, "  on %s", ms_name_pool(&replay->now.pools[block->pool], false).text);
     put_detail(self->out, "in module", ms_name_of(names, block->setting.module)->module.path);
     put_detail(self->out, "owner", ms_owner_of(block));
     put_detail(self->out, "by", ms_name_of(names, block->setting.op)->op.name);

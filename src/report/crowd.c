@@ -1,5 +1,7 @@
 #include "report/crowd.h"
 
+#include "codec/text.h"
+
 #include <stdlib.h>
 
 static int by_rank(const void *left, const void *right)
@@ -84,4 +86,38 @@ ms_crowd_name ms_name_crowd(const ms_crowd *crowd)
 ms_crowd_name ms_name_process(const ms_process *process)
 {
     return ms_name_crowd(&(ms_crowd){.members = &process, .count = 1});
+}
+
+ms_crowd_name ms_name_pool(const ms_pool *pool, bool several)
+{
+    ms_crowd_name name = {0};
+    FILE *out = fmemopen(name.text, sizeof name.text - 1, "w");
+    if (!out)
+        return name;
+    char device[MS_DEVICE_NAME_BYTES];
+    snprintf(device, sizeof device, "%.*s", (int)strcspn(pool->device, several ? ":" : ""),
+             pool->device);
+    ms_put_text(out, device, 0);
+    if (pool->kind != MS_LAYER_TENSOR) {
+        fputc(' ', out);
+        ms_put_text(out, pool->layer, 40);
+    }
+    fclose(out);
+    return name;
+}
+
+static bool is_only_one(const ms_process *process, const ms_pool *pool)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < process->totals.pool_count; i++)
+        count += process->totals.pools[i].peak_block &&
+                 ms_pools_correspond(&process->totals.pools[i], pool);
+    return count <= 1;
+}
+
+bool ms_pools_fold(const ms_process *first, const ms_pool *a, const ms_process *second,
+                   const ms_pool *b)
+{
+    return ms_pools_correspond(a, b) &&
+           (ms_same_device(a, b) || (is_only_one(first, a) && is_only_one(second, b)));
 }

@@ -29,6 +29,13 @@ typedef struct {
 ms_crowd_name ms_name_crowd(const ms_crowd *crowd);
 ms_crowd_name ms_name_process(const ms_process *process);
 
+/** As in "cuda:0" or "cuda:0 driver", safe to print. For `several` processes, without the number.
+ */
+ms_crowd_name ms_name_pool(const ms_pool *pool, bool several);
+/** Whether two processes' pools can share a row: each rank has a device of its own. */
+bool ms_pools_fold(const ms_process *first, const ms_pool *a, const ms_process *second,
+                   const ms_pool *b);
+
 /** Whether two figures are within `percent` of the larger. */
 static inline bool ms_is_close(uint64_t a, uint64_t b, unsigned percent)
 {

@@ -1,5 +1,6 @@
 #include "report/fields.h"
 
+#include "report/findings.h"
 #include "report/gaps.h"
 
 void ms_json_begin_report(ms_json *json, ms_run *run)
@@ -63,4 +64,26 @@ void ms_json_place(ms_json *json, ms_place place)
 {
     ms_json_frame(json, "site", place.site);
     ms_json_frame(json, "origin", place.origin);
+}
+
+void ms_json_categories(ms_json *json, const uint64_t bytes[MS_CATEGORIES])
+{
+    ms_category order[MS_CATEGORIES];
+    ms_json_open(json, "by_category", '{');
+    for (size_t i = 0, count = ms_rank_categories(bytes, order); i < count; i++)
+        ms_json_number(json, ms_category_name(order[i]), bytes[order[i]]);
+    ms_json_close(json, '}');
+}
+
+void ms_json_sites(ms_json *json, const ms_site_share *sites, size_t count)
+{
+    ms_json_open(json, "by_site", '[');
+    for (size_t i = 0; i < count; i++) {
+        ms_json_open(json, NULL, '{');
+        ms_json_place(json, sites[i].place);
+        ms_json_number(json, "bytes", sites[i].bytes);
+        ms_json_number(json, "blocks", sites[i].blocks);
+        ms_json_close(json, '}');
+    }
+    ms_json_close(json, ']');
 }

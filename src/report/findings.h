@@ -8,13 +8,13 @@
 
 #include <stdio.h>
 
-/** Each crowd's `first` is an ms_peak. */
+/** Each crowd's `first` is an ms_peak. Those of drivers come last, since they repeat the others. */
 MS_MUST_USE ms_status ms_fold_peaks(ms_run *run, const ms_peaks *peaks, ms_crowd **crowds,
                                     ms_error *err);
 /** "12.0 MiB on cpu in step 3 (ranks 0-1)". */
 void ms_put_peak_title(FILE *out, const ms_run *run, const ms_crowd *crowd);
 /** The categories that have any bytes, largest first. Returns how many. */
-size_t ms_rank_categories(const ms_peak *peak, ms_category order[MS_CATEGORIES]);
+size_t ms_rank_categories(const uint64_t bytes[MS_CATEGORIES], ms_category order[MS_CATEGORIES]);
 const char *ms_category_title(ms_category category);
 
 /** Each crowd's `first` is an ms_growth. */

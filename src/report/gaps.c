@@ -59,7 +59,8 @@ static const char *unfinished(const ms_process *process, ms_arena *arena)
 {
     if (process->ended != MS_ENDED_KILLED || !process->trace.identified)
         return NULL;
-    return ms_arena_printf(arena, "killed in step %s%s",
+    return ms_arena_printf(arena, "killed%s in step %s%s",
+                           ms_killed_for_memory(process) ? " for lack of memory" : "",
                            ms_show_count(process->totals.steps + 1).text,
                            process->totals.damage.bytes || process->trace.words[MS_WORD_LOST]
                                ? ""
@@ -77,7 +78,12 @@ static const char *no_python_layer(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
     bool known = process->trace.identified && !process->totals.damage.bytes;
-    return !known || ms_process_has(process, MS_FACT_PYTHON_LAYER)
+    /* A program without PyTorch, which reports a pool of its own, has no use for the hooks. */
+    bool has_tensors = process->totals.pool_count == 1;
+    for (size_t i = 0; i < process->totals.pool_count; i++)
+        has_tensors |=
+            process->totals.pools[i].kind == MS_LAYER_TENSOR && process->totals.pools[i].peak_block;
+    return !known || !has_tensors || ms_process_has(process, MS_FACT_PYTHON_LAYER)
                ? NULL
                : "recorded without steps, modules or categories, because memscope is not installed "
                  "in its Python; `pip install` it there";
@@ -133,23 +139,60 @@ static const char *no_unwinder(const ms_process *process, ms_arena *arena)
                : NULL;
 }
 
-static const char *describe(ms_run *run, gap_finder *find)
+static bool has_notice(const ms_process *process, const char *text)
+{
+    for (size_t i = 0; i < process->notice_count; i++)
+        if (process->notices[i] == text)
+            return true;
+    return false;
+}
+
+/* Adds a warning after `*last`, and returns the new end of the list. */
+static ms_warning **add(ms_run *run, ms_warning **last, const ms_process *first, size_t others,
+                        const char *text)
 {
     ms_arena *arena = &run->store.arena;
-    const char *first = NULL;
-    ms_crowd_name who = {0};
+    ms_crowd_name who = ms_name_process(first);
+    ms_warning warning = {
+        .text = others ? ms_arena_printf(arena, "%s (and %zu more): %s", who.text, others, text)
+                       : ms_arena_printf(arena, "%s: %s", who.text, text)};
+    *last = warning.text ? ms_arena_copy(arena, &warning, 1, sizeof warning) : NULL;
+    return *last ? &(*last)->next : last;
+}
+
+static ms_warning **add_gap(ms_run *run, ms_warning **last, gap_finder *find)
+{
+    const ms_process *first = NULL;
+    const char *first_text = NULL;
     size_t others = 0;
     for (size_t i = 0; i < run->selected.count; i++) {
-        const char *text = find(run->selected.items[i], arena);
+        const char *text = find(run->selected.items[i], &run->store.arena);
         others += text && first;
         if (text && !first) {
-            first = text;
-            who = ms_name_process(run->selected.items[i]);
+            first = run->selected.items[i];
+            first_text = text;
         }
     }
-    if (others)
-        return ms_arena_printf(arena, "%s (and %zu more): %s", who.text, others, first);
-    return first ? ms_arena_printf(arena, "%s: %s", who.text, first) : NULL;
+    return first ? add(run, last, first, others, first_text) : last;
+}
+
+static void add_notices(ms_run *run, ms_warning **last)
+{
+    enum { MAX_NOTICES = 32 };
+    const char *said[MAX_NOTICES];
+    ms_process told = {.notices = said};
+    for (size_t i = 0; i < run->selected.count; i++) {
+        const ms_process *process = run->selected.items[i];
+        for (size_t n = 0; n < process->notice_count && told.notice_count < MAX_NOTICES; n++) {
+            const char *text = process->notices[n];
+            if (has_notice(&told, text))
+                continue;
+            size_t others = 0;
+            for (size_t j = i + 1; j < run->selected.count; j++)
+                others += has_notice(run->selected.items[j], text);
+            last = add(run, last, process, others, said[told.notice_count++] = text);
+        }
+    }
 }
 
 const ms_warning *ms_warnings_of(ms_run *run)
@@ -158,15 +201,14 @@ const ms_warning *ms_warnings_of(ms_run *run)
         stopped,        lost,        damaged,   unfinished,   running,    no_python_layer,
         unknown_python, hook_failed, no_extras, calls_missed, no_unwinder};
     static const ms_warning nothing = {
-        .text = "nothing was recorded: no process allocated a CPU tensor through PyTorch, "
+        .text = "nothing was recorded: no process allocated a tensor through PyTorch, "
                 "or the job dropped LD_PRELOAD, or its program is static or setuid"};
-    const ms_warning *warnings = run->all.count ? NULL : &nothing;
-    for (size_t i = MS_COUNT(finders); i-- > 0;) {
-        ms_warning warning = {.text = describe(run, finders[i]), .next = warnings};
-        const ms_warning *copy =
-            warning.text ? ms_arena_copy(&run->store.arena, &warning, 1, sizeof warning) : NULL;
-        warnings = copy ? copy : warnings;
-    }
+    if (!run->all.count)
+        return &nothing;
+    ms_warning *warnings = NULL, **last = &warnings;
+    for (size_t i = 0; i < MS_COUNT(finders); i++)
+        last = add_gap(run, last, finders[i]);
+    add_notices(run, last);
     return warnings;
 }
 

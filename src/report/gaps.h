@@ -8,7 +8,7 @@
 
 typedef struct ms_warning {
     const char *text;
-    const struct ms_warning *next;
+    struct ms_warning *next;
 } ms_warning;
 
 /** One for each kind of gap in the selected processes, held by the run. NULL if there is none. */

@@ -5,8 +5,6 @@
 #include "report/report.h"
 #include "report/source.h"
 
-#include <string.h>
-
 enum { TOP_LEAKS = 5, TOP_OTHERS = 2, TOP_CALLERS = 3, INDENT = 4 };
 
 static void json_growths(ms_json *json, const char *key, const ms_leaks *leaks, ms_growth_kind kind)
@@ -40,7 +38,8 @@ static bool agree(const void *first, const void *other)
 {
     const ms_growth *a = first, *b = other;
     return a->kind == b->kind && ms_same_place(a->place, b->place) &&
-           a->inside_step == b->inside_step && strcmp(a->pool->device, b->pool->device) == 0 &&
+           a->inside_step == b->inside_step &&
+           ms_pools_fold(a->process, a->pool, b->process, b->pool) &&
            ms_is_close(a->bytes_per_step, b->bytes_per_step, 20);
 }
 
@@ -56,7 +55,8 @@ void ms_put_growth_title(FILE *out, const ms_run *run, const ms_crowd *crowd)
 {
     const ms_growth *growth = crowd->first;
     fprintf(out, "%s a %s on %s", ms_show_size(growth->bytes_per_step).text,
-            growth->inside_step ? "module call" : "step", growth->pool->device);
+            growth->inside_step ? "module call" : "step",
+            ms_name_pool(growth->pool, crowd->count > 1).text);
     if (growth->inside_step)
         fprintf(out,
                 growth->inside_step > growth->process->totals.steps ? ", after step %s"

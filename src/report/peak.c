@@ -4,6 +4,7 @@
 #include "report/fields.h"
 #include "report/findings.h"
 #include "report/gaps.h"
+#include "report/layers.h"
 #include "report/report.h"
 #include "report/source.h"
 
@@ -19,14 +20,14 @@ const char *ms_category_title(ms_category category)
     return titles[category];
 }
 
-size_t ms_rank_categories(const ms_peak *peak, ms_category order[MS_CATEGORIES])
+size_t ms_rank_categories(const uint64_t bytes[MS_CATEGORIES], ms_category order[MS_CATEGORIES])
 {
     size_t count = 0;
     for (ms_category category = 0; category < MS_CATEGORIES; category++) {
-        if (!peak->by_category[category])
+        if (!bytes[category])
             continue;
         size_t at = count++;
-        for (; at > 0 && peak->by_category[order[at - 1]] < peak->by_category[category]; at--)
+        for (; at > 0 && bytes[order[at - 1]] < bytes[category]; at--)
             order[at] = order[at - 1];
         order[at] = category;
     }
@@ -77,7 +78,6 @@ static void json_phases(ms_json *json, const ms_peak *peak)
 
 static ms_status json_peak(ms_json *json, ms_run *run, const ms_peak *peak, ms_error *err)
 {
-    const ms_progress *totals = &peak->process->totals;
     ms_json_open(json, NULL, '{');
     ms_json_process(json, peak->process);
     ms_json_pool(json, peak->pool);
@@ -86,29 +86,15 @@ static ms_status json_peak(ms_json *json, ms_run *run, const ms_peak *peak, ms_e
                   ms_wall_ns(peak->process, peak->pool->peak_ns));
     ms_json_maybe(json, "step", peak->pool->peak_block && ms_process_counts_steps(peak->process),
                   peak->pool->peak_step);
-    ms_json_maybe(json, "resident_bytes", totals->peak_resident_bytes, totals->peak_resident_bytes);
-    ms_json_maybe(json, "resident_tensor_bytes", totals->peak_resident_bytes,
-                  totals->tensors_at_peak_resident_bytes);
-    ms_category order[MS_CATEGORIES];
-    ms_json_open(json, "by_category", '{');
-    for (size_t i = 0, count = ms_rank_categories(peak, order); i < count; i++)
-        ms_json_number(json, ms_category_name(order[i]), peak->by_category[order[i]]);
-    ms_json_close(json, '}');
+    ms_json_layers(json, peak);
+    ms_json_categories(json, peak->by_category);
     MS_TRY(json_modules(json, run, peak, err));
     ms_json_open(json, "by_owner", '{');
     for (size_t i = 0; i < peak->owner_count; i++)
         ms_json_number(json, peak->owners[i].owner, peak->owners[i].bytes);
     ms_json_close(json, '}');
     json_phases(json, peak);
-    ms_json_open(json, "by_site", '[');
-    for (size_t i = 0; i < peak->site_count; i++) {
-        ms_json_open(json, NULL, '{');
-        ms_json_place(json, peak->sites[i].place);
-        ms_json_number(json, "bytes", peak->sites[i].bytes);
-        ms_json_number(json, "blocks", peak->sites[i].blocks);
-        ms_json_close(json, '}');
-    }
-    ms_json_close(json, ']');
+    ms_json_sites(json, peak->sites, peak->site_count);
     ms_json_close(json, '}');
     return MS_OK;
 }
@@ -121,8 +107,7 @@ static const ms_process *process_of(const void *item)
 static bool agree(const void *first, const void *other)
 {
     const ms_peak *a = first, *b = other;
-    if (strcmp(a->pool->layer, b->pool->layer) != 0 ||
-        strcmp(a->pool->device, b->pool->device) != 0)
+    if (!ms_pools_fold(a->process, a->pool, b->process, b->pool))
         return false;
     if (a->process->is_worker)
         return true;
@@ -136,15 +121,23 @@ static bool agree(const void *first, const void *other)
 
 ms_status ms_fold_peaks(ms_run *run, const ms_peaks *peaks, ms_crowd **crowds, ms_error *err)
 {
-    return ms_fold(run,
-                   (ms_folding){peaks->items, peaks->count, sizeof(ms_peak), process_of, agree},
+    ms_peak *ordered = ms_arena_alloc(&run->store.arena, peaks->count, sizeof *ordered),
+            *next = ordered;
+    if (!ordered)
+        return ms_out_of_memory(err);
+    for (int drivers = 0; drivers < 2; drivers++)
+        for (size_t i = 0; i < peaks->count; i++)
+            if ((peaks->items[i].pool->kind == MS_LAYER_DRIVER) == drivers)
+                *next++ = peaks->items[i];
+    return ms_fold(run, (ms_folding){ordered, peaks->count, sizeof(ms_peak), process_of, agree},
                    crowds, err);
 }
 
 void ms_put_peak_title(FILE *out, const ms_run *run, const ms_crowd *crowd)
 {
     const ms_peak *peak = crowd->first;
-    fprintf(out, "%s on %s", ms_show_size(peak->pool->peak_bytes).text, peak->pool->device);
+    fprintf(out, "%s on %s", ms_show_size(peak->pool->peak_bytes).text,
+            ms_name_pool(peak->pool, crowd->count > 1).text);
     if (peak->process->totals.steps && !peak->process->is_worker)
         fprintf(out,
                 peak->pool->peak_step > peak->process->totals.steps ? " after step %s"
@@ -237,29 +230,14 @@ static void put_sites(FILE *out, const ms_peak *peak, size_t limit)
     put_rest(out, peak, rest_bytes, peak->site_count - shown, "line");
 }
 
-static void put_resident(FILE *out, const ms_progress *totals)
-{
-    uint64_t resident = totals->peak_resident_bytes,
-             tensors = totals->tensors_at_peak_resident_bytes;
-    if (!resident)
-        return;
-    fprintf(out, "\nResident memory reached %s, with %s of tensors live.\n",
-            ms_show_size(resident).text, ms_show_size(tensors).text);
-    if (resident > tensors)
-        fprintf(out,
-                "The other %s is not recorded: libraries, Python objects, NumPy arrays, malloc's "
-                "spare room.\n",
-                ms_show_size(resident - tensors).text);
-    else
-        fputs("Pages that were never touched are not resident.\n", out);
-}
-
 static ms_status put_details(FILE *out, ms_run *run, const ms_peak *peak, size_t limit,
                              ms_error *err)
 {
     ms_category order[MS_CATEGORIES];
-    fputc('\n', out);
-    for (size_t i = 0, count = ms_rank_categories(peak, order); i < count; i++) {
+    size_t count =
+        peak->pool->kind == MS_LAYER_TENSOR ? ms_rank_categories(peak->by_category, order) : 0;
+    fputs(count ? "\n" : "", out);
+    for (size_t i = 0; i < count; i++) {
         put_share(out, peak, peak->by_category[order[i]]);
         fprintf(out, "%s\n", ms_category_title(order[i]));
     }
@@ -272,8 +250,14 @@ static ms_status put_details(FILE *out, ms_run *run, const ms_peak *peak, size_t
     }
     put_modules(out, peak, limit);
     put_sites(out, peak, limit);
-    put_resident(out, &peak->process->totals);
+    ms_put_layers(out, peak);
     return MS_OK;
+}
+
+static bool deserves_details(const ms_peak *peak, const ms_peak *highest)
+{
+    return !peak->process->is_worker && peak->pool->kind != MS_LAYER_DRIVER &&
+           peak->pool->peak_bytes > highest->pool->peak_bytes / 10;
 }
 
 static ms_status write_text(ms_run *run, const ms_peaks *peaks, bool all, FILE *out, ms_error *err)
@@ -290,11 +274,12 @@ static ms_status write_text(ms_run *run, const ms_peaks *peaks, bool all, FILE *
             continue;
         fputs(gap ? "\nPeak: " : "Peak: ", out);
         ms_put_peak_title(out, run, crowd);
-        gap = peak->site_count && (all || !count ||
-                                   (count < DETAILED_PEAKS && !peak->process->is_worker &&
-                                    peak->pool->peak_bytes > peaks->items->pool->peak_bytes / 10));
-        if (!gap)
+        gap = peak->site_count &&
+              (all || !count || (count < DETAILED_PEAKS && deserves_details(peak, crowds->first)));
+        if (!gap && run->selected.count > 1)
             fprintf(out, "; see --pid %" PRId64, peak->process->pid);
+        else if (!gap && peak->site_count)
+            fputs("; see --all", out);
         fputc('\n', out);
         if (gap)
             MS_TRY(put_details(out, run, peak, all ? SIZE_MAX : TOP_ROWS, err));

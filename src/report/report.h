@@ -31,7 +31,8 @@ const ms_report *ms_report_named(const char *name);
 /** For a long list, which should stop as soon as its output fails. */
 MS_MUST_USE ms_status ms_check_output(FILE *out, ms_error *err);
 
-ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_blocks, ms_report_events;
+ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_oom, ms_report_blocks,
+    ms_report_events;
 /** The few lines that follow a job. Text only. */
 ms_reporter ms_report_verdict;
 

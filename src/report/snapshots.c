@@ -12,6 +12,7 @@ typedef struct {
     const ms_process *process;
     ms_json *json;
     FILE *out;
+    size_t pool;
     bool all;
 } writer;
 
@@ -34,6 +35,12 @@ static ms_status json_snapshot(void *state, const ms_replay *replay, const char 
         ms_json_number(json, "live_bytes", now->pools[i].live_bytes);
         ms_json_number(json, "live_blocks", now->pools[i].live_blocks);
         ms_json_number(json, "peak_live_bytes", now->pools[i].peak_bytes);
+        const ms_pool *pool = &now->pools[i];
+        ms_json_maybe(json, "reserved_bytes", pool->has_reserved, pool->reserved_bytes);
+        uint64_t total_bytes = i == MS_POOL_CPU ? 0 : pool->capacity.total_bytes;
+        ms_json_maybe(json, "device_total_bytes", total_bytes, total_bytes);
+        ms_json_maybe(json, "device_free_bytes", total_bytes,
+                      ms_device_free_bytes(now->pools, now->pool_count, pool));
         ms_json_close(json, '}');
     }
     ms_json_close(json, ']');
@@ -54,6 +61,18 @@ ms_status ms_json_snapshots(ms_json *json, ms_run *run, const ms_process *proces
 
 #define ROW_FORMAT "  %7s  %11s  %11s  %11s  "
 
+/* The table has room for one pool: that of tensors with the highest peak. */
+static size_t main_pool(const ms_run *run, const ms_progress *totals)
+{
+    size_t best = MS_POOL_CPU;
+    for (size_t i = 1; i < totals->pool_count; i++)
+        if (totals->pools[i].kind == MS_LAYER_TENSOR && ms_run_shows_pool(run, &totals->pools[i]) &&
+            (totals->pools[i].peak_bytes > totals->pools[best].peak_bytes ||
+             !ms_run_shows_pool(run, &totals->pools[best])))
+            best = i;
+    return best;
+}
+
 static ms_status put_snapshot(void *state, const ms_replay *replay, const char *name)
 {
     const writer *self = state;
@@ -66,10 +85,11 @@ static ms_status put_snapshot(void *state, const ms_replay *replay, const char *
                     ms_show_count(total - 2 * (uint64_t)ROWS_AT_EACH_END).text);
         return MS_OK;
     }
-    const ms_pool *pool = &now->pools[MS_POOL_CPU];
+    const ms_pool *pool = &now->pools[self->pool];
     fprintf(self->out, ROW_FORMAT, ms_show_count(now->steps + 1).text,
             ms_show_size(pool->live_bytes).text, ms_show_size(pool->peak_bytes).text,
-            ms_show_size(now->resident_bytes).text);
+            ms_show_size(self->pool == MS_POOL_CPU ? now->resident_bytes : ms_pool_footprint(pool))
+                .text);
     ms_put_text(self->out, name, 0);
     fputc('\n', self->out);
     return MS_OK;
@@ -80,9 +100,16 @@ ms_status ms_put_snapshots(FILE *out, ms_run *run, const ms_process *process, bo
 {
     if (!process->totals.snapshots)
         return MS_OK;
-    writer self = {.run = run, .process = process, .out = out, .all = all};
-    fprintf(out, "\nSnapshots of %s:\n" ROW_FORMAT "name\n", ms_name_process(process).text, "step",
-            "tensors", "peak so far", "resident");
+    writer self = {.run = run,
+                   .process = process,
+                   .out = out,
+                   .pool = main_pool(run, &process->totals),
+                   .all = all};
+    bool on_host = self.pool == MS_POOL_CPU;
+    fprintf(out, "\nSnapshots of %s%s%s:\n" ROW_FORMAT "name\n", ms_name_process(process).text,
+            on_host ? "" : " on ",
+            on_host ? "" : ms_name_pool(&process->totals.pools[self.pool], false).text, "step",
+            "tensors", "peak so far", on_host ? "resident" : "reserved");
     return ms_replay_trace(&process->trace, &run->store,
                            &(ms_observer){.on_snapshot = put_snapshot}, &self, err);
 }

@@ -22,6 +22,8 @@ static const struct {
 
 static uint64_t count_extra(const ms_progress *totals, ms_extra extra)
 {
+    if (extra == MS_EXTRA_DRIVER)
+        return totals->kernels;
     if (extra == MS_EXTRA_CALLS)
         return totals->spans[MS_SPAN_CALL] + totals->spans[MS_SPAN_MODULE];
     return extra == MS_EXTRA_ACCESS ? totals->accesses : totals->spans[MS_SPAN_OPERATOR];
@@ -38,6 +40,8 @@ static void json_pool(ms_json *json, const ms_pool *pool)
     ms_json_number(json, "peak_live_bytes", pool->peak_bytes);
     ms_json_number(json, "live_bytes_at_end", pool->live_bytes);
     ms_json_number(json, "live_blocks_at_end", pool->live_blocks);
+    ms_json_maybe(json, "peak_reserved_bytes", pool->has_reserved, pool->peak_reserved_bytes);
+    ms_json_maybe(json, "reserved_bytes_at_end", pool->has_reserved, pool->reserved_bytes);
     ms_json_close(json, '}');
 }
 
@@ -62,10 +66,12 @@ static ms_status json_process(ms_json *json, ms_run *run, const ms_process *proc
     ms_json_maybe(json, "peak_resident_bytes", totals->peak_resident_bytes,
                   totals->peak_resident_bytes);
     ms_json_open(json, "events", '{');
-    for (ms_extra extra = 0; extra < MS_EXTRA_NATIVE; extra++)
-        if (ms_process_asked_for(process, extra))
+    for (ms_extra extra = 0; extra < MS_EXTRAS; extra++)
+        if (extra != MS_EXTRA_NATIVE && ms_process_asked_for(process, extra))
             ms_json_number(json, ms_extra_name(extra), count_extra(totals, extra));
     ms_json_close(json, '}');
+    ms_json_number(json, "marks", totals->marks);
+    ms_json_number(json, "kernels", totals->kernels);
     ms_json_bool(json, "native", ms_process_asked_for(process, MS_EXTRA_NATIVE));
     ms_json_open(json, "pools", '[');
     for (size_t i = 0; i < totals->pool_count; i++)
@@ -88,10 +94,13 @@ static bool agree(const void *first, const void *other)
     if (a->ended != b->ended || a->totals.pool_count != b->totals.pool_count ||
         ms_process_is_complete(a) != ms_process_is_complete(b))
         return false;
-    for (size_t i = 0; !a->is_worker && i < a->totals.pool_count; i++) {
+    for (size_t i = 0; i < a->totals.pool_count; i++) {
         const ms_pool *x = &a->totals.pools[i], *y = &b->totals.pools[i];
-        if (a->totals.steps != b->totals.steps || !ms_is_close(x->peak_bytes, y->peak_bytes, 2) ||
-            !ms_is_close(x->allocs, y->allocs, 2))
+        if (!ms_pools_fold(a, x, b, y))
+            return false;
+        if (!a->is_worker &&
+            (a->totals.steps != b->totals.steps || !ms_is_close(x->peak_bytes, y->peak_bytes, 2) ||
+             !ms_is_close(x->allocs, y->allocs, 2)))
             return false;
     }
     return true;
@@ -104,12 +113,15 @@ static bool never(const void *first, const void *other)
     return false;
 }
 
-#define ROW_FORMAT "%-*s  %-7s  %7s  %-7s  %12s  %11s  %11s  %13s\n"
+#define ROW_FORMAT "%-*s  %-7s  %7s  %-*s  %12s  %11s  %11s  %13s\n"
 
 /* A row of several processes has the largest of each figure. */
-static void put_row(FILE *out, const ms_run *run, const ms_crowd *crowd, int width)
+static void put_row(FILE *out, const ms_run *run, const ms_crowd *crowd, int width, int pool_width)
 {
     const ms_process *first = process_of(crowd->first);
+    bool any = false;
+    for (size_t i = 0; i < first->totals.pool_count; i++)
+        any |= ms_run_shows_pool(run, &first->totals.pools[i]);
     for (size_t i = 0; i < first->totals.pool_count; i++) {
         ms_pool most = first->totals.pools[i];
         uint64_t resident_bytes = 0;
@@ -120,12 +132,28 @@ static void put_row(FILE *out, const ms_run *run, const ms_crowd *crowd, int wid
             most.live_bytes = MS_MAX(most.live_bytes, totals->pools[i].live_bytes);
             resident_bytes = MS_MAX(resident_bytes, totals->peak_resident_bytes);
         }
-        if (ms_run_shows_pool(run, &most) || (i == MS_POOL_CPU && first->totals.pool_count == 1))
+        if (ms_run_shows_pool(run, &most) || (i == MS_POOL_CPU && !any))
             fprintf(out, ROW_FORMAT, width, ms_name_crowd(crowd).text, endings[first->ended],
-                    first->step_source ? ms_show_count(first->totals.steps).text : "-", most.device,
-                    ms_show_count(most.allocs).text, ms_show_size(most.peak_bytes).text,
-                    ms_show_size(most.live_bytes).text,
-                    resident_bytes ? ms_show_size(resident_bytes).text : "-");
+                    first->step_source ? ms_show_count(first->totals.steps).text : "-", pool_width,
+                    ms_name_pool(&most, crowd->count > 1).text, ms_show_count(most.allocs).text,
+                    ms_show_size(most.peak_bytes).text, ms_show_size(most.live_bytes).text,
+                    resident_bytes &&
+                            (i == MS_POOL_CPU || !ms_run_shows_pool(run, first->totals.pools))
+                        ? ms_show_size(resident_bytes).text
+                        : "-");
+    }
+}
+
+static void put_extras(FILE *out, const ms_run *run, const ms_process *busiest)
+{
+    static const char *const nouns[MS_EXTRAS] = {"operators", "reads and writes", "calls",
+                                                 [MS_EXTRA_DRIVER] = "kernel launches"};
+    for (ms_extra extra = 0; busiest && extra < MS_EXTRAS; extra++) {
+        uint64_t count = 0;
+        for (size_t i = 0; i < run->selected.count; i++)
+            count += count_extra(&run->selected.items[i]->totals, extra);
+        if (nouns[extra] && (count || ms_process_asked_for(busiest, extra)))
+            fprintf(out, "Also recorded: %s %s.\n", ms_show_count(count).text, nouns[extra]);
     }
 }
 
@@ -151,14 +179,7 @@ static void put_heading(FILE *out, const ms_run *run)
     }
     if (busiest && busiest->step_source)
         fprintf(out, "Steps are %s.\n", sources[busiest->step_source].meaning);
-    static const char *const nouns[MS_EXTRA_NATIVE] = {"operators", "reads and writes", "calls"};
-    for (ms_extra extra = 0; busiest && extra < MS_EXTRA_NATIVE; extra++) {
-        uint64_t count = 0;
-        for (size_t i = 0; i < run->selected.count; i++)
-            count += count_extra(&run->selected.items[i]->totals, extra);
-        if (ms_process_asked_for(busiest, extra))
-            fprintf(out, "Also recorded: %s %s.\n", ms_show_count(count).text, nouns[extra]);
-    }
+    put_extras(out, run, busiest);
 }
 
 static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
@@ -169,14 +190,19 @@ static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
                                 sizeof(ms_process *), process_of, all ? never : agree},
                    &crowds, err));
     put_heading(out, run);
-    int width = (int)strlen("process");
-    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next)
+    int width = (int)strlen("process"), pool_width = (int)strlen("device ");
+    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next) {
+        const ms_progress *totals = &process_of(crowd->first)->totals;
         width = MS_MAX(width, (int)strlen(ms_name_crowd(crowd).text));
+        for (const ms_pool *pool = totals->pools; pool < totals->pools + totals->pool_count; pool++)
+            if (ms_run_shows_pool(run, pool))
+                pool_width = MS_MAX(pool_width, (int)strlen(ms_name_pool(pool, false).text));
+    }
     if (crowds)
-        fprintf(out, "\n" ROW_FORMAT, width, "process", "ended", "steps", "device", "allocations",
-                "peak", "live at end", "peak resident");
+        fprintf(out, "\n" ROW_FORMAT, width, "process", "ended", "steps", pool_width, "device",
+                "allocations", "peak", "live at end", "peak resident");
     for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next)
-        put_row(out, run, crowd, width);
+        put_row(out, run, crowd, width, pool_width);
     for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next)
         MS_TRY(ms_put_snapshots(out, run, process_of(crowd->first), all, err));
     fputc('\n', out);

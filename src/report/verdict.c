@@ -1,5 +1,6 @@
 #include "base/size.h"
 #include "codec/text.h"
+#include "report/causes.h"
 #include "report/findings.h"
 #include "report/gaps.h"
 #include "report/report.h"
@@ -15,11 +16,56 @@ static void put_peak(FILE *out, const ms_run *run, const ms_crowd *crowd)
     ms_category order[MS_CATEGORIES];
     fputs(PREFIX "peak ", out);
     ms_put_peak_title(out, run, crowd);
-    for (size_t i = 0, count = ms_rank_categories(peak, order); i < count; i++) {
+    for (size_t i = 0, count = ms_rank_categories(peak->by_category, order); i < count; i++) {
         double percent = 100 * (double)peak->by_category[order[i]] / (double)peak->pool->peak_bytes;
-        if (percent >= 1 && ms_process_has(peak->process, MS_FACT_PYTHON_LAYER))
+        if (percent >= 1 && peak->pool->kind == MS_LAYER_TENSOR &&
+            ms_process_has(peak->process, MS_FACT_PYTHON_LAYER))
             fprintf(out, "%s %s %.0f%%", i ? "," : ":", ms_category_title(order[i]), percent);
     }
+    fputc('\n', out);
+}
+
+/* The highest, and the highest on the other side: the host's or the devices'. */
+static void put_peaks(FILE *out, const ms_run *run, const ms_crowd *crowds)
+{
+    const ms_pool *highest = ((const ms_peak *)crowds->first)->pool;
+    put_peak(out, run, crowds);
+    for (const ms_crowd *crowd = crowds->next; crowd; crowd = crowd->next) {
+        const ms_pool *pool = ((const ms_peak *)crowd->first)->pool;
+        if (pool->kind == MS_LAYER_TENSOR && pool->peak_bytes &&
+            !ms_pools_correspond(pool, highest)) {
+            put_peak(out, run, crowd);
+            return;
+        }
+    }
+}
+
+static void put_failure(FILE *out, const ms_run *run, const ms_oom *oom)
+{
+    const ms_failure *failure = &oom->failures[oom->failure_count - 1];
+    uint64_t earlier = oom->failure_count - 1 + oom->left_out;
+    fputs(PREFIX "out of memory: ", out);
+    ms_put_failure_title(out, run, failure);
+    if (earlier)
+        fprintf(out, ", after %s earlier failure%s", ms_show_count(earlier).text,
+                ms_plural(earlier));
+    fprintf(out, "\n%*s", INDENT, "");
+    ms_put_place(out, failure->moment.process, failure->place, INDENT);
+    fputs(PREFIX "why: ", out);
+    ms_put_cause(out, failure);
+    fputs("\n" PREFIX "what to do: ", out);
+    ms_put_remedy(out, failure);
+    fputc('\n', out);
+}
+
+static void put_killed(FILE *out, const ms_moment *moment)
+{
+    if (!moment->site_count)
+        return;
+    fprintf(out, PREFIX "%s had %s live on %s when it was killed, %s of it from ",
+            ms_name_process(moment->process).text, ms_show_size(moment->pool.live_bytes).text,
+            ms_name_pool(&moment->pool, false).text, ms_show_size(moment->sites->bytes).text);
+    ms_put_location(out, moment->sites->place.site);
     fputc('\n', out);
 }
 
@@ -42,23 +88,34 @@ ms_status ms_report_verdict(ms_run *run, const ms_report_options *options, FILE 
     (void)options;
     ms_peaks peaks;
     ms_leaks leaks;
+    ms_oom oom;
     ms_crowd *peak_crowds = NULL, *leak_crowds = NULL;
     MS_TRY(ms_find_peaks(run, &peaks, err));
     MS_TRY(ms_find_leaks(run, &leaks, err));
+    MS_TRY(ms_find_oom(run, &leaks, &oom, err));
     MS_TRY(ms_fold_peaks(run, &peaks, &peak_crowds, err));
     MS_TRY(ms_fold_growths(run, &leaks, &leak_crowds, err));
     ms_put_warnings(out, run, PREFIX "warning: ");
-    if (!peak_crowds)
+    if (!peak_crowds && !oom.failure_count)
         return MS_OK;
-    put_peak(out, run, peak_crowds);
+    if (peak_crowds)
+        put_peaks(out, run, peak_crowds);
     if (leaks.verdict == MS_VERDICT_LEAK)
         put_leak(out, run, leak_crowds);
-    else
+    else if (!oom.failure_count) /* a failure's cause has the last word on leaks */
         fprintf(out, PREFIX "%s: %s\n",
                 leaks.verdict == MS_VERDICT_NONE ? "no leak" : "leak check inconclusive",
                 leaks.reason);
     ms_put_other_growth(out, run, &leaks, PREFIX);
-    fprintf(out, PREFIX "next: memscope %s ", leaks.verdict == MS_VERDICT_LEAK ? "leaks" : "peak");
+    if (oom.failure_count)
+        put_failure(out, run, &oom);
+    else if (oom.killed_count)
+        put_killed(out, oom.killed);
+    fprintf(out, PREFIX "next: memscope %s ",
+            oom.failure_count                  ? "oom"
+            : leaks.verdict == MS_VERDICT_LEAK ? "leaks"
+            : oom.killed_count                 ? "oom"
+                                               : "peak");
     ms_put_shell_word(out, run->path);
     fputc('\n', out);
     return MS_OK;

@@ -22,7 +22,7 @@ TEST(refuses_wrong_lists_and_names_the_choices)
     const char *events[] = {"", "lunch", "launch,", "launch access", "native", "launchx"};
     for (size_t i = 0; i < MS_COUNT(events); i++) {
         assert_int_equal(ms_read_extras(events[i], NULL, false, &extras, &err), MS_ERR_USAGE);
-        assert_contains(err.text, "launch, access and calls");
+        assert_contains(err.text, "launch, access, calls and driver");
     }
     const char *steps[] = {
         "", "0", "5-3", "1-", "-1", "1,,2", "1.5", "1 2", "99999999999999999999"};

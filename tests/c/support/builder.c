@@ -207,6 +207,45 @@ void build_access(builder *trace, uint64_t address, uint32_t mode, uint32_t view
     emit(trace, (ms_event){.kind = MS_EVENT_ACCESS, .fields = {address, mode, view}});
 }
 
+void build_pool(builder *trace, uint8_t number, const char *device, const char *layer)
+{
+    uint64_t fields[] = {number, define_text(trace, device), 0};
+    fields[2] = define_text(trace, layer);
+    define_fields(trace, MS_DEFINE_POOL, fields, MS_COUNT(fields));
+}
+
+void build_pool_alloc(builder *trace, uint8_t pool, uint64_t address, uint64_t size_bytes,
+                      uint32_t stack)
+{
+    build_alloc(trace, address, size_bytes,
+                (block_details){.stack = stack, .flags = (uint32_t)pool << MS_BLOCK_POOL_SHIFT});
+}
+
+void build_pool_free(builder *trace, uint8_t pool, uint64_t address)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_FREE, .fields = {address, pool}});
+}
+
+void build_reserved(builder *trace, uint8_t pool, uint64_t bytes)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_RESERVED, .fields = {pool, bytes}});
+}
+
+void build_capacity(builder *trace, uint8_t pool, uint64_t free_bytes, uint64_t total_bytes)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_CAPACITY, .fields = {pool, free_bytes, total_bytes}});
+}
+
+void build_limit(builder *trace, uint8_t pool, uint64_t bytes)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_LIMIT, .fields = {pool, bytes}});
+}
+
+void build_refusal(builder *trace, uint8_t pool, uint64_t requested_bytes, uint32_t stack)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_FAILURE, .fields = {pool, requested_bytes, stack}});
+}
+
 void build_resident(builder *trace, uint64_t bytes)
 {
     emit(trace, (ms_event){.kind = MS_EVENT_RESIDENT, .fields = {bytes}});
@@ -227,6 +266,8 @@ ms_event random_event(dice *random, uint64_t time_ns, ms_shape *shape)
                       .shape = shape};
     for (size_t i = 0; i < MS_EVENT_MAX_FIELDS; i++)
         event.fields[i] = roll_field(random);
+    if (event.kind == MS_EVENT_FREE)
+        event.fields[1] = (uint8_t)event.fields[1];
     bool usual = roll(random) % 2;
     uint32_t mask = usual ? 1 : UINT32_MAX;
     *shape = (ms_shape){.size_bytes = usual ? 512 : roll_field(random)};
@@ -247,7 +288,9 @@ static uint64_t mix(uint64_t digest, uint64_t value)
 uint64_t event_digest(const ms_event *event)
 {
     uint64_t digest = mix(mix(0, event->kind), event->time_ns);
-    size_t count = event->kind >= MS_EVENT_FREE ? 1 : ms_field_count(event->kind);
+    size_t count = event->kind == MS_EVENT_ALLOC  ? 1
+                   : event->kind == MS_EVENT_FREE ? 2
+                                                  : ms_field_count(event->kind);
     for (size_t i = 0; i < count; i++)
         digest = mix(digest, event->fields[i]);
     if (event->kind != MS_EVENT_ALLOC)
@@ -294,6 +337,27 @@ builder *build_worker(uint32_t pid, const builder *parent)
     return trace;
 }
 
+static void build_device_events(builder *trace, uint32_t stack)
+{
+    enum { TENSORS = 1, DRIVER, SEGMENT = 0x7000000, SEGMENT_BYTES = 2 << 20 };
+    build_pool(trace, TENSORS, "cuda:0", "tensor");
+    build_pool(trace, DRIVER, "cuda:0", "driver");
+    uint64_t text = define_text(trace, "named");
+    define_fields(trace, MS_DEFINE_NOTICE, &text, 1);
+    emit(trace, (ms_event){.kind = MS_EVENT_MARK, .fields = {MS_MARK_START, 1, text, stack}});
+    build_pool_alloc(trace, DRIVER, SEGMENT, SEGMENT_BYTES, stack);
+    build_reserved(trace, TENSORS, SEGMENT_BYTES);
+    build_pool_alloc(trace, TENSORS, SEGMENT, 512, stack);
+    emit(trace, (ms_event){.kind = MS_EVENT_KERNEL, .fields = {DRIVER, text, 7, stack}});
+    build_limit(trace, TENSORS, 4 * SEGMENT_BYTES);
+    build_refusal(trace, DRIVER, SEGMENT_BYTES, stack);
+    build_capacity(trace, DRIVER, 0, 4 * SEGMENT_BYTES);
+    build_refusal(trace, TENSORS, SEGMENT_BYTES, stack);
+    build_pool_free(trace, TENSORS, SEGMENT);
+    build_pool_free(trace, DRIVER, SEGMENT);
+    emit(trace, (ms_event){.kind = MS_EVENT_MARK, .fields = {MS_MARK_END, 1}});
+}
+
 builder *build_random_job(uint64_t seed, unsigned steps)
 {
     enum { WEIGHT = 0x1000, MAPPED = 0x100000, PASSING = 0x200000, KEPT = 0x400000 };
@@ -320,6 +384,7 @@ builder *build_random_job(uint64_t seed, unsigned steps)
     build_end(trace, MS_SPAN_CALL, user);
     emit(trace,
          (ms_event){.kind = MS_EVENT_SNAPSHOT, .fields = {define_text(trace, "loaded"), 1 << 24}});
+    build_device_events(trace, library);
     for (unsigned step = 0; step < steps; step++) {
         for (uint64_t i = 0, count = roll_between(&random, 1, 3); i < count; i++) {
             block_details details = {.stack = stacks[roll(&random) % MS_COUNT(stacks)],

@@ -64,6 +64,14 @@ void build_begin(builder *trace, ms_span_kind kind, uint32_t definition, uint32_
 void build_end(builder *trace, ms_span_kind kind, uint32_t stack);
 void build_access(builder *trace, uint64_t address, uint32_t mode, uint32_t view);
 void build_resident(builder *trace, uint64_t bytes);
+void build_pool(builder *trace, uint8_t number, const char *device, const char *layer);
+void build_pool_alloc(builder *trace, uint8_t pool, uint64_t address, uint64_t size_bytes,
+                      uint32_t stack);
+void build_pool_free(builder *trace, uint8_t pool, uint64_t address);
+void build_reserved(builder *trace, uint8_t pool, uint64_t bytes);
+void build_capacity(builder *trace, uint8_t pool, uint64_t free_bytes, uint64_t total_bytes);
+void build_limit(builder *trace, uint8_t pool, uint64_t bytes);
+void build_refusal(builder *trace, uint8_t pool, uint64_t requested_bytes, uint32_t stack);
 /** Make the current thread's next event open a chunk. */
 void build_end_chunk(builder *trace);
 

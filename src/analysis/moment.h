@@ -1,0 +1,37 @@
+/* What one pool holds at one moment of a replay. */
+#ifndef MS_ANALYSIS_MOMENT_H
+#define MS_ANALYSIS_MOMENT_H
+
+#include "analysis/leaks.h"
+#include "analysis/peak.h"
+
+enum { MS_NEWEST_BLOCKS = 5 };
+
+typedef struct {
+    ms_place place;
+    uint64_t size_bytes, step;
+} ms_new_block;
+
+typedef struct {
+    const ms_process *process;
+    ms_pool pool; /* as it was */
+    uint64_t time_ns, step, resident_bytes;
+    uint64_t by_category[MS_CATEGORIES]; /* as far as they were known then */
+    ms_site_share *sites;                /* largest first */
+    size_t site_count;
+    ms_new_block newest[MS_NEWEST_BLOCKS];
+    size_t newest_count;
+    uint64_t leaked_bytes;
+    ms_site_share leak; /* the line with most of those */
+} ms_moment;
+
+/** `leaks` are those of the whole run. The result lasts as long as the run. */
+MS_MUST_USE ms_status ms_take_moment(ms_run *run, const ms_process *process, const ms_leaks *leaks,
+                                     const ms_replay *replay, unsigned pool, ms_moment *moment);
+
+/** The largest gap in a pool's segments. `*known` is false unless the driver's blocks show them
+ * all. */
+MS_MUST_USE ms_status ms_find_largest_free(const ms_replay *replay, unsigned pool, bool *known,
+                                           uint64_t *bytes);
+
+#endif

@@ -1,0 +1,270 @@
+/* memscope doctor: what can be recorded in this environment, and what to do about the rest. */
+#include "base/size.h"
+#include "cli/cli.h"
+#include "cli/environment.h"
+#include "cli/job.h"
+#include "cli/kills.h"
+#include "cli/trial.h"
+#include "codec/json.h"
+#include "codec/text.h"
+
+#include <dlfcn.h>
+#include <getopt.h>
+#include <linux/magic.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+static const char help[] =
+    "usage: memscope doctor [--json] [--python PROGRAM]\n\n"
+    "Records a tiny job, with one small tensor on each kind of device, and says what works.\n\n"
+    "  --json            print JSON, for scripts\n"
+    "  --python PROGRAM  the job's interpreter (default: the one beside memscope, else on PATH)\n"
+    "  -h, --help        print this\n";
+
+typedef enum { WORKS, ABSENT, LIMITED, BROKEN } health;
+
+typedef struct {
+    ms_json *json; /* NULL for text */
+    ms_trial trial;
+} doctor;
+
+/* `advice` may be NULL. */
+MS_PRINTF(5, 6)
+static void say(doctor *self, const char *name, health state, const char *advice,
+                const char *format, ...)
+{
+    static const char *const states[] = {"ok", "absent", "limited", "broken"};
+    char detail[2 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    if (self->json) {
+        ms_json_open(self->json, NULL, '{');
+        ms_json_text(self->json, "name", name);
+        ms_json_text(self->json, "status", states[state]);
+        ms_json_text(self->json, "detail", detail);
+        ms_json_text(self->json, "advice", advice);
+        ms_json_close(self->json, '}');
+        return;
+    }
+    printf("%-8s %-14s ", states[state], name);
+    ms_put_text(stdout, detail, 0);
+    if (advice)
+        printf("\n%24s-> %s", "", advice);
+    putchar('\n');
+}
+
+static const ms_pool *find_pool(const doctor *self, const char *device, ms_layer layer)
+{
+    const ms_progress *totals = self->trial.process ? &self->trial.process->totals : NULL;
+    for (size_t i = 0; totals && i < totals->pool_count; i++)
+        if (totals->pools[i].kind == layer && totals->pools[i].allocs &&
+            strncmp(totals->pools[i].device, device, strlen(device)) == 0)
+            return &totals->pools[i];
+    return NULL;
+}
+
+static void check_feature(doctor *self, const char *name, bool works, const char *what,
+                          const char *advice)
+{
+    say(self, name, works ? WORKS : BROKEN, works ? NULL : advice, "%s%s",
+        works ? "" : "not recorded: ", what);
+}
+
+static void check_hooks(doctor *self)
+{
+    const ms_process *process = self->trial.process;
+    check_feature(self, "cpu", find_pool(self, "cpu", MS_LAYER_TENSOR), "tensors on the CPU",
+                  "memscope needs a dynamically linked Python that keeps LD_PRELOAD, and a PyTorch "
+                  "with libc10.so");
+    if (!process)
+        return;
+    check_feature(self, "stacks", !ms_process_has(process, MS_FACT_UNKNOWN_PYTHON), "Python stacks",
+                  "use a default build of CPython 3.10 to 3.14");
+    bool installed = ms_process_has(process, MS_FACT_PYTHON_LAYER);
+    check_feature(
+        self, "steps", process->totals.steps && !ms_process_has(process, MS_FACT_HOOK_FAILED),
+        "steps, modules and categories",
+        installed
+            ? "run a job with MEMSCOPE_DEBUG=1 to see which hook fails"
+            : "`pip install` memscope into this Python, with its headers (python3-dev) present");
+    if (installed)
+        check_feature(self, "operators", process->totals.spans[MS_SPAN_OPERATOR],
+                      "operators and accesses, with --events",
+                      "use PyTorch 2.6 or newer, built with libstdc++");
+}
+
+static void check_device(doctor *self, const char *kind)
+{
+    const ms_pool *tensors = find_pool(self, kind, MS_LAYER_TENSOR),
+                  *driver = find_pool(self, kind, MS_LAYER_DRIVER);
+    if (tensors && driver)
+        say(self, kind, WORKS, NULL, "tensors and the driver's blocks on %s", tensors->device);
+    else if (tensors)
+        say(self, kind, LIMITED, NULL,
+            "tensors on %s, but no driver's blocks, so `oom` knows no largest free block",
+            tensors->device);
+    else
+        say(self, kind, driver ? LIMITED : BROKEN,
+            "use PyTorch's default caching allocator, and see any notice below",
+            "its tensors were not recorded%s", driver ? ", only the driver's blocks" : "");
+}
+
+static void check_devices(doctor *self)
+{
+    const ms_trial *trial = &self->trial;
+    const char *text = NULL;
+    for (unsigned i = 0; (text = ms_trial_fact(trial, "device", i)); i++)
+        check_device(self, text);
+    for (unsigned i = 0; (text = ms_trial_fact(trial, "failed", i)); i++)
+        say(self, "device", BROKEN, "see whether PyTorch alone can use it", "%s", text);
+    if (ms_trial_fact(trial, "idle", 0))
+        say(self, "cuda", ABSENT, "check the driver, and CUDA_VISIBLE_DEVICES",
+            "this PyTorch is built for GPUs, but finds none");
+    else if (!ms_trial_fact(trial, "device", 0))
+        say(self, "devices", ABSENT, NULL, "this PyTorch has no GPU or NPU to record");
+    for (size_t i = 0; trial->process && i < trial->process->notice_count; i++)
+        say(self, "notice", LIMITED, NULL, "%s", trial->process->notices[i]);
+}
+
+static void check_job(doctor *self, const char *python)
+{
+    const char *release = ms_trial_fact(&self->trial, "python", 0),
+               *torch = ms_trial_fact(&self->trial, "torch", 0),
+               *fault = ms_trial_fact(&self->trial, "broken", 0);
+    if (!release) {
+        say(self, "python", BROKEN, "name the job's interpreter with --python",
+            "%s does not run as Python", python);
+        return;
+    }
+    say(self, "python", WORKS, NULL, "%s, at %s", release, python);
+    if (!torch) {
+        say(self, "pytorch", BROKEN,
+            "install PyTorch there, or name the job's interpreter with --python",
+            "cannot be imported: %s", fault ? fault : "the interpreter died");
+        return;
+    }
+    if (ms_trial_fact(&self->trial, "done", 0))
+        say(self, "pytorch", WORKS, NULL, "%s", torch);
+    else
+        say(self, "pytorch", BROKEN, "see whether a job runs without memscope",
+            "%s, but the trial job died or hung", torch);
+    check_hooks(self);
+    check_devices(self);
+}
+
+static bool has_library(const char *name)
+{
+    void *library = dlopen(name, RTLD_LAZY);
+    return library && dlclose(library) == 0;
+}
+
+static void check_native(doctor *self)
+{
+    if (!has_library("libgcc_s.so.1"))
+        say(self, "native", BROKEN, "install libgcc-s1", "--native cannot walk C and C++ frames");
+    else if (!has_library("libdw.so.1"))
+        say(self, "native", LIMITED, "install libdw1", "C and C++ frames have names, but no lines");
+    else
+        say(self, "native", WORKS, NULL, "C and C++ frames, with --native");
+}
+
+static void check_disk(doctor *self)
+{
+    enum { LUSTRE_MAGIC = 0x0BD00BD0, FUSE_MAGIC = 0x65735546, GPFS_MAGIC = 0x47504653 };
+    static const char advice[] = "pass -o with a folder on a local disk";
+    struct statfs disk;
+    if (access(".", W_OK) != 0 || statfs(".", &disk) != 0) {
+        say(self, "disk", BROKEN, advice, "the current folder cannot be written");
+        return;
+    }
+    uint64_t bytes = (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize;
+    long type = disk.f_type;
+    if (type == TMPFS_MAGIC)
+        say(self, "disk", LIMITED, advice,
+            "the current folder lies in memory, which traces would take from the job");
+    else if (type == NFS_SUPER_MAGIC || type == LUSTRE_MAGIC || type == FUSE_MAGIC ||
+             type == GPFS_MAGIC)
+        say(self, "disk", LIMITED, advice,
+            "the current folder is on a network file system, which may stall the job");
+    else
+        say(self, "disk", bytes >> 30 ? WORKS : LIMITED, bytes >> 30 ? NULL : "free some room",
+            "%s free in the current folder", ms_show_size(bytes).text);
+}
+
+static void check_kills(doctor *self)
+{
+    ms_kill_counter counter = ms_read_kill_counter();
+    if (counter.known)
+        say(self, "kills", WORKS, NULL, "a kill for lack of memory is recognised; the limit is %s",
+            ms_show_size(counter.limit_bytes).text);
+    else
+        say(self, "kills", LIMITED, "after a kill, look in `dmesg`",
+            "the kernel's count of kills cannot be read");
+}
+
+static bool find_python(const char *given, char path[PATH_MAX])
+{
+    if (given)
+        return ms_find_program(given, path) == 0;
+    char own[PATH_MAX + sizeof "python"] = "";
+    if (realpath("/proc/self/exe", own))
+        memcpy(strrchr(own, '/') + 1, "python", sizeof "python");
+    return ms_find_program(own, path) == 0 || ms_find_program("python", path) == 0 ||
+           ms_find_program("python3", path) == 0;
+}
+
+static void examine(doctor *self, const char *given)
+{
+    char recorder[PATH_MAX], python[PATH_MAX];
+    ms_error err;
+    if (!find_python(given, python))
+        say(self, "python", BROKEN, "name the job's interpreter with --python", "%s was not found",
+            given ? given : "python");
+    else if (ms_find_recorder(recorder, &err) != MS_OK ||
+             ms_run_trial(&self->trial, python, recorder, &err) != MS_OK)
+        say(self, "recorder", BROKEN, NULL, "%s", err.text);
+    else
+        check_job(self, python);
+    ms_end_trial(&self->trial);
+    check_native(self);
+    check_disk(self);
+    check_kills(self);
+}
+
+int ms_command_doctor(int argc, char **argv)
+{
+    static const struct option known[] = {{"json", no_argument, NULL, 'j'},
+                                          {"python", required_argument, NULL, 'p'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    ms_json json = {.out = stdout};
+    doctor self = {0};
+    const char *python = NULL;
+    for (int flag; (flag = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (flag == 'h')
+            return fputs(help, stdout) < 0;
+        if (flag == ':' || flag == '?')
+            return ms_complain_of_option(flag, argv);
+        python = flag == 'p' ? optarg : python;
+        self.json = flag == 'j' ? &json : self.json;
+    }
+    if (optind < argc)
+        return ms_complain(MS_EXIT_REFUSED, "`doctor` reads no run, so leave '%s' out",
+                           argv[optind]);
+    if (self.json) {
+        ms_json_open(&json, NULL, '{');
+        ms_json_number(&json, "schema", 1);
+        ms_json_open(&json, "checks", '[');
+    }
+    examine(&self, python);
+    if (self.json) {
+        ms_json_close(&json, ']');
+        ms_json_close(&json, '}');
+    }
+    return 0;
+}

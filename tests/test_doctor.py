@@ -1,0 +1,29 @@
+import json
+import sys
+
+from support import call, memscope
+
+
+def checks(*options, **more):
+    answer = json.loads(memscope("doctor", "--json", *options, **more).stdout)
+    return {check["name"]: check for check in answer["checks"]}
+
+
+def test_everything_on_the_cpu_works_here_and_nothing_is_left_behind(tmp_path):
+    found = checks(cwd=tmp_path, env={"TMPDIR": str(tmp_path)})
+    for name in ("python", "pytorch", "cpu", "stacks", "steps", "operators"):
+        assert found[name]["status"] == "ok", found[name]
+    assert not list(tmp_path.glob("memscope*"))
+
+
+def test_a_python_without_pytorch_gets_the_next_step(tmp_path):
+    call([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"])
+    found = checks("--python", tmp_path / "bare/bin/python")
+    assert (found["pytorch"]["status"], "cpu" in found) == ("broken", False)
+    assert "No module named 'torch'" in found["pytorch"]["detail"]
+    assert "install PyTorch" in memscope("doctor", "--python", tmp_path / "bare/bin/python").stdout
+
+
+def test_a_program_that_is_no_python_is_named():
+    assert checks("--python", "true")["python"]["status"] == "broken"
+    assert "nowhere was not found" in checks("--python", "nowhere")["python"]["detail"]
