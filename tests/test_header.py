@@ -30,7 +30,7 @@ ENGINE = r"""
 static memscope_pool pools[] = {MEMSCOPE_POOL("pages\033[2J", "cuda:0"),
                                 MEMSCOPE_POOL("pages\033[2J", "cuda:1")};
 int start(void) { return memscope_connect(&pools[0]) && memscope_connect(&pools[1]); }
-void take(int pool, int page) { memscope_alloc(&pools[pool], (uint64_t)page, 1000u + (unsigned)pool); }
+void take(int pool, int page) { memscope_alloc(&pools[pool], (uint64_t)page, 1000u + pool); }
 void give(int pool, int page) { memscope_free(&pools[pool], (uint64_t)page); }
 void mark(const char *text) { memscope_mark(&pools[0], text); }
 """
