@@ -30,6 +30,13 @@ target_compile_options(memscope_recorder PRIVATE -fasynchronous-unwind-tables)
 target_link_options(memscope_recorder PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,--as-needed)
 target_link_libraries(memscope_recorder PRIVATE pthread ${CMAKE_DL_LIBS})
 
+# What torch_npu has to find before it reports its tensors: see docs/ascend.md.
+add_library(ascend_kernel_hook MODULE src/shims/marker.c)
+add_library(ms_tools_ext MODULE src/shims/mstx.c)
+set_target_properties(ascend_kernel_hook ms_tools_ext PROPERTIES PREFIX memscope-lib)
+target_link_options(ascend_kernel_hook PRIVATE -nostdlib -Wl,-z,noexecstack)
+target_link_options(ms_tools_ext PRIVATE -Wl,-soname,libms_tools_ext.so)
+
 sources_in(engine_sources base format codec symbols trace model analysis report)
 add_library(memscope_engine STATIC ${engine_sources})
 
@@ -54,8 +61,8 @@ endif()
 
 if(SKBUILD)
   install(TARGETS memscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  install(TARGETS memscope_recorder DESTINATION memscope)
   install(FILES include/memscope.h DESTINATION memscope/include)
+  install(TARGETS memscope_recorder ascend_kernel_hook ms_tools_ext DESTINATION memscope)
   install(FILES python/memscope.pth python/_memscope_boot.py DESTINATION .)
 endif()
 

@@ -10,6 +10,7 @@ BENEATH = {
     "format": ["base"],
     "codec": ["base"],
     "recorder": ["format"],
+    "shims": ["format"],
     "trace": ["format", "codec"],
     "symbols": ["base"],
     "model": ["trace", "symbols"],

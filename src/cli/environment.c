@@ -1,6 +1,8 @@
 #include "cli/environment.h"
 
 #include "base/arena.h"
+#include "cli/ascend.h"
+#include "format/ascend.h"
 #include "format/recorder_api.h"
 
 #include <stdio.h>
@@ -59,6 +61,11 @@ ms_status ms_set_job_environment(const char *recorder, const char *folder,
     bool ok = set(MS_RUN_VARIABLE, folder) && set(MS_EVENTS_VARIABLE, options->events) &&
               set(MS_STEPS_VARIABLE, options->steps) &&
               set(MS_NATIVE_VARIABLE, options->native ? "1" : NULL);
+    /* In every job, since one may set up CANN's environment only in its own script. */
+    char marker[PATH_MAX];
+    if (ok && !strstr(ms_variable("LD_PRELOAD"), MS_ASCEND_MARKER) &&
+        ms_find_ascend_marker(recorder, marker))
+        ok = prepend(&arena, "LD_PRELOAD", marker);
     /* Inside another `memscope run` it is there already, and two would each record everything. */
     if (ok && !strstr(ms_variable("LD_PRELOAD"), MS_RECORDER_LIBRARY)) {
         const char *name = strrchr(recorder, '/') + 1;

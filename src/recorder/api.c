@@ -3,6 +3,7 @@
 #include "recorder/dictionary.h"
 #include "recorder/events.h"
 #include "recorder/file.h"
+#include "recorder/hooks/ascend/ascend.h"
 #include "recorder/hooks/hooks.h"
 #include "recorder/marks.h"
 #include "recorder/operators/operators.h"
@@ -64,6 +65,7 @@ static int open_window(const char *folder, const ms_extras *extras)
     ms_unlock(saved_errno);
     ms_schedule_update();
     ms_sync_operator_callbacks();
+    ms_ascend_check_window();
     return error;
 }
 
@@ -71,6 +73,7 @@ static void close_window(void)
 {
     if (!(ms_config.active & 1U << MS_SINK_WINDOW) || !ms_thread_state())
         return;
+    ms_ascend_check_window(); /* it may have imported torch_npu since */
     ms_record_resident();
     int saved_errno = ms_lock();
     if (ms_config.active & 1U << MS_SINK_WINDOW) {

@@ -21,6 +21,7 @@ typedef struct {
 
 /** Tables of hooks; each ends with a row that has no name. */
 extern ms_hook ms_c10_hooks[], ms_process_hooks[];
+extern ms_hook ms_hal_hooks[], ms_acl_hooks[], ms_launch_hooks[]; /* Ascend's */
 
 /** Find the real function by name, and last of all among `caller`'s libraries. NULL if absent. */
 void *ms_resolve(ms_hook *hook, const void *caller);
@@ -42,5 +43,7 @@ MS_INLINE void *ms_real(ms_hook *hook, const void *caller)
 
 /** Point every loaded object at our hooks. False if PyTorch's CPU allocator is not among them. */
 bool ms_patch_loaded_objects(void);
+/** Point one loaded library at `hooks`, which need not be exported. False if it uses none. */
+bool ms_patch_library(const char *library, const ms_hook *hooks);
 
 #endif

@@ -16,7 +16,8 @@ enum { JUMP_SLOT = R_AARCH64_JUMP_SLOT, GLOB_DAT = R_AARCH64_GLOB_DAT };
 #error "memscope records on x86-64 and AArch64"
 #endif
 
-static ms_hook *const tables[] = {ms_c10_hooks, ms_process_hooks};
+static ms_hook *const tables[] = {ms_c10_hooks, ms_process_hooks, ms_hal_hooks, ms_acl_hooks,
+                                  ms_launch_hooks};
 
 typedef struct {
     uintptr_t base, read_only_from, read_only_to;
@@ -24,9 +25,18 @@ typedef struct {
     const char *names;
 } object;
 
-static const ms_hook *hook_named(const char *name)
+typedef struct {
+    const char *library; /* with `hooks`: only these, and only there. NULL for all of `tables` */
+    const ms_hook *hooks;
+    bool found;
+} patching;
+
+static const ms_hook *hook_named(const patching *job, const char *name)
 {
-    for (size_t i = 0; i < MS_COUNT(tables); i++)
+    for (const ms_hook *hook = job->hooks; hook && hook->name; hook++)
+        if (strcmp(hook->name, name) == 0)
+            return hook;
+    for (size_t i = 0; !job->hooks && i < MS_COUNT(tables); i++)
         for (const ms_hook *hook = tables[i]; hook->name; hook++)
             if (hook->real && strcmp(hook->name, name) == 0)
                 return hook;
@@ -50,16 +60,16 @@ static bool store(const object *target, uintptr_t address, void *function)
     return true;
 }
 
-static void patch_table(const object *target, const Elf64_Rela *rows, size_t count, bool *found)
+static void patch_table(const object *target, const Elf64_Rela *rows, size_t count, patching *job)
 {
     for (size_t i = 0; i < count; i++) {
         uint64_t type = ELF64_R_TYPE(rows[i].r_info);
         if (type != JUMP_SLOT && type != GLOB_DAT)
             continue;
         const ms_hook *hook =
-            hook_named(target->names + target->symbols[ELF64_R_SYM(rows[i].r_info)].st_name);
+            hook_named(job, target->names + target->symbols[ELF64_R_SYM(rows[i].r_info)].st_name);
         if (hook && store(target, target->base + rows[i].r_offset, hook->ours))
-            *found |= hook == &ms_c10_hooks[0];
+            job->found |= job->hooks || hook == &ms_c10_hooks[0];
     }
 }
 
@@ -69,9 +79,12 @@ static const void *address_in(const object *target, uintptr_t value)
     return (const void *)(value < target->base ? target->base + value : value);
 }
 
-static int patch_object(struct dl_phdr_info *info, size_t size, void *found)
+static int patch_object(struct dl_phdr_info *info, size_t size, void *job)
 {
     (void)size;
+    const char *only = ((patching *)job)->library;
+    if (only && strcmp(basename(info->dlpi_name), only) != 0)
+        return 0;
     object target = {.base = info->dlpi_addr};
     const Elf64_Dyn *entry = NULL;
     for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
@@ -93,9 +106,9 @@ static int patch_object(struct dl_phdr_info *info, size_t size, void *found)
     target.symbols = address_in(&target, values[DT_SYMTAB]);
     target.names = address_in(&target, values[DT_STRTAB]);
     patch_table(&target, address_in(&target, values[DT_JMPREL]),
-                values[DT_PLTRELSZ] / sizeof(Elf64_Rela), found);
+                values[DT_PLTRELSZ] / sizeof(Elf64_Rela), job);
     patch_table(&target, address_in(&target, values[DT_RELA]),
-                values[DT_RELASZ] / sizeof(Elf64_Rela), found);
+                values[DT_RELASZ] / sizeof(Elf64_Rela), job);
     return 0;
 }
 
@@ -105,8 +118,15 @@ bool ms_patch_loaded_objects(void)
     for (size_t i = 0; i < MS_COUNT(tables); i++)
         for (ms_hook *hook = tables[i]; hook->name; hook++)
             ms_real(hook, NULL);
-    bool found = false;
-    dl_iterate_phdr(patch_object, &found);
+    patching job = {0};
+    dl_iterate_phdr(patch_object, &job);
     errno = saved_errno;
-    return found;
+    return job.found;
+}
+
+bool ms_patch_library(const char *library, const ms_hook *hooks)
+{
+    patching job = {.library = library, .hooks = hooks};
+    dl_iterate_phdr(patch_object, &job);
+    return job.found;
 }

@@ -1,0 +1,18 @@
+/* The names on which the launcher, the recorder and Ascend's own libraries have to agree. */
+#ifndef MS_FORMAT_ASCEND_H
+#define MS_FORMAT_ASCEND_H
+
+/** torch_npu reports its blocks only if a file whose real path ends so is in LD_PRELOAD... */
+#define MS_ASCEND_HOOK_SUFFIX "libascend_kernel_hook.so"
+/** ...and this one exists under $ASCEND_HOME_PATH. */
+#define MS_MSTX_LIBRARY "libms_tools_ext.so"
+#define MS_MSTX_IN_CANN "/lib64/" MS_MSTX_LIBRARY
+
+/** Our two libraries of src/shims, which are installed beside the recorder. */
+#define MS_ASCEND_MARKER "memscope-" MS_ASCEND_HOOK_SUFFIX
+#define MS_MSTX_SHIM "memscope-" MS_MSTX_LIBRARY
+
+#define MS_CANN_VARIABLE "ASCEND_HOME_PATH"
+#define MS_INJECTION_VARIABLE "MSTX_INJECTION_PATH"
+
+#endif

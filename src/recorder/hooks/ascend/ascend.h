@@ -1,0 +1,50 @@
+/*
+ * What the hooks into Ascend's libraries share. torch_npu calls ACL (libascendcl.so), ACL the
+ * runtime (libruntime.so), and the runtime the driver's HAL (libascend_hal.so).
+ *
+ * A device is always named by the number that the job uses. The driver's number is its "card".
+ */
+#ifndef MS_RECORDER_HOOKS_ASCEND_ASCEND_H
+#define MS_RECORDER_HOOKS_ASCEND_ASCEND_H
+
+#include "recorder/hooks/hooks.h"
+
+#include <stdint.h>
+
+#define MS_ACL_LIBRARY "libascendcl.so"
+#define MS_RUNTIME_LIBRARY "libruntime.so"
+
+enum { MS_MAX_NPUS = 128 };
+/** What ACL and the runtime return for a function that their release lacks. */
+enum { MS_ACL_NOT_SUPPORTED = 207000 };
+
+#define MS_ASCEND_HOOK(row, home, function, symbol)                                                \
+    [row] = {.name = (symbol), .library = (home), .ours = (void *)(function)}
+
+/* acl.c */
+
+int ms_npu_of_card(uint32_t card);
+/** The device that this thread chose last, else the process; -1 if none has been chosen. */
+int ms_current_npu(void);
+/** Ask for the device's capacity and record it, if it is the one that this thread has chosen. */
+void ms_ask_npu_capacity(int device);
+
+/* conditions.c */
+
+typedef enum {
+    MS_SAW_DRIVER = 1,
+    MS_SAW_JOBS_SEGMENT = 2, /* device memory that the job asked for, and not CANN itself */
+    MS_SAW_TENSOR = 4,
+} ms_sighting;
+
+void ms_ascend_saw(ms_sighting sighting);
+/** Before the first device is used: meet what torch_npu asks of a tool, or say why we cannot. */
+void ms_ascend_starting(void);
+/** Say so if memscope.record() cannot see torch_npu's tensors. */
+void ms_ascend_check_window(void);
+/** Say so if torch_npu has kept silent all the same. */
+void ms_ascend_ending(void);
+/** Say that the job has called a function that CANN lacks. Returns `status`. */
+int ms_ascend_lacks(const ms_hook *hook, int status);
+
+#endif

@@ -1,0 +1,28 @@
+/*
+ * A word for each of some thousands of addresses, with no lock. A zeroed table is empty. Threads
+ * may use it at once, but for one address they must take turns, as its owners do anyway.
+ */
+#ifndef MS_RECORDER_HOOKS_ASCEND_TABLE_H
+#define MS_RECORDER_HOOKS_ASCEND_TABLE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MS_TABLE_BITS = 14, MS_TABLE_REACH = 32 };
+
+typedef struct {
+    _Atomic uint64_t key, value;
+} ms_table_row;
+
+typedef struct {
+    ms_table_row rows[(1 << MS_TABLE_BITS) + MS_TABLE_REACH];
+} ms_table;
+
+/** False if there is no room. */
+bool ms_table_put(ms_table *table, const void *address, uint64_t value);
+/** Both return 0 for an address that is not there. */
+uint64_t ms_table_get(ms_table *table, const void *address);
+uint64_t ms_table_take(ms_table *table, const void *address);
+
+#endif
