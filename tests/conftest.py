@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "cann")
 
+from cann import cann  # noqa: E402, F401
 from support import ROOT  # noqa: E402
 
 # Longest first, so that no worker ends on one of these while the others wait.

@@ -68,12 +68,10 @@ int aclrtFreePhysical(void *handle)
     return halMemRelease(handle);
 }
 
-#ifndef OLD_RELEASE
 int aclrtHostRegisterV2(void *block, uint64_t size_bytes, uint32_t flag)
 {
     return 0;
 }
-#endif
 
 int aclrtHostUnregister(void *block)
 {
