@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 SOURCES := $(shell find src include python -name __pycache__ -prune -o -print) CMakeLists.txt pyproject.toml
 
-.PHONY: all demo test test-c test-python lint fuzz bench clean
+.PHONY: all demo test test-c test-python test-cuda lint fuzz bench clean
 all: .venv/installed .venv/torch
 
 # All that `lint` and `test` install. With -j, installing and compiling overlap.
@@ -46,6 +46,10 @@ test-c: all
 
 test-python: all .venv/ready-examples
 	python -m pytest -q -n 2
+
+# PyTorch's real CUDA allocator, with or without a GPU. MEMSCOPE_CUDA_ENV says where it is installed.
+test-cuda:
+	PYTHON="$(PYTHON)" scripts/test-cuda
 
 lint: all .venv/ready-examples .venv/ready-lint
 	scripts/lint

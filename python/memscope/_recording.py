@@ -55,18 +55,21 @@ def record(
     """
     from memscope import hooks  # imports PyTorch
     from memscope.frameworks import automatic
-    from memscope.hooks import census
+    from memscope.hooks import census, devices
 
-    _core.connect(os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY))
+    recorder = os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY)
+    _core.connect(recorder)
     path = _core.open_window(folder, append, _as_list(events) or None, _as_list(steps), native)
     try:
         watcher = hooks.install()
+        _core.run_guarded(devices.take_census, None)
         _core.run_guarded(census.take, watcher)
         _core.run_guarded(watcher.extras.update, None)
         automatic.start(watcher.modules)
         levels.publish()
         try:
-            yield Run(path)
+            with devices.nvtx_injected(recorder):
+                yield Run(path)
         finally:
             _core.run_guarded(watcher.survey, None)
     finally:

@@ -54,13 +54,24 @@ static bool prepend(ms_arena *arena, const char *name, const char *entry)
     return value && set(name, value);
 }
 
+/* NVTX and the CUDA driver each load one tool. Another's is left in place, and reports say so. */
+static bool inject_into_cuda(const char *recorder, const char *events)
+{
+    ms_extras extras = {0};
+    ms_parse_events(events ? events : "", &extras);
+    return setenv(MS_NVTX_VARIABLE, recorder, 0) == 0 &&
+           (!(extras.kinds & 1U << MS_EXTRA_DRIVER) ||
+            setenv("CUDA_INJECTION64_PATH", recorder, 0) == 0);
+}
+
 ms_status ms_set_job_environment(const char *recorder, const char *folder,
                                  const ms_job_options *options, ms_error *err)
 {
     ms_arena arena = {0};
     bool ok = set(MS_RUN_VARIABLE, folder) && set(MS_EVENTS_VARIABLE, options->events) &&
               set(MS_STEPS_VARIABLE, options->steps) &&
-              set(MS_NATIVE_VARIABLE, options->native ? "1" : NULL);
+              set(MS_NATIVE_VARIABLE, options->native ? "1" : NULL) &&
+              inject_into_cuda(recorder, options->events);
     /* In every job, since one may set up CANN's environment only in its own script. */
     char marker[PATH_MAX];
     if (ok && !strstr(ms_variable("LD_PRELOAD"), MS_ASCEND_MARKER) &&

@@ -13,6 +13,7 @@
 
 #define MS_RECORDER_API_SYMBOL "ms_recorder_api_table"
 #define MS_RECORDER_LIBRARY "libmemscope_recorder.so"
+#define MS_NVTX_VARIABLE "NVTX_INJECTION64_PATH"
 
 enum { MS_RECORDER_API_VERSION = 2 };
 
@@ -47,6 +48,8 @@ typedef struct {
     void (*capacity)(uint32_t pool, uint64_t free_bytes, uint64_t total_bytes);
     void (*limit)(uint32_t pool, uint64_t bytes);
     void (*notice)(const char *text);
+    /** The job has started CUDA, so CUPTI may be started too. */
+    void (*cuda_started)(void);
 
     /** Ids are equal for equal content, are 0 on failure, and do not survive a fork. */
     uint32_t (*define_text)(const char *text, size_t length);

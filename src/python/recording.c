@@ -110,6 +110,23 @@ FORWARD(tag_weight, 3, tag(n[0], MS_CATEGORY_WEIGHT, n[1], n[2]))
 FORWARD(held, 2, held((ms_category)n[0], n[1]))
 FORWARD(finalizing, 0, finalizing())
 
+/* These start with a device's type and index. */
+#define POOL(layer) ms_recorder->pool((int)n[0], (int)n[1], (ms_layer)(layer))
+FORWARD(adopt_on_device, 5, adopt(n[3], n[4], POOL(n[2]) << MS_BLOCK_POOL_SHIFT))
+FORWARD(reserved, 3, reserved(POOL(MS_LAYER_TENSOR), n[2]))
+FORWARD(capacity, 4, capacity(POOL(MS_LAYER_DRIVER), n[2], n[3]))
+FORWARD(limit, 3, limit(POOL(MS_LAYER_TENSOR), n[2]))
+FORWARD(cuda_started, 0, cuda_started())
+
+static PyObject *notice(PyObject *module, PyObject *argument)
+{
+    (void)module;
+    const char *text = PyUnicode_AsUTF8(argument);
+    if (text && ms_recorder)
+        ms_recorder->notice(text);
+    return text ? Py_NewRef(Py_None) : NULL;
+}
+
 /* The empty text is 0, as is everything outside a recording. */
 static bool define_text(PyObject *text, uint64_t *id)
 {
@@ -173,15 +190,26 @@ static PyObject *label_block(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
+static PyObject *snapshot_callback;
+
+static PyObject *before_snapshot(PyObject *module, PyObject *callback)
+{
+    (void)module;
+    Py_XSETREF(snapshot_callback, Py_NewRef(callback));
+    Py_RETURN_NONE;
+}
+
 static PyObject *snapshot(PyObject *module, PyObject *name)
 {
     (void)module;
     uint64_t id = 0;
     if (!define_text(name, &id))
         return NULL;
-    if (ms_is_recording())
+    PyObject *result =
+        snapshot_callback ? PyObject_CallNoArgs(snapshot_callback) : Py_NewRef(Py_None);
+    if (result && ms_is_recording())
         ms_recorder->snapshot((uint32_t)id);
-    Py_RETURN_NONE;
+    return result;
 }
 
 static PyObject *is_recording(PyObject *module, PyObject *unused)
@@ -201,6 +229,8 @@ PyMethodDef ms_recording_methods[] = {
     {"set_labels", set_labels, METH_VARARGS, NULL},
     {"label_block", label_block, METH_VARARGS, NULL},
     {"snapshot", snapshot, METH_O, NULL},
+    {"before_snapshot", before_snapshot, METH_O, NULL},
+    {"notice", notice, METH_O, NULL},
     {"is_recording", is_recording, METH_NOARGS, NULL},
     FAST(close_window),
     FAST(adopt),
@@ -211,5 +241,10 @@ PyMethodDef ms_recording_methods[] = {
     FAST(tag_weight),
     FAST(held),
     FAST(finalizing),
+    FAST(adopt_on_device),
+    FAST(reserved),
+    FAST(capacity),
+    FAST(limit),
+    FAST(cuda_started),
     {0},
 };

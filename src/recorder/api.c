@@ -4,6 +4,9 @@
 #include "recorder/events.h"
 #include "recorder/file.h"
 #include "recorder/hooks/ascend/ascend.h"
+#include "recorder/hooks/cuda/calls.h"
+#include "recorder/hooks/cuda/cupti.h"
+#include "recorder/hooks/cuda/nvtx.h"
 #include "recorder/hooks/hooks.h"
 #include "recorder/marks.h"
 #include "recorder/operators/operators.h"
@@ -42,6 +45,7 @@ static int begin_window(const char *folder, const ms_extras *extras)
         ms_self->steps[MS_SINK_WINDOW][source] = 0;
     ms_forget_tags();
     ms_forget_reserved();
+    ms_cuda_forget_reserved();
     ms_open_with_definitions(MS_SINK_WINDOW);
     const ms_file *file = &ms_self->files[MS_SINK_WINDOW];
     if (file->state == MS_FILE_STOPPED) {
@@ -84,6 +88,13 @@ static void close_window(void)
     ms_unlock(saved_errno);
     ms_schedule_update();
     ms_sync_operator_callbacks();
+    ms_cupti_stop();
+}
+
+static void cuda_started(void)
+{
+    ms_nvtx_check_injection();
+    ms_cupti_start();
 }
 
 static uint32_t define_text(const char *text, size_t length)
@@ -178,6 +189,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .capacity = ms_record_capacity,
     .limit = ms_record_limit,
     .notice = ms_record_notice,
+    .cuda_started = cuda_started,
     .define_text = define_text,
     .define = define,
     .add_facts = ms_record_facts,

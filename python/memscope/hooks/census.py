@@ -1,4 +1,7 @@
-"""The tensors, modules and optimizers that exist when `memscope.record()` begins."""
+"""The tensors, modules and optimizers that exist when `memscope.record()` begins.
+
+Devices' blocks come from `devices.take_census`, which must run first for their tags to count.
+"""
 
 import ctypes
 import gc

@@ -6,6 +6,7 @@
  * passes through with nothing of ours to undo.
  */
 #include "recorder/events.h"
+#include "recorder/hooks/cuda/calls.h"
 #include "recorder/hooks/hooks.h"
 #include "recorder/host.h"
 #include "recorder/pools.h"
@@ -103,6 +104,8 @@ static void note_device_block(uintptr_t address, int64_t delta, size_t reserved,
 {
     uint32_t pool = ms_pool_number(device.type, device.index, MS_LAYER_TENSOR);
     ms_record_reserved(pool, reserved);
+    if (device.type == MS_DEVICE_CUDA)
+        ms_cuda_check_reserved(device.index, reserved);
     if (delta > 0)
         ms_record_pool_alloc(pool, address, (uint64_t)delta, 0, NULL);
     else if (delta < 0)

@@ -40,6 +40,10 @@ static const ms_hook *hook_named(const patching *job, const char *name)
         for (const ms_hook *hook = tables[i]; hook->name; hook++)
             if (hook->real && strcmp(hook->name, name) == 0)
                 return hook;
+    bool may_be_cuda = !job->hooks && (*name == 'c' || *name == 'h');
+    for (const ms_hook *hook = ms_cuda_hooks; may_be_cuda && hook->name; hook++)
+        if (strcmp(hook->name, name) == 0)
+            return hook;
     return NULL;
 }
 
@@ -68,7 +72,9 @@ static void patch_table(const object *target, const Elf64_Rela *rows, size_t cou
             continue;
         const ms_hook *hook =
             hook_named(job, target->names + target->symbols[ELF64_R_SYM(rows[i].r_info)].st_name);
-        if (hook && store(target, target->base + rows[i].r_offset, hook->ours))
+        uintptr_t slot = target->base + rows[i].r_offset;
+        /* An empty slot is a weak reference, which tells its object that a function is absent. */
+        if (hook && *(void **)slot && store(target, slot, hook->ours))
             job->found |= job->hooks || hook == &ms_c10_hooks[0];
     }
 }

@@ -1,0 +1,142 @@
+"""What only PyTorch's Python side can tell of a device: settings, limits, and earlier blocks.
+
+Nothing here starts CUDA or makes a context, which would cost the job memory and its forks.
+"""
+
+import functools
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from memscope import _core
+from memscope._compiler import not_compiled
+
+_CUDA, _XPU = 1, 12  # c10::DeviceType
+_NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
+_NO_CACHING_VARIABLES = "PYTORCH_NO_CUDA_MEMORY_CACHING", "PYTORCH_NO_HIP_MEMORY_CACHING"
+_private: Any = torch._C
+
+
+def _is_built_for_cuda() -> bool:
+    return hasattr(_private, "_cuda_getDeviceCount")
+
+
+def _why_silent() -> tuple[str, str] | None:
+    """What keeps the allocator from reporting its blocks, and the remedy."""
+    backend = torch.cuda.get_allocator_backend()
+    if backend == "cudaMallocAsync":
+        return "with backend:cudaMallocAsync", "take that out of PYTORCH_CUDA_ALLOC_CONF"
+    if backend != "native":
+        return f"when it is replaced by a {backend} one", "use PyTorch's own"
+    for name in _NO_CACHING_VARIABLES:
+        if os.environ.get(name) == "1":
+            return f"with {name}=1", "unset that"
+    if not getattr(_private, "_cuda_cudaCachingAllocator_is_enabled", lambda: True)():
+        return "after caching_allocator_enable(False)", "leave caching on"
+    return None
+
+
+def _note_allocator(_: object) -> None:
+    if silent := _why_silent():
+        _core.notice(
+            f"CUDA tensors are not recorded, because PyTorch's allocator reports none {silent[0]}; "
+            f"{silent[1]} to see them. Its calls to CUDA show in the driver layer"
+        )
+
+
+def _note_limit(setting: tuple[float, int]) -> None:
+    fraction, device = setting
+    total_bytes = torch.cuda.get_device_properties(device).total_memory
+    _core.limit(_CUDA, device, max(int(fraction * total_bytes), 1) if fraction < 1 else 0)
+
+
+def _note_start(_: object) -> None:
+    _core.cuda_started()
+    _note_allocator(None)
+    # A limit may also come from PYTORCH_CUDA_ALLOC_CONF, or from before the recording.
+    if not _why_silent() and hasattr(_private, "_cuda_getMemoryFraction"):
+        for device in range(_private._cuda_getDeviceCount()):
+            if (fraction := _private._cuda_getMemoryFraction(device)) < 1:
+                _note_limit((fraction, device))
+
+
+def _note_totals(_: object) -> None:
+    if not torch.cuda.is_initialized() or torch.cuda.is_current_stream_capturing():
+        return
+    for device in range(_private._cuda_getDeviceCount()):
+        if _private._cuda_hasPrimaryContext(device):
+            if not _why_silent() and (reserved_bytes := torch.cuda.memory_reserved(device)):
+                _core.reserved(_CUDA, device, reserved_bytes)
+            _core.capacity(_CUDA, device, *torch.cuda.mem_get_info(device))
+
+
+def _follow(name: str, callback: Any) -> None:
+    """The public functions go by several names, and all end in these built-in ones."""
+    if (builtin := getattr(_private, name, None)) is None:
+        return
+
+    @not_compiled
+    def call_and_note(*arguments: Any) -> Any:
+        result = builtin(*arguments)
+        _core.run_guarded(callback, arguments)
+        return result
+
+    setattr(_private, name, functools.update_wrapper(call_and_note, builtin))
+
+
+def hook(_: object) -> None:
+    if not _is_built_for_cuda():
+        return
+    _follow("_cuda_setMemoryFraction", _note_limit)
+    _follow("_cuda_cudaCachingAllocator_enable", _note_allocator)
+    _core.before_snapshot(functools.partial(_core.run_guarded, _note_totals, None))
+    # It runs at once if CUDA has started. A child of such a process can never use CUDA.
+    if not torch.cuda._is_in_bad_fork():
+        torch.cuda._lazy_call(functools.partial(_core.run_guarded, _note_start, None))
+
+
+def _adopt(kind: int, segments: list[dict[str, Any]]) -> None:
+    reserved: Counter[int] = Counter()
+    for segment in segments:
+        reserved[segment["device"]] += segment["total_size"]
+        # Only those whose end we will see: an expandable one goes by handles that we do not know.
+        if kind == _CUDA and not segment.get("is_expandable"):
+            place = segment["device"], _core.LAYER_DRIVER, segment["address"]
+            _core.adopt_on_device(kind, *place, segment["total_size"])
+    for device, total_bytes in reserved.items():
+        _core.reserved(kind, device, total_bytes)
+    for segment in segments:
+        address = segment["address"]
+        for block in segment["blocks"]:
+            if block["state"] == "active_allocated":
+                place = segment["device"], _core.LAYER_TENSOR, address
+                _core.adopt_on_device(kind, *place, block["size"])
+            address += block["size"]
+
+
+def take_census(_: object) -> None:
+    """From the allocators' own tables, which also have the blocks that Python cannot reach."""
+    if torch.cuda.is_initialized():
+        _note_start(None)
+        if torch.cuda.get_allocator_backend() == "native":
+            _adopt(_CUDA, torch.cuda.memory_snapshot())
+        _note_totals(None)
+    if torch.xpu.is_initialized() and hasattr(torch.xpu, "memory_snapshot"):
+        _adopt(_XPU, torch.xpu.memory_snapshot())
+
+
+@contextmanager
+def nvtx_injected(recorder: str) -> Iterator[None]:
+    """Have the libraries that first use NVTX within the block send their ranges to us."""
+    injects = _is_built_for_cuda() and _NVTX_VARIABLE not in os.environ
+    if injects:
+        os.environ[_NVTX_VARIABLE] = recorder
+    try:
+        yield
+    finally:
+        if injects and os.environ.get(_NVTX_VARIABLE) == recorder:
+            del os.environ[_NVTX_VARIABLE]

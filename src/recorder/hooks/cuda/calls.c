@@ -1,0 +1,134 @@
+#include "recorder/hooks/cuda/calls.h"
+
+#include "recorder/hooks/cuda/handles.h"
+#include "recorder/marks.h"
+#include "recorder/pools.h"
+
+enum { LOCATION_DEVICE = 1, MAX_DEVICES = 128 };
+
+/* The start of CUmemAllocationProp. */
+typedef struct {
+    int type, handle_types, location, location_id;
+} allocation_properties;
+
+_Thread_local unsigned ms_cuda_depth;
+static _Thread_local bool took_block __attribute__((tls_model("initial-exec")));
+static _Atomic uint64_t reported_bytes[MAX_DEVICES];
+
+static uint64_t word_at(uintptr_t pointer)
+{
+    return pointer ? *(const uint64_t *)pointer : 0;
+}
+
+static uint32_t driver_pool(int device)
+{
+    return ms_pool_number(device < 0 ? MS_DEVICE_UNKNOWN : MS_DEVICE_CUDA, device, MS_LAYER_DRIVER);
+}
+
+static uint32_t pinned_pool(void)
+{
+    return ms_pool_number(MS_DEVICE_CPU, -1, MS_LAYER_PINNED);
+}
+
+void ms_cuda_before(ms_cuda_action action, const uintptr_t *arguments)
+{
+    if (action > MS_CUDA_UNMAP || !arguments[0]) /* cudaFree(NULL) is how a context is made */
+        return;
+    if (action == MS_CUDA_FREE)
+        ms_record_pool_free(driver_pool(-1), arguments[0]);
+    else if (action == MS_CUDA_UNPIN)
+        ms_record_pool_free(pinned_pool(), arguments[0]);
+    else if (action == MS_CUDA_RELEASE)
+        ms_cuda_handle_released(arguments[0]);
+    else if (action == MS_CUDA_UNMAP)
+        ms_cuda_range_unmapped(arguments[0], arguments[1]);
+}
+
+bool ms_cuda_has_outcome(ms_cuda_action action, int result)
+{
+    enum {
+        REFUSABLE = 1 << MS_CUDA_ALLOC | 1 << MS_CUDA_ALLOC_ASYNC | 1 << MS_CUDA_ALLOC_PITCH |
+            1 << MS_CUDA_PIN_NEW | 1 << MS_CUDA_PIN | 1 << MS_CUDA_CREATE,
+        OTHERS = 1 << MS_CUDA_INFO | 1 << MS_CUDA_RETAIN | 1 << MS_CUDA_MAP,
+    };
+    return result == MS_CUDA_SUCCESS ? (REFUSABLE | OTHERS) >> action & 1
+                                     : result == MS_CUDA_OUT_OF_MEMORY && REFUSABLE >> action & 1;
+}
+
+static void take(const ms_cuda_call *call, uint32_t pool, uint64_t address, uint64_t size_bytes)
+{
+    if (call->result != MS_CUDA_SUCCESS) {
+        ms_record_failure(pool, size_bytes);
+    } else if (address) {
+        ms_record_pool_alloc(pool, address, size_bytes,
+                             call->action == MS_CUDA_CREATE ? MS_BLOCK_HANDLE : 0, call->owner);
+        took_block = true;
+    }
+}
+
+static void create(const ms_cuda_call *call, uint64_t handle)
+{
+    const allocation_properties *where = (const void *)call->arguments[2];
+    if (handle)
+        ms_cuda_handle_created(handle);
+    take(call, where->location == LOCATION_DEVICE ? driver_pool(where->location_id) : pinned_pool(),
+         handle, call->arguments[1]);
+}
+
+void ms_cuda_after(const ms_cuda_call *call)
+{
+    const uintptr_t *given = call->arguments;
+    bool gave = call->result == MS_CUDA_SUCCESS;
+    switch (call->action) {
+    case MS_CUDA_ALLOC:
+    case MS_CUDA_ALLOC_ASYNC:
+        take(call, driver_pool(call->device), gave ? word_at(given[0]) : 0, given[1]);
+        break;
+    case MS_CUDA_ALLOC_PITCH:
+        take(call, driver_pool(call->device), gave ? word_at(given[0]) : 0,
+             (gave ? word_at(given[1]) : given[2]) * given[3]);
+        break;
+    case MS_CUDA_PIN_NEW:
+        take(call, pinned_pool(), gave ? word_at(given[0]) : 0, given[1]);
+        break;
+    case MS_CUDA_PIN:
+        take(call, pinned_pool(), given[0], given[1]);
+        break;
+    case MS_CUDA_INFO:
+        if (call->device >= 0 && given[0] && given[1])
+            ms_record_capacity(driver_pool(call->device), word_at(given[0]), word_at(given[1]));
+        break;
+    case MS_CUDA_CREATE:
+        create(call, gave ? word_at(given[0]) : 0);
+        break;
+    case MS_CUDA_RETAIN:
+        ms_cuda_handle_retained(word_at(given[0]));
+        break;
+    case MS_CUDA_MAP:
+        ms_cuda_handle_mapped(given[3], given[0], given[1]);
+        break;
+    default:
+        break;
+    }
+}
+
+void ms_cuda_check_reserved(int device, uint64_t reserved_bytes)
+{
+    static atomic_bool warned;
+    _Atomic uint64_t *latest = &reported_bytes[(unsigned)device % MAX_DEVICES];
+    bool unseen =
+        reserved_bytes > atomic_load_explicit(latest, memory_order_relaxed) && !took_block;
+    atomic_store_explicit(latest, reserved_bytes, memory_order_relaxed);
+    took_block = false;
+    if (MS_UNLIKELY(unseen) && !atomic_exchange(&warned, true))
+        ms_record_notice(
+            "some CUDA segments are not recorded, because PyTorch got them by calls that memscope "
+            "cannot see; tensors and reserved totals are complete. Start the job with `memscope "
+            "run --events driver` to see them");
+}
+
+void ms_cuda_forget_reserved(void)
+{
+    for (size_t i = 0; i < MAX_DEVICES; i++)
+        reported_bytes[i] = UINT64_MAX;
+}

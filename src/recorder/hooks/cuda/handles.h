@@ -1,0 +1,18 @@
+/*
+ * The life of memory from cuMemCreate. It ends when the handle has been released as often as it was
+ * created and retained, and is mapped nowhere: NCCL retains handles, and others release theirs as
+ * soon as it is mapped. Handles that we did not see made, imported ones among them, are ignored.
+ */
+#ifndef MS_RECORDER_HOOKS_CUDA_HANDLES_H
+#define MS_RECORDER_HOOKS_CUDA_HANDLES_H
+
+#include <stdint.h>
+
+void ms_cuda_handle_created(uint64_t handle);
+void ms_cuda_handle_retained(uint64_t handle);
+void ms_cuda_handle_mapped(uint64_t handle, uint64_t address, uint64_t size_bytes);
+/** These two record the free of each block that they end. */
+void ms_cuda_handle_released(uint64_t handle);
+void ms_cuda_range_unmapped(uint64_t address, uint64_t size_bytes);
+
+#endif

@@ -1,0 +1,11 @@
+/*
+ * NVTX's marks and ranges. Each library has a copy of NVTX compiled in, which on first use loads
+ * the library that NVTX_INJECTION64_PATH names and lets it fill a table of functions.
+ */
+#ifndef MS_RECORDER_HOOKS_CUDA_NVTX_H
+#define MS_RECORDER_HOOKS_CUDA_NVTX_H
+
+/** The job uses CUDA: say, once, if its ranges go to another tool. */
+void ms_nvtx_check_injection(void);
+
+#endif

@@ -1,0 +1,56 @@
+/*
+ * A stand-in for the CUDA driver, libcuda.so.1: two devices of 256 MiB in host memory. No kernel
+ * runs. STAND_IN_OTHERS_MIB is what other processes hold of each device.
+ */
+#ifndef STAND_IN_DRIVER_H
+#define STAND_IN_DRIVER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { DEVICES = 2, CAPACITY_BYTES = 256 << 20 };
+enum { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_DEVICE = 101 };
+
+typedef struct {
+    int type, handle_types, location, location_id;
+} allocation_properties;
+
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+} launch_config;
+
+/** What CUPTI's callbacks get. A kernel is its name here, and a context its device plus one. */
+typedef struct {
+    int site;
+    const char *function;
+    const void *arguments;
+    int *result;
+    const char *symbol;
+    uintptr_t context;
+} traced_call;
+
+extern void (*_Atomic stand_in_tracer)(uint32_t id, const traced_call *call);
+extern _Thread_local int stand_in_device;
+
+int cuInit(unsigned flags);
+int cuMemAlloc_v2(void **out, size_t size_bytes);
+int cuMemFree_v2(void *block);
+int cuMemHostAlloc(void **out, size_t size_bytes, unsigned flags);
+int cuMemFreeHost(void *block);
+int cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes);
+int cuMemCreate(void **handle, size_t size_bytes, const allocation_properties *where,
+                uint64_t flags);
+int cuMemRetainAllocationHandle(void **handle, void *address);
+int cuMemRelease(void *handle);
+int cuMemAddressReserve(void **out, size_t size_bytes, size_t alignment, void *hint,
+                        uint64_t flags);
+int cuMemMap(void *address, size_t size_bytes, size_t offset, void *handle, uint64_t flags);
+int cuMemUnmap(void *address, size_t size_bytes);
+int cuLaunchKernel(const char *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                   void *stream, void **parameters, void **extra);
+int cuLaunchKernelEx(const launch_config *config, const char *kernel, void **parameters,
+                     void **extra);
+
+#endif
