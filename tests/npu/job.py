@@ -1,0 +1,183 @@
+"""Scenes for the real torch_npu, each in a child that starts the NPU afresh.
+
+There are no operator libraries, so tensors are made with empty() and nothing is computed.
+"""
+
+import os
+import random
+import threading
+
+import torch
+
+import memscope
+from kit import note, scene
+
+MIB = 1 << 20
+
+
+def empty(size):
+    return torch.empty(size, dtype=torch.uint8, device="npu")  # @empty
+
+
+def note_counters(name, device=0):
+    stats = torch.npu.memory_stats(device)
+    names = {
+        "allocs": "allocation.all.allocated",
+        "frees": "allocation.all.freed",
+        "live_bytes": "allocated_bytes.all.current",
+        "peak_bytes": "allocated_bytes.all.peak",
+        "reserved_bytes": "reserved_bytes.all.current",
+        "peak_reserved_bytes": "reserved_bytes.all.peak",
+        "retries": "num_alloc_retries",
+        "failures": "num_ooms",
+    }
+    note(**{f"{name} counters": {ours: stats[theirs] for ours, theirs in names.items()}})
+
+
+KEPT = []  # a scene ends with os._exit, so these stay live
+
+
+def churn(seed, device):
+    torch.npu.set_device(device)
+    chance, held = random.Random(seed), []
+    for _ in range(1500):
+        roll = chance.random()
+        if roll < 0.01:
+            torch.npu.empty_cache()
+        elif len(held) > 12 or (held and roll < 0.45):
+            held.pop(chance.randrange(len(held)))
+        else:
+            held.append(empty(int(2 ** chance.uniform(0, 24))))
+    KEPT.append(held)
+
+
+def churn_on_threads(name, device=0):
+    torch.npu.set_device(device)
+    threads = [threading.Thread(target=churn, args=(seed, device)) for seed in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    empty(100 * MIB)
+    torch.npu.empty_cache()  # which reports nothing
+    note_counters(name, device)
+
+
+def expand():
+    torch.npu.memory._set_allocator_settings("expandable_segments:True")
+    os.environ["PYTORCH_NPU_ALLOC_CONF"] = "expandable_segments:True"
+
+
+@scene
+def plain():
+    churn_on_threads("plain")
+
+
+@scene
+def second_card():
+    churn_on_threads("second_card", 1)
+
+
+@scene
+def expandable():
+    expand()
+    churn_on_threads("expandable")
+    assert all(segment["is_expandable"] for segment in torch.npu.memory_snapshot())
+
+
+@scene
+def without_mstx():
+    os.environ["ASCEND_HOME_PATH"] += "/runtime"
+    os.rename("cann/lib64/libms_tools_ext.so", "cann/hidden.so")
+    try:
+        churn_on_threads("without_mstx")
+    finally:
+        os.rename("cann/hidden.so", "cann/lib64/libms_tools_ext.so")
+
+
+def run_out(name, size):
+    try:
+        torch.empty(size, dtype=torch.uint8, device="npu")  # @fails
+    except torch.OutOfMemoryError:
+        note_counters(name)
+
+
+def retry_and_fail(name):
+    empty(600 * MIB)
+    KEPT.append(empty(700 * MIB))  # fits once the cache is emptied
+    run_out(name, 400 * MIB)
+
+
+@scene
+def full():
+    retry_and_fail("full")
+
+
+@scene
+def full_expandable():
+    expand()
+    retry_and_fail("full_expandable")
+
+
+@scene
+def limited():
+    torch.npu.set_per_process_memory_fraction(0.25)
+    KEPT.append(empty(200 * MIB))
+    run_out("limited", 100 * MIB)
+
+
+class Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context, batch, weight):
+        context.shape = weight.shape
+        return torch.empty(len(batch), len(weight), device="npu")  # @activation
+
+    @staticmethod
+    def backward(context, _):
+        return None, torch.empty(context.shape, device="npu")  # @gradient
+
+
+class Layer(torch.nn.Linear):
+    def forward(self, batch):
+        return Product.apply(batch, self.weight)
+
+
+class Momentum(torch.optim.Optimizer):
+    def step(self):
+        for weight in self.param_groups[0]["params"]:
+            if weight not in self.state:
+                self.state[weight]["momentum"] = torch.empty_like(weight)  # @state
+
+
+@scene
+def training():
+    model = Layer(256, 512, bias=False).to("npu")  # @weight
+    optimizer = Momentum(model.parameters(), {})
+    for _ in range(30):
+        optimizer.zero_grad()
+        output = model(torch.ones(64, 256).pin_memory().to("npu"))
+        output.backward(torch.empty_like(output))
+        optimizer.step()
+        KEPT.append(output.detach())
+    note_counters("training")
+
+
+@scene
+def workspace():
+    os.environ["TASK_QUEUE_ENABLE"] = "2"
+    tensor = empty(MIB)
+    for _ in range(3):
+        tensor.zero_()
+    torch.npu.synchronize()
+
+
+@scene
+def window():
+    with memscope.record("window"):
+        KEPT.append(empty(MIB))
+        note_counters("window")
+
+
+# The parent goes through torch_npu's own start and end.
+empty(1)
+note(parent=os.getpid())

@@ -1,0 +1,147 @@
+"""The real torch_npu over stand-ins for CANN, against its own counters. Run by `make test-npu`."""
+
+import importlib.util
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from cann import SOURCES, Cann, assert_counters_equal, pools_of
+from support import Recording, call, line_of, record, sizes
+
+MIB = 1 << 20
+TORCH_NPU = Path(importlib.util.find_spec("torch_npu").origin).parent
+EMPTY_LIBRARIES = "hccl acl_op_compiler acl_tdt_channel ge_runner graph".split()
+# Functions that torch_npu finds by dlsym, so that they are not among its imports.
+LOOKED_UP = """
+aclSetCompileopt aclrtCtxSetSysParamOpt aclrtDestroyStreamForce aclrtSetDeviceSatMode
+aclrtSetOpExecuteTimeOut aclrtSetOpWaitTimeout aclrtSetStreamFailureMode
+aclrtSetStreamOverflowSwitch aclrtSetSysParamOpt aclrtSynchronizeDevice
+aclrtSynchronizeStreamWithTimeout
+""".split()
+
+
+def complete(folder):
+    """Give the stand-in all else that torch_npu imports, as functions that only return 0."""
+    imports = call(["nm", "-Du", *TORCH_NPU.glob("lib/*.so")]).stdout
+    names = {*re.findall(r" U ((?:acl|rt[A-Z]|Hccl|Msprof)\w+)$", imports, re.M), *LOOKED_UP}
+    names -= set(call(["nm", "-D", folder / "lib64/libruntime.so"]).stdout.split())
+    rest = folder / "rest.c"
+    rest.write_text(
+        "".join(f"__attribute__((weak)) int {n}(void) {{ return 0; }}\n" for n in names)
+    )
+
+    def library(name, *inputs):
+        options = ["-shared", "-fPIC", "-L.", f"-Wl,-soname,lib{name}.so"]
+        call(["cc", *options, "-o", f"lib{name}.so", *inputs], cwd=folder / "lib64")
+
+    library(
+        "ascendcl", SOURCES / "acl.c", SOURCES / "more_acl.c", rest, "-lruntime", "-lascend_hal"
+    )
+    for name in "opapi", "nnopbase":
+        library(name, SOURCES / "opapi.c", "-lruntime")
+    for name in EMPTY_LIBRARIES:
+        library(name, "-xc", "/dev/null")
+    for name in "runtime", "compiler", "opp":
+        (folder / name).mkdir()
+
+
+@pytest.fixture(scope="module")
+def run(folders):
+    folder = folders()
+    cann = Cann(folder / "cann")
+    complete(cann.folder)
+    env = {
+        "ASCEND_HOME_PATH": str(cann.folder),
+        "ASCEND_OPP_PATH": str(cann.folder / "opp"),
+        "ASCEND_RT_VISIBLE_DEVICES": "1,5",
+        "ACL_OP_INIT_MODE": "1",
+        "LD_LIBRARY_PATH": str(cann.folder / "lib64"),
+    }
+    source = Path(__file__).with_name("job.py").read_text()
+    return record(folder, source, ("--events", "launch", "python"), env=env)
+
+
+@pytest.mark.parametrize(
+    "name",
+    "plain second_card expandable without_mstx full full_expandable limited training".split(),
+)
+def test_every_figure_equals_memory_stats(run, name):
+    own, device = run.notes[f"{name} counters"], "npu:1" if name == "second_card" else "npu:0"
+    pools = pools_of(run.scene(name).process)
+    assert {place for place, _ in pools} - {"cpu"} == {device}
+    if name != "training":  # which frees more as it returns
+        assert_counters_equal(pools[device, "tensor"], own)
+    assert pools[device, "tensor"]["peak_live_bytes"] == own["peak_bytes"]
+    assert pools[device, "tensor"]["reserved_bytes_at_end"] == own["reserved_bytes"]
+    assert pools[device, "tensor"]["peak_reserved_bytes"] == own["peak_reserved_bytes"]
+    assert pools[device, "driver"]["live_bytes_at_end"] == own["reserved_bytes"] + MIB
+
+
+def test_nothing_is_said_to_be_missing(run):
+    assert run.json("summary")["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "request_mib", "limit_bytes"),
+    [("full", 402, None), ("full_expandable", 402, None), ("limited", 102, 256 * MIB)],
+)
+def test_a_failure_is_one_failure_and_a_retry_is_none(run, name, request_mib, limit_bytes):
+    own = run.notes[f"{name} counters"]
+    (failure,) = run.scene(name).json("oom")["failures"]
+    assert own["failures"] == 1
+    assert failure["site"]["line"] == line_of(run.script, "fails")
+    assert (failure["device"], failure["requested_bytes"]) == ("npu:0", request_mib * MIB)
+    assert (failure["capacity_bytes"], failure["limit_bytes"]) == (1024 * MIB, limit_bytes)
+    assert failure["live_bytes"] == own["live_bytes"]
+    assert failure["reserved_bytes"] == own["reserved_bytes"]
+
+
+@pytest.mark.parametrize(
+    ("marker", "category"),
+    [
+        ("weight", "weights"),
+        ("activation", "activations"),
+        ("gradient", "gradients"),
+        ("state", "optimizer_state"),
+    ],
+)
+def test_categories(run, marker, category):
+    blocks = run.scene("training").at(marker)
+    found = {b["category"] for b in blocks if (b["device"], b["layer"]) == ("npu:0", "tensor")}
+    assert found == {category}
+
+
+def test_a_leak(run):
+    (leak,) = run.scene("training").json("leaks")["leaks"]
+    assert (leak["device"], leak["bytes_per_step"]) == ("npu:0", 64 * 512 * 4 + 512)
+    assert leak["site"]["line"] == line_of(run.script, "activation")
+
+
+def test_pinned_memory(run):
+    assert sizes(b for b in run.scene("training").blocks if b["layer"] == "pinned") == [
+        64 * 256 * 4
+    ]
+
+
+def events(run, kind):
+    rows = map(json.loads, run.text("events", "--json").splitlines())
+    return [(row["name"], row["device"]) for row in rows if row["kind"] == kind]
+
+
+def test_the_workspace_and_kernels_of_the_task_queue(run):
+    scene = run.scene("workspace")
+    pool = pools_of(scene.process)["npu:0", "workspace"]
+    assert (pool["allocs"], pool["frees"], pool["reserved_bytes_at_end"]) == (3, 3, 4 * MIB)
+    assert events(scene, "kernel") == [("ZerosLike", "npu:0")] * 3
+
+
+def test_the_start_and_the_end_are_marked(run):
+    marks = [name for name, _ in events(run.of(run.notes["parent"]), "mark")]
+    assert marks == ["aclInit", "npu:0 is card 1", "aclFinalize"]
+
+
+def test_a_window_within_a_run(run):
+    window = Recording(run.path.with_name("window"))
+    assert_counters_equal(pools_of(window.process)["npu:0", "tensor"], run.notes["window counters"])
