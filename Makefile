@@ -51,6 +51,10 @@ test-python: all .venv/ready-examples
 test-cuda:
 	PYTHON="$(PYTHON)" scripts/test-cuda
 
+.PHONY: test-npu
+test-npu: all
+	scripts/test-npu
+
 lint: all .venv/ready-examples .venv/ready-lint
 	scripts/lint
 

@@ -4,6 +4,7 @@
 tests/standins/ascend/npu.py. Each card has `STAND_IN_NPU_MIB`, or 1024.
 """
 
+import json
 import os
 
 import pytest
@@ -35,6 +36,11 @@ def pools_of(process):
     return {(pool["device"], pool["layer"]): pool for pool in process["pools"]}
 
 
+def events(run, kind):
+    rows = map(json.loads, run.text("events", "--json").splitlines())
+    return [(row["name"], row["device"]) for row in rows if row["kind"] == kind]
+
+
 def assert_counters_equal(pool, own):
     """`own` is what the allocator itself has counted."""
     names = {
@@ -42,6 +48,8 @@ def assert_counters_equal(pool, own):
         "frees": "frees",
         "live_bytes_at_end": "live_bytes",
         "peak_live_bytes": "peak_bytes",
+        "reserved_bytes_at_end": "reserved_bytes",
+        "peak_reserved_bytes": "peak_reserved_bytes",
     }
     assert {theirs: pool[ours] for ours, theirs in names.items()} == {
         theirs: own[theirs] for theirs in names.values()

@@ -62,6 +62,11 @@ def test_threads_and_a_fork(host_job):
     assert (sizes(host_job.of(child["pid"]).blocks), child["ended"]) == ([777], "exit")
 
 
+def test_a_refusal_is_noticed_as_the_exception_passes(host_job):
+    (failure,) = host_job.json("oom")["failures"]
+    assert (failure["device"], failure["requested_bytes"]) == ("cpu", 1 << 50)
+
+
 def test_a_window_patches_the_offset_tables(built, job, tmp_path):
     command = ["-U", "MEMSCOPE_RUN", job, built / "libmemscope_recorder.so", tmp_path / "run"]
     run = emulate(tmp_path, command, LD_LIBRARY_PATH=built)
@@ -80,4 +85,6 @@ def test_two_ascend_ranks(npu_job):
         own = npu_job.notes[rank]
         process = npu_job.of(own["pid"]).process
         assert_counters_equal(pools_of(process)[f"npu:{rank}", "tensor"], own)
-        assert process["steps"] == 30
+        assert (process["steps"], process["kernels"]) == (30, 300)
+    (leak,), (failure,) = npu_job.json("leaks")["leaks"], npu_job.json("oom")["failures"]
+    assert (leak["device"], failure["device"]) == ("npu:1", "npu:1")

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cann import Cann, assert_counters_equal, pools_of
+from cann import Cann, assert_counters_equal, events, pools_of
 from support import Recording, call, memscope, record, sizes, write
 
 MIB = 1 << 20
@@ -44,17 +44,57 @@ def test_a_range_is_a_step(rank):
     assert (rank.process["steps"], rank.process["step_source"]) == (30, "range")
 
 
+def test_marks_and_ranges(rank):
+    card = ["npu:0 is card 1", "npu:1 is card 5"][rank.number]
+    marks = ["aclInit", card, *["loss"] * 30, "trained", "aclFinalize"]
+    assert [name for name, _ in events(rank, "mark")] == marks
+    assert (
+        sorted(name for name, _ in events(rank, "range")) == ["forward"] * 30 + ["step start"] * 30
+    )
+
+
+def test_every_kind_of_launch_counts_once(rank):
+    names = "MatMul rtKernelLaunchWithHandleV2 MatMul Unique Add Add Softmax Softmax Add Softmax"
+    assert events(rank, "kernel") == [(name, rank.device) for name in names.split()] * 30
+
+
+def test_one_rank_leaks(ranks):
+    (leak,) = ranks.json("leaks")["leaks"]
+    assert (leak["rank"], leak["device"], leak["bytes_per_step"]) == (1, "npu:1", MIB // 2 + 512)
+
+
+def test_a_retry_that_succeeds_is_no_failure(ranks):
+    assert [(own["retries"], own["failures"]) for own in map(ranks.notes.get, "01")] == [
+        (1, 0),
+        (2, 1),
+    ]
+    (failure,) = ranks.json("oom")["failures"]
+    assert (failure["rank"], failure["device"], failure["requested_bytes"]) == (
+        1,
+        "npu:1",
+        152 * MIB,
+    )
+    assert (failure["capacity_bytes"], failure["outside_bytes"]) == (256 * MIB, 17 * MIB)
+    own = ranks.notes["1"]
+    assert (failure["live_bytes"], failure["reserved_bytes"]) == (
+        own["live_bytes"],
+        own["reserved_bytes"],
+    )
+
+
 def in_layer(run, layer):
     return [block for block in run.blocks if block["layer"] == layer]
 
 
 def test_driver_blocks_have_their_module(rank):
-    found = [(b["owner"], b["size"], b["free_ns"] is None) for b in in_layer(rank, "driver")]
+    found = [
+        (b["owner"], b["size"], b["page"], b["free_ns"] is None) for b in in_layer(rank, "driver")
+    ]
     assert found[:4] == [
-        ("CANN@RUNTIME", MIB, True),
-        ("CANN@HCCL", 8 * MIB, True),
-        ("CANN@UNKNOWN", 3 * MIB, False),
-        ("CANN@APP", 4 * MIB, False),
+        ("CANN@RUNTIME", MIB, "normal", True),
+        ("CANN@HCCL", 8 * MIB, "huge", True),
+        ("CANN@UNKNOWN", 3 * MIB, "giant", False),
+        ("CANN@APP", 4 * MIB, "huge", False),
     ]
     live = pools_of(rank.process)[rank.device, "driver"]["live_bytes_at_end"]
     assert live == rank.own["reserved_bytes"] + (1 + 8 + 2 + 2 + 4) * MIB
@@ -72,6 +112,14 @@ def test_the_other_pools(rank):
         (3000, True),
     ]
     assert sizes(in_layer(rank, "mindspore")) == [7000]
+    pools = [
+        pools_of(rank.process)[rank.device, name] for name in ("workspace", "atb", "mindspore")
+    ]
+    assert [(pool["peak_reserved_bytes"], pool["reserved_bytes_at_end"]) for pool in pools] == [
+        (4 * MIB, 4 * MIB),
+        (3 * MIB // 2, MIB),
+        (2 * MIB, 2 * MIB),
+    ]
 
 
 TRAINING = """
@@ -85,6 +133,7 @@ def train(rank):
         with npu.step():
             batch = npu.alloc(3 << 20)
             kept.append(npu.alloc(4064))  # @leak
+            assert npu.launch('Add') == 0
             npu.free(batch)
     kit.note(**{f"own{rank}": npu.stats()})
     npu.finalize()
@@ -103,6 +152,7 @@ def test_a_python_job_that_loads_the_libraries_locally(cann, tmp_path):
     run = record(tmp_path, TRAINING, env=cann.env).scene("second")
     assert set(pools_of(run.process)) == {("npu:1", "tensor"), ("npu:1", "driver")}
     assert_counters_equal(pools_of(run.process)["npu:1", "tensor"], run.notes["own1"])
+    assert events(run, "kernel") == []  # not asked for
     assert sizes(b for b in run.at("leak") if b["layer"] == "tensor") == [4096] * 30
 
 
@@ -172,6 +222,10 @@ kit.note(status=ctypes.CDLL(None).aclrtHostRegisterV2(None, 0, 0))
     assert_counters_equal(pools_of(run.process)["npu:0", "tensor"], run.notes["own"])
     driver, function = notices(run)
     assert "driver memory" in driver and "aclrtHostRegisterV2 is not recorded" in function
+
+
+def test_older_releases_call_the_caching_pool_msleaks(cann, tmp_path):
+    assert_all_recorded(record(tmp_path, SHORT, env=cann.env | {"STAND_IN_DOMAIN": "msleaks"}))
 
 
 def test_a_job_without_ascend_hears_nothing_of_it(tmp_path):

@@ -107,6 +107,7 @@ FORWARD(set_rank, 1, define(MS_DEFINE_RANK, n, 1))
 FORWARD(step, 1, step((ms_step_source)n[0]))
 FORWARD(tag, 2, tag(n[0], (ms_category)n[1], 0, 0))
 FORWARD(tag_weight, 3, tag(n[0], MS_CATEGORY_WEIGHT, n[1], n[2]))
+FORWARD(npu_refused, 4, npu_refused((int)n[0], n[1], n[2]))
 FORWARD(held, 2, held((ms_category)n[0], n[1]))
 FORWARD(finalizing, 0, finalizing())
 
@@ -239,6 +240,7 @@ PyMethodDef ms_recording_methods[] = {
     FAST(step),
     FAST(tag),
     FAST(tag_weight),
+    FAST(npu_refused),
     FAST(held),
     FAST(finalizing),
     FAST(adopt_on_device),

@@ -201,6 +201,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .held = ms_record_held,
     .label = ms_record_label,
     .snapshot = ms_record_snapshot,
+    .npu_refused = ms_record_npu_refusal,
     .extras = extras_asked_for,
     .mute = mute,
     .begin_probe = ms_torch_begin_probe,

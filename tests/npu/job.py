@@ -16,7 +16,7 @@ MIB = 1 << 20
 
 
 def empty(size):
-    return torch.empty(size, dtype=torch.uint8, device="npu")  # @empty
+    return torch.empty(size, dtype=torch.uint8, device="npu")
 
 
 def note_counters(name, device=0):
@@ -87,12 +87,12 @@ def expandable():
 
 @scene
 def without_mstx():
-    os.environ["ASCEND_HOME_PATH"] += "/runtime"
-    os.rename("cann/lib64/libms_tools_ext.so", "cann/hidden.so")
+    library = os.environ["ASCEND_HOME_PATH"] + "/lib64/libms_tools_ext.so"
+    os.rename(library, f"{library}.hidden")
     try:
         churn_on_threads("without_mstx")
     finally:
-        os.rename("cann/hidden.so", "cann/lib64/libms_tools_ext.so")
+        os.rename(f"{library}.hidden", library)
 
 
 def run_out(name, size):
@@ -159,6 +159,7 @@ def training():
         output.backward(torch.empty_like(output))
         optimizer.step()
         KEPT.append(output.detach())
+    KEPT.extend([model, optimizer])
     note_counters("training")
 
 

@@ -1,14 +1,14 @@
 """The real torch_npu over stand-ins for CANN, against its own counters. Run by `make test-npu`."""
 
 import importlib.util
-import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
-from cann import SOURCES, Cann, assert_counters_equal, pools_of
-from support import Recording, call, line_of, record, sizes
+from cann import SOURCES, Cann, assert_counters_equal, events, pools_of
+from support import Recording, call, line_of, record, sizes, write
 
 MIB = 1 << 20
 TORCH_NPU = Path(importlib.util.find_spec("torch_npu").origin).parent
@@ -42,25 +42,28 @@ def complete(folder):
     for name in "opapi", "nnopbase":
         library(name, SOURCES / "opapi.c", "-lruntime")
     for name in EMPTY_LIBRARIES:
-        library(name, "-xc", "/dev/null")
+        library(name, "-Wl,--no-as-needed", "-lascendcl")
     for name in "runtime", "compiler", "opp":
         (folder / name).mkdir()
 
 
 @pytest.fixture(scope="module")
-def run(folders):
-    folder = folders()
-    cann = Cann(folder / "cann")
+def env(folders):
+    cann = Cann(folders())
     complete(cann.folder)
-    env = {
+    return {
         "ASCEND_HOME_PATH": str(cann.folder),
         "ASCEND_OPP_PATH": str(cann.folder / "opp"),
         "ASCEND_RT_VISIBLE_DEVICES": "1,5",
         "ACL_OP_INIT_MODE": "1",
         "LD_LIBRARY_PATH": str(cann.folder / "lib64"),
     }
+
+
+@pytest.fixture(scope="module")
+def run(folders, env):
     source = Path(__file__).with_name("job.py").read_text()
-    return record(folder, source, ("--events", "launch", "python"), env=env)
+    return record(folders(), source, ("--events", "launch", "python"), env=env)
 
 
 @pytest.mark.parametrize(
@@ -70,12 +73,8 @@ def run(folders):
 def test_every_figure_equals_memory_stats(run, name):
     own, device = run.notes[f"{name} counters"], "npu:1" if name == "second_card" else "npu:0"
     pools = pools_of(run.scene(name).process)
-    assert {place for place, _ in pools} - {"cpu"} == {device}
-    if name != "training":  # which frees more as it returns
-        assert_counters_equal(pools[device, "tensor"], own)
-    assert pools[device, "tensor"]["peak_live_bytes"] == own["peak_bytes"]
-    assert pools[device, "tensor"]["reserved_bytes_at_end"] == own["reserved_bytes"]
-    assert pools[device, "tensor"]["peak_reserved_bytes"] == own["peak_reserved_bytes"]
+    assert {place for place, layer in pools if layer == "tensor"} - {"cpu"} == {device}
+    assert_counters_equal(pools[device, "tensor"], own)
     assert pools[device, "driver"]["live_bytes_at_end"] == own["reserved_bytes"] + MIB
 
 
@@ -101,9 +100,9 @@ def test_a_failure_is_one_failure_and_a_retry_is_none(run, name, request_mib, li
 @pytest.mark.parametrize(
     ("marker", "category"),
     [
-        ("weight", "weights"),
-        ("activation", "activations"),
-        ("gradient", "gradients"),
+        ("weight", "weight"),
+        ("activation", "activation"),
+        ("gradient", "gradient"),
         ("state", "optimizer_state"),
     ],
 )
@@ -125,11 +124,6 @@ def test_pinned_memory(run):
     ]
 
 
-def events(run, kind):
-    rows = map(json.loads, run.text("events", "--json").splitlines())
-    return [(row["name"], row["device"]) for row in rows if row["kind"] == kind]
-
-
 def test_the_workspace_and_kernels_of_the_task_queue(run):
     scene = run.scene("workspace")
     pool = pools_of(scene.process)["npu:0", "workspace"]
@@ -145,3 +139,26 @@ def test_the_start_and_the_end_are_marked(run):
 def test_a_window_within_a_run(run):
     window = Recording(run.path.with_name("window"))
     assert_counters_equal(pools_of(window.process)["npu:0", "tensor"], run.notes["window counters"])
+
+
+def test_a_job_that_imports_torch_npu_before_pytorch(env, tmp_path):
+    source = """
+    import torch_npu, torch
+    torch.npu.set_per_process_memory_fraction(0.25)
+    torch.empty(300 << 20, dtype=torch.uint8, device="npu")
+    """
+    (failure,) = record(tmp_path, source, env=env, status=1).json("oom")["failures"]
+    assert (failure["requested_bytes"], failure["limit_bytes"]) == (302 * MIB, 256 * MIB)
+
+
+def test_a_window_alone_has_the_driver_and_says_what_it_lacks(env, tmp_path):
+    source = """
+    import memscope, torch
+    with memscope.record("run"):
+        kept = torch.empty(30 << 20, dtype=torch.uint8, device="npu")
+    """
+    call([sys.executable, write(tmp_path / "job.py", source)], env=env, cwd=tmp_path)
+    window = Recording(tmp_path / "run")
+    assert sizes(b for b in window.blocks if b["owner"] == "CANN@APP") == [32 * MIB]
+    (warning,) = window.json("summary")["warnings"]
+    assert "NPU tensors are not recorded" in warning and "memscope run" in warning

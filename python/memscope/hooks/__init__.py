@@ -11,7 +11,7 @@ import os
 import torch
 
 from memscope import _core
-from memscope.hooks import devices, intercept
+from memscope.hooks import devices, intercept, npu
 from memscope.hooks.watcher import Watcher
 
 
@@ -76,7 +76,7 @@ def install() -> Watcher:
         watcher.refresh,
     )
     _name_folders()
-    for hook in (_hook_modules, _hook_training, _hook_ranks, devices.hook):
+    for hook in (_hook_modules, _hook_training, _hook_ranks, devices.hook, npu.hook):
         _core.run_guarded(hook, watcher)  # One that this PyTorch lacks leaves the others on.
     os.register_at_fork(after_in_child=functools.partial(_after_fork, watcher))
     atexit.register(_at_exit, watcher)

@@ -74,6 +74,12 @@ static void *domain(const char *name)
     return mstx() ? MSTX(mstxDomainCreateA)(name) : NULL;
 }
 
+static void *caching_domain(void)
+{
+    const char *name = getenv("STAND_IN_DOMAIN");
+    return domain(name ? name : "ptaCaching");
+}
+
 static void report_total(void *pool, const void *start, size_t reserved_bytes)
 {
     mstx_range extent = {own_device, start, reserved_bytes};
@@ -181,7 +187,7 @@ void *npu_alloc(size_t size_bytes)
         counters.allocs++;
         if ((counters.live_bytes += taken->size_bytes) > counters.peak_bytes)
             counters.peak_bytes = counters.live_bytes;
-        void *pool = domain("ptaCaching");
+        void *pool = caching_domain();
         report_total(pool, start, counters.reserved_bytes);
         report_block(pool, start, taken->size_bytes);
     }
@@ -205,7 +211,7 @@ void npu_free(void *start)
             each->size_bytes += next->size_bytes;
             each->next = next->next;
         }
-    void *pool = domain("ptaCaching");
+    void *pool = caching_domain();
     report_total(pool, start, counters.reserved_bytes);
     report_free(pool, start);
     pthread_mutex_unlock(&lock);

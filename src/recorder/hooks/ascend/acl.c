@@ -17,6 +17,7 @@ static ms_hook get_device = {.name = "aclrtGetDevice", .library = MS_ACL_LIBRARY
 /* Devices are stored plus one, so that 0 means none. */
 static _Atomic int device_of_card[MS_MAX_NPUS], process_device;
 static _Thread_local int thread_device __attribute__((tls_model("initial-exec")));
+static _Atomic uint64_t device_bytes[MS_MAX_NPUS];
 static ms_table pinned;
 
 /* ASCEND_RT_VISIBLE_DEVICES=3,5 makes cards 3 and 5 the devices 0 and 1. -1 past its end. */
@@ -85,9 +86,21 @@ static int device_in_use(void)
 
 static void note_capacity(int device, size_t free_bytes, size_t total_bytes)
 {
-    if (device >= 0 && total_bytes)
-        ms_record_capacity(ms_pool_number(MS_DEVICE_NPU, device, MS_LAYER_DRIVER), free_bytes,
-                           total_bytes);
+    if (device < 0 || device >= MS_MAX_NPUS || !total_bytes)
+        return;
+    device_bytes[device] = total_bytes;
+    ms_record_capacity(ms_pool_number(MS_DEVICE_NPU, device, MS_LAYER_DRIVER), free_bytes,
+                       total_bytes);
+}
+
+/* torch_npu has just asked for the capacity. An empty pool would give the failure a wrong cause. */
+void ms_record_npu_refusal(int device, uint64_t requested_bytes, uint64_t allowed_bytes)
+{
+    if (device < 0 || device >= MS_MAX_NPUS || !ms_ascend_hears_tensors())
+        return;
+    uint32_t pool = ms_pool_number(MS_DEVICE_NPU, device, MS_LAYER_TENSOR);
+    ms_record_limit(pool, allowed_bytes < device_bytes[device] ? allowed_bytes : 0);
+    ms_record_failure(pool, requested_bytes);
 }
 
 static int memory_info(int kind, size_t *free_bytes, size_t *total_bytes)

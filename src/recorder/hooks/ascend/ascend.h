@@ -28,6 +28,8 @@ int ms_npu_of_card(uint32_t card);
 int ms_current_npu(void);
 /** Ask for the device's capacity and record it, if it is the one that this thread has chosen. */
 void ms_ask_npu_capacity(int device);
+/** The caching allocator's own word of a failure: see npu_refused in format/recorder_api.h. */
+void ms_record_npu_refusal(int device, uint64_t requested_bytes, uint64_t allowed_bytes);
 
 /* conditions.c */
 
@@ -38,6 +40,8 @@ typedef enum {
 } ms_sighting;
 
 void ms_ascend_saw(ms_sighting sighting);
+/** False if a notice has said that torch_npu's tensors are not recorded. */
+bool ms_ascend_hears_tensors(void);
 /** Before the first device is used: meet what torch_npu asks of a tool, or say why we cannot. */
 void ms_ascend_starting(void);
 /** Say so if memscope.record() cannot see torch_npu's tensors. */

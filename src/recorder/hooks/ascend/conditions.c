@@ -145,6 +145,11 @@ void ms_ascend_starting(void)
     errno = saved_errno;
 }
 
+bool ms_ascend_hears_tensors(void)
+{
+    return is_preloaded() && !(sightings & EXPLAINED);
+}
+
 void ms_ascend_check_window(void)
 {
     int saved_errno = errno;
