@@ -136,7 +136,7 @@ typedef struct {
 int npu_start(int device);
 /** NULL if the device is full, even after the cache has been emptied. */
 void *npu_alloc(size_t size_bytes);
-void npu_free(void *block);
+void npu_free(void *start);
 void npu_empty_cache(void);
 /** Take the stream's workspace, grown if need be, and give it back. */
 void npu_use_workspace(size_t size_bytes);

@@ -77,7 +77,7 @@ static bool find_shim(void)
 
 static char *resolve_for_torch_npu(const char *path, char *resolved)
 {
-    return realpath(path && ends_with(path, MS_MSTX_IN_CANN) ? shim : path, resolved);
+    return realpath(ends_with(path, MS_MSTX_IN_CANN) ? shim : path, resolved);
 }
 
 /* What realpath() becomes under _FORTIFY_SOURCE. */

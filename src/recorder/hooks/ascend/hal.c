@@ -23,18 +23,18 @@ typedef struct {
 static const char *module_name(uint32_t module)
 {
     /* In the order of CANN's module ids. */
-    static const char names[] =
-        "SLOG\0IDEDD\0IDEDH\0HCCL\0FMK\0HIAIENGINE\0DVPP\0RUNTIME\0CCE\0HDC\0"
-        "DRV\0MDCFUSION\0MDCLOCATION\0MDCPERCEPTION\0MDCFSM\0MDCCOMMON\0MDCMONITOR\0MDCBSWP\0"
-        "MDCDEFAULT\0MDCSC\0MDCPNC\0MLL\0DEVMM\0KERNEL\0LIBMEDIA\0CCECPU\0ASCENDDK\0ROS\0HCCP\0"
-        "ROCE\0TEFUSION\0PROFILING\0DP\0APP\0TS\0TSDUMP\0AICPU\0LP\0TDT\0FE\0MD\0MB\0ME\0IMU\0"
-        "IMP\0GE\0MDCFUSA\0CAMERA\0ASCENDCL\0TEEOS\0ISP\0SIS\0HSM\0DSS\0PROCMGR\0BBOX\0"
-        "AIVECTOR\0TBE\0FV\0MDCMAP\0TUNE\0HSS\0FFTS\0OP\0UDF\0HICAID\0TSYNC\0AUDIO\0TPRT\0"
-        "ASCENDCKERNEL\0ASYS\0ATRACE\0RTC\0SYSMONITOR\0AML\0";
-    const char *name = names;
-    for (; *name && module; module--)
-        name += strlen(name) + 1;
-    return *name ? name : "UNKNOWN";
+    /* clang-format off */
+    static const char *const names[] = {
+        "SLOG", "IDEDD", "IDEDH", "HCCL", "FMK", "HIAIENGINE", "DVPP", "RUNTIME", "CCE", "HDC",
+        "DRV", "MDCFUSION", "MDCLOCATION", "MDCPERCEPTION", "MDCFSM", "MDCCOMMON", "MDCMONITOR",
+        "MDCBSWP", "MDCDEFAULT", "MDCSC", "MDCPNC", "MLL", "DEVMM", "KERNEL", "LIBMEDIA", "CCECPU",
+        "ASCENDDK", "ROS", "HCCP", "ROCE", "TEFUSION", "PROFILING", "DP", "APP", "TS", "TSDUMP",
+        "AICPU", "LP", "TDT", "FE", "MD", "MB", "ME", "IMU", "IMP", "GE", "MDCFUSA", "CAMERA",
+        "ASCENDCL", "TEEOS", "ISP", "SIS", "HSM", "DSS", "PROCMGR", "BBOX", "AIVECTOR", "TBE", "FV",
+        "MDCMAP", "TUNE", "HSS", "FFTS", "OP", "UDF", "HICAID", "TSYNC", "AUDIO", "TPRT",
+        "ASCENDCKERNEL", "ASYS", "ATRACE", "RTC", "SYSMONITOR", "AML"};
+    /* clang-format on */
+    return module < MS_COUNT(names) ? names[module] : "UNKNOWN";
 }
 
 static void note_block(uint32_t pool, const request *asked, const void *block)
