@@ -55,7 +55,7 @@ def record(
     """
     from memscope import hooks  # imports PyTorch
     from memscope.frameworks import automatic
-    from memscope.hooks import census, devices
+    from memscope.hooks import census, devices, npu
 
     recorder = os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY)
     _core.connect(recorder)
@@ -63,6 +63,7 @@ def record(
     try:
         watcher = hooks.install()
         _core.run_guarded(devices.take_census, None)
+        _core.run_guarded(npu.take_census, None)
         _core.run_guarded(census.take, watcher)
         _core.run_guarded(watcher.extras.update, None)
         automatic.start(watcher.modules)

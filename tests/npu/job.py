@@ -174,7 +174,13 @@ def workspace():
 
 @scene
 def window():
+    os.environ["TASK_QUEUE_ENABLE"] = "2"
+    model, earlier = Layer(256, 512, bias=False).to("npu"), empty(30 * MIB).zero_()
+    torch.npu.synchronize()  # so that there is a workspace, which is no part of the pool
+    KEPT.append(model)
     with memscope.record("window"):
+        del earlier
+        torch.npu.empty_cache()
         KEPT.append(empty(MIB))
         note_counters("window")
 

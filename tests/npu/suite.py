@@ -136,9 +136,12 @@ def test_the_start_and_the_end_are_marked(run):
     assert marks == ["aclInit", "npu:0 is card 1", "aclFinalize"]
 
 
-def test_a_window_within_a_run(run):
-    window = Recording(run.path.with_name("window"))
-    assert_counters_equal(pools_of(window.process)["npu:0", "tensor"], run.notes["window counters"])
+def test_a_window_within_a_run_counts_earlier_blocks(run):
+    window, own = Recording(run.path.with_name("window")), run.notes["window counters"]
+    pool = pools_of(window.process)["npu:0", "tensor"]
+    assert_counters_equal(pool, own | {"allocs": own["allocs"] - 2})
+    weights = [b for b in window.blocks if (b["device"], b["category"]) == ("npu:0", "weight")]
+    assert sizes(weights) == [256 * 512 * 4 + 512]
 
 
 def test_a_job_that_imports_torch_npu_before_pytorch(env, tmp_path):

@@ -99,12 +99,12 @@ def hook(_: object) -> None:
         torch.cuda._lazy_call(functools.partial(_core.run_guarded, _note_start, None))
 
 
-def _adopt(kind: int, segments: list[dict[str, Any]]) -> None:
+def adopt_segments(kind: int, segments: list[dict[str, Any]]) -> None:
     reserved: Counter[int] = Counter()
     for segment in segments:
         reserved[segment["device"]] += segment["total_size"]
         # Only those whose end we will see: an expandable one goes by handles that we do not know.
-        if kind == _CUDA and not segment.get("is_expandable"):
+        if kind != _XPU and not segment.get("is_expandable"):
             place = segment["device"], _core.LAYER_DRIVER, segment["address"]
             _core.adopt_on_device(kind, *place, segment["total_size"])
     for device, total_bytes in reserved.items():
@@ -123,10 +123,10 @@ def take_census(_: object) -> None:
     if torch.cuda.is_initialized():
         _note_start(None)
         if torch.cuda.get_allocator_backend() == "native":
-            _adopt(_CUDA, torch.cuda.memory_snapshot())
+            adopt_segments(_CUDA, torch.cuda.memory_snapshot())
         _note_totals(None)
     if torch.xpu.is_initialized() and hasattr(torch.xpu, "memory_snapshot"):
-        _adopt(_XPU, torch.xpu.memory_snapshot())
+        adopt_segments(_XPU, torch.xpu.memory_snapshot())
 
 
 @contextmanager

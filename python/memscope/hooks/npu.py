@@ -1,17 +1,21 @@
-"""torch_npu's out-of-memory errors, which it reports to no tool.
+"""What torch_npu reports to no tool: its out-of-memory errors, and blocks older than a window.
 
 The driver's refusals are not enough. A limit is met without asking it, and an expandable segment
 asks for one piece at a time.
 """
 
 import functools
+import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from memscope import _core
 from memscope.frameworks.imports import ImportWatch
+from memscope.hooks import devices
 
 _MODULE = "torch_npu.npu"
+_NPU = 64  # MS_DEVICE_NPU
 
 
 def _observe(_: object) -> None:
@@ -31,3 +35,21 @@ def hook(_: object) -> None:
         _await_start(None)
     else:  # `import torch_npu` imports PyTorch first
         ImportWatch(lambda: _core.run_guarded(_await_start, None)).await_only([_MODULE])
+
+
+def _pool_segments(module: Any) -> Iterator[dict[str, Any]]:
+    """A snapshot ends with the workspaces, which are no part of the reserved total."""
+    left: dict[int, int] = {}
+    for segment in module.memory_snapshot():
+        if (device := segment["device"]) not in left:
+            left[device] = module.memory_reserved(device)
+        left[device] -= segment["total_size"]
+        if left[device] >= 0:
+            yield segment
+
+
+def take_census(_: object) -> None:
+    """Only under `memscope run`, since we would not see these blocks freed otherwise."""
+    module = sys.modules.get(_MODULE)
+    if module and module.is_initialized() and "MEMSCOPE_RUN" in os.environ:
+        devices.adopt_segments(_NPU, list(_pool_segments(module)))
