@@ -98,14 +98,21 @@ static void note_mapping(uintptr_t address, int64_t delta, size_t allocated, siz
         ms_record_unmap(address);
 }
 
-/* The allocator holds its device's lock, so these come in the order that they happened. */
-static void note_device_block(uintptr_t address, int64_t delta, size_t reserved,
-                              torch_device device)
+/* Returns the pool. */
+static uint32_t note_reserved(torch_device device, size_t reserved)
 {
     uint32_t pool = ms_pool_number(device.type, device.index, MS_LAYER_TENSOR);
     ms_record_reserved(pool, reserved);
     if (device.type == MS_DEVICE_CUDA)
         ms_cuda_check_reserved(device.index, reserved);
+    return pool;
+}
+
+/* The allocator holds its device's lock, so these come in the order that they happened. */
+static void note_device_block(uintptr_t address, int64_t delta, size_t reserved,
+                              torch_device device)
+{
+    uint32_t pool = note_reserved(device, reserved);
     if (delta > 0)
         ms_record_pool_alloc(pool, address, (uint64_t)delta, 0, NULL);
     else if (delta < 0)
@@ -130,11 +137,8 @@ static void report_usage(void *block, int64_t delta, size_t allocated, size_t re
 static void report_failure(int64_t size_bytes, size_t allocated, size_t reserved,
                            torch_device device)
 {
-    if (device.type != MS_DEVICE_CPU) {
-        uint32_t pool = ms_pool_number(device.type, device.index, MS_LAYER_TENSOR);
-        ms_record_reserved(pool, reserved);
-        ms_record_failure(pool, (uint64_t)size_bytes);
-    }
+    if (device.type != MS_DEVICE_CPU)
+        ms_record_failure(note_reserved(device, reserved), (uint64_t)size_bytes);
     __typeof__(&report_failure) real = MS_REAL(ms_c10_hooks[FAILURE], report_failure);
     if (real)
         real(size_bytes, allocated, reserved, device);
