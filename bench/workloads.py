@@ -1,4 +1,4 @@
-"""The three reference workloads for overhead figures: `python workloads.py NAME [STEPS | paced]`.
+"""The reference workloads for overhead figures: `python workloads.py NAME [STEPS | paced]`.
 
 Prints one JSON line: the loop's wall and CPU seconds (imports and set-up left out, every thread of
 the process counted) and a checksum that must be the same with and without a recorder. With `paced`
@@ -6,6 +6,7 @@ it runs one step, and prints one such line, for each line on standard input.
 """
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -57,13 +58,13 @@ class Transformer(nn.Module):
         return logits
 
 
-def train() -> Callable[[], float]:
+def train(device: str = "cpu") -> Callable[[], float]:
     """A small transformer's training step: compute-heavy, like most real jobs."""
-    model = Transformer()
+    model = Transformer().to(device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
 
     def step() -> float:
-        tokens = torch.randint(VOCABULARY, (4, 65))
+        tokens = torch.randint(VOCABULARY, (4, 65), device=device)
         logits = model(tokens[:, :-1])
         loss = nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
         optimizer.zero_grad()
@@ -72,6 +73,13 @@ def train() -> Callable[[], float]:
         return loss.item()
 
     return step
+
+
+def train_cuda() -> Callable[[], float]:
+    """The same on a GPU, where so small a model is bound by the host, as a recorder is."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)  # for the checksum
+    return train("cuda")
 
 
 def decode() -> Callable[[], float]:
@@ -104,7 +112,7 @@ def storm() -> Callable[[], float]:
     return lambda: descend(20)
 
 
-WORKLOADS = {"train": train, "decode": decode, "storm": storm}
+WORKLOADS = {"train": train, "decode": decode, "storm": storm, "train_cuda": train_cuda}
 
 
 def prepare(name: str) -> Callable[[], float]:

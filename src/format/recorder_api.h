@@ -50,6 +50,8 @@ typedef struct {
     void (*notice)(const char *text);
     /** The job has started CUDA, so CUPTI may be started too. */
     void (*cuda_started)(void);
+    /** What PyTorch had reserved on a CUDA device when the window opened. */
+    void (*cuda_reserved_earlier)(int device, uint64_t bytes);
 
     /** Ids are equal for equal content, are 0 on failure, and do not survive a fork. */
     uint32_t (*define_text)(const char *text, size_t length);

@@ -118,6 +118,7 @@ FORWARD(reserved, 3, reserved(POOL(MS_LAYER_TENSOR), n[2]))
 FORWARD(capacity, 4, capacity(POOL(MS_LAYER_DRIVER), n[2], n[3]))
 FORWARD(limit, 3, limit(POOL(MS_LAYER_TENSOR), n[2]))
 FORWARD(cuda_started, 0, cuda_started())
+FORWARD(cuda_reserved_earlier, 2, cuda_reserved_earlier((int)n[0], n[1]))
 
 static PyObject *notice(PyObject *module, PyObject *argument)
 {
@@ -248,5 +249,6 @@ PyMethodDef ms_recording_methods[] = {
     FAST(capacity),
     FAST(limit),
     FAST(cuda_started),
+    FAST(cuda_reserved_earlier),
     {0},
 };

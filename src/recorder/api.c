@@ -190,6 +190,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .limit = ms_record_limit,
     .notice = ms_record_notice,
     .cuda_started = cuda_started,
+    .cuda_reserved_earlier = ms_cuda_check_reserved,
     .define_text = define_text,
     .define = define,
     .add_facts = ms_record_facts,

@@ -26,8 +26,8 @@ from kit import note
 
 MIB = 1 << 20
 
-def empty(size, device="cuda"):
-    return torch.empty(int(size), dtype=torch.uint8, device=device)
+# As generated code, so that a block's site is the line that calls this.
+empty = eval("lambda size, on='cuda': torch.empty(int(size), dtype=torch.uint8, device=on)")
 
 def counters(device=0):
     stats = torch.cuda.memory_stats(device)
@@ -304,7 +304,8 @@ def test_training_has_steps_categories_sites_and_its_leak(tmp_path, anywhere):
     gradients = [b for b in blocks if b["category"] == "gradient"]
     assert len(gradients) == 60 and len(run.at("scratch")) == 60
     for block in gradients + run.at("scratch"):
-        assert block["tid"] != block["pid"] and block["owner"] == "learn"
+        assert block["tid"] != block["pid"]
+        assert (block["owner"], block["phase"]) == ("learn", "backward")
     assert {b["site"]["line"] for b in gradients} == {line_of(run.script, "backward")}
     (leak,) = run.json("leaks")["leaks"]
     assert (leak["device"], leak["bytes_per_step"]) == ("cuda:0", 4 << 16)
@@ -318,6 +319,22 @@ def test_operators_and_kernels_of_chosen_steps(tmp_path, anywhere):
     assert [(b["op"], b["forward_site"]["line"]) for b in gradients] == [
         ("aten::mul", line_of(run.script, "forward"))
     ] * 2
+
+
+def test_a_transformer_on_a_gpu(tmp_path):
+    if not has_gpu():
+        pytest.skip("no GPU, and the stand-in has no cuBLAS")
+    source = f"""
+    import sys
+    sys.path.append("{ROOT}/bench")
+    import workloads
+    workloads.measure(workloads.prepare("train_cuda"), 29)
+    finish()
+    """
+    run = job(tmp_path, {}, source, "--events", "driver")
+    assert_equal_to_pytorch(run)
+    assert run.process["steps"] == 30 and run.json("leaks")["verdict"] == "none"
+    assert "cuBLAS" in {block["owner"] for block in run.blocks}
 
 
 def test_record_counts_what_exists_already(tmp_path, anywhere):
@@ -359,6 +376,13 @@ def test_record_starts_no_cuda_and_sees_it_start(tmp_path, anywhere):
     assert_equal_to_pytorch(run)
     assert pool(run, layer="driver")["live_bytes_at_end"] == 2 * MIB
     assert pool(run, "cpu", "pinned")["live_bytes_at_end"] == 4096
+
+
+def test_a_snapshot_samples_the_device(tmp_path, stand_in):
+    """Expandable segments bring no sample of their own."""
+    source = "early = empty(MIB); memscope.snapshot(); late = empty(40 * MIB); finish()"
+    run = job(tmp_path, conf(stand_in, "expandable_segments:True"), source)
+    assert "256.0 MiB" in run.text("peak")
 
 
 def test_segments_that_cannot_be_seen_are_named(tmp_path, anywhere):

@@ -62,6 +62,7 @@ static void use_two_runtimes(void)
 /* As memscope.record() does. Afterwards CUPTI must be free for others. */
 static void record_window(const char *library, const char *folder)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the test names the library */
     const ms_recorder_api *recorder = dlsym(dlopen(library, RTLD_NOW), MS_RECORDER_API_SYMBOL);
     void *unseen = NULL;
     CHECK(recorder && !cudaMalloc(&unseen, 999));
@@ -100,6 +101,7 @@ static uintptr_t nvtx(int in_domain, int id, const void *first, const void *seco
 
 static void use_nvtx(void)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the test names the library */
     void *tool = dlopen(getenv("NVTX_INJECTION64_PATH"), RTLD_NOW), *block = NULL;
     CHECK(((int (*)(__typeof__(&get_export)))dlsym(tool, "InitializeInjectionNvtx2"))(get_export));
     for (int step = 0; step < 3; step++) {

@@ -6,7 +6,7 @@ Nothing here starts CUDA or makes a context, which would cost the job memory and
 import functools
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -74,7 +74,7 @@ def _note_totals(_: object) -> None:
             _core.capacity(_CUDA, device, *torch.cuda.mem_get_info(device))
 
 
-def _follow(name: str, callback: Any) -> None:
+def _follow(name: str, callback: Callable[[Any], None]) -> None:
     """The public functions go by several names, and all end in these built-in ones."""
     if (builtin := getattr(_private, name, None)) is None:
         return
@@ -109,6 +109,8 @@ def adopt_segments(kind: int, segments: list[dict[str, Any]]) -> None:
             _core.adopt_on_device(kind, *place, segment["total_size"])
     for device, total_bytes in reserved.items():
         _core.reserved(kind, device, total_bytes)
+        if kind == _CUDA:
+            _core.cuda_reserved_earlier(device, total_bytes)
     for segment in segments:
         address = segment["address"]
         for block in segment["blocks"]:

@@ -100,6 +100,7 @@ static void start(void)
     const char *others = getenv("STAND_IN_OTHERS_MIB"), *tool = getenv("CUDA_INJECTION64_PATH");
     for (int device = 0; others && device < DEVICES; device++)
         used_bytes[device] = strtoul(others, NULL, 10) << 20;
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the test names the library */
     void *library = tool ? dlopen(tool, RTLD_NOW) : NULL;
     int (*inject)(void) = library ? (int (*)(void))dlsym(library, "InitializeInjection") : NULL;
     if (inject)

@@ -35,9 +35,9 @@ extern _Thread_local int stand_in_device;
 
 int cuInit(unsigned flags);
 int cuMemAlloc_v2(void **out, size_t size_bytes);
-int cuMemFree_v2(void *block);
+int cuMemFree_v2(void *memory);
 int cuMemHostAlloc(void **out, size_t size_bytes, unsigned flags);
-int cuMemFreeHost(void *block);
+int cuMemFreeHost(void *memory);
 int cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes);
 int cuMemCreate(void **handle, size_t size_bytes, const allocation_properties *where,
                 uint64_t flags);
