@@ -16,8 +16,9 @@ BENEATH = {
     "model": ["trace", "symbols"],
     "analysis": ["model"],
     "report": ["analysis"],
-    "cli": ["report"],
-    "python": ["report"],
+    "export": ["report"],
+    "cli": ["export"],
+    "python": ["export"],
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)', re.MULTILINE)
 

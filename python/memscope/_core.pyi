@@ -22,6 +22,7 @@ FACT_PYTHON_LAYER: int
 FACT_HOOK_FAILED: int
 FACT_CALLS_MISSED: int
 EXTRA_LAUNCH: int
+EXTRA_ACCESS: int
 EXTRA_CALLS: int
 CALL_PLAIN: int
 CALL_OPTIMIZER_STEP: int  # observed only when outermost
@@ -34,6 +35,7 @@ def find_run(path: _Path | None, /) -> str: ...
 def write_report(
     name: str,
     run: _Path,
+    other: _Path | None,
     fd: int,
     rank: int,
     pid: int,
@@ -90,6 +92,9 @@ def extras() -> int: ...
 def mute(muted: bool, /) -> None: ...
 def begin_probe(tensor: int, storage: int, address: int, /) -> bool: ...
 def end_probe() -> bool: ...
+def notice_exposure(function: object, address_of: Callable[[Any], int], /) -> None:
+    """Have a C function note, for good, that it has handed out its first argument's memory."""
+
 def profile(*event: object) -> None:
     """Record this thread's Python calls from now on. It can be given to `sys.setprofile`."""
 

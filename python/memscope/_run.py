@@ -8,7 +8,17 @@ from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 
 from memscope import _core
-from memscope.results import Block, Event, Leaks, OutOfMemory, Peaks, Summary, from_json
+from memscope.results import (
+    Block,
+    Comparison,
+    Event,
+    Leaks,
+    OutOfMemory,
+    Peaks,
+    Summary,
+    Waste,
+    from_json,
+)
 
 if TYPE_CHECKING:
     import pandas
@@ -20,11 +30,17 @@ class _Question:
     """One report, with its options."""
 
     def __init__(
-        self, name: str, path: str, rank: int | None, pid: int | None, device: str | None
+        self,
+        name: str,
+        path: str,
+        rank: int | None,
+        pid: int | None,
+        device: str | None,
+        other: "Run | str | os.PathLike[str] | None" = None,
     ) -> None:
         if min(rank or 0, pid or 0) < 0:
             raise _core.Error("rank and pid are whole numbers from 0, or None for all")
-        self._report = name, path
+        self._report = name, path, other.path if isinstance(other, Run) else other
         self._selection = -1 if rank is None else rank, -1 if pid is None else pid, device
 
     @contextmanager
@@ -32,9 +48,8 @@ class _Question:
         self, live: bool = False, min_size: int | str = 0, stacks: bool = False
     ) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile() as file:
-            (name, path), (rank, pid, device) = self._report, self._selection
             size = str(min_size)
-            _core.write_report(name, path, file.fileno(), rank, pid, device, live, size, stacks)
+            _core.write_report(*self._report, file.fileno(), *self._selection, live, size, stacks)
             file.seek(0)
             yield file
 
@@ -109,6 +124,22 @@ class Run:
     ) -> OutOfMemory:
         """Why an allocation failed, and what a killed process held."""
         return _Question("oom", self.path, rank, pid, device).answer(OutOfMemory)
+
+    def waste(
+        self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
+    ) -> Waste:
+        """Memory held earlier or longer than it is used. It needs `events=["access"]`."""
+        return _Question("waste", self.path, rank, pid, device).answer(Waste)
+
+    def compare(
+        self,
+        other: "Run | str | os.PathLike[str]",
+        *,
+        rank: int | None = None,
+        device: str | None = None,
+    ) -> Comparison:
+        """What changed from this run to `other`, by line and by operator."""
+        return _Question("compare", self.path, rank, None, device, other).answer(Comparison)
 
     def blocks(
         self,

@@ -263,6 +263,76 @@ class OutOfMemory:
     killed: list[Moment]
 
 
+@dataclass(frozen=True)
+class Finding:
+    kind: Literal["early_allocation", "late_deallocation", "temporary_idleness", "never_used"]
+    pid: int | None
+    rank: int | None
+    role: Literal["main", "worker"]
+    device: str
+    layer: str
+    site: Frame | None
+    origin: Frame | None
+    use_site: Frame | None
+    bytes: int
+    blocks: int
+    peak_saving_bytes: int
+
+
+@dataclass(frozen=True)
+class Waste:
+    schema: int
+    warnings: list[str]
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class PeakChange:
+    rank: int | None
+    device: str
+    layer: str
+    base_bytes: int
+    other_bytes: int
+    delta_bytes: int
+
+
+@dataclass(frozen=True)
+class SiteChange(PeakChange):
+    site: Frame | None
+    origin: Frame | None
+    base_site: Frame | None
+
+
+@dataclass(frozen=True)
+class NamedChange(PeakChange):
+    name: str
+
+
+@dataclass(frozen=True)
+class OperatorChange:
+    name: str
+    base_bytes: int | None
+    other_bytes: int | None
+    delta_bytes: int
+    rank: int | None
+    index: int
+    step: int
+    site: Frame | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    schema: int
+    warnings: list[str]
+    peak_delta_bytes: int
+    peaks: list[PeakChange]
+    sites: list[SiteChange]
+    categories: list[NamedChange]
+    modules: list[NamedChange]
+    ops_shortest: bool
+    ops: list[OperatorChange]
+
+
 @functools.cache
 def _converter(kind: Any) -> Callable[[Any], Any]:
     if get_origin(kind) is UnionType:
@@ -272,7 +342,8 @@ def _converter(kind: Any) -> Callable[[Any], Any]:
         convert = _converter(get_args(kind)[0])
         return lambda values: [convert(value) for value in values]
     if isinstance(kind, type) and is_dataclass(kind):
-        known = {field.name: _converter(field.type) for field in fields(kind)}
+        hints: dict[str, Any] = {field.name: field.type for field in fields(kind)}
+        known = {name: _converter(hint) for name, hint in hints.items()}
         return lambda row: kind(**{name: known[name](value) for name, value in row.items()})
     return lambda value: value
 

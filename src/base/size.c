@@ -77,3 +77,14 @@ ms_short_text ms_show_size(uint64_t bytes)
                  ms_show_count((uint64_t)(mib + 0.5)).text);
     return shown;
 }
+
+ms_short_text ms_show_change(int64_t bytes)
+{
+    ms_short_text shown;
+    snprintf(shown.text, sizeof shown.text, "%s%.38s",
+             bytes > 0 ? "+"
+             : bytes   ? "-"
+                       : "",
+             ms_show_size(bytes < 0 ? 0 - (uint64_t)bytes : (uint64_t)bytes).text);
+    return shown;
+}

@@ -16,6 +16,8 @@ typedef struct {
 
 /** In MiB, so that sizes compare at a glance; in KiB or bytes only if that would show nothing. */
 ms_short_text ms_show_size(uint64_t bytes);
+/** The same with a sign. */
+ms_short_text ms_show_change(int64_t bytes);
 /** With commas between thousands. */
 ms_short_text ms_show_count(uint64_t count);
 

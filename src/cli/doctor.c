@@ -1,5 +1,6 @@
 /* memscope doctor: what can be recorded in this environment, and what to do about the rest. */
 #include "base/size.h"
+#include "cli/ascend.h"
 #include "cli/cli.h"
 #include "cli/environment.h"
 #include "cli/job.h"
@@ -157,6 +158,17 @@ static void check_job(doctor *self, const char *python)
     check_devices(self);
 }
 
+static void check_ascend(doctor *self, const char *recorder)
+{
+    ms_ascend_setup setup = ms_examine_ascend(recorder);
+    if (setup.cann && setup.obstacle)
+        say(self, "cann", LIMITED, NULL, "%s", setup.obstacle);
+    else if (setup.cann)
+        say(self, "cann", setup.has_driver ? WORKS : ABSENT,
+            setup.has_driver ? NULL : "install Ascend's driver", "%s%s", setup.cann,
+            setup.has_driver ? "" : ", but no driver");
+}
+
 static bool has_library(const char *name)
 {
     void *library = dlopen(name, RTLD_LAZY);
@@ -220,7 +232,7 @@ static bool find_python(const char *given, char path[PATH_MAX])
 
 static void examine(doctor *self, const char *given)
 {
-    char recorder[PATH_MAX], python[PATH_MAX];
+    char recorder[PATH_MAX] = "", python[PATH_MAX];
     ms_error err;
     if (!find_python(given, python))
         say(self, "python", BROKEN, "name the job's interpreter with --python", "%s was not found",
@@ -230,6 +242,8 @@ static void examine(doctor *self, const char *given)
         say(self, "recorder", BROKEN, NULL, "%s", err.text);
     else
         check_job(self, python);
+    if (*recorder)
+        check_ascend(self, recorder);
     ms_end_trial(&self->trial);
     check_native(self);
     check_disk(self);

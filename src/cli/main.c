@@ -34,6 +34,7 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"run", "PROGRAM", "record a job, as in `memscope run python train.py`", ms_command_run},
+    {"export", "[RUN]", "write a run for another tool", ms_command_export},
     {"doctor", "", "what can be recorded here, and what to do about the rest", ms_command_doctor},
 };
 
@@ -43,11 +44,12 @@ static void print_help(FILE *out)
           "peak\nand why an allocation failed.\n\n",
           out);
     for (size_t i = 0; i < MS_COUNT(commands); i++)
-        fprintf(out, "  memscope %-7s %-7s %s\n", commands[i].name, commands[i].arguments,
+        fprintf(out, "  memscope %-7s %-13s %s\n", commands[i].name, commands[i].arguments,
                 commands[i].summary);
     fputs("\nRead (RUN is the newest run in this folder unless you name one):\n", out);
     for (const ms_report *report = ms_reports; report->name; report++)
-        fprintf(out, "  memscope %-7s [RUN]   %s\n", report->name, report->summary);
+        fprintf(out, "  memscope %-7s %-13s %s\n", report->name, ms_report_arguments(report),
+                report->summary);
     fputs("\n`memscope COMMAND --help` lists a command's options.\n", out);
 }
 

@@ -72,6 +72,12 @@ void ms_json_number(ms_json *json, const char *key, uint64_t value)
     fprintf(json->out, "%" PRIu64, value);
 }
 
+void ms_json_signed(ms_json *json, const char *key, int64_t value)
+{
+    begin_value(json, key);
+    fprintf(json->out, "%" PRId64, value);
+}
+
 void ms_json_maybe(ms_json *json, const char *key, bool known, uint64_t value)
 {
     if (known)

@@ -64,6 +64,7 @@ enum {
     MS_FACT_SEES_OPERATORS = 1 << 12, /* the operator callbacks passed their check */
     MS_FACT_NO_UNWINDER = 1 << 13,    /* native frames were asked for, and libgcc_s is missing */
     MS_FACT_CALLS_MISSED = 1 << 14,   /* another profiler held Python's profile hook */
+    MS_FACT_SOME_STEPS = 1 << 15,     /* extra events were limited to chosen steps */
     MS_FACT_EXTRAS_SHIFT = 16,        /* from here, a bit for each ms_extra that was asked for */
 };
 

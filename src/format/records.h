@@ -23,6 +23,7 @@ typedef enum {
     MS_DEFINE_NATIVE_FRAME, /* object, a call's address as that object was linked */
     MS_DEFINE_POOL,         /* its number, device text, layer text */
     MS_DEFINE_NOTICE,       /* text: something that is not recorded, and why */
+    MS_DEFINE_SOURCE,       /* frame, a fingerprint of its line's text */
 } ms_definition;
 
 enum {
@@ -51,6 +52,7 @@ typedef enum {
     MS_EVENT_FAILURE,    /* pool, requested bytes, stack, MS_FAILURE_ bits */
     MS_EVENT_MARK,       /* ms_mark_kind, a range's id, text, stack */
     MS_EVENT_KERNEL,     /* a pool on the device, name text, stream, stack */
+    MS_EVENT_EXPOSE,     /* storage address: NumPy or a raw pointer can reach it from now on */
     MS_EVENT_PLAIN_KINDS,
     MS_EVENT_FREE = 0x40,
     MS_EVENT_ALLOC = 0x80,
@@ -149,7 +151,7 @@ static inline unsigned ms_field_count(ms_event_kind kind)
         [MS_EVENT_LABEL] = 3,    [MS_EVENT_SNAPSHOT] = 2, [MS_EVENT_BEGIN] = 3,
         [MS_EVENT_END] = 2,      [MS_EVENT_ACCESS] = 3,   [MS_EVENT_RESERVED] = 2,
         [MS_EVENT_CAPACITY] = 3, [MS_EVENT_LIMIT] = 2,    [MS_EVENT_FAILURE] = 4,
-        [MS_EVENT_MARK] = 4,     [MS_EVENT_KERNEL] = 4,
+        [MS_EVENT_MARK] = 4,     [MS_EVENT_KERNEL] = 4,   [MS_EVENT_EXPOSE] = 1,
     };
     return counts[kind];
 }

@@ -158,6 +158,12 @@ static bool read_definition(loader *self, ms_defined defined)
         return read_native(self, row, body);
     case MS_DEFINE_POOL:
         return read_pool(self, body);
+    case MS_DEFINE_SOURCE: {
+        uint64_t frame = ms_take_varint(body);
+        if (ms_name_of(names, frame)->kind == MS_DEFINE_FRAME)
+            names->rows.items[frame].fingerprint = (uint32_t)ms_take_varint(body);
+        return true;
+    }
     case MS_DEFINE_NOTICE:
         return MS_PUSH(names->notices, take_text(self, body));
     case MS_DEFINE_RANK:

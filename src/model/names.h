@@ -40,6 +40,7 @@ typedef struct {
     uint32_t place;                /* of a stack: an index into `places` */
     const ms_frame *user, *origin; /* of a stack: the innermost of each kind, if any */
     uint32_t depth;                /* of a stack: all its frames; 0 if damage has lost any */
+    uint32_t fingerprint;          /* of a frame: of its line's text, or 0 */
     ms_module module;
     ms_operator op;
     const ms_labels *labels;

@@ -63,6 +63,8 @@ static ms_status end_block(player *play, ms_block *block)
     pool->frees++;
     pool->live_bytes -= block->size_bytes;
     pool->live_blocks--;
+    if (play->observer->on_span && pool->kind == MS_LAYER_TENSOR)
+        ms_spans_add_bytes(&play->spans, replay->tid, 0 - block->size_bytes);
     if (MS_UNLIKELY(block->is_segment)) { /* empty_cache() reports nothing itself */
         ms_pool *cache = &replay->now.pools[block->segment_of];
         if (cache->kind == MS_LAYER_TENSOR)
@@ -171,6 +173,8 @@ static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
         pool->allocated_bytes += block->size_bytes;
     }
     pool->live_blocks++;
+    if (play->observer->on_span && pool->kind == MS_LAYER_TENSOR)
+        ms_spans_add_bytes(&play->spans, tid, block->size_bytes);
     pool->live_bytes += block->size_bytes;
     if (pool->live_bytes > pool->peak_bytes) {
         pool->peak_bytes = pool->live_bytes;
@@ -280,9 +284,18 @@ static ms_status play_access(player *play, const ms_event *event, uint32_t tid)
         block->reads += (access.mode & MS_ACCESS_READ) != 0;
         block->writes += (access.mode & MS_ACCESS_WRITE) != 0;
         access.block = block->id;
+        access.row = (uint32_t)(block - replay->blocks.rows.items);
         access.pool = block->pool;
     }
     return play->observer->on_span ? ms_spans_add_access(&play->spans, tid, access) : MS_OK;
+}
+
+static ms_status play_expose(ms_replay *replay, uint64_t address)
+{
+    ms_block *block = ms_blocks_find_storage(&replay->blocks, address);
+    if (block)
+        block->is_exposed = true;
+    return MS_OK;
 }
 
 static void take_resident(ms_progress *now, uint64_t bytes)
@@ -389,6 +402,8 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
         return play_mark(play, event);
     case MS_EVENT_KERNEL:
         return play_kernel(play, event);
+    case MS_EVENT_EXPOSE:
+        return play_expose(&play->replay, event->fields[0]);
     case MS_EVENT_FINALIZING:
         return NOTIFY(play, on_finalizing, &play->replay);
     default:

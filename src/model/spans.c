@@ -84,6 +84,16 @@ ms_status ms_spans_add_access(ms_spans *spans, uint32_t tid, ms_access access)
                : ms_out_of_memory(spans->err);
 }
 
+void ms_spans_add_bytes(ms_spans *spans, uint32_t tid, uint64_t change_bytes)
+{
+    uint32_t number =
+        ms_map_get(&spans->lane_numbers, (uint64_t)tid * MS_SPAN_KINDS + MS_SPAN_OPERATOR);
+    struct ms_lane *lane = number ? &spans->lanes.items[number - 1] : NULL;
+    ms_span *span = lane && lane->open.count ? &lane->open.items[lane->open.count - 1] : NULL;
+    if (span)
+        span->net_bytes = (int64_t)((uint64_t)span->net_bytes + change_bytes);
+}
+
 ms_status ms_spans_finish(ms_spans *spans)
 {
     for (size_t i = 0; i < spans->lanes.count; i++)

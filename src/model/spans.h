@@ -2,19 +2,28 @@
 #ifndef MS_MODEL_SPANS_H
 #define MS_MODEL_SPANS_H
 
+#include "model/blocks.h"
 #include "model/names.h"
 
 typedef struct {
     uint64_t block; /* its id; 0 for memory that is not recorded, such as NumPy's */
-    uint32_t view;
+    uint32_t view, row;
     uint8_t mode, pool;
 } ms_access;
+
+/** NULL if it was not recorded, or has ended. */
+static inline const ms_block *ms_accessed_block(const ms_blocks *blocks, const ms_access *access)
+{
+    const ms_block *block = access->block ? &blocks->rows.items[access->row] : NULL;
+    return block && block->id == access->block ? block : NULL;
+}
 
 typedef struct {
     ms_span_kind kind;
     uint32_t tid, definition, stack;
     uint64_t step, start_ns;
-    uint64_t end_ns; /* 0 if its end was not recorded */
+    uint64_t end_ns;   /* 0 if its end was not recorded */
+    int64_t net_bytes; /* of an operator: the tensors that it allocated, less those that it freed */
     const ms_access *accesses;
     size_t access_count;
 } ms_span;
@@ -34,6 +43,8 @@ MS_MUST_USE ms_status ms_spans_take(ms_spans *spans, const ms_event *event, uint
                                     uint64_t step);
 /** It goes to the thread's innermost operator. */
 MS_MUST_USE ms_status ms_spans_add_access(ms_spans *spans, uint32_t tid, ms_access access);
+/** The same for a change in live tensors. */
+void ms_spans_add_bytes(ms_spans *spans, uint32_t tid, uint64_t change_bytes);
 /** Deliver those still open. */
 MS_MUST_USE ms_status ms_spans_finish(ms_spans *spans);
 void ms_spans_clear(ms_spans *spans);

@@ -39,6 +39,7 @@ static bool add_constants(PyObject *module)
         {"CALL_MODULE", MS_CALL_MODULE},
         {"CALL_ASSIGNMENT", MS_CALL_ASSIGNMENT},
         {"EXTRA_LAUNCH", 1 << MS_EXTRA_LAUNCH},
+        {"EXTRA_ACCESS", 1 << MS_EXTRA_ACCESS},
         {"EXTRA_CALLS", 1 << MS_EXTRA_CALLS},
         {"FACT_CALLS_MISSED", MS_FACT_CALLS_MISSED},
         {"FACT_PYTHON_LAYER", MS_FACT_PYTHON_LAYER},
@@ -64,6 +65,7 @@ PyMODINIT_FUNC PyInit__core(void)
         PyModule_AddFunctions(module, ms_reading_methods) < 0 ||
         PyModule_AddFunctions(module, ms_recording_methods) < 0 ||
         PyModule_AddFunctions(module, ms_intercept_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_exposure_methods) < 0 ||
         PyModule_AddFunctions(module, ms_extra_methods) < 0)
         Py_CLEAR(module);
     return module;

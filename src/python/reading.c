@@ -24,8 +24,8 @@ static PyObject *find_run(PyObject *module, PyObject *argument)
     return found;
 }
 
-static ms_status write_to(int fd, const ms_report *report, const char *path, ms_selection selection,
-                          const ms_report_options *options, ms_error *err)
+static ms_status write_to(int fd, const ms_report *report, PyObject *const paths[2],
+                          ms_selection selection, ms_report_options *options, ms_error *err)
 {
     int copy = dup(fd);
     FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
@@ -36,10 +36,13 @@ static ms_status write_to(int fd, const ms_report *report, const char *path, ms_
         return MS_ERR_IO;
     }
     ms_run *run = NULL;
-    ms_status status = ms_run_open(path, selection, &run, err);
+    ms_status status = ms_run_open(PyBytes_AS_STRING(paths[0]), selection, &run, err);
+    if (status == MS_OK && paths[1])
+        status = ms_run_open(PyBytes_AS_STRING(paths[1]), selection, &options->other, err);
     if (status == MS_OK)
         status = report->write(run, options, out, err);
     ms_run_close(run);
+    ms_run_close(options->other);
     bool failed = ferror(out);
     if ((fclose(out) != 0 || failed) && status == MS_OK)
         return ms_fail(err, MS_ERR_IO, "cannot write a temporary file: %s; set TMPDIR",
@@ -51,11 +54,12 @@ static PyObject *write_report(PyObject *module, PyObject *arguments)
 {
     (void)module;
     const char *name = NULL, *min_size = NULL, *device = NULL;
-    PyObject *path = NULL;
+    PyObject *paths[2] = {0};
     int fd = -1, live = 0, stacks = 0;
     long long rank = -1, pid = -1;
-    if (!PyArg_ParseTuple(arguments, "sO&iLLzpsp", &name, PyUnicode_FSConverter, &path, &fd, &rank,
-                          &pid, &device, &live, &min_size, &stacks))
+    if (!PyArg_ParseTuple(arguments, "sO&O&iLLzpsp", &name, PyUnicode_FSConverter, &paths[0],
+                          ms_optional_path, &paths[1], &fd, &rank, &pid, &device, &live, &min_size,
+                          &stacks))
         return NULL;
     ms_error err;
     ms_report_options options = {.json = true, .live = live, .stacks = stacks};
@@ -64,10 +68,10 @@ static PyObject *write_report(PyObject *module, PyObject *arguments)
                               : ms_fail(&err, MS_ERR_USAGE, "no report is called %s", name);
     PyThreadState *thread = PyEval_SaveThread();
     if (status == MS_OK)
-        status = write_to(fd, report, PyBytes_AS_STRING(path), (ms_selection){rank, pid, device},
-                          &options, &err);
+        status = write_to(fd, report, paths, (ms_selection){rank, pid, device}, &options, &err);
     PyEval_RestoreThread(thread);
-    Py_DECREF(path);
+    Py_DECREF(paths[0]);
+    Py_XDECREF(paths[1]);
     return status == MS_OK ? Py_NewRef(Py_None) : ms_raise(status, &err);
 }
 

@@ -172,6 +172,18 @@ static void end_span(uint32_t sinks, ms_span_kind kind)
     ms_leave(self);
 }
 
+static void expose(uint64_t address)
+{
+    ms_thread *self = ms_enter();
+    if (!self)
+        return;
+    uint32_t sinks = 0; /* in every step, since a later one may be chosen */
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
+        sinks |= (ms_config.extras[sink].kinds >> MS_EXTRA_ACCESS & 1) << sink;
+    ms_emit(self, sinks, (ms_event){.kind = MS_EVENT_EXPOSE, .fields = {address}});
+    ms_leave(self);
+}
+
 static void finalizing(void)
 {
     ms_record_finalizing();
@@ -202,6 +214,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .held = ms_record_held,
     .label = ms_record_label,
     .snapshot = ms_record_snapshot,
+    .expose = expose,
     .npu_refused = ms_record_npu_refusal,
     .extras = extras_asked_for,
     .mute = mute,

@@ -150,6 +150,7 @@ void ms_file_open(ms_sink sink)
     ms_file *file = &ms_self->files[sink];
     ms_describe_process(&header, ms_config.facts |
                                      ms_config.extras[sink].kinds << MS_FACT_EXTRAS_SHIFT |
+                                     (ms_config.extras[sink].range_count ? MS_FACT_SOME_STEPS : 0) |
                                      (sink == MS_SINK_WINDOW ? MS_FACT_WINDOW : 0));
     int fd = create(file, ms_config.folders[sink], header.self.pid);
     int error = fd < 0 ? errno : start_file(file, fd, &header);

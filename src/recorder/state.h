@@ -55,7 +55,7 @@ typedef struct {
     _Atomic uint64_t reserved; /* the last figure written, plus one */
 } ms_known_pool;
 
-typedef struct ms_thread {
+typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): hot members first
     uint32_t epoch;
     atomic_bool busy; /* inside the recorder */
     bool muted;

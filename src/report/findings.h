@@ -4,6 +4,7 @@
 
 #include "analysis/leaks.h"
 #include "analysis/peak.h"
+#include "analysis/waste.h"
 #include "report/crowd.h"
 
 #include <stdio.h>
@@ -24,5 +25,12 @@ MS_MUST_USE ms_status ms_fold_growths(ms_run *run, const ms_leaks *leaks, ms_cro
 void ms_put_growth_title(FILE *out, const ms_run *run, const ms_crowd *crowd);
 /** A line, after `prefix`, if resident memory climbs outside tensors in some process. */
 void ms_put_other_growth(FILE *out, const ms_run *run, const ms_leaks *leaks, const char *prefix);
+
+typedef struct {
+    const char *name; /* as in JSON */
+    const char *title, *fix;
+} ms_waste_words;
+
+extern const ms_waste_words ms_waste_kinds[MS_WASTE_KINDS];
 
 #endif

@@ -83,7 +83,8 @@ static const char *no_python_layer(const ms_process *process, ms_arena *arena)
     for (size_t i = 0; i < process->totals.pool_count; i++)
         has_tensors |=
             process->totals.pools[i].kind == MS_LAYER_TENSOR && process->totals.pools[i].peak_block;
-    return !known || !has_tensors || ms_process_has(process, MS_FACT_PYTHON_LAYER)
+    return !known || !has_tensors || process->step_source == MS_STEPS_RANGE ||
+                   ms_process_has(process, MS_FACT_PYTHON_LAYER)
                ? NULL
                : "recorded without steps, modules or categories, because memscope is not installed "
                  "in its Python; `pip install` it there";
@@ -111,6 +112,8 @@ static const char *no_extras(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
     bool has_python = ms_process_has(process, MS_FACT_PYTHON_LAYER);
+    if (!has_python && process->totals.kernels)
+        return NULL; /* a program without Python has nothing else to show */
     if (!has_python && (ms_process_asked_for(process, MS_EXTRA_LAUNCH) ||
                         ms_process_asked_for(process, MS_EXTRA_CALLS)))
         return "--events recorded nothing, because it needs memscope installed in the job's Python";

@@ -10,6 +10,13 @@ const ms_report ms_reports[] = {
     {.name = "oom",
      .summary = "why an allocation failed, and what to do about it",
      .write = ms_report_oom},
+    {.name = "waste",
+     .summary = "memory held earlier or longer than it is used",
+     .write = ms_report_waste},
+    {.name = "compare",
+     .summary = "what changed between two runs, by line and by operator",
+     .write = ms_report_compare,
+     .second = MS_TWO_RUNS},
     {.name = "summary",
      .summary = "what was recorded, and whether anything is missing",
      .write = ms_report_summary},
@@ -28,6 +35,12 @@ ms_status ms_check_output(FILE *out, ms_error *err)
 {
     return ferror(out) ? ms_fail(err, MS_ERR_IO, "cannot write the list; is the disk full?")
                        : MS_OK;
+}
+
+const char *ms_report_arguments(const ms_report *report)
+{
+    static const char *const arguments[] = {"[RUN]", "[RUN [OTHER]]", "BASE OTHER"};
+    return arguments[report->second];
 }
 
 const ms_report *ms_report_named(const char *name)

@@ -12,27 +12,33 @@ typedef struct {
     bool live;               /* blocks: only those never freed */
     bool stacks;             /* blocks: with whole stacks */
     uint64_t min_size_bytes; /* blocks: only those this large */
+    ms_run *other;           /* the second run, for a report that takes one */
 } ms_report_options;
 
 /** Write errors stay in `out`, for the caller to check. */
 typedef ms_status ms_reporter(ms_run *run, const ms_report_options *options, FILE *out,
                               ms_error *err);
 
+typedef enum { MS_ONE_RUN, MS_MAYBE_TWO_RUNS, MS_TWO_RUNS } ms_second_run;
+
 typedef struct {
     const char *name, *summary;
     ms_reporter *write;
     bool in_lines; /* its JSON is one object a line */
+    ms_second_run second;
 } ms_report;
 
 /** Ends with a row that has no name. */
 extern const ms_report ms_reports[];
 const ms_report *ms_report_named(const char *name);
+/** As help shows them. */
+const char *ms_report_arguments(const ms_report *report);
 
 /** For a long list, which should stop as soon as its output fails. */
 MS_MUST_USE ms_status ms_check_output(FILE *out, ms_error *err);
 
-ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_oom, ms_report_blocks,
-    ms_report_events;
+ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_oom, ms_report_waste,
+    ms_report_compare, ms_report_blocks, ms_report_events;
 /** The few lines that follow a job. Text only. */
 ms_reporter ms_report_verdict;
 

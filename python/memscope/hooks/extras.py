@@ -30,9 +30,21 @@ def _probe_operators() -> None:
             _core.mute(False)
 
 
+def _notice_exposure() -> None:
+    """These let NumPy, another library or torch.save read a tensor without any operator."""
+    private: Any = torch._C
+    methods = "numpy", "tolist", "data_ptr", "const_data_ptr", "untyped_storage"
+    for owner, names in (
+        (private.TensorBase, methods),
+        (private, ("_to_dlpack", "_to_dlpack_versioned")),
+    ):
+        for name in filter(vars(owner).__contains__, names):
+            _core.notice_exposure(vars(owner)[name], private._data_address)
+
+
 class Extras:
     def __init__(self) -> None:
-        self._probed = False
+        self._probed = self._notices_exposure = False
         self._profiling = False
 
     def update(self, _: object) -> None:
@@ -41,6 +53,9 @@ class Extras:
         if wanted & _core.EXTRA_LAUNCH and not self._probed:
             self._probed = True
             _probe_operators()
+        if wanted & _core.EXTRA_ACCESS and not self._notices_exposure:
+            self._notices_exposure = True
+            _notice_exposure()
         if wanted & _core.EXTRA_CALLS and not self._profiling:
             if threading.getprofile() is None:
                 threading.setprofile(_core.profile)

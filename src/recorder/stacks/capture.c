@@ -3,6 +3,7 @@
 #include "recorder/dictionary.h"
 #include "recorder/events.h"
 #include "recorder/stacks/interpreter.h"
+#include "recorder/stacks/source.h"
 
 #include <errno.h>
 
@@ -71,9 +72,12 @@ MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame)
     uint64_t bit = ms_hash_word((uintptr_t)frame.code, SEEN_BITS);
     seen_code[bit / 8] |= (uint8_t)(1U << bit % 8);
     int saved_errno = ms_lock();
-    uint32_t file = ms_define_path(text, ms_read_text(&python, frame.file, text, sizeof text));
     uint32_t name = ms_define_text(text, ms_read_text(&python, frame.name, text, sizeof text));
+    uint32_t file = ms_define_path(text, ms_read_text(&python, frame.file, text, sizeof text));
+    uint32_t known = ms_self->dictionary.count;
     uint32_t frame_id = ms_define(MS_DEFINE_FRAME, (uint64_t[]){file, name, frame.line}, 3);
+    if (frame_id > known)
+        ms_define_source(frame_id, text, frame.line);
     uint32_t stack = ms_define(MS_DEFINE_STACK, (uint64_t[]){caller, frame_id}, 2);
     ms_unlock(saved_errno);
     return stack;

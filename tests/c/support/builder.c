@@ -363,6 +363,9 @@ builder *build_random_job(uint64_t seed, unsigned steps)
     enum { WEIGHT = 0x1000, MAPPED = 0x100000, PASSING = 0x200000, KEPT = 0x400000 };
     dice random = {seed};
     builder *trace = build_process(7);
+    trace->words[MS_WORD_FACTS] |=
+        MS_FACT_SEES_OPERATORS | (1 << MS_EXTRA_LAUNCH | 1 << MS_EXTRA_ACCESS)
+                                     << MS_FACT_EXTRAS_SHIFT;
     build_rank(trace, seed % 4);
     build_framework_folder(trace, "/src/torch");
     uint32_t user = build_stack(trace, 0, "/job/train.py", 10);

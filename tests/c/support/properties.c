@@ -211,23 +211,27 @@ static uint64_t check_report(ms_run *run, ms_reporter *write, ms_report_options 
     return digest;
 }
 
-static bool has_spans(const ms_run *run)
+/* A report may find that the run lacks the events it needs, and nothing else may fail. */
+static bool is_answered(ms_run *run, const ms_report *report)
 {
-    for (size_t i = 0; i < run->selected.count; i++)
-        if (ms_process_asked_for(run->selected.items[i], MS_EXTRA_LAUNCH))
-            return true;
-    return false;
+    capture output;
+    ms_error err;
+    ms_status status =
+        report->write(run, &(ms_report_options){.other = run}, capture_begin(&output), &err);
+    capture_end(&output);
+    free(output.text);
+    REQUIRE(status == MS_OK || status == MS_ERR_USAGE);
+    return status == MS_OK;
 }
 
 uint64_t check_reports(ms_run *run)
 {
-    static const ms_report_options forms[] = {
-        {.json = true}, {.all = true}, {.live = true, .stacks = true}};
+    const ms_report_options forms[] = {{.json = true, .other = run},
+                                       {.all = true, .stacks = true, .other = run}};
     check_sums(run);
     uint64_t digest = check_report(run, ms_report_verdict, (ms_report_options){0});
     for (const ms_report *report = ms_reports; report->name; report++)
-        for (size_t i = 0;
-             i < MS_COUNT(forms) && (report->write != ms_report_events || has_spans(run)); i++)
+        for (size_t i = is_answered(run, report) ? 0 : MS_COUNT(forms); i < MS_COUNT(forms); i++)
             digest = digest * 31 + check_report(run, report->write, forms[i]);
     return digest;
 }

@@ -1,0 +1,80 @@
+/*
+ * Noticing when a tensor's memory is handed to code that no operator callback sees: NumPy, DLPack,
+ * a raw pointer. Only the C function behind each method changes, so Python finds nothing new.
+ */
+#include "python/core.h"
+
+enum { MAX_METHODS = 10 };
+
+static PyObject *address_of; /* tensor -> where its storage starts */
+static PyMethodDef originals[MAX_METHODS];
+static bool are_methods[MAX_METHODS];
+static size_t method_count;
+
+static void expose(PyObject *tensor)
+{
+    if (!tensor || !ms_is_recording() || ms_in_callback())
+        return;
+    PyObject *address = PyObject_CallOneArg(address_of, tensor);
+    uint64_t number = address ? PyLong_AsUnsignedLongLongMask(address) : 0;
+    Py_XDECREF(address);
+    if (PyErr_Occurred())
+        PyErr_Clear(); /* it has no memory of its own */
+    else if (number)
+        ms_recorder->expose(number);
+}
+
+/* Functions of two arguments ignore the third, in every calling convention that we run on. */
+static PyObject *call(size_t index, PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+    const PyMethodDef *original = &originals[index];
+    PyObject *result = original->ml_flags & METH_KEYWORDS
+                           ? ((PyCFunctionWithKeywords)(void (*)(void))original->ml_meth)(
+                                 self, arguments, keywords)
+                           : original->ml_meth(self, arguments);
+    if (!result)
+        return NULL;
+    if (are_methods[index] || original->ml_flags & METH_O)
+        expose(are_methods[index] ? self : arguments);
+    else if (original->ml_flags & METH_VARARGS && PyTuple_GET_SIZE(arguments))
+        expose(PyTuple_GET_ITEM(arguments, 0));
+    return result;
+}
+
+#define STAND_IN(index)                                                                            \
+    static PyObject *stand_in_##index(PyObject *self, PyObject *arguments, PyObject *keywords)     \
+    {                                                                                              \
+        return call(index, self, arguments, keywords);                                             \
+    }
+
+STAND_IN(0)
+STAND_IN(1)
+STAND_IN(2) STAND_IN(3) STAND_IN(4) STAND_IN(5) STAND_IN(6) STAND_IN(7) STAND_IN(8) STAND_IN(9)
+
+    static const PyCFunctionWithKeywords stand_ins[MAX_METHODS] = {
+        stand_in_0, stand_in_1, stand_in_2, stand_in_3, stand_in_4,
+        stand_in_5, stand_in_6, stand_in_7, stand_in_8, stand_in_9};
+
+static PyObject *notice_exposure(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    PyObject *function = NULL, *finder = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO", &function, &finder))
+        return NULL;
+    bool is_method = Py_IS_TYPE(function, &PyMethodDescr_Type);
+    PyMethodDef *definition = is_method ? ((PyMethodDescrObject *)function)->d_method
+                              : PyCFunction_Check(function) ? ((PyCFunctionObject *)function)->m_ml
+                                                            : NULL;
+    if (!definition || definition->ml_flags & METH_FASTCALL || method_count == MAX_METHODS)
+        return PyErr_Format(PyExc_TypeError, "cannot observe %R", function);
+    Py_XSETREF(address_of, Py_NewRef(finder));
+    originals[method_count] = *definition;
+    are_methods[method_count] = is_method;
+    definition->ml_meth = (PyCFunction)(void (*)(void))stand_ins[method_count++];
+    Py_RETURN_NONE;
+}
+
+PyMethodDef ms_exposure_methods[] = {
+    {"notice_exposure", notice_exposure, METH_VARARGS, NULL},
+    {0},
+};
