@@ -32,6 +32,9 @@ CALL_ASSIGNMENT: int  # observed only for a new module, a submodule or a buffer
 
 # Reading. A rank or pid of -1 means all.
 def find_run(path: _Path | None, /) -> str: ...
+def export(
+    run: _Path, format: str, path: _Path, rank: int, pid: int, device: str | None, /
+) -> None: ...
 def write_report(
     name: str,
     run: _Path,

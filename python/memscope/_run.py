@@ -26,6 +26,14 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 
 
+def _selection(
+    rank: int | None, pid: int | None, device: str | None
+) -> tuple[int, int, str | None]:
+    if min(rank or 0, pid or 0) < 0:
+        raise _core.Error("rank and pid are whole numbers from 0, or None for all")
+    return -1 if rank is None else rank, -1 if pid is None else pid, device
+
+
 class _Question:
     """One report, with its options."""
 
@@ -38,10 +46,8 @@ class _Question:
         device: str | None,
         other: "Run | str | os.PathLike[str] | None" = None,
     ) -> None:
-        if min(rank or 0, pid or 0) < 0:
-            raise _core.Error("rank and pid are whole numbers from 0, or None for all")
         self._report = name, path, other.path if isinstance(other, Run) else other
-        self._selection = -1 if rank is None else rank, -1 if pid is None else pid, device
+        self._selection = _selection(rank, pid, device)
 
     @contextmanager
     def ask(
@@ -140,6 +146,18 @@ class Run:
     ) -> Comparison:
         """What changed from this run to `other`, by line and by operator."""
         return _Question("compare", self.path, rank, None, device, other).answer(Comparison)
+
+    def export(
+        self,
+        to: str,
+        path: str | os.PathLike[str],
+        *,
+        rank: int | None = None,
+        pid: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        """Write the run for another tool: "csv", "db", "perfetto", "snapshot" or "pprof"."""
+        _core.export(self.path, to, path, *_selection(rank, pid, device))
 
     def blocks(
         self,

@@ -75,3 +75,15 @@ void ms_put_shell_word(FILE *out, const char *text)
     }
     fputc('\'', out);
 }
+
+ms_piece ms_next_utf8_piece(const char **text)
+{
+    const char *start = *text;
+    uint32_t point = 0;
+    for (size_t length = 0; **text && (length = ms_utf8_next(*text, &point));)
+        *text += length;
+    if (*text > start || !**text)
+        return (ms_piece){start, (size_t)(*text - start)};
+    ++*text;
+    return (ms_piece){"\xEF\xBF\xBD", 3};
+}

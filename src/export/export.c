@@ -4,6 +4,9 @@
 #include <sys/stat.h>
 
 const ms_format ms_formats[] = {
+    {"perfetto", "a timeline for Perfetto's viewer", ms_export_perfetto},
+    {"snapshot", "a pickle for PyTorch's memory viewer", ms_export_snapshot},
+    {"pprof", "a heap profile, by stack", ms_export_pprof},
     {0},
 };
 

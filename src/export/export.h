@@ -15,6 +15,8 @@ typedef struct {
 /** Ends with a row that has no name. */
 extern const ms_format ms_formats[];
 
+ms_exporter ms_export_perfetto, ms_export_snapshot, ms_export_pprof;
+
 /** Look the format up by name, and write. */
 MS_MUST_USE ms_status ms_export(ms_run *run, const char *format, const char *path, ms_error *err);
 MS_MUST_USE ms_status ms_find_format(const char *name, const ms_format **format, ms_error *err);

@@ -8,6 +8,22 @@ struct ms_lane {
     MS_VECTOR(ms_access) accesses;
 };
 
+const char *ms_span_name(const ms_names *names, const ms_span *span)
+{
+    const ms_name *name =
+        ms_name_of(names, span->kind == MS_SPAN_CALL ? span->stack : span->definition);
+    if (span->kind == MS_SPAN_CALL)
+        return name->frame ? name->frame->function : NULL;
+    return span->kind == MS_SPAN_MODULE ? name->module.path : name->op.name;
+}
+
+const char *ms_span_title(const ms_names *names, const ms_span *span)
+{
+    const char *name = ms_span_name(names, span),
+               *root = ms_name_of(names, span->definition)->module.root;
+    return !name ? "?" : !*name && root ? root : name;
+}
+
 static struct ms_lane *lane_of(ms_spans *spans, uint32_t tid, ms_span_kind kind)
 {
     uint64_t key = (uint64_t)tid * MS_SPAN_KINDS + kind;

@@ -28,6 +28,11 @@ typedef struct {
     size_t access_count;
 } ms_span;
 
+/** An operator's or a function's name, or a module's path. NULL if damage has lost it. */
+const char *ms_span_name(const ms_names *names, const ms_span *span);
+/** The same for people: never NULL, and a root module by its class. */
+const char *ms_span_title(const ms_names *names, const ms_span *span);
+
 /** Set the first four members and zero the rest. A span is borrowed until `deliver` returns. */
 typedef struct {
     const ms_names *names;

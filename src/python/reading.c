@@ -2,6 +2,7 @@
 #include "python/core.h"
 
 #include "base/size.h"
+#include "export/export.h"
 #include "report/report.h"
 
 #include <unistd.h>
@@ -75,8 +76,32 @@ static PyObject *write_report(PyObject *module, PyObject *arguments)
     return status == MS_OK ? Py_NewRef(Py_None) : ms_raise(status, &err);
 }
 
+static PyObject *export_run(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    const char *format = NULL, *device = NULL;
+    PyObject *input = NULL, *output = NULL;
+    long long rank = -1, pid = -1;
+    if (!PyArg_ParseTuple(arguments, "O&sO&LLz", PyUnicode_FSConverter, &input, &format,
+                          PyUnicode_FSConverter, &output, &rank, &pid, &device))
+        return NULL;
+    ms_error err;
+    ms_run *run = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    ms_status status =
+        ms_run_open(PyBytes_AS_STRING(input), (ms_selection){rank, pid, device}, &run, &err);
+    if (status == MS_OK)
+        status = ms_export(run, format, PyBytes_AS_STRING(output), &err);
+    ms_run_close(run);
+    PyEval_RestoreThread(thread);
+    Py_DECREF(input);
+    Py_DECREF(output);
+    return status == MS_OK ? Py_NewRef(Py_None) : ms_raise(status, &err);
+}
+
 PyMethodDef ms_reading_methods[] = {
     {"find_run", find_run, METH_O, NULL},
+    {"export", export_run, METH_VARARGS, NULL},
     {"write_report", write_report, METH_VARARGS, NULL},
     {0},
 };

@@ -29,17 +29,6 @@ typedef struct {
     MS_VECTOR(row) ranges; /* those open */
 } lister;
 
-static const char *name_of(const ms_names *names, const ms_span *span)
-{
-    const ms_name *name =
-        ms_name_of(names, span->kind == MS_SPAN_CALL ? span->stack : span->definition);
-    if (span->kind == MS_SPAN_CALL)
-        return name->frame ? name->frame->function : NULL;
-    if (span->kind == MS_SPAN_MODULE)
-        return name->module.path;
-    return name->op.name;
-}
-
 static void json_row(const lister *self, const ms_names *names, const row *event)
 {
     const ms_span *span = &event->span;
@@ -96,8 +85,11 @@ static void put_row(const lister *self, const ms_names *names, const row *event)
     fprintf(out, "%8" PRIu32 "  %6" PRIu64 "  %12.3f  %9s  %-6s  ", span->tid, span->step,
             (double)(int64_t)(span->start_ns - self->process->trace.header.monotonic_ns) / 1e6,
             took, event->kind);
-    const char *name = event->name, *root = ms_name_of(names, span->definition)->module.root;
-    ms_put_text(out, !name ? "?" : !*name && root ? root : name, 0);
+    ms_put_text(out,
+                span->definition ? ms_span_title(names, span)
+                : event->name    ? event->name
+                                 : "?",
+                0);
     fputs("  ", out);
     ms_put_location(out, span->kind == MS_SPAN_CALL ? ms_name_of(names, span->stack)->frame
                                                     : ms_place_of(names, span->stack).site);
@@ -120,7 +112,7 @@ static ms_status on_span(void *state, const ms_replay *replay, const ms_span *sp
     bool is_operator = span->kind == MS_SPAN_OPERATOR;
     return list(self, replay,
                 &(row){.kind = kinds[span->kind],
-                       .name = name_of(&replay->names, span),
+                       .name = ms_span_name(&replay->names, span),
                        .overload = is_operator
                                        ? ms_name_of(&replay->names, span->definition)->op.overload
                                        : NULL,

@@ -1,0 +1,332 @@
+/* A snapshot for PyTorch's memory viewer: each pool's history as a device's, then its final
+ * segments. */
+#include "base/output.h"
+#include "codec/pickler.h"
+#include "export/export.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_DEVICE_NUMBER = 4096 };
+
+typedef struct {
+    const ms_process *process; /* NULL for a number that nothing has */
+    unsigned pool;
+} device;
+
+/* What was live at the end. */
+typedef struct {
+    uint64_t address, size_bytes;
+    uint32_t device, frames;
+    bool is_segment;
+} extent;
+
+typedef struct {
+    ms_run *run;
+    ms_pickler out;
+    MS_VECTOR(device) devices;
+    uint32_t number;            /* of the device being written */
+    MS_VECTOR(uint32_t) stacks; /* by id: its list of frames, as remembered */
+    ms_map frames;
+    MS_VECTOR(extent) extents;
+} writer;
+
+static void put_number(writer *self, const char *key, uint64_t value)
+{
+    ms_pickle_text(&self->out, key);
+    ms_pickle_number(&self->out, value);
+}
+
+static void put_text(writer *self, const char *key, const char *text)
+{
+    ms_pickle_text(&self->out, key);
+    ms_pickle_text(&self->out, text);
+}
+
+static bool put_frame(writer *self, const ms_frame *frame)
+{
+    uint32_t remembered = ms_map_get(&self->frames, (uintptr_t)frame);
+    if (remembered) {
+        ms_pickle_recall(&self->out, remembered);
+        return true;
+    }
+    ms_pickle_open_dict(&self->out);
+    put_text(self, "filename", frame->file);
+    put_number(self, "line", frame->line);
+    put_text(self, "name", frame->function);
+    ms_pickle_close_dict(&self->out);
+    return ms_map_put(&self->frames, (uintptr_t)frame, ms_pickle_remember(&self->out));
+}
+
+static uint32_t *frames_of(const writer *self, uint32_t stack)
+{
+    return &self->stacks.items[stack < self->stacks.count ? stack : 0];
+}
+
+static bool put_frames(writer *self, const ms_replay *replay, uint32_t id)
+{
+    ms_pickle_text(&self->out, "frames");
+    if (*frames_of(self, id)) {
+        ms_pickle_recall(&self->out, *frames_of(self, id));
+        return true;
+    }
+    ms_stack stack;
+    bool ok = ms_stack_of(&replay->names, id, &self->run->store, &stack);
+    ms_pickle_list(&self->out);
+    *frames_of(self, id) = ms_pickle_remember(&self->out);
+    for (size_t i = 0; ok && i < stack.depth; i++) {
+        ok = put_frame(self, stack.frames[i]);
+        ms_pickle_append(&self->out);
+    }
+    return ok;
+}
+
+static ms_status put_entry(writer *self, const ms_replay *replay, const char *action,
+                           const char *key, uint64_t value, uint64_t size_bytes, uint32_t stack)
+{
+    ms_pickle_open_dict(&self->out);
+    put_text(self, "action", action);
+    put_number(self, key, value);
+    put_number(self, "size", size_bytes);
+    put_number(self, "stream", 0);
+    put_number(self, "time_us",
+               ms_wall_ns(self->devices.items[self->number].process, replay->now.time_ns) / 1000);
+    if (!put_frames(self, replay, stack))
+        return ms_out_of_memory(replay->err);
+    ms_pickle_close_dict(&self->out);
+    ms_pickle_append(&self->out);
+    return ferror(self->out.out) ? MS_ERR_IO : MS_OK; /* ms_output_close says why */
+}
+
+/* A block from a census is older than the history, and so has no beginning in it. */
+static ms_status put_action(writer *self, const ms_replay *replay, const char *action,
+                            const ms_block *block)
+{
+    return block->flags & MS_BLOCK_EARLIER && strstr(action, "alloc")
+               ? MS_OK
+               : put_entry(self, replay, action, "addr", block->address, block->size_bytes,
+                           block->stack);
+}
+
+static unsigned pool_of(const writer *self)
+{
+    return self->devices.items[self->number].pool;
+}
+
+static bool is_segment(const writer *self, const ms_block *block)
+{
+    return block->is_segment && block->segment_of == pool_of(self) &&
+           !(block->flags & MS_BLOCK_HANDLE);
+}
+
+static ms_status on_segment(void *self, const ms_replay *replay, const ms_block *block)
+{
+    return is_segment(self, block) ? put_action(self, replay, "segment_alloc", block) : MS_OK;
+}
+
+/* The CPU caches nothing, so there each block is a segment too. */
+static ms_status on_alloc(void *self, const ms_replay *replay, ms_block *block)
+{
+    if (block->pool != pool_of(self))
+        return MS_OK;
+    if (block->pool == MS_POOL_CPU)
+        MS_TRY(put_action(self, replay, "segment_alloc", block));
+    return put_action(self, replay, "alloc", block);
+}
+
+static ms_status on_free(void *self, const ms_replay *replay, const ms_block *block)
+{
+    bool is_ours = block->pool == pool_of(self);
+    if (is_ours) {
+        MS_TRY(put_action(self, replay, "free_requested", block));
+        MS_TRY(put_action(self, replay, "free_completed", block));
+    }
+    return is_segment(self, block) || (is_ours && block->pool == MS_POOL_CPU)
+               ? put_action(self, replay, "segment_free", block)
+               : MS_OK;
+}
+
+static ms_status on_refusal(void *self, const ms_replay *replay, const ms_refusal *refusal)
+{
+    const ms_progress *now = &replay->now;
+    return refusal->pool != pool_of(self)
+               ? MS_OK
+               : put_entry(
+                     self, replay, "oom", "device_free",
+                     ms_device_free_bytes(now->pools, now->pool_count, &now->pools[refusal->pool]),
+                     refusal->requested_bytes, refusal->stack);
+}
+
+static ms_status on_begin(void *state, const ms_replay *replay)
+{
+    writer *self = state;
+    self->stacks.count = 0;
+    return MS_EXTEND(self->stacks, replay->names.rows.count) ? MS_OK
+                                                             : ms_out_of_memory(replay->err);
+}
+
+static ms_status on_end(void *state, const ms_replay *replay)
+{
+    writer *self = state;
+    MS_EACH_LIVE_BLOCK (&replay->blocks, block) {
+        extent live = {block->address, block->size_bytes, self->number,
+                       *frames_of(self, block->stack), is_segment(self, block)};
+        if ((live.is_segment || block->pool == pool_of(self)) && !MS_PUSH(self->extents, live))
+            return ms_out_of_memory(replay->err);
+    }
+    return MS_OK;
+}
+
+static void put_remembered_frames(writer *self, uint32_t frames)
+{
+    ms_pickle_text(&self->out, "frames");
+    if (frames)
+        ms_pickle_recall(&self->out, frames);
+    else
+        ms_pickle_list(&self->out);
+}
+
+static void put_block(writer *self, extent block, bool is_live)
+{
+    if (!block.size_bytes)
+        return;
+    ms_pickle_open_dict(&self->out);
+    put_number(self, "address", block.address);
+    put_number(self, "size", block.size_bytes);
+    put_number(self, "requested_size", is_live ? block.size_bytes : 0);
+    put_text(self, "state", is_live ? "active_allocated" : "inactive");
+    put_remembered_frames(self, block.frames);
+    ms_pickle_close_dict(&self->out);
+    ms_pickle_append(&self->out);
+}
+
+/* A block whose segment was not recorded stands for one. Returns where the next segment starts. */
+static const extent *put_segment(writer *self, const extent *segment, const extent *end)
+{
+    enum { SMALL_SEGMENT_BYTES = 2 << 20 };
+    uint64_t used_bytes = 0, covered_bytes = 0;
+    ms_pickle_open_dict(&self->out);
+    ms_pickle_text(&self->out, "blocks");
+    ms_pickle_list(&self->out);
+    const extent *next = segment + segment->is_segment;
+    for (; next < end && !next->is_segment && next->device == segment->device; next++) {
+        uint64_t offset = next->address - segment->address;
+        if (offset < covered_bytes || offset > segment->size_bytes ||
+            next->size_bytes > segment->size_bytes - offset)
+            break;
+        put_block(self,
+                  (extent){.address = segment->address + covered_bytes,
+                           .size_bytes = offset - covered_bytes},
+                  false);
+        put_block(self, *next, true);
+        covered_bytes = offset + next->size_bytes;
+        used_bytes += next->size_bytes;
+    }
+    put_block(self,
+              (extent){.address = segment->address + covered_bytes,
+                       .size_bytes = segment->size_bytes - covered_bytes},
+              false);
+    put_number(self, "device", segment->device);
+    put_number(self, "address", segment->address);
+    put_number(self, "total_size", segment->size_bytes);
+    put_number(self, "allocated_size", used_bytes);
+    put_number(self, "active_size", used_bytes);
+    put_number(self, "requested_size", used_bytes);
+    put_number(self, "stream", 0);
+    put_text(self, "segment_type", segment->size_bytes <= SMALL_SEGMENT_BYTES ? "small" : "large");
+    ms_pickle_text(&self->out, "segment_pool_id");
+    ms_pickle_zeros(&self->out);
+    ms_pickle_text(&self->out, "is_expandable");
+    ms_pickle_false(&self->out);
+    put_remembered_frames(self, segment->frames);
+    ms_pickle_close_dict(&self->out);
+    ms_pickle_append(&self->out);
+    return next;
+}
+
+static int by_address(const void *left, const void *right)
+{
+    const extent *a = left, *b = right;
+    if (a->device != b->device)
+        return MS_ORDER(a->device, b->device);
+    return a->address != b->address ? MS_ORDER(a->address, b->address)
+                                    : MS_ORDER(b->is_segment, a->is_segment);
+}
+
+static ms_status put_snapshot(writer *self, ms_error *err)
+{
+    static const ms_observer observer = {.on_begin = on_begin,
+                                         .on_alloc = on_alloc,
+                                         .on_free = on_free,
+                                         .on_segment = on_segment,
+                                         .on_refusal = on_refusal,
+                                         .on_end = on_end};
+    ms_pickle_open_dict(&self->out);
+    ms_pickle_text(&self->out, "device_traces");
+    ms_pickle_list(&self->out);
+    for (; self->number < self->devices.count; self->number++) {
+        const ms_process *process = self->devices.items[self->number].process;
+        ms_pickle_list(&self->out);
+        if (process)
+            MS_TRY(ms_replay_trace(&process->trace, &self->run->store, &observer, self, err));
+        ms_pickle_append(&self->out);
+    }
+    ms_pickle_text(&self->out, "segments");
+    ms_pickle_list(&self->out);
+    MS_SORT(self->extents, by_address);
+    for (size_t at = 0; at < self->extents.count;)
+        at = (size_t)(put_segment(self, self->extents.items + at,
+                                  self->extents.items + self->extents.count) -
+                      self->extents.items);
+    ms_pickle_close_dict(&self->out);
+    return MS_OK;
+}
+
+/* A device keeps its number, and a CPU takes its rank's, unless another has that already. */
+static bool place(writer *self, const ms_process *process, unsigned pool)
+{
+    const char *colon = strchr(process->totals.pools[pool].device, ':');
+    size_t number = colon ? strtoul(colon + 1, NULL, 10) : 0;
+    bool is_taken = number < self->devices.count && self->devices.items[number].process;
+    number = (!colon || is_taken) && process->rank >= 0 ? (size_t)process->rank : number;
+    for (number %= MAX_DEVICE_NUMBER;
+         number < self->devices.count && self->devices.items[number].process;)
+        number++;
+    if (!MS_EXTEND(self->devices, number + 1))
+        return false;
+    self->devices.items[number] = (device){process, pool};
+    return true;
+}
+
+/* The viewer has only devices to choose from: the accelerators, else main processes' CPUs, else
+ * workers'. */
+static bool choose_devices(writer *self)
+{
+    for (unsigned round = 0; round < 3 && !self->devices.count; round++)
+        for (size_t i = 0; i < self->run->selected.count; i++) {
+            const ms_process *process = self->run->selected.items[i];
+            for (unsigned pool = 0; pool < process->totals.pool_count; pool++) {
+                const ms_pool *totals = &process->totals.pools[pool];
+                unsigned rank = pool != MS_POOL_CPU ? 0 : process->is_worker ? 2 : 1;
+                if (rank == round && totals->kind == MS_LAYER_TENSOR && totals->peak_block &&
+                    ms_run_shows_pool(self->run, totals) && !place(self, process, pool))
+                    return false;
+            }
+        }
+    return MS_EXTEND(self->devices, 1);
+}
+
+ms_status ms_export_snapshot(ms_run *run, const char *path, ms_error *err)
+{
+    ms_output output;
+    MS_TRY(ms_output_open(&output, path, 0666, err));
+    writer self = {.run = run, .out.out = output.file};
+    ms_pickle_begin(&self.out);
+    ms_status status = choose_devices(&self) ? put_snapshot(&self, err) : ms_out_of_memory(err);
+    ms_pickle_end(&self.out);
+    free(self.devices.items);
+    free(self.stacks.items);
+    free(self.extents.items);
+    ms_map_clear(&self.frames);
+    return ms_output_close(&output, status, err);
+}
