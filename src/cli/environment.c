@@ -64,17 +64,13 @@ static bool inject_into_cuda(const char *recorder, const char *events)
             setenv("CUDA_INJECTION64_PATH", recorder, 0) == 0);
 }
 
-ms_status ms_set_job_environment(const char *recorder, const char *folder,
-                                 const ms_job_options *options, ms_error *err)
+ms_status ms_preload(const char *recorder, ms_error *err)
 {
     ms_arena arena = {0};
-    bool ok = set(MS_RUN_VARIABLE, folder) && set(MS_EVENTS_VARIABLE, options->events) &&
-              set(MS_STEPS_VARIABLE, options->steps) &&
-              set(MS_NATIVE_VARIABLE, options->native ? "1" : NULL) &&
-              inject_into_cuda(recorder, options->events);
+    bool ok = true;
     /* In every job, since one may set up CANN's environment only in its own script. */
     char marker[PATH_MAX];
-    if (ok && !strstr(ms_variable("LD_PRELOAD"), MS_ASCEND_MARKER) &&
+    if (!strstr(ms_variable("LD_PRELOAD"), MS_ASCEND_MARKER) &&
         ms_find_ascend_marker(recorder, marker))
         ok = prepend(&arena, "LD_PRELOAD", marker);
     /* Inside another `memscope run` it is there already, and two would each record everything. */
@@ -89,4 +85,14 @@ ms_status ms_set_job_environment(const char *recorder, const char *folder,
     }
     ms_arena_clear(&arena);
     return ok ? MS_OK : ms_out_of_memory(err);
+}
+
+ms_status ms_set_job_environment(const char *recorder, const char *folder,
+                                 const ms_job_options *options, ms_error *err)
+{
+    bool ok = set(MS_RUN_VARIABLE, folder) && set(MS_EVENTS_VARIABLE, options->events) &&
+              set(MS_STEPS_VARIABLE, options->steps) &&
+              set(MS_NATIVE_VARIABLE, options->native ? "1" : NULL) &&
+              inject_into_cuda(recorder, options->events);
+    return ok ? ms_preload(recorder, err) : ms_out_of_memory(err);
 }

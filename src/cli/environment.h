@@ -15,6 +15,8 @@ typedef struct {
 
 /** Find the recorder that was installed with this program. */
 MS_MUST_USE ms_status ms_find_recorder(char path[PATH_MAX], ms_error *err);
+/** Make every process started from now on load `recorder`, which then waits for a recording. */
+MS_MUST_USE ms_status ms_preload(const char *recorder, ms_error *err);
 /** Make every process started from now on load `recorder`, and record into `folder`. */
 MS_MUST_USE ms_status ms_set_job_environment(const char *recorder, const char *folder,
                                              const ms_job_options *options, ms_error *err);

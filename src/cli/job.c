@@ -117,7 +117,7 @@ static int wait_for(pid_t job, const sigset_t *signals, char **own_arguments)
     return WIFSIGNALED(status) ? MS_EXIT_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-int ms_run_job(const char *path, char *const *arguments, char **own_arguments)
+int ms_run_job(const char *path, char *const *arguments, char **own_arguments, ms_job_setup *setup)
 {
     static const int left_alone[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
     int failure[2];
@@ -130,8 +130,13 @@ int ms_run_job(const char *path, char *const *arguments, char **own_arguments)
     sigprocmask(SIG_BLOCK, &signals, &inherited);
     void (*on_child)(int) = signal(SIGCHLD, SIG_DFL); /* if it is ignored, there is no status */
     pid_t self = getpid(), job = fork();
+    if (setup)
+        setup->pid = job ? job : getpid();
     if (job == 0) {
         die_with_parent(self); /* SIGKILL cannot be passed on in any other way */
+        int refusal = setup ? setup->prepare(setup) : 0;
+        if (refusal)
+            _exit(refusal);
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &inherited, NULL);
         execvp(path, arguments);

@@ -3,6 +3,7 @@
 #include "cli/environment.h"
 #include "cli/job.h"
 #include "cli/kills.h"
+#include "cli/program.h"
 #include "codec/text.h"
 #include "trace/folder.h"
 #include "trace/launch.h"
@@ -71,40 +72,11 @@ static void give_verdict(const char *folder)
     fputc('\n', stderr);
 }
 
-static int complain_of_program(const char *name, int error)
-{
-    if (error == ENOENT)
-        return ms_complain(MS_EXIT_NOT_FOUND, "%s: not found; check the name%s", name,
-                           strchr(name, '/') ? "" : " and PATH");
-    return ms_complain(MS_EXIT_CANNOT_RUN, "%s: cannot run it: %s; %s", name, strerror(error),
-                       error == EACCES ? "make it executable, or name its interpreter"
-                                       : "name a program");
-}
-
-/* `command` has a spare place before it, for the interpreter. Returns an exit status. */
-static int find_command(char ***command, char path[PATH_MAX])
-{
-    const char *name = **command, *suffix = strrchr(name, '.');
-    bool is_script = suffix && strcmp(suffix, ".py") == 0;
-    if (is_script && access(name, F_OK) != 0) {
-        is_script = false; /* it may be on PATH */
-    } else if (is_script && access(name, R_OK) != 0) {
-        return complain_of_program(name, errno);
-    }
-    if (is_script || strncmp(name, "-m", 2) == 0) {
-        name = ms_find_program("python", path) && !ms_find_program("python3", path) ? "python3"
-                                                                                    : "python";
-        *--*command = (char *)name;
-    }
-    int error = ms_find_program(name, path);
-    return error ? complain_of_program(name, error) : 0;
-}
-
 static int record(ms_folder_request request, const ms_job_options *options, bool quiet,
                   char **command, char **own_arguments)
 {
     char program[PATH_MAX], recorder[PATH_MAX];
-    int status = find_command(&command, program);
+    int status = ms_find_command(&command, program);
     if (status)
         return status;
     ms_error err;
@@ -114,15 +86,11 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
         ms_set_job_environment(recorder, folder.absolute, options, &err) != MS_OK)
         return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
     ms_kill_counter kills = ms_read_kill_counter();
-    status = ms_run_job(program, command, own_arguments);
+    status = ms_run_job(program, command, own_arguments, NULL);
     if (status < 0) {
         int error = errno;
         ms_folder_abandon(&folder);
-        if (error == ENOENT) /* the program is there, so this is about its first line */
-            return ms_complain(MS_EXIT_CANNOT_RUN,
-                               "%s: cannot run it: its interpreter is missing; check its #! line",
-                               *command);
-        return complain_of_program(*command, error);
+        return ms_complain_of_start(*command, error);
     }
     ms_note_kills(folder.absolute, &kills);
     if (!quiet && ms_find_launch().is_first_task)

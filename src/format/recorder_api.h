@@ -14,6 +14,8 @@
 #define MS_RECORDER_API_SYMBOL "ms_recorder_api_table"
 #define MS_RECORDER_LIBRARY "libmemscope_recorder.so"
 #define MS_NVTX_VARIABLE "NVTX_INJECTION64_PATH"
+/** Such marks are meant for torch_npu's stream sanitizer, and are never recorded. */
+#define MS_SANITIZER_MARK "sanitizer-op:"
 
 enum { MS_RECORDER_API_VERSION = 2 };
 
@@ -40,6 +42,13 @@ typedef struct {
         is open, ENOSYS if PyTorch's allocator cannot be hooked. */
     int (*open_window)(const char *folder, const ms_extras *extras);
     void (*close_window)(void);
+    /** Change the ms_extra bits of the window, or of the launcher's recording. */
+    void (*set_extras)(bool window, uint32_t kinds);
+    /** The calling thread's NPU, or -1. */
+    int (*current_npu)(void);
+    /** Give `listener` the marks that start with MS_SANITIZER_MARK, on the thread that makes them.
+     */
+    void (*hear_sanitizer_marks)(void (*listener)(const char *text));
     /** Tell the window of a block that is older than it. */
     void (*adopt)(uint64_t address, uint64_t size_bytes, uint32_t flags);
     /** See recorder/pools.h and marks.h. */

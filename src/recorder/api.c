@@ -62,7 +62,7 @@ static int open_window(const char *folder, const ms_extras *extras)
         return ENAMETOOLONG;
     if (!ms_thread_state())
         return ENOMEM;
-    if (!ms_patch_loaded_objects())
+    if (!ms_patch_loaded_objects() && !ms_config.preloaded)
         return ENOSYS;
     int saved_errno = ms_lock();
     int error = begin_window(folder, extras);
@@ -70,6 +70,8 @@ static int open_window(const char *folder, const ms_extras *extras)
     ms_schedule_update();
     ms_sync_operator_callbacks();
     ms_ascend_check_window();
+    if (!error && !(ms_config.active & 1U << MS_SINK_RUN))
+        ms_note_npus_in_use();
     return error;
 }
 
@@ -89,6 +91,17 @@ static void close_window(void)
     ms_schedule_update();
     ms_sync_operator_callbacks();
     ms_cupti_stop();
+}
+
+static void set_extras(bool window, uint32_t kinds)
+{
+    ms_sink sink = window ? MS_SINK_WINDOW : MS_SINK_RUN;
+    if (!(ms_config.active & 1U << sink) || !ms_thread_state())
+        return;
+    ms_config.extras[sink].kinds = kinds;
+    ms_file_add_facts(&ms_self->files[sink], kinds << MS_FACT_EXTRAS_SHIFT);
+    ms_schedule_update();
+    ms_sync_operator_callbacks();
 }
 
 static void cuda_started(void)
@@ -195,6 +208,9 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .recording = &ms_config.active,
     .open_window = open_window,
     .close_window = close_window,
+    .set_extras = set_extras,
+    .current_npu = ms_current_npu,
+    .hear_sanitizer_marks = ms_hear_sanitizer_marks,
     .adopt = ms_record_earlier_block,
     .pool = ms_pool_number,
     .reserved = ms_record_reserved,

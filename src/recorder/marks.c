@@ -17,9 +17,20 @@ static void record_mark(ms_mark_kind kind, uint64_t id, const char *text)
     ms_leave(self);
 }
 
+static void (*_Atomic sanitizer)(const char *text);
+
+void ms_hear_sanitizer_marks(void (*listener)(const char *text))
+{
+    sanitizer = listener;
+}
+
 void ms_record_mark(const char *text)
 {
-    record_mark(MS_MARK_POINT, 0, text);
+    void (*listener)(const char *) = sanitizer;
+    if (!text || strncmp(text, MS_SANITIZER_MARK, sizeof MS_SANITIZER_MARK - 1) != 0)
+        record_mark(MS_MARK_POINT, 0, text);
+    else if (listener)
+        listener(text);
 }
 
 uint64_t ms_begin_range(const char *text)

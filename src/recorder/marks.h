@@ -10,6 +10,8 @@
 #include "recorder/state.h"
 
 void ms_record_mark(const char *text);
+/** See ms_recorder_api. */
+void ms_hear_sanitizer_marks(void (*listener)(const char *text));
 /** Returns the range's id, never 0. A range named "step start" is a step. */
 uint64_t ms_begin_range(const char *text);
 /** Any thread may end a range. */

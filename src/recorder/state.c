@@ -75,6 +75,7 @@ static void start_once(void)
     struct timespec tick = {0};
     clock_getres(CLOCK_MONOTONIC, &tick);
     ms_config.coarse_clock = tick.tv_nsec > 1;
+    ms_config.preloaded = strstr(ms_variable("LD_PRELOAD"), MS_RECORDER_LIBRARY) != NULL;
     const char *folder = getenv(MS_RUN_VARIABLE);
     if (folder && folder[0] == '/' && strlen(folder) < PATH_MAX) {
         memcpy(ms_config.folders[MS_SINK_RUN], folder, strlen(folder) + 1);

@@ -106,6 +106,7 @@ typedef struct {
     _Atomic uint32_t active;            /* a bit for each ms_sink */
     _Atomic uint32_t wanted[MS_EXTRAS]; /* see schedule.h */
     bool coarse_clock;
+    bool preloaded; /* by a launcher, or by `source msmemscope --load-api-env` */
     _Atomic uint32_t facts;
     _Atomic uint32_t counter; /* the source of epochs and generations */
     atomic_bool *window_open; /* shared with forked children, which stop when the parent does */

@@ -49,7 +49,8 @@ def _pool_segments(module: Any) -> Iterator[dict[str, Any]]:
 
 
 def take_census(_: object) -> None:
-    """Only under `memscope run`, since we would not see these blocks freed otherwise."""
+    """Only with the recorder preloaded, since we would not see these blocks freed otherwise."""
     module = sys.modules.get(_MODULE)
-    if module and module.is_initialized() and "MEMSCOPE_RUN" in os.environ:
+    preloaded = _core.RECORDER_LIBRARY in os.environ.get("LD_PRELOAD", "")
+    if module and module.is_initialized() and preloaded:
         devices.adopt_segments(_NPU, list(_pool_segments(module)))

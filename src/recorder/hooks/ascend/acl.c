@@ -125,9 +125,22 @@ void ms_ask_npu_capacity(int device)
     errno = saved_errno;
 }
 
+static atomic_bool used[MS_MAX_NPUS];
+
+void ms_note_npus_in_use(void)
+{
+    for (int card = 0; card < MS_MAX_NPUS; card++) {
+        int device = device_of_card[card] - 1;
+        if (device < 0 || !used[device])
+            continue;
+        if (device != card)
+            mark_card(device, card);
+        ms_ask_npu_capacity(device);
+    }
+}
+
 static int set_device(int32_t device)
 {
-    static atomic_bool used[MS_MAX_NPUS];
     __typeof__(&set_device) real = MS_REAL(ms_acl_hooks[SET_DEVICE], set_device);
     if (!real)
         return ms_ascend_lacks(&ms_acl_hooks[SET_DEVICE], MS_ACL_NOT_SUPPORTED);

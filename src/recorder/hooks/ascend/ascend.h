@@ -28,6 +28,8 @@ int ms_npu_of_card(uint32_t card);
 int ms_current_npu(void);
 /** Ask for the device's capacity and record it, if it is the one that this thread has chosen. */
 void ms_ask_npu_capacity(int device);
+/** Tell a recording that began late of the cards that the job has started. */
+void ms_note_npus_in_use(void);
 /** The caching allocator's own word of a failure: see npu_refused in format/recorder_api.h. */
 void ms_record_npu_refusal(int device, uint64_t requested_bytes, uint64_t allowed_bytes);
 

@@ -30,7 +30,7 @@ static bool is_loaded(const char *library)
 
 static bool is_preloaded(void)
 {
-    return ms_config.active & 1U << MS_SINK_RUN;
+    return ms_config.preloaded || ms_config.active & 1U << MS_SINK_RUN;
 }
 
 static bool ends_with(const char *text, const char *end)
@@ -133,7 +133,7 @@ static const char *meet_conditions(void)
 void ms_ascend_starting(void)
 {
     static atomic_bool started;
-    if (!ms_config.active || atomic_exchange(&started, true))
+    if (!(ms_config.active || ms_config.preloaded) || atomic_exchange(&started, true))
         return;
     int saved_errno = errno;
     const char *obstacle = meet_conditions();
@@ -153,7 +153,7 @@ bool ms_ascend_hears_tensors(void)
 void ms_ascend_check_window(void)
 {
     int saved_errno = errno;
-    if (!is_preloaded() && is_loaded(TORCH_NPU))
+    if ((!is_preloaded() || sightings & EXPLAINED) && is_loaded(TORCH_NPU))
         ms_record_notice(meet_conditions());
     dlerror();
     errno = saved_errno;
