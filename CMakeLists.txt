@@ -37,7 +37,7 @@ set_target_properties(ascend_kernel_hook ms_tools_ext PROPERTIES PREFIX memscope
 target_link_options(ascend_kernel_hook PRIVATE -nostdlib -Wl,-z,noexecstack)
 target_link_options(ms_tools_ext PRIVATE -Wl,-soname,libms_tools_ext.so)
 
-sources_in(engine_sources base format codec symbols trace model analysis report export)
+sources_in(engine_sources base format codec symbols trace import model analysis report export)
 add_library(memscope_engine STATIC ${engine_sources})
 
 target_link_libraries(memscope_engine PUBLIC ${CMAKE_DL_LIBS})

@@ -1,0 +1,86 @@
+/* A piece of someone else's text. It need not be terminated. */
+#ifndef MS_BASE_SLICE_H
+#define MS_BASE_SLICE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef struct {
+    const char *at;
+    size_t length;
+} ms_slice;
+
+static inline ms_slice ms_slice_of(const char *text)
+{
+    return (ms_slice){text, strlen(text)};
+}
+
+static inline ms_slice ms_slice_between(const char *from, const char *to)
+{
+    return (ms_slice){from, (size_t)(to - from)};
+}
+
+/** What follows the first `count` bytes, which must be there. */
+static inline ms_slice ms_slice_after(ms_slice slice, size_t count)
+{
+    return (ms_slice){slice.at + count, slice.length - count};
+}
+
+static inline bool ms_slice_starts(ms_slice slice, const char *text)
+{
+    return slice.length >= strlen(text) && memcmp(slice.at, text, strlen(text)) == 0;
+}
+
+static inline bool ms_slice_ends(ms_slice slice, const char *text)
+{
+    return slice.length >= strlen(text) &&
+           memcmp(slice.at + slice.length - strlen(text), text, strlen(text)) == 0;
+}
+
+static inline bool ms_slice_is(ms_slice slice, const char *text)
+{
+    return slice.length == strlen(text) && memcmp(slice.at, text, strlen(text)) == 0;
+}
+
+/** Where `text` first occurs, or NULL. */
+static inline const char *ms_slice_find(ms_slice slice, const char *text)
+{
+    return slice.length ? memmem(slice.at, slice.length, text, strlen(text)) : NULL;
+}
+
+static inline bool ms_is_digit(char byte)
+{
+    return byte >= '0' && byte <= '9';
+}
+
+static inline bool ms_is_blank(char byte)
+{
+    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
+static inline ms_slice ms_slice_trim(ms_slice slice)
+{
+    while (slice.length && ms_is_blank(*slice.at))
+        slice = ms_slice_after(slice, 1);
+    while (slice.length && ms_is_blank(slice.at[slice.length - 1]))
+        slice.length--;
+    return slice;
+}
+
+/** Take what comes before the next `separator`, or all that is left. */
+static inline ms_slice ms_slice_take(ms_slice *rest, char separator)
+{
+    const char *end = rest->length ? memchr(rest->at, separator, rest->length) : NULL;
+    ms_slice taken = end ? ms_slice_between(rest->at, end) : *rest;
+    if (rest->length)
+        *rest = ms_slice_after(*rest, taken.length + (end != NULL));
+    return taken;
+}
+
+/** Decimal digits, or hexadecimal ones after "0x". False for anything else, or above 64 bits. */
+bool ms_slice_number(ms_slice slice, uint64_t *number);
+/** Fast on long text, and wide enough to stand for it in a table. It resists no adversary. */
+uint64_t ms_slice_hash(ms_slice slice, uint64_t seed);
+
+#endif
