@@ -1,10 +1,11 @@
 #include "analysis/moment.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A leak that fills the device need not last twenty steps, so what is live is judged by its ages.
  */
-enum { MIN_KEEPING_STEPS = 4, AGE_BINS = 64 };
+enum { MIN_KEEPING_STEPS = 3, AGE_BINS = 64 };
 
 typedef struct {
     uint64_t bytes, blocks;
@@ -12,14 +13,25 @@ typedef struct {
     uint64_t ages;       /* a bit for each stretch of steps that those come from */
 } tally;
 
-/* Kept from most of the run, up to its end. A full buffer has only old blocks, or only new ones. */
+static uint64_t line_key(unsigned pool, size_t place)
+{
+    return (uint64_t)place * MS_MAX_POOLS + pool + 1;
+}
+
+bool ms_note_eviction(ms_leak_evidence *evidence, const ms_replay *replay, const ms_block *block)
+{
+    uint32_t place = ms_name_of(&replay->names, block->stack)->place;
+    return block->step < 2 || block->step + 1 > replay->now.steps || block->is_segment ||
+           ms_map_put(&evidence->evictions, line_key(block->pool, place), 1);
+}
+
+/* Kept from several steps, up to the end. A buffer that filled long ago has only old blocks. */
 static bool keeps_growing(const tally *line, uint64_t steps)
 {
     if (steps <= MIN_KEEPING_STEPS || __builtin_popcountll(line->ages) < MIN_KEEPING_STEPS)
         return false;
     int bins = (int)MS_MIN(steps - 1, (uint64_t)AGE_BINS);
-    return __builtin_ctzll(line->ages) <= bins / 3 &&
-           AGE_BINS - __builtin_clzll(line->ages) >= bins - bins / 8;
+    return AGE_BINS - __builtin_clzll(line->ages) >= bins - bins / 8;
 }
 
 static bool is_known_leak(const ms_leaks *leaks, const ms_pool *pool, ms_place place)
@@ -55,26 +67,57 @@ static void note_if_new(const ms_block *newest[MS_NEWEST_BLOCKS], const ms_block
         }
 }
 
-static void list_sites(ms_moment *moment, const tally *lines, const ms_leaks *leaks,
-                       const ms_replay *replay, unsigned pool)
+/* Returns the leaked bytes of one pool's lines, none of which counts for more than `most_bytes`. */
+static uint64_t find_leaked(ms_moment *moment, const tally *lines, const ms_leak_evidence *evidence,
+                            const ms_replay *replay, unsigned pool, uint64_t most_bytes)
 {
+    uint64_t leaked_bytes = 0;
     for (size_t i = 0; i < replay->names.places.count; i++) {
         const tally *line = &lines[i];
         ms_site_share share = {replay->names.places.items[i], line->bytes, line->blocks, 0};
         if (!line->blocks)
             continue;
-        moment->sites[moment->site_count++] = share;
-        if (keeps_growing(line, replay->now.steps))
+        if (keeps_growing(line, replay->now.steps) &&
+            !ms_map_get(&evidence->evictions, line_key(pool, i)))
             share.bytes = line->kept_bytes;
-        else if (!is_known_leak(leaks, &moment->process->totals.pools[pool], share.place))
+        else if (!is_known_leak(evidence->leaks, &moment->process->totals.pools[pool], share.place))
             continue;
-        moment->leaked_bytes += share.bytes;
+        share.bytes = MS_MIN(share.bytes, most_bytes - leaked_bytes);
+        leaked_bytes += share.bytes;
         moment->leak = share.bytes > moment->leak.bytes ? share : moment->leak;
     }
+    return leaked_bytes;
+}
+
+/* A library's leak takes the pool's room just as its own does. `lines` is used afresh. */
+static uint64_t find_leaked_beside(ms_moment *moment, tally *lines,
+                                   const ms_leak_evidence *evidence, const ms_replay *replay)
+{
+    const ms_progress *now = &replay->now;
+    const ms_pool *driver =
+        ms_pool_beside(now->pools, now->pool_count, &moment->pool, MS_LAYER_DRIVER);
+    uint64_t held_bytes = ms_pool_footprint(&moment->pool);
+    if (moment->pool.kind != MS_LAYER_TENSOR || moment->pool.limit_bytes || !driver ||
+        driver->live_bytes <= held_bytes)
+        return 0;
+    unsigned pool = (unsigned)(driver - now->pools);
+    memset(lines, 0, replay->names.places.count * sizeof *lines);
+    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
+        if (block->pool == pool && !block->is_segment)
+            count_block(&lines[ms_name_of(&replay->names, block->stack)->place], block, now->steps);
+    return find_leaked(moment, lines, evidence, replay, pool, driver->live_bytes - held_bytes);
+}
+
+static void list_sites(ms_moment *moment, const tally *lines, const ms_names *names)
+{
+    for (size_t i = 0; i < names->places.count; i++)
+        if (lines[i].blocks)
+            moment->sites[moment->site_count++] =
+                (ms_site_share){names->places.items[i], lines[i].bytes, lines[i].blocks, 0};
     ms_sort_sites(moment->sites, moment->site_count);
 }
 
-ms_status ms_take_moment(ms_run *run, const ms_process *process, const ms_leaks *leaks,
+ms_status ms_take_moment(ms_run *run, const ms_process *process, const ms_leak_evidence *evidence,
                          const ms_replay *replay, unsigned pool, ms_moment *moment)
 {
     const ms_progress *now = &replay->now;
@@ -102,7 +145,9 @@ ms_status ms_take_moment(ms_run *run, const ms_process *process, const ms_leaks 
             ms_place_of(&replay->names, newest[i]->stack), newest[i]->size_bytes, newest[i]->step};
     moment->sites = ms_arena_alloc(&run->store.arena, sites, sizeof *moment->sites);
     if (moment->sites)
-        list_sites(moment, lines, leaks, replay, pool);
+        list_sites(moment, lines, &replay->names);
+    moment->leaked_bytes = find_leaked(moment, lines, evidence, replay, pool, UINT64_MAX);
+    moment->leaked_bytes += find_leaked_beside(moment, lines, evidence, replay);
     free(lines);
     return moment->sites ? MS_OK : ms_out_of_memory(replay->err);
 }

@@ -21,13 +21,24 @@ typedef struct {
     size_t site_count;
     ms_new_block newest[MS_NEWEST_BLOCKS];
     size_t newest_count;
-    uint64_t leaked_bytes;
-    ms_site_share leak; /* the line with most of those */
+    uint64_t leaked_bytes; /* in the pool, and in the driver's blocks beside it */
+    ms_site_share leak;    /* the line with most of those */
 } ms_moment;
 
-/** `leaks` are those of the whole run. The result lasts as long as the run. */
-MS_MUST_USE ms_status ms_take_moment(ms_run *run, const ms_process *process, const ms_leaks *leaks,
-                                     const ms_replay *replay, unsigned pool, ms_moment *moment);
+/** What tells a leak from a buffer, besides the ages of the live blocks. */
+typedef struct {
+    const ms_leaks *leaks; /* of the whole run */
+    ms_map evictions;      /* the lines that have freed a block of an earlier step, by pool */
+} ms_leak_evidence;
+
+/** Call for each block that is freed. False if memory runs out. */
+MS_MUST_USE bool ms_note_eviction(ms_leak_evidence *evidence, const ms_replay *replay,
+                                  const ms_block *block);
+
+/** The result lasts as long as the run. */
+MS_MUST_USE ms_status ms_take_moment(ms_run *run, const ms_process *process,
+                                     const ms_leak_evidence *evidence, const ms_replay *replay,
+                                     unsigned pool, ms_moment *moment);
 
 /** The largest gap in a pool's segments. `*known` is false unless the driver's blocks show them
  * all. */

@@ -8,7 +8,8 @@ enum { MIB = 1 << 20 };
 
 typedef struct {
     ms_run *run;
-    const ms_leaks *leaks;
+    ms_leak_evidence evidence;
+    uint64_t failed_step;
     const ms_process *process;
     ms_final_refusals refusals;
     size_t next;
@@ -90,6 +91,7 @@ static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refus
         self->refusals.numbers.items[self->next] != now->failures)
         return MS_OK;
     self->next++;
+    self->failed_step = now->steps + 1;
     if (!ms_run_shows_device(self->run, refusing->device))
         return MS_OK;
     unsigned pool = pool_to_blame(now, refusing);
@@ -97,12 +99,23 @@ static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refus
                           .place = ms_place_of(&replay->names, refusal->stack),
                           .requested_bytes = refusal->requested_bytes,
                           .expandable = refusal->expandable};
-    MS_TRY(ms_take_moment(self->run, self->process, self->leaks, replay, pool, &failure.moment));
+    MS_TRY(
+        ms_take_moment(self->run, self->process, &self->evidence, replay, pool, &failure.moment));
     MS_TRY(
         ms_find_largest_free(replay, pool, &failure.has_largest_free, &failure.largest_free_bytes));
     weigh(&failure, now);
     return ms_stack_of(&replay->names, refusal->stack, &self->run->store, &failure.stack) &&
                    MS_PUSH(self->failures, failure)
+               ? MS_OK
+               : ms_out_of_memory(replay->err);
+}
+
+/* What a job lets go of on catching the error may have been a leak all the same. */
+static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
+{
+    finder *self = state;
+    return self->failed_step == replay->now.steps + 1 ||
+                   ms_note_eviction(&self->evidence, replay, block)
                ? MS_OK
                : ms_out_of_memory(replay->err);
 }
@@ -152,7 +165,7 @@ static ms_status on_end(void *state, const ms_replay *replay)
         !ms_run_shows_device(self->run, replay->now.pools[pool].device))
         return MS_OK;
     ms_moment moment;
-    MS_TRY(ms_take_moment(self->run, self->process, self->leaks, replay, pool, &moment));
+    MS_TRY(ms_take_moment(self->run, self->process, &self->evidence, replay, pool, &moment));
     bool is_failure = pool == MS_POOL_CPU && ms_killed_for_memory(self->process);
     return MS_PUSH(self->killed, moment) &&
                    (!is_failure || MS_PUSH(self->failures, judge_kill(&moment)))
@@ -162,19 +175,24 @@ static ms_status on_end(void *state, const ms_replay *replay)
 
 static ms_status examine(finder *self, ms_oom *oom, ms_error *err)
 {
-    static const ms_observer observer = {.on_refusal = on_refusal, .on_end = on_end};
+    static const ms_observer observer = {
+        .on_refusal = on_refusal, .on_free = on_free, .on_end = on_end};
     ms_run *run = self->run;
     ms_leaks own_leaks;
     for (size_t i = 0; i < run->selected.count; i++) {
         self->process = run->selected.items[i];
         self->next = self->refusals.numbers.count = self->refusals.left_out = 0;
+        self->failed_step = 0;
+        ms_map_clear(&self->evidence.evictions);
         MS_TRY(ms_find_final_refusals(run, self->process, &self->refusals, err));
         oom->left_out += self->refusals.left_out;
         if (!self->refusals.numbers.count && !was_killed(self->process))
             continue;
-        if (!self->leaks) {
+        if (!self->evidence.leaks) {
             MS_TRY(ms_find_leaks(run, &own_leaks, err));
-            if (!(self->leaks = ms_arena_copy(&run->store.arena, &own_leaks, 1, sizeof own_leaks)))
+            self->evidence.leaks =
+                ms_arena_copy(&run->store.arena, &own_leaks, 1, sizeof own_leaks);
+            if (!self->evidence.leaks)
                 return ms_out_of_memory(err);
         }
         MS_TRY(ms_replay_trace(&self->process->trace, &run->store, &observer, self, err));
@@ -197,7 +215,7 @@ static int by_live_bytes(const void *left, const void *right)
 
 ms_status ms_find_oom(ms_run *run, const ms_leaks *leaks, ms_oom *oom, ms_error *err)
 {
-    finder self = {.run = run, .leaks = leaks};
+    finder self = {.run = run, .evidence.leaks = leaks};
     *oom = (ms_oom){0};
     ms_status status = examine(&self, oom, err);
     MS_SORT(self.failures, by_time);
@@ -210,6 +228,7 @@ ms_status ms_find_oom(ms_run *run, const ms_leaks *leaks, ms_oom *oom, ms_error 
         ms_arena_copy(&run->store.arena, self.killed.items, oom->killed_count, sizeof(ms_moment));
     free(self.failures.items);
     free(self.killed.items);
+    ms_map_clear(&self.evidence.evictions);
     free(self.refusals.numbers.items);
     MS_TRY(status);
     return oom->failures && oom->killed ? MS_OK : ms_out_of_memory(err);

@@ -27,6 +27,26 @@ static bool is_same_request(uint64_t a, uint64_t b)
     return MS_MAX(a, b) - MS_MIN(a, b) < PAGE_BYTES && MS_MIN(a, b) > MS_MAX(a, b) / 2;
 }
 
+/* The next stack outwards that is in another Python frame. */
+static uint32_t python_caller(const ms_names *names, uint32_t stack)
+{
+    const ms_frame *frame = ms_name_of(names, stack)->frame;
+    while (stack && ms_name_of(names, stack)->frame == frame) {
+        uint32_t caller = ms_name_of(names, stack)->caller;
+        stack = caller < stack ? caller : 0;
+    }
+    return stack;
+}
+
+/* Native frames are left out: an allocator makes each attempt from another place in its code. */
+static bool is_same_call(const ms_names *names, uint32_t a, uint32_t b)
+{
+    for (; a != b; a = python_caller(names, a), b = python_caller(names, b))
+        if (ms_name_of(names, a)->frame != ms_name_of(names, b)->frame)
+            return false;
+    return true;
+}
+
 static waiting *waiting_for(judge *self, uint32_t tid)
 {
     for (size_t i = 0; i < self->count; i++)
@@ -61,7 +81,7 @@ static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refus
     judge *self = state;
     const ms_pool *pool = &replay->now.pools[refusal->pool];
     waiting *thread = waiting_for(self, refusal->tid);
-    bool repeats = thread && thread->refusal.stack == refusal->stack &&
+    bool repeats = thread && is_same_call(&replay->names, thread->refusal.stack, refusal->stack) &&
                    ms_same_device(pool, &replay->now.pools[thread->refusal.pool]) &&
                    (!is_drivers(pool) ||
                     is_same_request(refusal->requested_bytes, thread->refusal.requested_bytes));
@@ -80,8 +100,8 @@ static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
         return MS_OK;
     const ms_refusal *refusal = &thread->refusal;
     const ms_pool *pool = &replay->now.pools[block->pool];
-    bool same_call =
-        block->stack == refusal->stack && ms_same_device(pool, &replay->now.pools[refusal->pool]);
+    bool same_call = is_same_call(&replay->names, block->stack, refusal->stack) &&
+                     ms_same_device(pool, &replay->now.pools[refusal->pool]);
     if (is_drivers(pool)) /* a runtime may take something for itself in between */
         return same_call && is_same_request(block->size_bytes, refusal->requested_bytes)
                    ? settle(self, replay, thread, false)

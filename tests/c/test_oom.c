@@ -141,10 +141,10 @@ TEST(a_leak_is_the_cause_even_in_few_steps_and_if_released_later)
 
 TEST(a_buffer_that_filled_long_ago_or_keeps_the_latest_is_no_leak)
 {
-    for (unsigned evicts = 0; evicts < 2; evicts++) {
+    for (unsigned evicts = 0; evicts < 3; evicts++) {
         job self = start("cuda:0");
         uint64_t first = self.next_address;
-        for (unsigned step = 0; step < 60; step++) {
+        for (unsigned step = 0; step < (evicts == 2 ? 11U : 60U); step++) {
             if (step >= 8 && evicts)
                 release(&self, first + (step - 8) * (30 * MIB), 30 * MIB);
             if (step < 8 || evicts)
@@ -153,6 +153,53 @@ TEST(a_buffer_that_filled_long_ago_or_keeps_the_latest_is_no_leak)
         }
         refuse(&self, 30 * MIB, 16 * MIB);
         expect_cause(&self, MS_CAUSE_WORKING_SET);
+    }
+}
+
+TEST(a_leak_that_starts_late_or_is_quick_is_the_cause)
+{
+    for (unsigned quiet_steps = 0; quiet_steps <= 10; quiet_steps += 10) {
+        job self = start("cuda:0");
+        for (unsigned step = 0; step < quiet_steps + 4; step++) {
+            if (step >= quiet_steps)
+                take(&self, 60 * MIB, 1, 1);
+            build_step(self.trace, MS_STEPS_EXPLICIT);
+        }
+        refuse(&self, 60 * MIB, 16 * MIB);
+        expect_cause(&self, MS_CAUSE_LEAK);
+    }
+}
+
+TEST(a_librarys_leak_is_the_cause_too)
+{
+    job self = start("cuda:0");
+    take(&self, 10 * MIB, 1, 1);
+    for (unsigned step = 0; step < 30; step++) {
+        take_from_driver(&self, 8 * MIB, 2);
+        build_step(self.trace, MS_STEPS_EXPLICIT);
+    }
+    refuse(&self, 30 * MIB, 6 * MIB);
+    ms_run *run = run_of(self.trace);
+    const ms_failure *failure = oom_of(run).failures;
+    assert_int_equal(failure->cause, MS_CAUSE_LEAK);
+    assert_int_equal(failure->moment.leak.place.site->line, 2);
+    ms_run_close(run);
+}
+
+TEST(attempts_that_differ_only_in_native_frames_are_one_request)
+{
+    for (unsigned fails = 0; fails < 2; fails++) {
+        job self = start("cuda:0");
+        uint32_t line = self.lines[3];
+        for (uint64_t attempt = 1; attempt <= 2; attempt++)
+            build_refusal(self.trace, DRIVER, 220 * MIB,
+                          build_native_stack(self.trace, line, "/lib/libc10_cuda.so", attempt));
+        self.lines[3] = build_native_stack(self.trace, line, "/lib/libc10_cuda.so", 3);
+        if (fails)
+            refuse(&self, 220 * MIB, 0);
+        else
+            take(&self, 220 * MIB, 1, 3);
+        expect_failures(&self, fails);
     }
 }
 
@@ -263,6 +310,9 @@ int main(void)
         cmocka_unit_test(a_request_is_too_large_for_the_device_or_for_the_limit),
         cmocka_unit_test(a_leak_is_the_cause_even_in_few_steps_and_if_released_later),
         cmocka_unit_test(a_buffer_that_filled_long_ago_or_keeps_the_latest_is_no_leak),
+        cmocka_unit_test(a_leak_that_starts_late_or_is_quick_is_the_cause),
+        cmocka_unit_test(a_librarys_leak_is_the_cause_too),
+        cmocka_unit_test(attempts_that_differ_only_in_native_frames_are_one_request),
         cmocka_unit_test(a_leak_that_does_not_cover_the_shortfall_is_not_blamed),
         cmocka_unit_test(outside_memory_must_be_a_quarter_of_the_device),
         cmocka_unit_test(a_retry_after_emptying_the_cache_is_no_failure),

@@ -126,6 +126,7 @@ static const char *skip_value(const char *at)
     if (*at == '"')
         return take_string(at, NULL);
     if (*at != '{' && *at != '[') {
+        at += *at == '-';
         size_t length = strspn(at, "0123456789");
         if (strncmp(at, "null", 4) == 0 || strncmp(at, "true", 4) == 0)
             length = 4;

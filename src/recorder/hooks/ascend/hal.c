@@ -20,6 +20,23 @@ typedef struct {
     uint32_t card, module, flags;
 } request;
 
+/* The driver's own names for the four, which serve where it lacks the public ones. */
+static ms_hook inner_functions[] = {
+    [ALLOC] = {.name = "halMemAllocInner", .library = HAL_LIBRARY},
+    [FREE] = {.name = "halMemFreeInner", .library = HAL_LIBRARY},
+    [CREATE] = {.name = "halMemCreateInner", .library = HAL_LIBRARY},
+    [RELEASE] = {.name = "halMemReleaseInner", .library = HAL_LIBRARY},
+};
+
+static void *drivers_function(int row, const void *caller)
+{
+    void *real = ms_real(&ms_hal_hooks[row], caller);
+    return real ? real : (ms_hal_hooks[row].real = ms_real(&inner_functions[row], caller));
+}
+
+#define DRIVERS(row, function)                                                                     \
+    ((__typeof__(&(function)))drivers_function(row, __builtin_return_address(0)))
+
 static const char *module_name(uint32_t module)
 {
     /* In the order of CANN's module ids. */
@@ -106,7 +123,7 @@ static void note_free(const void *block)
 
 static int hal_alloc(void **block, uint64_t size_bytes, uint64_t flag)
 {
-    __typeof__(&hal_alloc) real = MS_REAL(ms_hal_hooks[ALLOC], hal_alloc);
+    __typeof__(&hal_alloc) real = DRIVERS(ALLOC, hal_alloc);
     if (!real)
         return ms_ascend_lacks(&ms_hal_hooks[ALLOC], NOT_SUPPORTED);
     int status = real(block, size_bytes, flag);
@@ -117,7 +134,7 @@ static int hal_alloc(void **block, uint64_t size_bytes, uint64_t flag)
 
 static int hal_free(void *block)
 {
-    __typeof__(&hal_free) real = MS_REAL(ms_hal_hooks[FREE], hal_free);
+    __typeof__(&hal_free) real = DRIVERS(FREE, hal_free);
     if (!real)
         return ms_ascend_lacks(&ms_hal_hooks[FREE], NOT_SUPPORTED);
     note_free(block);
@@ -126,7 +143,7 @@ static int hal_free(void *block)
 
 static int hal_create(void **handle, size_t size_bytes, const properties *given, uint64_t flag)
 {
-    __typeof__(&hal_create) real = MS_REAL(ms_hal_hooks[CREATE], hal_create);
+    __typeof__(&hal_create) real = DRIVERS(CREATE, hal_create);
     if (!real)
         return ms_ascend_lacks(&ms_hal_hooks[CREATE], NOT_SUPPORTED);
     int status = real(handle, size_bytes, given, flag);
@@ -137,7 +154,7 @@ static int hal_create(void **handle, size_t size_bytes, const properties *given,
 
 static int hal_release(void *handle)
 {
-    __typeof__(&hal_release) real = MS_REAL(ms_hal_hooks[RELEASE], hal_release);
+    __typeof__(&hal_release) real = DRIVERS(RELEASE, hal_release);
     if (!real)
         return ms_ascend_lacks(&ms_hal_hooks[RELEASE], NOT_SUPPORTED);
     note_free(handle);
