@@ -183,6 +183,15 @@ class Peaks:
 
 
 @dataclass(frozen=True)
+class Holder:
+    kind: Literal["reference", "autograd", "cycle", "native"]
+    path: str
+    bytes: int
+    step: int
+    advice: str | None
+
+
+@dataclass(frozen=True)
 class Leak:
     pid: int | None
     rank: int | None
@@ -196,7 +205,7 @@ class Leak:
     site: Frame | None
     origin: Frame | None
     stack: list[Frame]
-    holder: None
+    holder: Holder | None
 
 
 @dataclass(frozen=True)

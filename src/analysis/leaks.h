@@ -2,6 +2,7 @@
 #ifndef MS_ANALYSIS_LEAKS_H
 #define MS_ANALYSIS_LEAKS_H
 
+#include "analysis/holders.h"
 #include "analysis/trend.h"
 #include "model/run.h"
 
@@ -26,6 +27,7 @@ typedef struct {
     ms_level live;        /* when the last step, or call, ended */
     uint64_t inside_step; /* if not 0: it grew within this step, and the rate is per module call */
     bool replaced;        /* one block keeps giving way to a larger one */
+    const ms_holder *holder; /* NULL if no search of the job has found it */
 } ms_growth;
 
 /** How far a process could be judged. */

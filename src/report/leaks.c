@@ -2,6 +2,7 @@
 #include "report/fields.h"
 #include "report/findings.h"
 #include "report/gaps.h"
+#include "report/holder.h"
 #include "report/report.h"
 #include "report/source.h"
 
@@ -23,7 +24,7 @@ static void json_growths(ms_json *json, const char *key, const ms_leaks *leaks, 
         ms_json_number(json, "blocks", growth->live.blocks);
         ms_json_place(json, growth->place);
         ms_json_stack(json, &growth->stack);
-        ms_json_null(json, "holder");
+        ms_json_holder(json, growth->holder);
         ms_json_close(json, '}');
     }
     ms_json_close(json, ']');
@@ -119,6 +120,7 @@ static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd, bool
         ms_put_stack(out, &growth->stack, INDENT);
     else
         put_callers(out, growth);
+    ms_put_holder(out, growth->holder, INDENT);
 }
 
 static ms_status write_text(ms_run *run, const ms_leaks *leaks, bool all, FILE *out, ms_error *err)

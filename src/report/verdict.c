@@ -3,6 +3,7 @@
 #include "report/causes.h"
 #include "report/findings.h"
 #include "report/gaps.h"
+#include "report/holder.h"
 #include "report/report.h"
 #include "report/source.h"
 
@@ -81,6 +82,7 @@ static void put_leak(FILE *out, const ms_run *run, const ms_crowd *crowds)
         fprintf(out, ", and %zu more", more);
     fprintf(out, "\n%*s", INDENT, "");
     ms_put_place(out, growth->process, growth->place, INDENT);
+    ms_put_holder(out, growth->holder, INDENT);
 }
 
 ms_status ms_report_verdict(ms_run *run, const ms_report_options *options, FILE *out, ms_error *err)
