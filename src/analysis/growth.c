@@ -316,6 +316,14 @@ static bool judge_line(const tracker *self, size_t index, ms_growth *growth, uin
     return trend.kind != MS_TREND_NONE && (!minor || growth->kind == MS_GROWTH_MINOR);
 }
 
+static void keep_history(const ms_series *steps, ms_growth *growth)
+{
+    size_t length = steps->samples && !growth->inside_step ? ms_series_length(steps) : 0;
+    growth->history_count = MS_MIN(length, (size_t)MS_HISTORY_CELLS);
+    for (size_t i = 0; i < growth->history_count; i++)
+        growth->history[i] = steps->samples[(i + 1) * length / growth->history_count - 1].bytes;
+}
+
 static void judge_other_memory(const tracker *self)
 {
     double early = self->other_bytes[1] - self->other_bytes[0],
@@ -347,6 +355,7 @@ static ms_status on_end(void *state, const ms_replay *replay)
         uint32_t stack = 0;
         if (!ms_run_shows_pool(self->run, growth.pool) || !judge_line(self, i, &growth, &stack))
             continue;
+        keep_history(&self->lines.items[i].steps, &growth);
         if (!ms_stack_of(&replay->names, stack, &self->run->store, &growth.stack) ||
             !MS_PUSH(*self->found, growth))
             return ms_out_of_memory(replay->err);

@@ -6,7 +6,7 @@
 #include "analysis/trend.h"
 #include "model/run.h"
 
-enum { MS_MINOR_BYTES_PER_STEP = 1024 };
+enum { MS_MINOR_BYTES_PER_STEP = 1024, MS_HISTORY_CELLS = 40 };
 
 typedef enum {
     MS_GROWTH_LEAK,
@@ -27,7 +27,9 @@ typedef struct {
     ms_level live;        /* when the last step, or call, ended */
     uint64_t inside_step; /* if not 0: it grew within this step, and the rate is per module call */
     bool replaced;        /* one block keeps giving way to a larger one */
-    const ms_holder *holder; /* NULL if no search of the job has found it */
+    const ms_holder *holder;            /* NULL if no search of the job has found it */
+    uint64_t history[MS_HISTORY_CELLS]; /* its live bytes at evenly spaced steps */
+    size_t history_count;
 } ms_growth;
 
 /** How far a process could be judged. */

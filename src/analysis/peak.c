@@ -19,10 +19,14 @@ typedef struct {
     MS_VECTOR(uint64_t) module_bytes; /* by id */
     MS_VECTOR(ms_owner_share) owners;
     ms_map owner_numbers;
+    double cells_per_alloc;
 } finder;
 
 static ms_status begin(finder *self, const ms_replay *replay)
 {
+    uint64_t allocs = self->peak->pool->allocs;
+    self->peak->outline_count = MS_MIN(allocs, (uint64_t)MS_OUTLINE_CELLS);
+    self->cells_per_alloc = allocs ? (double)self->peak->outline_count / (double)allocs : 0;
     bool ok = MS_EXTEND(self->sites, replay->names.places.count) &&
               MS_EXTEND(self->module_bytes, replay->names.rows.count);
     return ok ? MS_OK : ms_out_of_memory(replay->err);
@@ -63,20 +67,29 @@ static ms_status count_block(void *state, const ms_replay *replay, const ms_bloc
     return MS_OK;
 }
 
-static ms_status look_around(void *state, const ms_replay *replay, ms_block *block)
+static void look_around(ms_peak *peak, const ms_progress *now, const ms_pool *pool)
 {
-    ms_peak *peak = ((finder *)state)[block->pool].peak;
-    if (!peak || block->id != peak->pool->peak_block || block->pool == MS_POOL_CPU)
-        return MS_OK;
-    const ms_progress *now = &replay->now;
-    const ms_pool *pool = &now->pools[block->pool],
-                  *driver = ms_pool_beside(now->pools, now->pool_count, pool, MS_LAYER_DRIVER);
+    const ms_pool *driver = ms_pool_beside(now->pools, now->pool_count, pool, MS_LAYER_DRIVER);
     peak->around =
         (ms_surroundings){.reserved_bytes = pool->reserved_bytes,
                           .driver_bytes = driver && driver != pool ? driver->live_bytes : 0};
     if (pool->kind != MS_LAYER_PINNED && (peak->around.total_bytes = pool->capacity.total_bytes))
         peak->around.used_bytes =
             pool->capacity.total_bytes - ms_device_free_bytes(now->pools, now->pool_count, pool);
+}
+
+static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
+{
+    const finder *self = (finder *)state + block->pool;
+    const ms_pool *pool = &replay->now.pools[block->pool];
+    ms_peak *peak = self->peak;
+    if (!peak)
+        return MS_OK;
+    double place = (double)pool->allocs * self->cells_per_alloc - self->cells_per_alloc / 2;
+    size_t cell = MS_MIN((size_t)MS_MAX(place, 0.0), (size_t)MS_OUTLINE_CELLS - 1);
+    peak->outline[cell] = MS_MAX(peak->outline[cell], pool->live_bytes);
+    if (block->id == peak->pool->peak_block && block->pool != MS_POOL_CPU)
+        look_around(peak, &replay->now, pool);
     return MS_OK;
 }
 
@@ -169,10 +182,8 @@ static int by_peak_bytes(const void *left, const void *right)
 
 static ms_status add_peaks(ms_run *run, const ms_process *process, ms_peaks *peaks, ms_error *err)
 {
-    static const ms_observer observer = {.on_begin = begin_all,
-                                         .on_alloc = look_around,
-                                         .on_free = count_block,
-                                         .on_end = finish_all};
+    static const ms_observer observer = {
+        .on_begin = begin_all, .on_alloc = on_alloc, .on_free = count_block, .on_end = finish_all};
     finder finders[MS_MAX_POOLS] = {0};
     size_t before = peaks->count;
     for (size_t pool = 0; pool < process->totals.pool_count; pool++)

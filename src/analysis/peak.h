@@ -26,6 +26,8 @@ typedef struct {
     uint64_t used_bytes, total_bytes; /* of the whole device */
 } ms_surroundings;
 
+enum { MS_OUTLINE_CELLS = 48 };
+
 typedef struct {
     const ms_process *process;
     const ms_pool *pool;
@@ -35,6 +37,9 @@ typedef struct {
     ms_module_share *modules;
     ms_owner_share *owners;
     size_t site_count, module_count, owner_count;
+    /* The highest level in each of a few stretches, which have equally many allocations. */
+    uint64_t outline[MS_OUTLINE_CELLS];
+    size_t outline_count;
 } ms_peak;
 
 typedef struct {

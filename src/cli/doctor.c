@@ -23,7 +23,8 @@ static const char help[] =
     "Records a tiny job, with one small tensor on each kind of device, and says what works.\n\n"
     "  --json            print JSON, for scripts\n"
     "  --python PROGRAM  the job's interpreter (default: the one beside memscope, else on PATH)\n"
-    "  -h, --help        print this\n";
+    "  -h, --help        print this\n\n"
+    "  memscope doctor --python envs/train/bin/python\n";
 
 typedef enum { WORKS, ABSENT, LIMITED, BROKEN } health;
 

@@ -1,4 +1,7 @@
+#include "base/spelling.h"
 #include "cli/cli.h"
+#include "cli/display.h"
+#include "cli/progress.h"
 #include "codec/text.h"
 
 #include <getopt.h>
@@ -36,45 +39,80 @@ static const struct {
     {"run", "PROGRAM", "record a job, as in `memscope run python train.py`", ms_command_run},
     {"export", "[RUN]", "write a run for another tool", ms_command_export},
     {"doctor", "", "what can be recorded here, and what to do about the rest", ms_command_doctor},
+    {"completion", "SHELL", "a script for bash, zsh or fish", ms_command_completion},
 };
 
 static void print_help(FILE *out)
 {
     fputs("memscope records every tensor of a PyTorch job, and says what leaks, what filled the "
-          "peak\nand why an allocation failed.\n\n",
+          "peak and why an allocation failed.\n\n",
           out);
     for (size_t i = 0; i < MS_COUNT(commands); i++)
-        fprintf(out, "  memscope %-7s %-13s %s\n", commands[i].name, commands[i].arguments,
+        fprintf(out, "  memscope %-10s %-13s %s\n", commands[i].name, commands[i].arguments,
                 commands[i].summary);
     fputs("\nRead (RUN is the newest run in this folder unless you name one):\n", out);
     for (const ms_report *report = ms_reports; report->name; report++)
-        fprintf(out, "  memscope %-7s %-13s %s\n", report->name, ms_report_arguments(report),
+        fprintf(out, "  memscope %-10s %-13s %s\n", report->name, ms_report_arguments(report),
                 report->summary);
-    fputs("\n`memscope COMMAND --help` lists a command's options.\n", out);
+    fputs("\n`memscope COMMAND --help` lists a command's options, with examples.\n", out);
 }
 
-int main(int argc, char **argv)
+static int complain_of_command(const char *typed)
 {
-    setvbuf(stderr, NULL, _IOLBF, 0); /* whole lines, when many ranks share a terminal */
-    opterr = 0;
-    if (argc < 2) {
-        print_help(stderr);
-        return MS_EXIT_REFUSED;
-    }
-    const char *command = argv[1];
+    ms_guess guess = {.typed = typed};
+    for (const ms_report *report = ms_reports; report->name; report++)
+        ms_guess_offer(&guess, report->name);
+    for (size_t i = 0; i < MS_COUNT(commands); i++)
+        ms_guess_offer(&guess, commands[i].name);
+    const char *suffix = strrchr(typed, '.');
+    if (strncmp(typed, "python", strlen("python")) == 0 || strcmp(typed, "torchrun") == 0 ||
+        (suffix && strcmp(suffix, ".py") == 0))
+        return ms_complain(MS_EXIT_REFUSED,
+                           "'%s' is not a command; to record it: memscope run %s ...", typed,
+                           typed);
+    if (guess.best)
+        return ms_complain(MS_EXIT_REFUSED, "'%s' is not a command; did you mean `memscope %s`?",
+                           typed, guess.best);
+    return ms_complain(MS_EXIT_REFUSED, "'%s' is not a command; `memscope --help` lists them",
+                       typed);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    const char *command = argv[0];
     const ms_report *report = ms_report_named(command);
     if (report)
-        return ms_command_read(report, argc - 1, argv + 1);
+        return ms_command_read(report, argc, argv);
     for (size_t i = 0; i < MS_COUNT(commands); i++)
         if (strcmp(command, commands[i].name) == 0)
-            return commands[i].run(argc - 1, argv + 1);
+            return commands[i].run(argc, argv);
+    if (strcmp(command, "help") == 0 && argc == 2)
+        return dispatch(2, (char *[]){argv[1], "--help", NULL});
     if (strcmp(command, "--version") == 0)
         puts("memscope " MS_VERSION);
     else if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0 ||
              strcmp(command, "help") == 0)
         print_help(stdout);
     else
-        return ms_complain(MS_EXIT_REFUSED, "'%s' is not a command; `memscope --help` lists them",
-                           command);
+        return complain_of_command(command);
     return 0;
+}
+
+int main(int argc, char **argv)
+{
+    setvbuf(stderr, NULL, _IOLBF, 0); /* whole lines, when many ranks share a terminal */
+    opterr = 0;
+    /* The terminal is the job's under `run`, and `top` draws on it by itself. */
+    bool leaves_terminal = argc > 1 && (strcmp(argv[1], "run") == 0 || strcmp(argv[1], "top") == 0);
+    if (!leaves_terminal) {
+        ms_open_display();
+        ms_progress_start();
+    }
+    int status = MS_EXIT_REFUSED;
+    if (argc < 2)
+        print_help(stderr);
+    else
+        status = dispatch(argc - 1, argv + 1);
+    ms_close_display();
+    return status;
 }

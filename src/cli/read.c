@@ -1,12 +1,13 @@
 /* The commands that read a run. They differ only in their report and in a few options. */
 #include "base/size.h"
 #include "cli/cli.h"
+#include "cli/display.h"
 #include "cli/selection.h"
 #include "report/gaps.h"
 
 #include <errno.h>
-
 #include <string.h>
+#include <unistd.h>
 
 enum { JSON = 1, ALL, LIVE, MIN_SIZE, STACKS };
 
@@ -44,6 +45,8 @@ static int print_help(const ms_report *report)
     for (size_t i = 0; i < MS_COUNT(flags); i++)
         if (applies(i, report))
             printf("  %-17s %s\n", flags[i].usage, flags[i].help);
+    for (size_t i = 0; i < MS_COUNT(report->examples) && report->examples[i]; i++)
+        printf("%s  memscope %s %s\n", i ? "" : "\n", report->name, report->examples[i]);
     return 0;
 }
 
@@ -86,7 +89,7 @@ int ms_command_read(const ms_report *report, int argc, char **argv)
     for (size_t i = 0, count = MS_COUNT(common); i < MS_COUNT(flags); i++)
         if (applies(i, report))
             known[count++] = flags[i].option;
-    ms_report_options options = {0};
+    ms_report_options options = {.columns = ms_terminal_columns(STDOUT_FILENO)};
     ms_selection selection = {.rank = -1, .pid = -1};
     const char *paths[2] = {0};
     for (int flag; (flag = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {

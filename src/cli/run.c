@@ -1,5 +1,6 @@
 /* memscope run: start the job under the recorder, then say what it found. */
 #include "cli/cli.h"
+#include "cli/display.h"
 #include "cli/environment.h"
 #include "cli/job.h"
 #include "cli/kills.h"
@@ -45,6 +46,7 @@ static void write_verdict(const char *folder)
     if (out && ms_run_open(folder, (ms_selection){.rank = -1, .pid = -1}, &run, &err) == MS_OK &&
         ms_report_verdict(run, NULL, out, &err) == MS_OK && fflush(out) == 0) {
         alarm(0);
+        ms_open_display();
         fputs(text, stderr);
     } else {
         ms_complain(0, "%s", err.text);
@@ -113,8 +115,10 @@ int ms_command_run(int argc, char **argv)
         int flag = getopt_long(argc, argv, "+:o:qh", known, NULL);
         if (flag == -1)
             break;
-        if (flag == 'h')
+        if (flag == 'h') {
+            ms_open_display();
             return fputs(help, stdout) < 0;
+        }
         if (flag == ':' || flag == '?')
             return ms_complain_of_option(flag, argv);
         request.path = flag == 'o' ? optarg : request.path;

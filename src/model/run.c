@@ -1,5 +1,6 @@
 #include "model/run.h"
 
+#include "base/work.h"
 #include "trace/folder.h"
 
 #include <inttypes.h>
@@ -192,18 +193,31 @@ static ms_status count(ms_run *run, ms_process *process, ms_error *err)
     return MS_OK;
 }
 
-static ms_status select_processes(ms_run *run, ms_error *err)
+static ms_status choose(ms_run *run, ms_error *err)
 {
     const ms_selection *wanted = &run->selection;
-    bool has_device = !wanted->device;
-    for (size_t i = 0; i < run->all.count; i++) {
-        ms_process *process = &run->all.items[i];
+    uint64_t pass_bytes = 0;
+    for (ms_process *process = run->all.items; process < run->all.items + run->all.count;
+         process++) {
         if ((wanted->rank >= 0 && wanted->rank != process->rank) ||
             (wanted->pid >= 0 && wanted->pid != process->pid))
             continue;
         if (!MS_PUSH(run->selected, process))
             return ms_out_of_memory(err);
+        for (size_t i = 0; i < process->trace.chunks.count; i++)
+            pass_bytes += process->trace.chunks.items[i].used_bytes;
+    }
+    ms_work_begin(pass_bytes);
+    return MS_OK;
+}
 
+static ms_status select_processes(ms_run *run, ms_error *err)
+{
+    const ms_selection *wanted = &run->selection;
+    bool has_device = !wanted->device;
+    MS_TRY(choose(run, err));
+    for (size_t i = 0; i < run->selected.count; i++) {
+        ms_process *process = run->selected.items[i];
         MS_TRY(count(run, process, err));
         if (process->is_worker && process->parent)
             MS_TRY(count(run, process->parent, err));

@@ -44,7 +44,7 @@ static void json_block(const lister *self, const ms_replay *replay, const ms_blo
     ms_json_pool(&json, &replay->now.pools[block->pool]);
     ms_json_number(&json, "addr", block->address);
     ms_json_number(&json, "size", block->size_bytes);
-    ms_json_text(&json, "page", ms_page_name(ms_page_of(block)));
+
     ms_json_number(&json, "alloc_ns", ms_wall_ns(process, block->alloc_ns));
     ms_json_maybe(&json, "free_ns", freed, ms_wall_ns(process, replay->now.time_ns));
     ms_json_maybe(&json, "step", ms_process_counts_steps(process), block->step);
@@ -63,6 +63,7 @@ static void json_block(const lister *self, const ms_replay *replay, const ms_blo
         ms_json_stack(&json, stack);
     else
         ms_json_null(&json, "stack");
+    ms_json_text(&json, "page", ms_page_name(ms_page_of(block)));
     ms_json_close(&json, '}');
 }
 

@@ -98,7 +98,8 @@ static void put_callers(FILE *out, const ms_growth *growth)
     fputs(shown ? "\n" : "", out);
 }
 
-static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd, bool all)
+static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd,
+                       const ms_report_options *options)
 {
     static const char *const titles[] = {
         [MS_GROWTH_LEAK] = "Leak",
@@ -116,14 +117,16 @@ static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd, bool
             ms_show_count(growth->live.blocks).text, ms_plural(growth->live.blocks),
             growth->replaced ? ", replaced by ever larger ones" : "", INDENT, "");
     ms_put_place(out, growth->process, growth->place, INDENT);
-    if (all)
+    if (options->all)
         ms_put_stack(out, &growth->stack, INDENT);
     else
         put_callers(out, growth);
     ms_put_holder(out, growth->holder, INDENT);
+    ms_put_timeline(out, options, INDENT, growth->history, growth->history_count, "step by step");
 }
 
-static ms_status write_text(ms_run *run, const ms_leaks *leaks, bool all, FILE *out, ms_error *err)
+static ms_status write_text(ms_run *run, const ms_leaks *leaks, const ms_report_options *options,
+                            FILE *out, ms_error *err)
 {
     static const char *const verdicts[] = {[MS_VERDICT_NONE] = "No leak",
                                            [MS_VERDICT_LEAK] = "Memory leaks",
@@ -136,10 +139,10 @@ static ms_status write_text(ms_run *run, const ms_leaks *leaks, bool all, FILE *
     size_t shown = 0, hidden = 0;
     for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next) {
         bool leak = ((const ms_growth *)crowd->first)->kind == MS_GROWTH_LEAK;
-        if (all || shown < (leak                                ? TOP_LEAKS
-                            : leaks->verdict == MS_VERDICT_LEAK ? 0
-                                                                : TOP_OTHERS)) {
-            put_growth(out, run, crowd, all);
+        if (options->all || shown < (leak                                ? TOP_LEAKS
+                                     : leaks->verdict == MS_VERDICT_LEAK ? 0
+                                                                         : TOP_OTHERS)) {
+            put_growth(out, run, crowd, options);
             shown++;
         } else {
             hidden++;
@@ -163,7 +166,7 @@ ms_status ms_report_leaks(ms_run *run, const ms_report_options *options, FILE *o
     ms_leaks leaks;
     MS_TRY(ms_find_leaks(run, &leaks, err));
     if (!options->json)
-        return write_text(run, &leaks, options->all, out, err);
+        return write_text(run, &leaks, options, out, err);
     ms_json json = {.out = out};
     ms_json_begin_report(&json, run);
     ms_json_text(&json, "verdict", verdicts[leaks.verdict]);

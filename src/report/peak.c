@@ -260,8 +260,10 @@ static bool deserves_details(const ms_peak *peak, const ms_peak *highest)
            peak->pool->peak_bytes > highest->pool->peak_bytes / 10;
 }
 
-static ms_status write_text(ms_run *run, const ms_peaks *peaks, bool all, FILE *out, ms_error *err)
+static ms_status write_text(ms_run *run, const ms_peaks *peaks, const ms_report_options *options,
+                            FILE *out, ms_error *err)
 {
+    bool all = options->all;
     ms_crowd *crowds = NULL;
     MS_TRY(ms_fold_peaks(run, peaks, &crowds, err));
     bool gap = ms_put_warnings(out, run, "Warning: ");
@@ -281,8 +283,10 @@ static ms_status write_text(ms_run *run, const ms_peaks *peaks, bool all, FILE *
         else if (!gap && peak->site_count)
             fputs("; see --all", out);
         fputc('\n', out);
-        if (gap)
-            MS_TRY(put_details(out, run, peak, all ? SIZE_MAX : TOP_ROWS, err));
+        if (!gap)
+            continue;
+        ms_put_timeline(out, options, 2, peak->outline, peak->outline_count, "over the run");
+        MS_TRY(put_details(out, run, peak, all ? SIZE_MAX : TOP_ROWS, err));
     }
     if (!all && count > BRIEF_PEAKS)
         fprintf(out, "%zu lower peaks are left out (--all lists them).\n", count - BRIEF_PEAKS);
@@ -294,7 +298,7 @@ ms_status ms_report_peak(ms_run *run, const ms_report_options *options, FILE *ou
     ms_peaks peaks;
     MS_TRY(ms_find_peaks(run, &peaks, err));
     if (!options->json)
-        return write_text(run, &peaks, options->all, out, err);
+        return write_text(run, &peaks, options, out, err);
     ms_json json = {.out = out};
     ms_json_begin_report(&json, run);
     ms_json_open(&json, "peaks", '[');

@@ -13,6 +13,7 @@ typedef struct {
     bool stacks;             /* blocks: with whole stacks */
     uint64_t min_size_bytes; /* blocks: only those this large */
     ms_run *other;           /* the second run, for a report that takes one */
+    size_t columns;          /* text: the width of the terminal, or 0 */
 } ms_report_options;
 
 /** Write errors stay in `out`, for the caller to check. */
@@ -23,6 +24,7 @@ typedef enum { MS_ONE_RUN, MS_MAYBE_TWO_RUNS, MS_TWO_RUNS } ms_second_run;
 
 typedef struct {
     const char *name, *summary;
+    const char *examples[2]; /* what follows the name; the second may be NULL */
     ms_reporter *write;
     bool in_lines; /* its JSON is one object a line */
     ms_second_run second;
@@ -33,6 +35,11 @@ extern const ms_report ms_reports[];
 const ms_report *ms_report_named(const char *name);
 /** As help shows them. */
 const char *ms_report_arguments(const ms_report *report);
+
+/** One line: `indent` spaces, a sparkline that fits `options`, and a caption. Few values get none.
+ */
+void ms_put_timeline(FILE *out, const ms_report_options *options, int indent,
+                     const uint64_t *values, size_t count, const char *caption);
 
 /** For a long list, which should stop as soon as its output fails. */
 MS_MUST_USE ms_status ms_check_output(FILE *out, ms_error *err);

@@ -1,5 +1,7 @@
 #include "trace/reader.h"
 
+#include "base/work.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -49,6 +51,7 @@ static bool fill(ms_reader *reader, stream *source)
                                 chunk->offset + sizeof(ms_chunk_header));
         source->in = (ms_cursor){.at = source->bytes, .end = source->bytes + got};
         memset(&source->coder, 0, sizeof source->coder);
+        ms_work_add(got);
         if (!chunk->cut &&
             (got < chunk->used_bytes || ms_crc32c(chunk->seed, source->bytes, got) != chunk->crc))
             lose(reader, source, chunk->used_bytes + sizeof(ms_chunk_header));

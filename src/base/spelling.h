@@ -1,0 +1,15 @@
+/* What a mistyped word was meant to be. */
+#ifndef MS_BASE_SPELLING_H
+#define MS_BASE_SPELLING_H
+
+#include <stddef.h>
+
+/** Set `typed`, and offer each known word. `best` stays NULL unless one is close. */
+typedef struct {
+    const char *typed, *best;
+    size_t distance;
+} ms_guess;
+
+void ms_guess_offer(ms_guess *guess, const char *known);
+
+#endif
