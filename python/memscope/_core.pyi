@@ -49,6 +49,28 @@ def write_report(
     /,
 ) -> None: ...
 
+# Gates: see src/python/gate.c.
+def check(
+    run: _Path,
+    baseline: _Path | None,
+    save_baseline: _Path | None,
+    max_peak: str | None,
+    max_growth: str | None,
+    no_leaks: bool,
+    allow_incomplete: bool,
+    is_test: bool,
+    rank: int,
+    pid: int,
+    device: str | None,
+    /,
+) -> bytes:
+    """The JSON of `memscope check`."""
+
+def parse_size(text: str, /) -> int: ...
+def validate_growth(text: str, /) -> None: ...
+def show_size(size: int, /) -> str: ...
+def instances_among(objects: list[Any], kind: type, /) -> list[Any]: ...
+
 # Recording: see src/format/recorder_api.h.
 def connect(library: _Path | None, /) -> bool:
     """Find the preloaded recorder, else load `library`. Returns whether it is recording."""

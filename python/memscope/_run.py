@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 from memscope import _core
 from memscope.results import (
     Block,
+    Check,
     Comparison,
     Event,
     Leaks,
@@ -146,6 +147,33 @@ class Run:
     ) -> Comparison:
         """What changed from this run to `other`, by line and by operator."""
         return _Question("compare", self.path, rank, None, device, other).answer(Comparison)
+
+    def check(
+        self,
+        *,
+        max_peak: int | str | None = None,
+        no_leaks: bool = False,
+        baseline: "Run | str | os.PathLike[str] | None" = None,
+        max_growth: str | None = None,
+        save_baseline: str | os.PathLike[str] | None = None,
+        allow_incomplete: bool = False,
+        rank: int | None = None,
+        pid: int | None = None,
+        device: str | None = None,
+    ) -> Check:
+        """A gate for CI. The result is false if it failed, and its `text` says why."""
+        answer = _core.check(
+            self.path,
+            baseline.path if isinstance(baseline, Run) else baseline,
+            save_baseline,
+            None if max_peak is None else str(max_peak),
+            None if max_growth is None else str(max_growth),
+            no_leaks,
+            allow_incomplete,
+            False,
+            *_selection(rank, pid, device),
+        )
+        return from_json(Check, json.loads(answer))
 
     def export(
         self,

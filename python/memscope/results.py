@@ -342,6 +342,44 @@ class Comparison:
     ops: list[OperatorChange]
 
 
+@dataclass(frozen=True)
+class Blame:
+    site: Frame | None
+    origin: Frame | None
+    bytes: int
+    base_bytes: int | None
+    bytes_per_step: int | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: Literal["max-peak", "no-leaks", "max-growth", "complete"]
+    status: Literal["failed", "inconclusive", "passed"]
+    message: str
+    pid: int | None
+    rank: int | None
+    device: str | None
+    layer: str | None
+    peak_bytes: int | None
+    limit_bytes: int | None
+    base_bytes: int | None
+    lines: list[Blame]
+
+
+@dataclass(frozen=True)
+class Check:
+    schema: int
+    warnings: list[str]
+    passed: bool
+    checks: list[Outcome]
+    saved_baseline: str | None
+    text: str
+
+    def __bool__(self) -> bool:
+        """So that `assert run.check(...)` can fail."""
+        return self.passed
+
+
 @functools.cache
 def _converter(kind: Any) -> Callable[[Any], Any]:
     if get_origin(kind) is UnionType:

@@ -13,6 +13,7 @@ enum {
 
 /** `argv[0]` is the command's name. All return the exit status. */
 int ms_command_run(int argc, char **argv);
+int ms_command_check(int argc, char **argv);
 int ms_command_doctor(int argc, char **argv);
 int ms_command_completion(int argc, char **argv);
 int ms_command_export(int argc, char **argv);

@@ -17,6 +17,7 @@ typedef struct {
     bool has_reserved;
     uint64_t allocs, frees, unmatched_frees, allocated_bytes;
     uint64_t live_bytes, live_blocks;
+    uint64_t earlier_bytes; /* of the blocks that a census found */
     uint64_t peak_bytes, peak_ns, peak_step;
     uint64_t peak_block; /* the id of the allocation that first reached the peak */
     uint64_t reserved_bytes, peak_reserved_bytes;

@@ -171,6 +171,8 @@ static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
     if (!(shape->flags & MS_BLOCK_EARLIER)) {
         pool->allocs++;
         pool->allocated_bytes += block->size_bytes;
+    } else {
+        pool->earlier_bytes += block->size_bytes;
     }
     pool->live_blocks++;
     if (play->observer->on_span && pool->kind == MS_LAYER_TENSOR)

@@ -12,18 +12,23 @@
 
 enum { MAX_SOURCE_BYTES = 16 << 20, MAX_QUOTED_CHARACTERS = 100 };
 
+const char *ms_short_path(const char *file)
+{
+    char here[PATH_MAX];
+    const char *path = ms_within_packages(file);
+    size_t length = !path && getcwd(here, sizeof here) ? strlen(here) : 0;
+    if (length && strncmp(file, here, length) == 0 && file[length] == '/')
+        return file + length + 1;
+    return path ? path : file;
+}
+
 void ms_put_location(FILE *out, const ms_frame *frame)
 {
     if (!frame) {
         fputs("(no Python stack)", out);
         return;
     }
-    char here[PATH_MAX];
-    const char *path = ms_within_packages(frame->file);
-    size_t length = !path && getcwd(here, sizeof here) ? strlen(here) : 0;
-    if (length && strncmp(frame->file, here, length) == 0 && frame->file[length] == '/')
-        path = frame->file + length + 1;
-    ms_put_text(out, path ? path : frame->file, 0);
+    ms_put_text(out, ms_short_path(frame->file), 0);
     if (frame->line)
         fprintf(out, ":%" PRIu64, frame->line);
 }

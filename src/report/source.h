@@ -6,7 +6,9 @@
 
 #include <stdio.h>
 
-/** "train.py:12", relative to the current folder or to site-packages where that is shorter. */
+/** The end of `file`: relative to the current folder or to site-packages, if it is in one. */
+const char *ms_short_path(const char *file);
+/** "train.py:12", by the short path. */
 void ms_put_location(FILE *out, const ms_frame *frame);
 
 /**

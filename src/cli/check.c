@@ -1,0 +1,136 @@
+/* memscope check: a gate for CI. */
+#include "base/output.h"
+#include "cli/cli.h"
+#include "cli/selection.h"
+#include "report/gate.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { EXIT_FAILED = 1 };
+enum { TEXT, JSON, MARKDOWN, JUNIT, FORMS };
+
+static const struct {
+    const char *name;
+    ms_gate_writer *write;
+} forms[FORMS] = {{"text", ms_gate_text},
+                  {"json", ms_gate_json},
+                  {"markdown", ms_gate_markdown},
+                  {"junit", ms_gate_junit}};
+
+typedef struct {
+    size_t printed;
+    const char *files[FORMS];
+} outputs;
+
+static const char help[] =
+    "usage: memscope check [RUN] RULE... [options]\n\n"
+    "Judges each rank and device, and names the lines responsible. Exits with 1 if a rule is\n"
+    "broken, a verdict is inconclusive or the recording has gaps.\n\n"
+    "  --max-peak SIZE       no peak is higher, as in 512MiB or 1.5GB\n"
+    "  --no-leaks            no line keeps growing\n"
+    "  --baseline RUN|FILE   no peak has outgrown this run's, or this saved baseline's\n"
+    "  --max-growth LIMIT    by more than this, as in 2% or 64MiB (default: 5%)\n"
+    "  --save-baseline FILE  if the check passes, write the run's peaks as JSON to commit\n"
+    "  --allow-incomplete    let gaps and inconclusive verdicts pass; they are still shown\n\n"
+    "  --format NAME     print text, json, markdown or junit\n"
+    "  --json            the same as --format json\n"
+    "  --markdown FILE   also write Markdown there\n"
+    "  --junit FILE      also write JUnit XML there\n"
+    "  --all             leave no row out\n" MS_SELECTION_HELP "  -h, --help        print this\n\n"
+    "  memscope check runs/main --save-baseline memory.json\n"
+    "  memscope check runs/pr --no-leaks --baseline memory.json --max-growth 2%\n";
+
+static ms_status take_format(const char *name, outputs *wanted, ms_error *err)
+{
+    for (wanted->printed = 0; wanted->printed < FORMS; wanted->printed++)
+        if (strcmp(name, forms[wanted->printed].name) == 0)
+            return MS_OK;
+    return ms_fail(err, MS_ERR_USAGE, "--format takes text, json, markdown or junit, not '%s'",
+                   name);
+}
+
+static ms_status take_flag(int flag, ms_gate_request *request, outputs *wanted, ms_error *err)
+{
+    const struct {
+        int flag;
+        const char *name, **value;
+    } texts[] = {{'p', "max-peak", &request->max_peak},
+                 {'b', "baseline", &request->baseline},
+                 {'g', "max-growth", &request->max_growth},
+                 {'s', "save-baseline", &request->save_baseline},
+                 {'m', "markdown", &wanted->files[MARKDOWN]},
+                 {'u', "junit", &wanted->files[JUNIT]}};
+    for (size_t i = 0; i < MS_COUNT(texts); i++) {
+        if (flag != texts[i].flag)
+            continue;
+        if (*texts[i].value) /* the first would be dropped, and a gate must not drop a rule */
+            return ms_fail(err, MS_ERR_USAGE, "--%s is given twice; check once for each",
+                           texts[i].name);
+        *texts[i].value = optarg;
+    }
+    request->no_leaks |= flag == 'l';
+    request->allow_incomplete |= flag == 'i';
+    request->all |= flag == 'a';
+    if (flag == 'f' || flag == 'j')
+        return take_format(flag == 'j' ? "json" : optarg, wanted, err);
+    return ms_take_selection(flag, &request->selection, err);
+}
+
+static ms_status write_answers(const ms_gate *gate, const outputs *wanted, ms_error *err)
+{
+    if (!forms[wanted->printed].write(gate, stdout))
+        return ms_out_of_memory(err);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return ms_fail(err, MS_ERR_IO, "cannot write the answer: %s", strerror(errno));
+    for (size_t form = 0; form < FORMS; form++) {
+        ms_output output;
+        if (!wanted->files[form])
+            continue;
+        MS_TRY(ms_output_open(&output, wanted->files[form], 0666, err));
+        ms_status status = forms[form].write(gate, output.file) ? MS_OK : ms_out_of_memory(err);
+        MS_TRY(ms_output_close(&output, status, err));
+    }
+    return MS_OK;
+}
+
+int ms_command_check(int argc, char **argv)
+{
+    static const struct option known[] = {{"max-peak", required_argument, NULL, 'p'},
+                                          {"no-leaks", no_argument, NULL, 'l'},
+                                          {"baseline", required_argument, NULL, 'b'},
+                                          {"max-growth", required_argument, NULL, 'g'},
+                                          {"save-baseline", required_argument, NULL, 's'},
+                                          {"allow-incomplete", no_argument, NULL, 'i'},
+                                          {"format", required_argument, NULL, 'f'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          {"markdown", required_argument, NULL, 'm'},
+                                          {"junit", required_argument, NULL, 'u'},
+                                          {"all", no_argument, NULL, 'a'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          MS_SELECTION_OPTIONS,
+                                          {0}};
+    ms_gate gate = {.request.selection = {.rank = -1, .pid = -1}};
+    outputs wanted = {0};
+    ms_error err;
+    for (int flag; (flag = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (flag == 'h')
+            return fputs(help, stdout) < 0;
+        if (flag == ':' || flag == '?')
+            return ms_complain_of_option(flag, argv);
+        if (take_flag(flag, &gate.request, &wanted, &err) != MS_OK)
+            return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
+    }
+    if (optind + 1 < argc)
+        return ms_complain(MS_EXIT_REFUSED,
+                           "`check` reads one run, and '%s' is a second; is --baseline missing?",
+                           argv[optind + 1]);
+    gate.request.run = optind < argc ? argv[optind] : NULL;
+    ms_status status = ms_gate_judge(&gate, &err);
+    if (status == MS_OK)
+        status = write_answers(&gate, &wanted, &err);
+    ms_gate_close(&gate);
+    if (status != MS_OK)
+        return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
+    return gate.passed ? 0 : EXIT_FAILED;
+}
