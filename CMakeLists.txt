@@ -63,7 +63,8 @@ if(SKBUILD)
   install(TARGETS memscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(FILES include/memscope.h DESTINATION memscope/include)
   install(TARGETS memscope_recorder ascend_kernel_hook ms_tools_ext DESTINATION memscope)
-  install(FILES python/memscope.pth python/_memscope_boot.py DESTINATION .)
+  install(FILES python/memscope.pth python/_memscope_boot.py python/_memscope_pytest.py
+          DESTINATION .)
 endif()
 
 if(MEMSCOPE_CHECKS OR MEMSCOPE_FUZZ)

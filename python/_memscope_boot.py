@@ -2,6 +2,8 @@
 
 memscope.pth imports this in every Python that runs under `memscope run`. Most of those never
 import PyTorch and must run as before, so this module imports nothing, not even its own package.
+
+PYTEST_DONT_REWRITE, or pytest warns that a module of its plugin was imported before it.
 """
 
 import sys

@@ -29,6 +29,9 @@ def job_environment(tmp_path_factory):
         for name in list(os.environ):
             if name == "RANK" or name.startswith(("SLURM_", "TORCHELASTIC_")):
                 patch.delenv(name)
+        if "MEMSCOPE_RUN" in os.environ:  # as under `make test-changed`
+            for name in ("MEMSCOPE_RUN", "LD_PRELOAD", "NVTX_INJECTION64_PATH"):
+                patch.delenv(name, raising=False)
         patch.setenv("STAND_IN_C10", str(library))
         patch.setenv("PYTHONPATH", str(ROOT / "tests/kit"))
         patch.setenv("MEMSCOPE_DEBUG", "1")

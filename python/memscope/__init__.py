@@ -1,4 +1,7 @@
-"""Record every tensor of a PyTorch job, and ask what filled the peak and what leaks."""
+"""Record every tensor of a PyTorch job, and ask what filled the peak and what leaks.
+
+PYTEST_DONT_REWRITE, or pytest warns when this is imported before it.
+"""
 
 try:
     from memscope._core import Error

@@ -1,11 +1,15 @@
 """Starting and marking a recording from inside the job."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from memscope import _core, levels
 from memscope._run import Run
+
+# Set by the pytest plugin, whose window yields to the test's own, and whose steps are its repeats.
+give_way: Callable[[], None] | None = None
+takes_steps = True
 
 
 def attach() -> None:
@@ -23,7 +27,8 @@ def step() -> None:
 
     Outside a recording this does nothing.
     """
-    _core.step(_core.STEP_EXPLICIT)
+    if takes_steps:
+        _core.step(_core.STEP_EXPLICIT)
 
 
 def get_include() -> str:
@@ -59,6 +64,8 @@ def record(
 
     recorder = os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY)
     _core.connect(recorder)
+    if give_way:
+        give_way()
     path = _core.open_window(folder, append, _as_list(events) or None, _as_list(steps), native)
     try:
         watcher = hooks.install()

@@ -149,7 +149,8 @@ bool ms_gate_text(const ms_gate *gate, FILE *out)
     {
         if (!is_shown(gate, outcome))
             continue;
-        fprintf(out, "%s: ", titles[outcome->ruling]);
+        if (!gate->request.is_test || outcome->ruling != MS_RULING_FAILED)
+            fprintf(out, "%s: ", titles[outcome->ruling]);
         put_name(out, gate, outcome);
         fputs(": ", out);
         put_message(out, gate, outcome);

@@ -66,7 +66,11 @@ ms_status ms_gate_judge(ms_gate *gate, ms_error *err)
         rules.baseline = &gate->baseline;
         rules.baseline_run = gate->baseline_run;
     }
-    MS_TRY(ms_run_open(request->run, request->selection, &gate->run, err));
+    ms_selection selection = request->selection;
+    if (request->is_test) /* which need not use the device that it names */
+        selection.device = NULL;
+    MS_TRY(ms_run_open(request->run, selection, &gate->run, err));
+    gate->run->selection = request->selection;
     MS_TRY(ms_check_run(gate->run, &rules, &gate->check, err));
     const size_t *counts = gate->check.counts;
     gate->passed =

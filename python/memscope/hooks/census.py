@@ -6,6 +6,7 @@ Devices' blocks come from `devices.take_census`, which must run first for their 
 import ctypes
 import gc
 import mmap
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -24,18 +25,36 @@ def _is_from_allocator(storage: torch.UntypedStorage, address: int) -> bool:
     return list(head).count(address) > 1
 
 
-def _adopt(found: list[Any], is_weight: bool) -> None:
+def _blocks(found: list[Any], is_weight: bool) -> Iterator[tuple[int, int, bool]]:
     for tensor in tensors.parts(found):
         if not tensor.is_cpu or not (address := tensors.address_of(tensor)):
             continue
         storage = tensor.untyped_storage()
         if storage.is_shared():
             header = address % mmap.PAGESIZE
-            _core.adopt(address - header, storage.nbytes() + header, True)
+            yield address - header, storage.nbytes() + header, True
         # We would never see foreign memory freed. Weights must count all the same: those loaded
         # from a mapped checkpoint are of that kind.
         elif is_weight or _is_from_allocator(storage, address):
-            _core.adopt(address, storage.nbytes(), False)
+            yield address, storage.nbytes(), False
+
+
+def _adopt(found: list[Any], is_weight: bool) -> None:
+    for block in _blocks(found, is_weight):
+        _core.adopt(*block)
+
+
+def all_tensors(watcher: Watcher) -> list[Any]:
+    """With `blocks_of`, a census of the CPU's tensors alone, quick enough for every test."""
+    found = _core.instances_among(gc.get_objects(), torch.Tensor)
+    with tensors.quietly():
+        return found + (tensors.gradients(found) if watcher.gradients.are_all_ours() else [])
+
+
+def blocks_of(found: list[Any]) -> set[tuple[int, int, bool]]:
+    """The arguments for `_core.adopt`, good while `found` lives."""
+    with tensors.quietly():
+        return set(_blocks(found, is_weight=False))
 
 
 def take(watcher: Watcher) -> None:

@@ -1,0 +1,1 @@
+"""The pytest plugin, which `_memscope_pytest` loads when it is first needed."""

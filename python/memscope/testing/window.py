@@ -1,0 +1,97 @@
+"""Recording one test's body: `memscope.record()`, less all that a gate does not need."""
+
+import gc
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from memscope import _core, _recording
+from memscope.results import Check, from_json
+
+_GARBAGE_BYTES = 1 << 20
+
+
+class Level:
+    """Tells a window of the older tensors, so that freeing one of them lowers its level."""
+
+    def __init__(self) -> None:
+        self._known: set[tuple[int, int, bool]] = set()
+
+    def take(self, exact: bool) -> None:
+        """Garbage would lower the level whenever the collector happened to run.
+
+        Collecting it first takes ten times as long as the rest, so unless the level has to be
+        `exact`, that waits until there may be enough to matter.
+        """
+        from memscope import hooks
+        from memscope.hooks import census, devices, npu
+
+        if exact:
+            gc.collect()
+        found = census.all_tensors(hooks.install())
+        blocks = census.blocks_of(found)
+        if not exact and sum(size for _, size, _ in blocks - self._known) >= _GARBAGE_BYTES:
+            found.clear()
+            self.take(exact=True)
+            return
+        if exact:
+            self._known = blocks
+        devices.take_census(None)
+        npu.take_census(None)
+        for block in blocks:
+            _core.adopt(*block)
+
+
+class Window:
+    """If it cannot record, the body runs all the same, and `check` raises the reason."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._is_open = False
+        self._problem: str | None = "another plugin ran its body"
+
+    def _open(self) -> None:
+        from memscope import hooks  # imports PyTorch
+
+        _core.connect(os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY))
+        _core.open_window(self._folder, False, None, None, False)
+        self._is_open, self._problem = True, None
+        _recording.give_way = self._give_way
+        hooks.install()
+
+    def _close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            _recording.give_way = None
+            _core.close_window()
+
+    def _give_way(self) -> None:
+        self._problem = "the test calls memscope.record(); use that run's check()"
+        self._close()
+
+    @contextmanager
+    def recording(self, level: Level | None = None, exact: bool = False) -> Iterator[None]:
+        try:
+            try:
+                self._open()
+                if level:
+                    _core.run_guarded(level.take, exact)
+            except (_core.Error, ImportError) as error:
+                self._problem = str(error)
+            yield
+        finally:
+            self._close()
+
+    def check(
+        self,
+        max_peak: int | None = None,
+        no_leaks: bool = False,
+        device: str | None = None,
+        allow_incomplete: bool = False,
+    ) -> Check:
+        if self._problem:
+            raise _core.Error(self._problem)
+        rules = None if max_peak is None else str(max_peak), None, no_leaks, allow_incomplete
+        answer = _core.check(self._folder, None, None, *rules, True, -1, os.getpid(), device)
+        return from_json(Check, json.loads(answer))
