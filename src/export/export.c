@@ -1,9 +1,13 @@
 #include "export/export.h"
 
+#include "export/dump.h"
+
 #include <string.h>
 #include <sys/stat.h>
 
 const ms_format ms_formats[] = {
+    {"csv", "msMemScope's folders, with a CSV file for each device", ms_export_csv},
+    {"db", "the same with SQLite files, for MindStudio Insight", ms_export_db},
     {"perfetto", "a timeline for Perfetto's viewer", ms_export_perfetto},
     {"snapshot", "a pickle for PyTorch's memory viewer", ms_export_snapshot},
     {"pprof", "a heap profile, by stack", ms_export_pprof},

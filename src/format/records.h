@@ -13,7 +13,7 @@ typedef enum {
     MS_DEFINE_TEXT = 1,     /* the bytes themselves */
     MS_DEFINE_FRAME,        /* file text, function text, line */
     MS_DEFINE_STACK,        /* the caller's stack or 0, frame */
-    MS_DEFINE_MODULE,       /* path text, text of the root module's class */
+    MS_DEFINE_MODULE,       /* path text, text of the root module's class, and of its own */
     MS_DEFINE_FOLDER,       /* text: a folder of PyTorch, the standard library or memscope */
     MS_DEFINE_RANK,         /* rank */
     MS_DEFINE_LABELS,       /* a text, or 0, for each of the MS_LABEL_LEVELS */

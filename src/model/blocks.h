@@ -18,6 +18,7 @@ typedef struct {
     uint32_t tid, stack;
     ms_setting setting;
     bool is_exposed;    /* NumPy or a raw pointer can reach it, so it has uses that we do not see */
+    bool is_replaced;   /* it ends with no free, because its address is allocated again */
     bool is_segment;    /* a driver's block that a caching pool has taken for its own */
     uint8_t segment_of; /* that pool */
     uint8_t pool, flags, category; /* the category is final only when the block ends */

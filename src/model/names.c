@@ -77,8 +77,11 @@ static bool read_view(const loader *self, ms_name *row, ms_cursor *body)
                                          "float8_e4m3fn",   "float8_e5m2fnuz",
                                          "float8_e4m3fnuz", "uint16",
                                          "uint32",          "uint64"};
+    static const uint8_t item_bytes[MS_COUNT(dtypes)] = {
+        1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2, 1, 1, 1, 1, 1, 1, 2, 1, 1, 1, 1, 2, 4, 8};
     uint64_t dtype = ms_take_varint(body), dimensions = ms_take_varint(body);
     ms_view view = {.dtype = dtype < MS_COUNT(dtypes) ? dtypes[dtype] : NULL,
+                    .item_bytes = dtype < MS_COUNT(dtypes) ? item_bytes[dtype] : 0,
                     .dimensions = MS_MIN(dimensions, (uint64_t)MS_VIEW_MAX_DIMENSIONS)};
     for (size_t i = 0; i < view.dimensions; i++)
         view.sizes[i] = ms_take_varint(body);
@@ -140,6 +143,7 @@ static bool read_definition(loader *self, ms_defined defined)
     case MS_DEFINE_MODULE:
         row->module.path = take_text(self, body);
         row->module.root = take_text(self, body);
+        row->module.type = take_text(self, body);
         return true;
     case MS_DEFINE_FOLDER: {
         const char **folder = MS_APPEND(names->folders);

@@ -9,6 +9,7 @@
 typedef struct {
     const char *path; /* in named_modules(); "" for the root itself */
     const char *root; /* the class of the root */
+    const char *type; /* its own class; "" if that was not recorded */
 } ms_module;
 
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
 /** A tensor as an operator saw it. */
 typedef struct {
     const char *dtype; /* NULL for one that we do not know */
+    size_t item_bytes; /* 0 for such a one */
     size_t dimensions; /* at most MS_VIEW_MAX_DIMENSIONS: later ones are left out */
     uint64_t sizes[MS_VIEW_MAX_DIMENSIONS];
 } ms_view;

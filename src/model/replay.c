@@ -148,6 +148,7 @@ static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
             !ms_map_put(&play->overtaken, block->address,
                         ms_map_get(&play->overtaken, block->address) + 1))
             return ms_out_of_memory(replay->err);
+        block->is_replaced = !(block->flags & shape->flags & MS_BLOCK_MAPPED);
         MS_TRY(end_block(play, block));
     }
     block = ms_blocks_add(
@@ -211,7 +212,8 @@ static ms_status play_free(player *play, const ms_event *event)
         return end_block(play, block);
     pool->frees++;
     pool->unmatched_frees++;
-    return MS_OK;
+    return NOTIFY(play, on_unmatched_free, replay, (unsigned)(pool - replay->now.pools),
+                  event->fields[0]);
 }
 
 static ms_status play_unmap(player *play, uint64_t address)
@@ -264,6 +266,13 @@ static ms_status play_span(player *play, const ms_event *event, uint32_t tid)
     if (event->fields[0] >= MS_SPAN_KINDS)
         return MS_OK;
     now->spans[event->fields[0]] += event->kind == MS_EVENT_BEGIN;
+    if (event->kind == MS_EVENT_BEGIN && event->fields[0] == MS_SPAN_OPERATOR)
+        MS_TRY(NOTIFY(play, on_operator, &play->replay,
+                      &(ms_span){.tid = tid,
+                                 .definition = (uint32_t)event->fields[1],
+                                 .stack = (uint32_t)event->fields[2],
+                                 .step = now->steps + 1,
+                                 .start_ns = event->time_ns}));
     return play->observer->on_span ? ms_spans_take(&play->spans, event, tid, now->steps + 1)
                                    : MS_OK;
 }
@@ -289,6 +298,7 @@ static ms_status play_access(player *play, const ms_event *event, uint32_t tid)
         access.row = (uint32_t)(block - replay->blocks.rows.items);
         access.pool = block->pool;
     }
+    MS_TRY(NOTIFY(play, on_access, replay, &access));
     return play->observer->on_span ? ms_spans_add_access(&play->spans, tid, access) : MS_OK;
 }
 

@@ -59,6 +59,9 @@ typedef struct {
     ms_status (*on_time)(void *self, const ms_replay *replay); /* before each event */
     ms_status (*on_alloc)(void *self, const ms_replay *replay, ms_block *block);
     ms_status (*on_free)(void *self, const ms_replay *replay, const ms_block *block);
+    /** A free of memory whose allocation was not recorded. */
+    ms_status (*on_unmatched_free)(void *self, const ms_replay *replay, unsigned pool,
+                                   uint64_t address);
     /** A live driver block has turned out to be a segment of a caching pool. */
     ms_status (*on_segment)(void *self, const ms_replay *replay, const ms_block *block);
     ms_status (*on_refusal)(void *self, const ms_replay *replay, const ms_refusal *refusal);
@@ -66,6 +69,9 @@ typedef struct {
     ms_status (*on_kernel)(void *self, const ms_replay *replay, const ms_kernel *kernel);
     ms_status (*on_call)(void *self, const ms_replay *replay);
     ms_status (*on_step)(void *self, const ms_replay *replay);
+    /** When an operator begins. The span has only its thread, definition, stack, step and start. */
+    ms_status (*on_operator)(void *self, const ms_replay *replay, const ms_span *span);
+    ms_status (*on_access)(void *self, const ms_replay *replay, const ms_access *access);
     /** When a span ends. One whose end is missing comes later, or last of all. */
     ms_status (*on_span)(void *self, const ms_replay *replay, const ms_span *span);
     ms_status (*on_snapshot)(void *self, const ms_replay *replay, const char *name);

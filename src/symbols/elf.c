@@ -63,7 +63,7 @@ bool ms_elf_read(ms_elf *elf, const uint8_t *bytes, size_t count)
     return ok;
 }
 
-const char *ms_elf_function_at(const ms_elf *elf, uint64_t address)
+const ms_elf_function *ms_elf_function_around(const ms_elf *elf, uint64_t address)
 {
     size_t low = 0, high = elf->functions.count;
     while (low < high) {
@@ -74,5 +74,11 @@ const char *ms_elf_function_at(const ms_elf *elf, uint64_t address)
             high = middle;
     }
     const ms_elf_function *found = low ? &elf->functions.items[low - 1] : NULL;
-    return found && address - found->address < found->size_bytes ? found->name : NULL;
+    return found && address - found->address < found->size_bytes ? found : NULL;
+}
+
+const char *ms_elf_function_at(const ms_elf *elf, uint64_t address)
+{
+    const ms_elf_function *found = ms_elf_function_around(elf, address);
+    return found ? found->name : NULL;
 }

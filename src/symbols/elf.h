@@ -21,7 +21,9 @@ typedef struct {
 /** Bytes that are no such file, or a damaged one, give fewer functions. False if memory runs out.
  */
 MS_MUST_USE bool ms_elf_read(ms_elf *elf, const uint8_t *bytes, size_t count);
-/** The mangled name of the function around `address`, or NULL. */
+/** NULL if there is none. */
+const ms_elf_function *ms_elf_function_around(const ms_elf *elf, uint64_t address);
+/** The mangled name of that function, or NULL. */
 const char *ms_elf_function_at(const ms_elf *elf, uint64_t address);
 
 #endif

@@ -85,6 +85,16 @@ bool ms_symbols_find(ms_symbols *symbols, const char *path, const char *build_id
     return symbols->text != NULL;
 }
 
+bool ms_symbols_locate(ms_symbols *symbols, const char *path, const char *build_id,
+                       uint64_t address, const char **function, uint64_t *offset)
+{
+    const struct ms_symbol_file *file = file_named(symbols, path, build_id);
+    const ms_elf_function *found = file ? ms_elf_function_around(&file->elf, address) : NULL;
+    *function = found ? found->name : "";
+    *offset = address - (found ? found->address : 0);
+    return file != NULL;
+}
+
 void ms_symbols_clear(ms_symbols *symbols)
 {
     for (size_t i = 0; i < symbols->files.count; i++) {

@@ -27,6 +27,9 @@ typedef struct {
  */
 MS_MUST_USE bool ms_symbols_find(ms_symbols *symbols, const char *path, const char *build_id,
                                  uint64_t address, ms_symbol *symbol);
+/** The same as a mangled name and an offset from it; where there is no name, "" and the address. */
+MS_MUST_USE bool ms_symbols_locate(ms_symbols *symbols, const char *path, const char *build_id,
+                                   uint64_t address, const char **function, uint64_t *offset);
 void ms_symbols_clear(ms_symbols *symbols);
 
 #endif

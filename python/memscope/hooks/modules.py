@@ -101,7 +101,8 @@ class Modules:
             seen.add(id(member))
             if id(member) not in self._named:
                 self.add(member)  # to look again: a lazy module gets its buffers in its first call
-                _core.name_module(id(member), _core.define_module(path, root_class), not path)
+                defined = _core.define_module(path, root_class, type(member).__name__)
+                _core.name_module(id(member), defined, not path)
                 self._named[id(member)] = None
             prefix = f"{path}." if path else ""
             pending += [(f"{prefix}{name}", child) for name, child in reversed(_children(member))]

@@ -1,0 +1,19 @@
+/* Writing CSV that a spreadsheet shows as text. Write errors stay in the FILE. */
+#ifndef MS_CODEC_CSV_H
+#define MS_CODEC_CSV_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+/**
+ * Whether a spreadsheet would take `text` for a formula, once any leading apostrophes are off. Such
+ * a cell is written with one more apostrophe, so a reader takes one off any that has both.
+ */
+bool ms_csv_is_formula(const char *text);
+
+/** Write one cell, in quotes if it needs them or is `quoted`. Nothing else in it changes. */
+void ms_csv_put_verbatim(FILE *out, const char *text, bool quoted);
+/** The same for other people's text: a formula is disarmed, and a stray byte becomes U+FFFD. */
+void ms_csv_put_text(FILE *out, const char *text, bool quoted);
+
+#endif
