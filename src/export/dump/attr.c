@@ -2,7 +2,8 @@
 
 #include "base/attributes.h"
 #include "base/system.h"
-#include "codec/text.h"
+
+#include <stdio.h>
 
 ms_digits ms_decimal(uint64_t number)
 {

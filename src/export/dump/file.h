@@ -4,6 +4,8 @@
 
 #include "export/dump.h"
 
+#include <stdio.h>
+
 /** The 12 columns, but for the pid. A NULL name is "N/A", and a NULL stack is empty. */
 typedef struct {
     uint64_t id, time_ns;
