@@ -32,6 +32,9 @@ typedef enum {
     MS_WORDS,
 } ms_word;
 
+/** In place of an errno: the trace has reached its cap, and no fold has made room. */
+enum { MS_STOP_OUTGROWN = 0xF001, MS_STOP_NOT_FOLDED };
+
 /** Its parent has sent it SIGTERM; or the launcher has seen the kernel kill it for lack of memory.
  */
 enum { MS_DISMISSED = 1, MS_KILLED_FOR_MEMORY = 2 };
@@ -66,6 +69,10 @@ enum {
     MS_FACT_CALLS_MISSED = 1 << 14,   /* another profiler held Python's profile hook */
     MS_FACT_SOME_STEPS = 1 << 15,     /* extra events were limited to chosen steps */
     MS_FACT_EXTRAS_SHIFT = 16,        /* from here, a bit for each ms_extra that was asked for */
+    MS_FACT_CONTINUED = 1 << 27,      /* its events go on in parts: see format/parts.h */
+    MS_FACT_OUTGROWN = 1 << 28,       /* the next checkpoint would not fit, so folding has ended */
+    MS_FACT_FOLD_FAILED = 1 << 29,    /* folding has ended for another reason */
+    MS_FACT_COMMITTING = 1 << 30,     /* a fold is changing the files right now */
 };
 
 typedef struct {

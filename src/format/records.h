@@ -53,6 +53,7 @@ typedef enum {
     MS_EVENT_MARK,       /* ms_mark_kind, a range's id, text, stack */
     MS_EVENT_KERNEL,     /* a pool on the device, name text, stream, stack */
     MS_EVENT_EXPOSE,     /* storage address: NumPy or a raw pointer can reach it from now on */
+    MS_EVENT_FOLDED,     /* only in a checkpoint: see model/checkpoint.h */
     MS_EVENT_PLAIN_KINDS,
     MS_EVENT_FREE = 0x40,
     MS_EVENT_ALLOC = 0x80,
@@ -152,6 +153,7 @@ static inline unsigned ms_field_count(ms_event_kind kind)
         [MS_EVENT_END] = 2,      [MS_EVENT_ACCESS] = 3,   [MS_EVENT_RESERVED] = 2,
         [MS_EVENT_CAPACITY] = 3, [MS_EVENT_LIMIT] = 2,    [MS_EVENT_FAILURE] = 4,
         [MS_EVENT_MARK] = 4,     [MS_EVENT_KERNEL] = 4,   [MS_EVENT_EXPOSE] = 1,
+        [MS_EVENT_FOLDED] = 4,
     };
     return counts[kind];
 }

@@ -1,6 +1,7 @@
 #include "trace/reader.h"
 
 #include "base/work.h"
+#include "trace/parts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,9 @@ typedef struct {
 } stream;
 
 struct ms_reader {
-    int fd;
+    const ms_trace *trace;
+    int fd; /* of the first file */
+    ms_open_part part;
     ms_damage *damage;
     uint64_t max_id; /* ids rise by one, and a definition takes three bytes or more */
     stream definitions;
@@ -47,8 +50,9 @@ static bool fill(ms_reader *reader, stream *source)
         if (source->next == source->end)
             return false;
         const ms_chunk *chunk = source->chunk = source->next++;
-        size_t got = ms_read_at(reader->fd, source->bytes, chunk->used_bytes,
-                                chunk->offset + sizeof(ms_chunk_header));
+        size_t got = chunk->part ? ms_read_part(reader->trace, &reader->part, chunk, source->bytes)
+                                 : ms_read_at(reader->fd, source->bytes, chunk->used_bytes,
+                                              chunk->offset + sizeof(ms_chunk_header));
         source->in = (ms_cursor){.at = source->bytes, .end = source->bytes + got};
         memset(&source->coder, 0, sizeof source->coder);
         ms_work_add(got);
@@ -156,6 +160,7 @@ ms_status ms_reader_open(const ms_trace *trace, ms_damage *damage, ms_reader **o
     ms_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return ms_out_of_memory(err);
+    reader->trace = trace;
     reader->damage = damage;
     reader->max_id = trace->size_bytes / 3;
     ms_status status = ms_open_for_reading(trace->path, &reader->fd, err);
@@ -174,6 +179,7 @@ void ms_reader_close(ms_reader *reader)
         return;
     if (reader->fd >= 0)
         close(reader->fd);
+    ms_close_part(&reader->part);
     for (size_t i = 0; i < reader->streams.count; i++)
         free(reader->streams.items[i].bytes);
     free(reader->definitions.bytes);

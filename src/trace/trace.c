@@ -1,5 +1,7 @@
 #include "trace/trace.h"
 
+#include "trace/parts.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -36,7 +38,7 @@ size_t ms_read_at(int fd, void *bytes, size_t count, uint64_t offset)
 }
 
 /* A running job may store to a word while the kernel copies it: read until two copies agree. */
-static size_t read_settled(int fd, void *bytes, size_t count, uint64_t offset)
+size_t ms_read_settled(int fd, void *bytes, size_t count, uint64_t offset)
 {
     enum { CHANGING_BYTES = offsetof(ms_file_header, self), TRIES = 100 };
     char again[CHANGING_BYTES];
@@ -53,7 +55,7 @@ static size_t read_settled(int fd, void *bytes, size_t count, uint64_t offset)
 static ms_status read_header(ms_trace *trace, int fd, bool expected, ms_error *err)
 {
     ms_file_header *header = &trace->header;
-    size_t got = read_settled(fd, header, sizeof *header, 0);
+    size_t got = ms_read_settled(fd, header, sizeof *header, 0);
     bool ours = memcmp(header->magic, MS_TRACE_MAGIC, sizeof header->magic) == 0;
     if (!ours && !expected)
         return ms_fail(
@@ -94,17 +96,16 @@ static bool is_chunk(const ms_chunk_header *header, uint64_t offset)
            (header->commit >> 32) + sizeof *header <= header->size_bytes;
 }
 
-static ms_status index_chunks(ms_trace *trace, int fd, ms_error *err)
+ms_status ms_index_chunks(ms_trace *trace, int fd, ms_extent file, ms_error *err)
 {
-    uint64_t written =
-        trace->words[MS_WORD_LENGTH] ? trace->words[MS_WORD_LENGTH] : trace->size_bytes;
-    uint64_t end = MS_MIN(written, trace->size_bytes);
-    uint64_t opened_ns =
-        0; /* chunks lie in order of opening, so a lost one is no older than this */
+    uint64_t written = file.written_bytes ? file.written_bytes : file.size_bytes;
+    uint64_t end = MS_MIN(written, file.size_bytes);
+    /* Chunks lie in order of opening, so a lost one is no older than this. */
+    uint64_t opened_ns = file.opened_ns;
     for (uint64_t offset = MS_MAX(trace->header.first_chunk_at, sizeof trace->header);
          offset < end;) {
         ms_chunk_header header = {0};
-        if (read_settled(fd, &header, sizeof header, offset) < sizeof header ||
+        if (ms_read_settled(fd, &header, sizeof header, offset) < sizeof header ||
             !is_chunk(&header, offset)) {
             ms_damage_add(&trace->damage, MS_MIN((uint64_t)MS_ALIGN_BYTES, end - offset),
                           opened_ns);
@@ -114,20 +115,20 @@ static ms_status index_chunks(ms_trace *trace, int fd, ms_error *err)
         ms_chunk *chunk = MS_APPEND(trace->chunks);
         if (!chunk)
             return ms_out_of_memory(err);
-        uint64_t used_bytes = header.commit >> 32,
-                 room = trace->size_bytes - offset - sizeof header;
+        uint64_t used_bytes = header.commit >> 32, room = file.size_bytes - offset - sizeof header;
         *chunk = (ms_chunk){.offset = offset,
                             .opened_ns = opened_ns = header.opened_ns,
                             .stream = header.stream,
                             .used_bytes = (uint32_t)MS_MIN(used_bytes, room),
                             .seed = header.crc,
                             .crc = (uint32_t)header.commit,
+                            .part = file.part,
                             .cut = used_bytes > room};
         offset += header.size_bytes;
         written = MS_MAX(written, offset); /* in case the header's own figure is damaged */
     }
-    if (written > trace->size_bytes) {
-        ms_damage_add(&trace->damage, written - trace->size_bytes, opened_ns);
+    if (written > file.size_bytes) {
+        ms_damage_add(&trace->damage, written - file.size_bytes, opened_ns);
         trace->damage.cut = true;
     }
     return MS_OK;
@@ -136,10 +137,40 @@ static ms_status index_chunks(ms_trace *trace, int fd, ms_error *err)
 static int by_stream(const void *left, const void *right)
 {
     const ms_chunk *a = left, *b = right;
-    return a->stream != b->stream ? MS_ORDER(a->stream, b->stream) : MS_ORDER(a->offset, b->offset);
+    if (a->stream != b->stream)
+        return MS_ORDER(a->stream, b->stream);
+    return a->part != b->part ? MS_ORDER(a->part, b->part) : MS_ORDER(a->offset, b->offset);
 }
 
-ms_status ms_trace_open(ms_trace *trace, const char *path, bool expected, ms_error *err)
+/* After the parts, so that a running job has defined all that their events cite. */
+static ms_status index_first_file(ms_trace *trace, int fd, ms_error *err)
+{
+    uint64_t written = trace->words[MS_WORD_LENGTH], word = 0;
+    if (trace->parts.count && written &&
+        ms_read_settled(fd, &word, sizeof word, offsetof(ms_file_header, words[MS_WORD_LENGTH])) &&
+        word == ms_word_pack(ms_word_value(word)))
+        written = ms_word_value(word);
+    struct stat file; /* after the header: a running job's file is never shorter than it says */
+    if (fstat(fd, &file) != 0)
+        return MS_OK;
+    trace->size_bytes += (uint64_t)file.st_size;
+    size_t kept = trace->chunks.count;
+    uint64_t from_ns = trace->damage.from_ns;
+    MS_TRY(ms_index_chunks(
+        trace, fd, (ms_extent){.written_bytes = written, .size_bytes = (uint64_t)file.st_size},
+        err));
+    if (!trace->folded_part)
+        return MS_OK;
+    for (size_t i = kept; i < trace->chunks.count; i++) /* the checkpoint has its events */
+        if (trace->chunks.items[i].stream == MS_DEFINITION_STREAM)
+            trace->chunks.items[kept++] = trace->chunks.items[i];
+    trace->chunks.count = kept;
+    trace->damage.from_ns = from_ns;
+    return MS_OK;
+}
+
+static ms_status open_trace(ms_trace *trace, const char *path, bool expected, uint64_t last_part,
+                            ms_error *err)
 {
     int fd = -1;
     trace->damage.from_ns = UINT64_MAX;
@@ -147,18 +178,29 @@ ms_status ms_trace_open(ms_trace *trace, const char *path, bool expected, ms_err
         return ms_out_of_memory(err);
     MS_TRY(ms_open_for_reading(path, &fd, err));
     ms_status status = read_header(trace, fd, expected, err);
-    struct stat file; /* after the header: a running job's file is never shorter than it says */
-    if (status == MS_OK && fstat(fd, &file) == 0) {
-        trace->size_bytes = (uint64_t)file.st_size;
-        status = index_chunks(trace, fd, err);
-    }
+    if (status == MS_OK)
+        status = ms_index_parts(trace, last_part, err);
+    if (status == MS_OK)
+        status = index_first_file(trace, fd, err);
     close(fd);
     MS_SORT(trace->chunks, by_stream);
     return status;
 }
 
+ms_status ms_trace_open(ms_trace *trace, const char *path, bool expected, ms_error *err)
+{
+    return open_trace(trace, path, expected, UINT64_MAX, err);
+}
+
+ms_status ms_trace_open_through(ms_trace *trace, const char *path, uint64_t last_part,
+                                ms_error *err)
+{
+    return open_trace(trace, path, true, last_part, err);
+}
+
 void ms_trace_close(ms_trace *trace)
 {
+    ms_drop_parts(trace);
     free(trace->path);
     free(trace->chunks.items);
     *trace = (ms_trace){0};

@@ -1,5 +1,5 @@
 /*
- * One trace file: its header and where its chunks are.
+ * One trace: its header and where its chunks are, in its first file and in any parts.
  *
  * Opening takes a snapshot, so every later reading gives the same events even while the job still
  * writes. No descriptor stays open, and the file is never changed.
@@ -10,13 +10,14 @@
 #include "base/error.h"
 #include "base/vector.h"
 #include "format/extras.h"
-#include "format/layout.h"
+#include "format/parts.h"
 
 typedef struct {
     uint64_t offset, opened_ns;
     uint32_t stream, used_bytes;
     uint32_t seed, crc;
-    bool cut; /* the file ends inside it, so its records cannot be checked */
+    uint32_t part; /* 0 in the first file, else one more than its index in `parts` */
+    bool cut;      /* the file ends inside it, so its records cannot be checked */
 } ms_chunk;
 
 typedef struct {
@@ -26,13 +27,21 @@ typedef struct {
 } ms_damage;
 
 typedef struct {
+    uint64_t number, inode, size_bytes;
+    void *pin; /* a mapping of it, or NULL */
+} ms_part;
+
+typedef struct {
     char *path;
     ms_file_header header; /* zeroed, but for the words, unless `identified` */
     bool identified;
     uint64_t words[MS_WORDS]; /* unpacked; 0 where damaged */
-    uint64_t size_bytes;
-    MS_VECTOR(ms_chunk) chunks; /* by stream, then in order */
-    ms_damage damage;           /* what the index shows; reading finds the rest */
+    uint64_t size_bytes;      /* of all its files */
+    MS_VECTOR(ms_part) parts;
+    uint64_t folded_part;         /* the last that its checkpoint stands for; 0 if it has none */
+    ms_step_source folded_source; /* of the steps that the checkpoint counts */
+    MS_VECTOR(ms_chunk) chunks;   /* by stream, then in order */
+    ms_damage damage;             /* what the index shows; reading finds the rest */
 } ms_trace;
 
 /**
@@ -43,6 +52,9 @@ typedef struct {
  */
 MS_MUST_USE ms_status ms_trace_open(ms_trace *trace, const char *path, bool expected,
                                     ms_error *err);
+/** The same for a trace of ours, as if it ended with that part. */
+MS_MUST_USE ms_status ms_trace_open_through(ms_trace *trace, const char *path, uint64_t last_part,
+                                            ms_error *err);
 void ms_trace_close(ms_trace *trace);
 
 static inline bool ms_trace_asked_for(const ms_trace *trace, ms_extra extra)
@@ -54,5 +66,17 @@ void ms_damage_add(ms_damage *damage, uint64_t bytes, uint64_t from_ns);
 MS_MUST_USE ms_status ms_open_for_reading(const char *path, int *fd, ms_error *err);
 /** pread until `count` bytes or the end. Returns how many came. */
 size_t ms_read_at(int fd, void *bytes, size_t count, uint64_t offset);
+/** The same, for a header that a running job may be changing. */
+size_t ms_read_settled(int fd, void *bytes, size_t count, uint64_t offset);
+
+/** One of a trace's files. */
+typedef struct {
+    uint32_t part;
+    uint64_t written_bytes; /* as its header says, or 0 */
+    uint64_t size_bytes;
+    uint64_t opened_ns; /* none of its chunks is older */
+} ms_extent;
+
+MS_MUST_USE ms_status ms_index_chunks(ms_trace *trace, int fd, ms_extent file, ms_error *err);
 
 #endif
