@@ -61,6 +61,7 @@ class Process:
     host: str | None
     command: str | None
     trace: str
+    imported_from: str | None
     ended: Literal["exit", "killed", "running"]
     complete: bool
     stopped: str | None

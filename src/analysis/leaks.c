@@ -32,6 +32,11 @@ static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_j
                                "the trace is damaged, and only %" PRIu64
                                " step%s before the damage; %d are needed, so record again",
                                best->steps, best->steps == 1 ? " comes" : "s come", MS_MIN_TICKS);
+    if (!best->steps && process->trace.source)
+        return ms_arena_printf(&run->store.arena,
+                               "this is %s without steps, and %d are needed to tell a leak from "
+                               "warm-up; `memscope blocks --live` lists what was never freed",
+                               process->trace.source, MS_MIN_TICKS);
     if (!best->steps && !ms_process_has(process, MS_FACT_PYTHON_LAYER))
         return "there are no steps, because memscope is not installed in the job's Python; install "
                "it there and record again";

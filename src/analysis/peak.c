@@ -70,9 +70,9 @@ static ms_status count_block(void *state, const ms_replay *replay, const ms_bloc
 static void look_around(ms_peak *peak, const ms_progress *now, const ms_pool *pool)
 {
     const ms_pool *driver = ms_pool_beside(now->pools, now->pool_count, pool, MS_LAYER_DRIVER);
-    peak->around =
-        (ms_surroundings){.reserved_bytes = pool->reserved_bytes,
-                          .driver_bytes = driver && driver != pool ? driver->live_bytes : 0};
+    peak->around = (ms_surroundings){
+        .reserved_bytes = pool->reserved_bytes,
+        .driver_bytes = driver && driver != pool && !driver->is_hidden ? driver->live_bytes : 0};
     if (pool->kind != MS_LAYER_PINNED && (peak->around.total_bytes = pool->capacity.total_bytes))
         peak->around.used_bytes =
             pool->capacity.total_bytes - ms_device_free_bytes(now->pools, now->pool_count, pool);

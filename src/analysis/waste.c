@@ -63,7 +63,7 @@ static bool has_id(const id_set *set, uint64_t id)
 static bool is_blank(const ms_replay *replay, const ms_block *block)
 {
     const char *name = ms_name_of(&replay->names, block->setting.op)->op.name;
-    return name && strstr(name, "empty");
+    return name ? strstr(name, "empty") != NULL : !block->setting.op;
 }
 
 static instant now_of(const finder *self, const ms_replay *replay)
@@ -92,7 +92,9 @@ static ms_status note_level(finder *self, const ms_replay *replay)
 
 static bool is_judged(const finder *self, const ms_block *block)
 {
-    return block->setting.op && !(block->flags & (MS_BLOCK_MAPPED | MS_BLOCK_EARLIER)) &&
+    /* A dump may have accesses and no operators. */
+    bool is_seen = block->setting.op || (self->process->trace.source && block->first_access_ns);
+    return is_seen && !(block->flags & (MS_BLOCK_MAPPED | MS_BLOCK_EARLIER)) &&
            block->alloc_ns > self->blind_ns && !has_id(&self->unjudged, block->id);
 }
 

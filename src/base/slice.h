@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <strings.h>
 
 typedef struct {
     const char *at;
@@ -41,6 +42,13 @@ static inline bool ms_slice_ends(ms_slice slice, const char *text)
 static inline bool ms_slice_is(ms_slice slice, const char *text)
 {
     return slice.length == strlen(text) && memcmp(slice.at, text, strlen(text)) == 0;
+}
+
+/** The same in any letter case. */
+static inline bool ms_slice_is_word(ms_slice slice, const char *word)
+{
+    return slice.length == strlen(word) && (memcmp(slice.at, word, strlen(word)) == 0 ||
+                                            strncasecmp(slice.at, word, slice.length) == 0);
 }
 
 /** Where `text` first occurs, or NULL. */

@@ -11,7 +11,7 @@
 
 enum { BUFFER_BYTES = 1 << 20 };
 
-static ms_status fail(ms_error *err)
+ms_status ms_temporary_file_failed(ms_error *err)
 {
     return ms_fail(err, MS_ERR_IO,
                    "cannot use a temporary file: %s; set TMPDIR to a folder with room",
@@ -25,7 +25,7 @@ ms_status ms_temporary_file(FILE **file, ms_error *err)
              *ms_variable("TMPDIR") ? ms_variable("TMPDIR") : "/tmp");
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
-        return fail(err);
+        return ms_temporary_file_failed(err);
     unlink(path);
     if ((*file = fdopen(fd, "w+")))
         return MS_OK;
@@ -47,7 +47,7 @@ ms_status ms_spill_push(ms_spill *spill, const void *record, ms_error *err)
             MS_TRY(ms_temporary_file(&spill->file, err));
         if (seek(spill, spill->stored_buffers++) ||
             fwrite(spill->buffer, BUFFER_BYTES, 1, spill->file) != 1)
-            return fail(err);
+            return ms_temporary_file_failed(err);
         spill->count = 0;
     }
     memcpy(spill->buffer + spill->count++ * spill->record_bytes, record, spill->record_bytes);
@@ -59,7 +59,7 @@ ms_status ms_spill_pop(ms_spill *spill, const void **record, ms_error *err)
     if (!spill->count && spill->stored_buffers) {
         if (seek(spill, --spill->stored_buffers) ||
             fread(spill->buffer, BUFFER_BYTES, 1, spill->file) != 1)
-            return fail(err);
+            return ms_temporary_file_failed(err);
         spill->count = BUFFER_BYTES / spill->record_bytes;
     }
     *record = spill->count ? spill->buffer + --spill->count * spill->record_bytes : NULL;

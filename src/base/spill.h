@@ -23,5 +23,7 @@ void ms_spill_clear(ms_spill *spill);
 
 /** A nameless file in TMPDIR, open for reading and writing. */
 MS_MUST_USE ms_status ms_temporary_file(FILE **file, ms_error *err);
+/** Describe, from errno, why such a file could not be used. */
+ms_status ms_temporary_file_failed(ms_error *err);
 
 #endif

@@ -37,10 +37,12 @@ static bool applies(size_t flag, const ms_report *report)
 
 static int print_help(const ms_report *report)
 {
-    printf("usage: memscope %s %s [options]\n\nShows %s.\n"
-           "RUN is a run's folder or one trace in it; left out, it is the newest run in this "
-           "folder.\n\n",
-           report->name, ms_report_arguments(report), report->summary);
+    printf(
+        "usage: memscope %s %s [options]\n\nShows %s.\n"
+        "RUN is a run's folder, one trace in it, an msMemScope dump or output folder, a PyTorch\n"
+        "memory snapshot or a torch.profiler trace. Left out, it is the newest run in this "
+        "folder.\n\n",
+        report->name, ms_report_arguments(report), report->summary);
     fputs(MS_SELECTION_HELP, stdout);
     for (size_t i = 0; i < MS_COUNT(flags); i++)
         if (applies(i, report))

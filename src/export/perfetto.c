@@ -167,7 +167,7 @@ static ms_status put_change(writer *self, const ms_replay *replay, track_kind ki
 static ms_status put_levels(writer *self, const ms_replay *replay, unsigned number)
 {
     const ms_pool *pool = &replay->now.pools[number];
-    if (!ms_run_shows_device(self->run, pool->device))
+    if (pool->is_hidden || !ms_run_shows_device(self->run, pool->device))
         return MS_OK;
     MS_TRY(
         put(self, replay,
@@ -181,7 +181,7 @@ static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
 {
     writer *self = state;
     const ms_pool *pool = &replay->now.pools[block->pool];
-    if (ms_run_shows_device(self->run, pool->device))
+    if (!pool->is_hidden && ms_run_shows_device(self->run, pool->device))
         MS_TRY(put(self, replay,
                    (event){.type = INSTANT,
                            .kind = ALLOCATIONS,

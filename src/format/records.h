@@ -20,8 +20,8 @@ typedef enum {
     MS_DEFINE_OPERATOR,     /* name text, overload text */
     MS_DEFINE_VIEW,         /* ScalarType, number of dimensions, then each one's size */
     MS_DEFINE_OBJECT,       /* path text, build id text (hexadecimal) */
-    MS_DEFINE_NATIVE_FRAME, /* object, a call's address as that object was linked */
-    MS_DEFINE_POOL,         /* its number, device text, layer text */
+    MS_DEFINE_NATIVE_FRAME, /* object, a call's address as that object was linked; or 0, 0, frame */
+    MS_DEFINE_POOL,         /* its number, device text, layer text, 1 if it is hidden */
     MS_DEFINE_NOTICE,       /* text: something that is not recorded, and why */
     MS_DEFINE_SOURCE,       /* frame, a fingerprint of its line's text */
 } ms_definition;

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <strings.h>
 
 struct ms_dump_rows {
     const char *path;
@@ -45,15 +44,11 @@ ms_status ms_dump_rows_open(const char *path, ms_dump_rows **out, ms_error *err)
     return status;
 }
 
-static bool is_word(ms_slice text, const char *word)
-{
-    return text.length == strlen(word) && strncasecmp(text.at, word, text.length) == 0;
-}
-
 static bool is_absent(ms_slice text)
 {
-    return !text.length || is_word(text, "N/A") || is_word(text, "#N/A") || is_word(text, "NA") ||
-           is_word(text, "NaN") || is_word(text, "NULL") || is_word(text, "None");
+    return !text.length || ms_slice_is_word(text, "N/A") || ms_slice_is_word(text, "#N/A") ||
+           ms_slice_is_word(text, "NA") || ms_slice_is_word(text, "NaN") ||
+           ms_slice_is_word(text, "NULL") || ms_slice_is_word(text, "None");
 }
 
 static ms_row_event event_named(ms_slice text)
@@ -62,7 +57,7 @@ static ms_row_event event_named(ms_slice text)
                                         "OP_LAUNCH", "KERNEL_LAUNCH", "MSTX", "SYSTEM",
                                         "SNAPSHOT",  "OOM_DETAIL"};
     for (ms_row_event event = MS_ROW_MALLOC; event < MS_COUNT(names); event++)
-        if ((*text.at & ~0x20) == *names[event] && is_word(text, names[event]))
+        if ((*text.at & ~0x20) == *names[event] && ms_slice_is_word(text, names[event]))
             return event;
     return MS_ROW_OTHER;
 }
@@ -147,7 +142,7 @@ static ms_status read_device(ms_dump_rows *rows, ms_error *err)
 {
     ms_slice text = ms_slice_trim(rows->row.cells[MS_COLUMN_DEVICE_ID]);
     uint64_t number = 0;
-    if (!ms_is_digit(*text.at) && (is_word(text, "cpu") || is_word(text, "host")))
+    if (!ms_is_digit(*text.at) && (ms_slice_is_word(text, "cpu") || ms_slice_is_word(text, "host")))
         rows->row.device = MS_ROW_ON_HOST;
     else if (!ms_is_digit(*text.at) && (is_absent(text) || ms_slice_is(text, "-1")))
         rows->row.device = MS_ROW_NO_DEVICE;

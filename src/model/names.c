@@ -1,5 +1,7 @@
 #include "model/names.h"
 
+#include "format/dtypes.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,27 +63,9 @@ static bool read_labels(const loader *self, ms_name *row, ms_cursor *body)
 
 static bool read_view(const loader *self, ms_name *row, ms_cursor *body)
 {
-    /* In the order of c10::ScalarType. */
-    static const char *const dtypes[] = {"uint8",           "int8",
-                                         "int16",           "int32",
-                                         "int64",           "float16",
-                                         "float32",         "float64",
-                                         "complex32",       "complex64",
-                                         "complex128",      "bool",
-                                         "qint8",           "quint8",
-                                         "qint32",          "bfloat16",
-                                         "quint4x2",        "quint2x4",
-                                         "bits1x8",         "bits2x4",
-                                         "bits4x2",         "bits8",
-                                         "bits16",          "float8_e5m2",
-                                         "float8_e4m3fn",   "float8_e5m2fnuz",
-                                         "float8_e4m3fnuz", "uint16",
-                                         "uint32",          "uint64"};
-    static const uint8_t item_bytes[MS_COUNT(dtypes)] = {
-        1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2, 1, 1, 1, 1, 1, 1, 2, 1, 1, 1, 1, 2, 4, 8};
     uint64_t dtype = ms_take_varint(body), dimensions = ms_take_varint(body);
-    ms_view view = {.dtype = dtype < MS_COUNT(dtypes) ? dtypes[dtype] : NULL,
-                    .item_bytes = dtype < MS_COUNT(dtypes) ? item_bytes[dtype] : 0,
+    ms_view view = {.dtype = ms_dtype_name(dtype),
+                    .item_bytes = ms_dtype_bytes(dtype),
                     .dimensions = MS_MIN(dimensions, (uint64_t)MS_VIEW_MAX_DIMENSIONS)};
     for (size_t i = 0; i < view.dimensions; i++)
         view.sizes[i] = ms_take_varint(body);
@@ -98,6 +82,7 @@ static bool read_native(const loader *self, ms_name *row, ms_cursor *body)
         const ms_native *object = ms_name_of(self->names, ms_take_varint(body))->native;
         native = object ? *object : (ms_native){.path = "?", .build_id = ""};
         native.address = ms_take_varint(body);
+        native.named = ms_name_of(self->names, ms_take_varint(body))->frame;
     }
     return native.path && (row->native = ms_store_bytes(self->store, &native, sizeof native));
 }
@@ -111,6 +96,7 @@ static bool read_pool(const loader *self, ms_cursor *body)
         return false;
     self->names->pools.items[number].device = take_text(self, body);
     self->names->pools.items[number].layer = take_text(self, body);
+    self->names->pools.items[number].is_hidden = ms_take_varint(body);
     return true;
 }
 
@@ -179,6 +165,8 @@ static bool read_definition(loader *self, ms_defined defined)
 
 static const ms_frame *name_native(const ms_native *native, ms_store *store)
 {
+    if (native->named)
+        return native->named;
     ms_symbol symbol;
     if (!ms_symbols_find(&store->symbols, native->path, native->build_id, native->address, &symbol))
         return NULL;
@@ -206,7 +194,7 @@ static bool number_place(ms_names *names, ms_store *store, ms_map *numbers, ms_n
 /* In a program without Python, its own code is the user's. */
 static bool place_native(ms_names *names, ms_store *store, ms_map *numbers, ms_name *row)
 {
-    if (row->frame || strstr(row->native->path, ".so"))
+    if (row->frame || row->native->named || strstr(row->native->path, ".so"))
         return true;
     const ms_frame *frame = name_native(row->native, store);
     return frame && (strncmp(frame->function, "memscope_", strlen("memscope_")) == 0 ||

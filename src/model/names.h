@@ -26,11 +26,13 @@ typedef struct {
 
 typedef struct {
     const char *path, *build_id;
-    uint64_t address; /* of a frame in it */
+    uint64_t address;      /* of a frame in it */
+    const ms_frame *named; /* by the tool that it was imported from, or NULL */
 } ms_native;
 
 typedef struct {
     const char *device, *layer;
+    bool is_hidden;
 } ms_pool_name;
 
 /** A row for each id. An id that damage has lost, or that is of another kind, has zeros. */

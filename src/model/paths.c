@@ -1,5 +1,6 @@
 #include "model/paths.h"
 
+#include <limits.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -39,7 +40,7 @@ static bool is_console_script(const char *path)
     return name && name - path >= 4 && starts_with(name - 4, "/bin/") && !strchr(name, '.');
 }
 
-ms_code_kind ms_code_kind_of(const char *path, const char *const *folders, size_t folder_count)
+static ms_code_kind kind_of(const char *path, const char *const *folders, size_t folder_count)
 {
     static const char *const framework_packages[] = {"torch/", "functorch/", "memscope/",
                                                      "_memscope_boot.py", NULL};
@@ -56,6 +57,19 @@ ms_code_kind ms_code_kind_of(const char *path, const char *const *folders, size_
     if (*path == '<')
         return starts_with_any(path, typed_code) ? MS_CODE_USER : MS_CODE_LIBRARY;
     return is_console_script(path) ? MS_CODE_LIBRARY : MS_CODE_USER;
+}
+
+ms_code_kind ms_code_kind_of(const char *path, const char *const *folders, size_t folder_count)
+{
+    if (*path == '/' || !strchr(path, '\\'))
+        return kind_of(path, folders, folder_count);
+    char plain[PATH_MAX] = ""; /* an imported file may come from Windows */
+    strncat(plain, path, sizeof plain - 1);
+    for (char *slash = plain; (slash = strchr(slash, '\\'));)
+        *slash = '/';
+    return strstr(plain, "/Lib/") && !ms_within_packages(plain)
+               ? MS_CODE_FRAMEWORK
+               : kind_of(plain, folders, folder_count);
 }
 
 void ms_tidy_path(char *path)

@@ -5,7 +5,8 @@
 ms_pool ms_pool_named(ms_pool_name name)
 {
     ms_pool pool = {.device = name.device ? name.device : "unknown",
-                    .layer = name.layer ? name.layer : "unknown"};
+                    .layer = name.layer ? name.layer : "unknown",
+                    .is_hidden = name.is_hidden};
     pool.kind = ms_layer_named(pool.layer);
     return pool;
 }

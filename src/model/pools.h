@@ -15,6 +15,7 @@ typedef struct {
     const char *device, *layer;
     ms_layer kind;
     bool has_reserved;
+    bool is_hidden; /* it only holds another pool's segments */
     uint64_t allocs, frees, unmatched_frees, allocated_bytes;
     uint64_t live_bytes, live_blocks;
     uint64_t earlier_bytes; /* of the blocks that a census found */

@@ -24,7 +24,8 @@ bool ms_process_is_complete(const ms_process *process)
 
 bool ms_run_shows_pool(const ms_run *run, const ms_pool *pool)
 {
-    return (pool->peak_block || pool->frees) && ms_run_shows_device(run, pool->device);
+    return (pool->peak_block || pool->frees) && !pool->is_hidden &&
+           ms_run_shows_device(run, pool->device);
 }
 
 bool ms_run_shows_device(const ms_run *run, const char *device)
@@ -55,6 +56,7 @@ static ms_status identify(ms_run *run, ms_process *process, ms_error *err)
     ms_status status = ms_names_read(&names, reader, &run->store, err);
     process->pid = trace->identified ? (int64_t)(trace->header.self.pid & INT32_MAX)
                                      : pid_in_name(trace->path);
+    process->pid = trace->source && !process->pid ? -1 : process->pid;
     process->rank = names.rank < 0 && trace->identified ? trace->header.rank : names.rank;
     process->is_worker = names.in_loader_worker;
     process->is_pool_worker = names.in_pool_worker;
@@ -79,8 +81,24 @@ static ms_status add_process(ms_run *run, const char *path, bool expected, ms_er
     return identify(run, process, err);
 }
 
+static ms_status add_imported(ms_run *run, ms_error *err)
+{
+    for (size_t i = 0; i < run->imported.traces.count; i++) {
+        ms_process *process = MS_APPEND(run->all);
+        if (!process)
+            return ms_out_of_memory(err);
+        process->trace = run->imported.traces.items[i];
+        run->imported.traces.items[i] = (ms_trace){0};
+        MS_TRY(identify(run, process, err));
+    }
+    return MS_OK;
+}
+
 static ms_status add_processes(ms_run *run, ms_error *err)
 {
+    MS_TRY(ms_import(run->path, &run->imported, err));
+    if (run->imported.file)
+        return add_imported(run, err);
     struct stat file;
     if (stat(run->path, &file) != 0 || !S_ISDIR(file.st_mode))
         return add_process(run, run->path, false, err);
@@ -96,8 +114,10 @@ static int by_start(const void *left, const void *right)
 {
     const ms_trace *a = &((const ms_process *)left)->trace,
                    *b = &((const ms_process *)right)->trace;
-    return a->header.wall_ns != b->header.wall_ns ? MS_ORDER(a->header.wall_ns, b->header.wall_ns)
-                                                  : strcmp(a->path, b->path);
+    if (a->header.wall_ns != b->header.wall_ns)
+        return MS_ORDER(a->header.wall_ns, b->header.wall_ns);
+    int order = strcmp(a->path, b->path);
+    return order ? order : MS_ORDER(a->header.self.pid, b->header.self.pid);
 }
 
 /* A pid means something only on one boot of one host, in one namespace. */
@@ -277,6 +297,7 @@ void ms_run_close(ms_run *run)
     }
     free(run->all.items);
     free((void *)run->selected.items);
+    ms_imported_clear(&run->imported);
     ms_store_clear(&run->store);
     free(run);
 }

@@ -2,6 +2,7 @@
 #ifndef MS_MODEL_RUN_H
 #define MS_MODEL_RUN_H
 
+#include "import/import.h"
 #include "model/replay.h"
 
 typedef enum { MS_ENDED_EXIT, MS_ENDED_KILLED, MS_ENDED_RUNNING } ms_ending;
@@ -38,18 +39,19 @@ typedef struct {
     const char *path;
     ms_selection selection;
     ms_store store;
+    ms_imported imported;
     MS_VECTOR(ms_process) all;
     MS_VECTOR(ms_process *) selected; /* in order of starting */
 } ms_run;
 
 /**
- * Open a run's folder or one trace; NULL means the newest run in the current folder. This replays
- * each selected process once. A selection that matches nothing is MS_ERR_USAGE. Close `*out`
- * whatever the result.
+ * Open a run's folder, one trace, or another tool's files; NULL means the newest run in the current
+ * folder. This replays each selected process once. A selection that matches nothing is
+ * MS_ERR_USAGE. Close `*out` whatever the result.
  */
 MS_MUST_USE ms_status ms_run_open(const char *path, ms_selection selection, ms_run **out,
                                   ms_error *err);
-/** The same, but it reads no event and selects nothing: a quick check of the input. */
+/** The same, but it replays and selects nothing: a quick check of the input. */
 MS_MUST_USE ms_status ms_run_find(const char *path, ms_run **out, ms_error *err);
 void ms_run_close(ms_run *run);
 

@@ -27,8 +27,8 @@ static const char *stopped(const ms_process *process, ms_arena *arena)
 static const char *lost(const ms_process *process, ms_arena *arena)
 {
     const uint64_t *words = process->trace.words;
-    if (!words[MS_WORD_LOST] || words[MS_WORD_STOPPED])
-        return NULL;
+    if (!words[MS_WORD_LOST] || words[MS_WORD_STOPPED] || process->trace.source)
+        return NULL; /* an importer leaves a notice */
     return ms_arena_printf(arena, "%s events could not be recorded, so live memory may be off",
                            ms_show_count(words[MS_WORD_LOST]).text);
 }
@@ -77,7 +77,8 @@ static const char *running(const ms_process *process, ms_arena *arena)
 static const char *no_python_layer(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
-    bool known = process->trace.identified && !process->totals.damage.bytes;
+    bool known =
+        process->trace.identified && !process->trace.source && !process->totals.damage.bytes;
     /* A program without PyTorch, which reports a pool of its own, has no use for the hooks. */
     bool has_tensors = process->totals.pool_count == 1;
     for (size_t i = 0; i < process->totals.pool_count; i++)
@@ -112,7 +113,7 @@ static const char *no_extras(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
     bool has_python = ms_process_has(process, MS_FACT_PYTHON_LAYER);
-    if (!has_python && process->totals.kernels)
+    if (!has_python && (process->totals.kernels || process->trace.source))
         return NULL; /* a program without Python has nothing else to show */
     if (!has_python && (ms_process_asked_for(process, MS_EXTRA_LAUNCH) ||
                         ms_process_asked_for(process, MS_EXTRA_CALLS)))

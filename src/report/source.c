@@ -82,8 +82,9 @@ static void put_frame(FILE *out, const ms_process *process, const ms_frame *fram
     char *text = frame ? read_source(frame->file, &file) : NULL;
     const char *line = text ? cut_line(text, frame->line) : "";
     if (*line) {
-        if ((uint64_t)file.st_mtim.tv_sec * 1000000000U + (uint64_t)file.st_mtim.tv_nsec >
-            process->trace.header.wall_ns)
+        if (process->trace.header.wall_ns &&
+            (uint64_t)file.st_mtim.tv_sec * 1000000000U + (uint64_t)file.st_mtim.tv_nsec >
+                process->trace.header.wall_ns)
             fputs(" (the file has changed since)", out);
         fprintf(out, "\n%*s", indent + 2, "");
         ms_put_text(out, line, MAX_QUOTED_CHARACTERS);

@@ -52,10 +52,12 @@ static ms_status json_process(ms_json *json, ms_run *run, const ms_process *proc
     uint64_t error = trace->words[MS_WORD_STOPPED];
     ms_json_open(json, NULL, '{');
     ms_json_process(json, process);
-    ms_json_maybe(json, "parent_pid", trace->identified, trace->header.ancestors[0].pid);
-    ms_json_text(json, "host", trace->identified ? trace->header.host : NULL);
-    ms_json_text(json, "command", trace->identified ? trace->header.command : NULL);
+    bool is_recorded = trace->identified && !trace->source;
+    ms_json_maybe(json, "parent_pid", is_recorded, trace->header.ancestors[0].pid);
+    ms_json_text(json, "host", is_recorded ? trace->header.host : NULL);
+    ms_json_text(json, "command", is_recorded ? trace->header.command : NULL);
     ms_json_text(json, "trace", trace->path);
+    ms_json_text(json, "imported_from", trace->source);
     ms_json_text(json, "ended", endings[process->ended]);
     ms_json_bool(json, "complete", ms_process_is_complete(process));
     ms_json_text(json, "stopped", error ? strerror((int)(error & 0xFFFF)) : NULL);
@@ -170,14 +172,20 @@ static void put_heading(FILE *out, const ms_run *run)
     }
     fputs("Run ", out);
     ms_put_text(out, run->path, 0);
-    fprintf(out, ": %zu process%s, %s of trace\n", run->selected.count,
-            run->selected.count == 1 ? "" : "es", ms_show_size(size_bytes).text);
-    if (busiest && busiest->trace.identified) {
+    fprintf(out, ": %zu process%s, ", run->selected.count, run->selected.count == 1 ? "" : "es");
+    if (busiest && busiest->trace.source)
+        fprintf(out, "from %s\n", busiest->trace.source);
+    else
+        fprintf(out, "%s of trace\n", ms_show_size(size_bytes).text);
+    if (busiest && busiest->trace.identified && !busiest->trace.source) {
         fputs("Command: ", out);
         ms_put_text(out, busiest->trace.header.command, MAX_COMMAND_CHARACTERS);
         fputc('\n', out);
     }
-    if (busiest && busiest->step_source)
+    if (busiest && busiest->step_source == MS_STEPS_RANGE &&
+        ms_process_has(busiest, MS_FACT_PROFILER_STEPS))
+        fputs("Steps are the profiler's.\n", out);
+    else if (busiest && busiest->step_source)
         fprintf(out, "Steps are %s.\n", sources[busiest->step_source].meaning);
     put_extras(out, run, busiest);
 }

@@ -163,9 +163,10 @@ ms_status ms_folder_list(const char *path, ms_arena *arena, ms_paths *traces, ms
         return ms_fail(err, MS_ERR_IO, "%s: %s; check the path", path, strerror(errno));
     ms_status status = MS_OK;
     if (!look_inside(listing, "").is_run)
-        status = ms_fail(
-            err, MS_ERR_FORMAT,
-            "%s: no memscope trace in this folder; give the one that `memscope run` made", path);
+        status = ms_fail(err, MS_ERR_FORMAT,
+                         "%s: no memscope trace in this folder; give the one that `memscope run` "
+                         "or msMemScope made",
+                         path);
     rewinddir(listing);
     for (const struct dirent *entry; status == MS_OK && (entry = readdir(listing));) {
         if (!is_trace_name(entry->d_name))

@@ -163,7 +163,7 @@ ms_status ms_reader_open(const ms_trace *trace, ms_damage *damage, ms_reader **o
     reader->trace = trace;
     reader->damage = damage;
     reader->max_id = trace->size_bytes / 3;
-    ms_status status = ms_open_for_reading(trace->path, &reader->fd, err);
+    ms_status status = ms_open_chunks(trace, &reader->fd, err);
     if (status == MS_OK && !find_streams(reader, trace))
         status = ms_out_of_memory(err);
     if (status == MS_OK)

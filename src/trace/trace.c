@@ -25,6 +25,14 @@ ms_status ms_open_for_reading(const char *path, int *fd, ms_error *err)
     return MS_OK;
 }
 
+ms_status ms_open_chunks(const ms_trace *trace, int *fd, ms_error *err)
+{
+    if (!trace->source)
+        return ms_open_for_reading(trace->path, fd, err);
+    *fd = fcntl(trace->converted_fd, F_DUPFD_CLOEXEC, 0);
+    return *fd < 0 ? ms_fail(err, MS_ERR_IO, "%s: %s", trace->path, strerror(errno)) : MS_OK;
+}
+
 size_t ms_read_at(int fd, void *bytes, size_t count, uint64_t offset)
 {
     size_t done = 0;
@@ -60,7 +68,8 @@ static ms_status read_header(ms_trace *trace, int fd, bool expected, ms_error *e
     if (!ours && !expected)
         return ms_fail(
             err, MS_ERR_FORMAT,
-            "%s: %s; give the folder that `memscope run` made, or a " MS_TRACE_SUFFIX " file in it",
+            "%s: %s; give the folder that `memscope run` made, a " MS_TRACE_SUFFIX
+            " file in it, an msMemScope dump, a memory snapshot or a torch.profiler trace",
             trace->path, got ? "not a memscope trace" : "an empty file, not a memscope trace");
     if (ours && header->version > MS_TRACE_VERSION)
         return ms_fail(

@@ -42,6 +42,8 @@ typedef struct {
     ms_step_source folded_source; /* of the steps that the checkpoint counts */
     MS_VECTOR(ms_chunk) chunks;   /* by stream, then in order */
     ms_damage damage;             /* what the index shows; reading finds the rest */
+    const char *source; /* what it was imported from, as in "an msMemScope dump"; else NULL */
+    int converted_fd;   /* then its chunks are in this borrowed file, and `path` is the input's */
 } ms_trace;
 
 /**
@@ -64,6 +66,8 @@ static inline bool ms_trace_asked_for(const ms_trace *trace, ms_extra extra)
 
 void ms_damage_add(ms_damage *damage, uint64_t bytes, uint64_t from_ns);
 MS_MUST_USE ms_status ms_open_for_reading(const char *path, int *fd, ms_error *err);
+/** The same for the file that holds a trace's chunks. */
+MS_MUST_USE ms_status ms_open_chunks(const ms_trace *trace, int *fd, ms_error *err);
 /** pread until `count` bytes or the end. Returns how many came. */
 size_t ms_read_at(int fd, void *bytes, size_t count, uint64_t offset);
 /** The same, for a header that a running job may be changing. */

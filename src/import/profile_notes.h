@@ -1,0 +1,30 @@
+/* A torch.profiler trace is converted in two parts: profile.c makes notes of its events, and
+   profile_events.c writes them in order of time. */
+#ifndef MS_IMPORT_PROFILE_NOTES_H
+#define MS_IMPORT_PROFILE_NOTES_H
+
+#include "import/writer.h"
+
+typedef enum {
+    /* Spans. `extra` is when one ends, and `name` its definition; of a module or a label, its text.
+     */
+    MS_PROFILE_FRAME,
+    MS_PROFILE_MODULE,
+    MS_PROFILE_OPERATOR,
+    MS_PROFILE_NODE,
+    MS_PROFILE_OPTIMIZER,
+    MS_PROFILE_LABEL,
+    MS_PROFILE_SPANS,
+    /* Moments. */
+    MS_PROFILE_END = MS_PROFILE_SPANS, /* of an operator or a node */
+    MS_PROFILE_STEP,   /* name: the optimizer's text, or 0 for the profiler's step */
+    MS_PROFILE_TOTALS, /* of the next. address: live bytes; size_bytes: reserved */
+    MS_PROFILE_ALLOC,  /* pool, size_bytes, address or 0 */
+    MS_PROFILE_FREE,
+    MS_PROFILE_FAILURE,
+} ms_profile_kind;
+
+/** The trace's times are `base_ns` short of those since 1970. */
+MS_MUST_USE ms_status ms_write_profile_events(ms_conversion *conversion, uint64_t base_ns);
+
+#endif

@@ -1,0 +1,33 @@
+/* The address ranges that a caching allocator has reserved. An expandable segment grows and
+   shrinks in parts, so ranges can be joined and split. */
+#ifndef MS_IMPORT_SEGMENTS_H
+#define MS_IMPORT_SEGMENTS_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    uint64_t from, to;
+} ms_range;
+
+/** Set `err` and zero the rest. */
+typedef struct ms_segments {
+    void *tree; /* tsearch()'s */
+    uint64_t total_bytes;
+    /** If set, it hears of each whole range that has come or gone. */
+    ms_status (*on_change)(void *self, ms_range range, bool added);
+    void *self;
+    ms_error *err;
+} ms_segments;
+
+/** It replaces whatever it overlaps, and if it `joins`, it becomes one with what it touches. */
+MS_MUST_USE ms_status ms_segments_add(ms_segments *segments, ms_range range, bool joins);
+MS_MUST_USE ms_status ms_segments_remove(ms_segments *segments, ms_range range);
+/** Set `on_change`, which first hears of every range that is there. */
+MS_MUST_USE ms_status ms_segments_watch(ms_segments *segments,
+                                        ms_status (*on_change)(void *, ms_range, bool), void *self);
+void ms_segments_clear(ms_segments *segments);
+
+#endif

@@ -1,0 +1,460 @@
+/* PyTorch's memory snapshots: the state at the end, and the history that led to it. */
+#include "import/formats.h"
+#include "import/segments.h"
+#include "import/snapshot_frames.h"
+
+#include <stdlib.h>
+
+/* Each takes two pools. */
+enum { MAX_DEVICES = MS_MAX_POOLS / 2 - 1, MAX_DEVICE_NUMBER = 4096 };
+
+/* The kinds of note. `pool` is an index into `devices`, and `extra` the reserved total. */
+enum { BLOCK, EARLIER_BLOCK, FREE, SEGMENT, EARLIER_SEGMENT, SEGMENT_GONE, FAILURE, STEP };
+
+typedef enum {
+    IGNORED,
+    ALLOC,
+    FREE_COMPLETED,
+    SEGMENT_ALLOC,
+    SEGMENT_MAP,
+    SEGMENT_FREE,
+    SEGMENT_UNMAP,
+    OOM,
+    WORKSPACE,
+} action;
+
+/* What the history has said of an address so far. */
+enum { LIVE = 1, FREED };
+
+typedef struct {
+    uint64_t number;
+    bool lacks_segments; /* its blocks outgrow them, so they are not what was reserved */
+    uint8_t pool, segment_pool;
+} device;
+
+typedef struct {
+    ms_conversion *conversion;
+    const char *path;
+    ms_unpickled data;
+    ms_snapshot_frames frames;
+    device devices[MAX_DEVICES];
+    size_t device_count;
+    uint64_t start_ns, end_ns, visits_left;
+    bool has_clock, has_history, has_steps, shows_torch_npu, expandable;
+    /* Of the current device. */
+    ms_segments segments;
+    ms_map addresses;
+    ms_note note;
+    uint64_t live_bytes;
+    uint32_t optimizer;
+    bool in_optimizer;
+} importer;
+
+static ms_value get(const importer *self, ms_value dict, const char *key)
+{
+    return ms_value_get(&self->data, dict, ms_slice_of(key));
+}
+
+static ms_values items_at(const importer *self, ms_value dict, const char *key)
+{
+    return ms_value_items(&self->data, get(self, dict, key));
+}
+
+static ms_slice text_at(const importer *self, ms_value dict, const char *key)
+{
+    return ms_value_text(&self->data, get(self, dict, key));
+}
+
+static bool number_at(const importer *self, ms_value dict, const char *key, uint64_t *number)
+{
+    return ms_value_number(&self->data, get(self, dict, key), number);
+}
+
+static ms_status read_range(const importer *self, ms_value dict, const char *address_key,
+                            const char *size_key, ms_range *range)
+{
+    uint64_t size_bytes = 0;
+    const char *missing =
+        !number_at(self, dict, size_key, &size_bytes) || size_bytes > MS_IMPORT_MAX_BLOCK_BYTES
+            ? size_key
+        : address_key && !number_at(self, dict, address_key, &range->from) ? address_key
+        : __builtin_add_overflow(range->from, size_bytes, &range->to)      ? size_key
+                                                                           : NULL;
+    return missing ? ms_fail(self->conversion->err, MS_ERR_FORMAT,
+                             "%s: a segment, block or entry has no `%s` that is a whole number in "
+                             "range; give the snapshot as PyTorch wrote it",
+                             self->path, missing)
+                   : MS_OK;
+}
+
+/* Lists that are shared many times over would make a small file take for ever. */
+static ms_status spend(importer *self, size_t visits)
+{
+    if (visits > self->visits_left)
+        return ms_fail(self->conversion->err, MS_ERR_FORMAT,
+                       "%s: it repeats its own lists, as no snapshot does; dump it again",
+                       self->path);
+    self->visits_left -= visits;
+    return MS_OK;
+}
+
+static action action_of(const importer *self, ms_value entry)
+{
+    static const char *const names[] = {"",
+                                        "alloc",
+                                        "free_completed",
+                                        "segment_alloc",
+                                        "segment_map",
+                                        "segment_free",
+                                        "segment_unmap",
+                                        "oom",
+                                        "workspace_snapshot"};
+    ms_slice name = text_at(self, entry, "action");
+    for (action found = ALLOC; found < MS_COUNT(names); found++)
+        if (ms_slice_is(name, names[found]))
+            return found;
+    return ms_slice_is(name, "free") ? FREE_COMPLETED : IGNORED;
+}
+
+static bool time_of(const importer *self, ms_value entry, uint64_t *time_ns)
+{
+    uint64_t time_us = 0;
+    if (!number_at(self, entry, "time_us", &time_us) || !time_us || time_us > INT64_MAX / 1000)
+        return false;
+    *time_ns = time_us * 1000;
+    return true;
+}
+
+static ms_status add(importer *self, uint8_t kind, ms_range range, uint32_t stack)
+{
+    ms_note *note = &self->note;
+    note->kind = kind;
+    note->address = range.from;
+    note->size_bytes = range.to - range.from;
+    note->stack = stack;
+    note->extra = self->segments.total_bytes;
+    MS_TRY(self->conversion->status);
+    return ms_sorter_add(self->conversion->sorter, note, self->conversion->err);
+}
+
+static ms_status on_segment(void *state, ms_range range, bool added)
+{
+    importer *self = state;
+    return add(self,
+               !added             ? SEGMENT_GONE
+               : self->note.order ? SEGMENT
+                                  : EARLIER_SEGMENT,
+               range, 0);
+}
+
+static ms_status change_segments(importer *self, ms_value entry, action what, bool backwards)
+{
+    ms_range range = {0};
+    MS_TRY(read_range(self, entry, "addr", "size", &range));
+    self->expandable |= what == SEGMENT_MAP;
+    return (what <= SEGMENT_MAP) != backwards
+               ? ms_segments_add(&self->segments, range,
+                                 what == SEGMENT_MAP || what == SEGMENT_UNMAP)
+               : ms_segments_remove(&self->segments, range);
+}
+
+static ms_status take_block(importer *self, ms_value block, uint64_t *next_address)
+{
+    ms_range range = {.from = *next_address};
+    number_at(self, block, "address", &range.from);
+    MS_TRY(read_range(self, block, NULL, "size", &range));
+    *next_address = range.to;
+    uint32_t known = ms_map_get(&self->addresses, range.from);
+    if (!ms_slice_starts(text_at(self, block, "state"), "active") || known == LIVE)
+        return MS_OK;
+    ms_values history = items_at(self, block, "history"); /* before PyTorch 2.1 */
+    ms_value owner = history.count ? history.items[0] : block;
+    const char *key = get(self, block, "requested_size") ? "requested_size" : "real_size";
+    if (get(self, block, key) || get(self, owner, key))
+        MS_TRY(read_range(self, get(self, block, key) ? block : owner, NULL, key, &range));
+    /* If the history has freed its address, it was made after the history stopped. */
+    self->note.time_ns = known ? self->end_ns : self->start_ns;
+    self->note.order = known ? UINT64_MAX : 0;
+    self->live_bytes += known ? 0 : range.to - range.from;
+    return add(self, EARLIER_BLOCK, range, ms_snapshot_stack_of(&self->frames, owner).stack);
+}
+
+static ms_status take_segment(importer *self, ms_value segment)
+{
+    ms_range range = {0};
+    MS_TRY(read_range(self, segment, "address", "total_size", &range));
+    MS_TRY(ms_segments_add(&self->segments, range, false));
+    self->expandable |= get(self, segment, "is_expandable") != 0;
+    ms_values blocks = items_at(self, segment, "blocks");
+    MS_TRY(spend(self, blocks.count));
+    for (size_t i = 0; i < blocks.count; i++)
+        MS_TRY(take_block(self, blocks.items[i], &range.from));
+    return MS_OK;
+}
+
+/* A free's frames may be its own, so such a block gets none. */
+static ms_status find_freed_earlier(importer *self, ms_values entries)
+{
+    for (size_t i = 0; i < entries.count; i++) {
+        action what = action_of(self, entries.items[i]);
+        ms_range range = {0};
+        if (what != ALLOC && what != FREE_COMPLETED)
+            continue;
+        MS_TRY(read_range(self, entries.items[i], "addr", "size", &range));
+        if (what == FREE_COMPLETED && !ms_map_get(&self->addresses, range.from)) {
+            self->live_bytes += range.to - range.from;
+            MS_TRY(add(self, EARLIER_BLOCK, range, 0));
+        }
+        if (!ms_map_put(&self->addresses, range.from, what == ALLOC ? LIVE : FREED))
+            return ms_out_of_memory(self->conversion->err);
+    }
+    return MS_OK;
+}
+
+static uint64_t device_of(const importer *self, ms_value segment)
+{
+    uint64_t number = 0;
+    number_at(self, segment, "device", &number);
+    return number;
+}
+
+/* The history is a ring buffer, so its start is found by going back from the end. */
+static ms_status find_start(importer *self, uint64_t number, ms_values entries, ms_values segments)
+{
+    MS_TRY(find_freed_earlier(self, entries));
+    for (size_t i = 0; i < segments.count; i++)
+        if (device_of(self, segments.items[i]) == number)
+            MS_TRY(take_segment(self, segments.items[i]));
+    for (size_t i = entries.count; i-- > 0;) {
+        action what = action_of(self, entries.items[i]);
+        if (what >= SEGMENT_ALLOC && what <= SEGMENT_UNMAP)
+            MS_TRY(change_segments(self, entries.items[i], what, true));
+    }
+    self->note.time_ns = self->start_ns;
+    self->note.order = 0;
+    return ms_segments_watch(&self->segments, on_segment, self);
+}
+
+/* Without annotations, a step ends when the first optimizer's allocations do. */
+static ms_status follow_optimizer(importer *self, uint32_t optimizer)
+{
+    self->optimizer = self->optimizer ? self->optimizer : optimizer;
+    bool was_in = self->in_optimizer;
+    self->in_optimizer = optimizer && optimizer == self->optimizer;
+    self->note.name = MS_STEPS_OPTIMIZER;
+    return was_in && !self->in_optimizer && !self->has_steps ? add(self, STEP, (ms_range){0}, 0)
+                                                             : MS_OK;
+}
+
+static ms_status take_entry(importer *self, ms_value entry)
+{
+    action what = action_of(self, entry);
+    self->shows_torch_npu |= what == WORKSPACE;
+    if (what == IGNORED || what == WORKSPACE)
+        return MS_OK;
+    if (what >= SEGMENT_ALLOC && what <= SEGMENT_UNMAP)
+        return change_segments(self, entry, what, false);
+    ms_range range = {0};
+    MS_TRY(read_range(self, entry, what == OOM ? NULL : "addr", "size", &range));
+    if (what == FREE_COMPLETED) {
+        self->live_bytes -= MS_MIN(self->live_bytes, range.to - range.from);
+        return add(self, FREE, range, 0);
+    }
+    ms_snapshot_stack stack = ms_snapshot_stack_of(&self->frames, entry);
+    if (what == OOM)
+        return add(self, FAILURE, range, stack.stack);
+    if (stack.has_python)
+        MS_TRY(follow_optimizer(self, stack.optimizer));
+    self->live_bytes += range.to - range.from;
+    self->devices[self->note.pool].lacks_segments |= self->live_bytes > self->segments.total_bytes;
+    return add(self, BLOCK, range, stack.stack);
+}
+
+static ms_values history_of(const importer *self, uint64_t number)
+{
+    ms_values traces = items_at(self, self->data.root, "device_traces");
+    return number < traces.count ? ms_value_items(&self->data, traces.items[number])
+                                 : (ms_values){0};
+}
+
+static ms_status take_device(importer *self, size_t index, ms_values segments)
+{
+    ms_values entries = history_of(self, self->devices[index].number);
+    self->note = (ms_note){.time_ns = self->start_ns, .pool = (uint8_t)index};
+    self->live_bytes = self->optimizer = 0;
+    ms_map_clear(&self->addresses);
+    ms_segments_clear(&self->segments);
+    MS_TRY(spend(self, entries.count));
+    MS_TRY(find_start(self, self->devices[index].number, entries, segments));
+    self->note.order = 1;
+    for (size_t i = 0; i < entries.count; i++) {
+        uint64_t time_ns = self->has_clock ? 0 : self->start_ns + i;
+        if (self->has_clock)
+            time_of(self, entries.items[i], &time_ns);
+        self->note.time_ns = MS_MAX(self->note.time_ns, time_ns);
+        MS_TRY(take_entry(self, entries.items[i]));
+    }
+    MS_TRY(follow_optimizer(self, 0));
+    self->has_steps |= self->optimizer != 0;
+    return MS_OK;
+}
+
+static ms_status add_device(importer *self, uint64_t number)
+{
+    for (size_t i = 0; i < self->device_count; i++)
+        if (self->devices[i].number == number)
+            return MS_OK;
+    if (self->device_count == MAX_DEVICES || number > MAX_DEVICE_NUMBER)
+        return ms_fail(self->conversion->err, MS_ERR_FORMAT,
+                       "%s: more than %d devices, or a number above %d; dump fewer at a time",
+                       self->path, MAX_DEVICES, MAX_DEVICE_NUMBER);
+    self->devices[self->device_count++].number = number;
+    return MS_OK;
+}
+
+static ms_status survey(importer *self, ms_values segments)
+{
+    uint64_t longest = 0;
+    self->start_ns = UINT64_MAX;
+    for (size_t number = 0; number < items_at(self, self->data.root, "device_traces").count;
+         number++) {
+        ms_values entries = history_of(self, number);
+        if (entries.count)
+            MS_TRY(add_device(self, number));
+        longest = MS_MAX(longest, entries.count);
+        for (uint64_t i = 0, time_ns = 0; i < entries.count; i++)
+            if (time_of(self, entries.items[i], &time_ns)) {
+                self->start_ns = MS_MIN(self->start_ns, time_ns);
+                self->end_ns = MS_MAX(self->end_ns, time_ns);
+            }
+    }
+    for (size_t i = 0; i < segments.count; i++)
+        MS_TRY(add_device(self, device_of(self, segments.items[i])));
+    self->has_history = longest;
+    if (!(self->has_clock = self->end_ns)) {
+        self->start_ns = 1;
+        self->end_ns = longest + 1;
+    }
+    return MS_OK;
+}
+
+static ms_status take_annotations(importer *self)
+{
+    ms_values annotations = items_at(self, self->data.root, "external_annotations");
+    ms_slice optimizer = {0};
+    for (size_t i = 0; i < annotations.count; i++) {
+        ms_value annotation = annotations.items[i];
+        ms_slice name = text_at(self, annotation, "name");
+        name.length = MS_MIN(name.length, (size_t)MS_TEXT_MAX_BYTES);
+        if (!ms_slice_is(text_at(self, annotation, "stage"), "END") ||
+            !time_of(self, annotation, &self->note.time_ns) || self->note.time_ns < self->start_ns)
+            continue;
+        if (!optimizer.at && ms_slice_starts(name, "Optimizer.step#"))
+            optimizer = name;
+        bool is_optimizer = optimizer.at && name.length == optimizer.length &&
+                            memcmp(name.at, optimizer.at, name.length) == 0;
+        if (!is_optimizer && !ms_slice_starts(name, "ProfilerStep#"))
+            continue;
+        self->note.order = 2;
+        self->note.name = is_optimizer ? MS_STEPS_OPTIMIZER : MS_STEPS_RANGE;
+        self->has_steps = true;
+        MS_TRY(add(self, STEP, (ms_range){0}, 0));
+    }
+    return MS_OK;
+}
+
+/* Without frames: torch_npu writes no clock and no settings, and Ascend has its own addresses. */
+static bool is_from_npu(const importer *self, ms_values segments)
+{
+    enum { ASCEND_ADDRESSES = 0x12, SHIFT = 40 };
+    uint64_t address = 0;
+    return self->shows_torch_npu || self->frames.shows_torch_npu ||
+           get(self, self->data.root, "torch_npu") ||
+           (!self->has_clock && !get(self, self->data.root, "allocator_settings") &&
+            segments.count && number_at(self, segments.items[0], "address", &address) &&
+            address >> SHIFT == ASCEND_ADDRESSES);
+}
+
+static ms_status write_note(void *state, const ms_note *sorted)
+{
+    const importer *self = state;
+    ms_writer *writer = self->frames.writer;
+    const device *owner = &self->devices[sorted->pool];
+    ms_note note = *sorted;
+    bool is_segment = note.kind >= SEGMENT && note.kind <= SEGMENT_GONE;
+    note.pool = is_segment ? owner->segment_pool : owner->pool;
+    if (is_segment && owner->lacks_segments)
+        return MS_OK;
+    if (note.kind == STEP)
+        ms_write_step(writer, &note, (ms_step_source)note.name);
+    else if (note.kind == FAILURE)
+        MS_WRITE_EVENT(writer, &note, MS_EVENT_FAILURE, note.pool, note.size_bytes, note.stack,
+                       self->expandable ? MS_FAILURE_EXPANDABLE : 0);
+    else if (note.kind == FREE || note.kind == SEGMENT_GONE)
+        MS_WRITE_EVENT(writer, &note, MS_EVENT_FREE, note.address, note.pool);
+    else
+        ms_write_alloc(writer, &note,
+                       note.kind == EARLIER_BLOCK || note.kind == EARLIER_SEGMENT ? MS_BLOCK_EARLIER
+                                                                                  : 0,
+                       (ms_setting){0});
+    if (is_segment)
+        MS_WRITE_EVENT(writer, &note, MS_EVENT_RESERVED, owner->pool, note.extra);
+    return self->conversion->status;
+}
+
+static ms_status write_all(importer *self, ms_device_type type)
+{
+    ms_writer *writer = self->frames.writer;
+    for (device *next = self->devices; next < self->devices + self->device_count; next++) {
+        char name[MS_DEVICE_NAME_BYTES];
+        ms_device_name((int)type, (int)next->number, name);
+        next->pool =
+            ms_write_pool(writer, name, ms_slice_of(ms_layer_name(MS_LAYER_TENSOR)), false);
+        next->segment_pool =
+            ms_write_pool(writer, name, ms_slice_of(ms_layer_name(MS_LAYER_DRIVER)), true);
+    }
+    if (!self->has_history)
+        ms_write_notice(writer, "the snapshot has no history, so its peak is only what was live at "
+                                "the end; call _record_memory_history() before the job's work");
+    writer->trace.words[MS_WORD_FACTS] |= MS_FACT_PROFILER_STEPS;
+    MS_TRY(ms_sorter_each(self->conversion->sorter, write_note, self, self->conversion->err));
+    ms_writer_finish(writer, self->has_clock ? 0 : 0 - self->start_ns);
+    return MS_OK;
+}
+
+static ms_status convert(importer *self)
+{
+    enum { SPARE_VISITS = 1 << 16 };
+    ms_conversion *conversion = self->conversion;
+    MS_TRY(ms_unpickle(self->path, &self->data, conversion->err));
+    /* torch.cuda.memory_snapshot() gives the segments alone. */
+    ms_value root = self->data.root,
+             list = ms_value_is_list(&self->data, root) ? root : get(self, root, "segments");
+    ms_values segments = ms_value_items(&self->data, list);
+    if (list == root ? !segments.count || !get(self, segments.items[0], "total_size")
+                     : !ms_value_is_list(&self->data, list) && !get(self, root, "device_traces"))
+        return ms_fail(conversion->err, MS_ERR_FORMAT,
+                       "%s: this pickle has no `segments`, so it is no memory snapshot; make one "
+                       "with torch.cuda.memory._dump_snapshot()",
+                       self->path);
+    self->visits_left = self->data.cells.count + SPARE_VISITS;
+    MS_TRY(ms_writer_for(conversion, 0, self->path, -1, &self->frames.writer));
+    MS_TRY(survey(self, segments));
+    MS_TRY(take_annotations(self));
+    for (size_t i = 0; i < self->device_count; i++)
+        MS_TRY(take_device(self, i, segments));
+    return write_all(self, is_from_npu(self, segments) ? MS_DEVICE_NPU : MS_DEVICE_CUDA);
+}
+
+ms_status ms_convert_snapshot(ms_conversion *conversion, const ms_paths *files)
+{
+    importer self = {
+        .conversion = conversion, .path = files->items[0], .segments.err = conversion->err};
+    self.frames.data = &self.data;
+    ms_status status = convert(&self);
+    ms_unpickled_clear(&self.data);
+    ms_snapshot_frames_clear(&self.frames);
+    ms_segments_clear(&self.segments);
+    ms_map_clear(&self.addresses);
+    return status;
+}

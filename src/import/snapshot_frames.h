@@ -1,0 +1,28 @@
+/* The `frames` lists of a memory snapshot, and what they give away. */
+#ifndef MS_IMPORT_SNAPSHOT_FRAMES_H
+#define MS_IMPORT_SNAPSHOT_FRAMES_H
+
+#include "codec/unpickler.h"
+#include "import/writer.h"
+
+typedef struct {
+    uint32_t stack;
+    uint32_t optimizer; /* the stack of the outermost optimizer step() in it, or 0 */
+    bool has_python;
+} ms_snapshot_stack;
+
+/** Set the first two and zero the rest. */
+typedef struct {
+    const ms_unpickled *data;
+    ms_writer *writer;
+    bool shows_torch_npu;
+    MS_VECTOR(uint32_t) seen; /* by identity: a list's or a frame's index in `facts`, plus one */
+    MS_VECTOR(ms_snapshot_stack) facts;
+    ms_map numbers; /* the same by id, since many equal lists are not shared */
+} ms_snapshot_frames;
+
+/** Of the `frames` in the dictionary `owner`. A failure is the conversion's. */
+ms_snapshot_stack ms_snapshot_stack_of(ms_snapshot_frames *frames, ms_value owner);
+void ms_snapshot_frames_clear(ms_snapshot_frames *frames);
+
+#endif

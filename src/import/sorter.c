@@ -1,0 +1,163 @@
+#include "import/sorter.h"
+
+#include "base/spill.h"
+#include "base/vector.h"
+#include "trace/trace.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { WINDOW_NOTES = 256 };
+
+/* A sorted stretch of the file, and the part of it that is in memory. */
+typedef struct {
+    uint64_t next, end; /* in notes */
+    const ms_note *at, *stop;
+    ms_note window[WINDOW_NOTES];
+} stretch;
+
+struct ms_sorter {
+    MS_VECTOR(ms_note) notes;
+    MS_VECTOR(ms_note) spare;
+    FILE *file;
+    uint64_t stored;
+};
+
+ms_sorter *ms_sorter_create(void)
+{
+    return calloc(1, sizeof(ms_sorter));
+}
+
+static bool precedes(const ms_note *a, const ms_note *b)
+{
+    return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->order < b->order;
+}
+
+/* A stable merge sort, which moves only the notes that are out of place: in a dump, few are. */
+static void sort(ms_note *notes, size_t count, ms_note *spare)
+{
+    if (count < 2)
+        return;
+    ms_note *right = notes + count / 2, *end = notes + count, *out = right;
+    sort(notes, count / 2, spare);
+    sort(right, count - count / 2, spare);
+    while (out > notes && precedes(right, out - 1))
+        out--;
+    const ms_note *left_end = spare + (right - out);
+    memcpy(spare, out, (size_t)(right - out) * sizeof *out);
+    for (const ms_note *left = spare; left < left_end;)
+        *out++ = right < end && precedes(right, left) ? *right++ : *left++;
+}
+
+static ms_status sort_held(ms_sorter *sorter, ms_error *err)
+{
+    if (!MS_EXTEND(sorter->spare, sorter->notes.count / 2))
+        return ms_out_of_memory(err);
+    sort(sorter->notes.items, sorter->notes.count, sorter->spare.items);
+    return MS_OK;
+}
+
+static ms_status store_held(ms_sorter *sorter, ms_error *err)
+{
+    size_t count = sorter->notes.count;
+    MS_TRY(sort_held(sorter, err));
+    if (!sorter->file)
+        MS_TRY(ms_temporary_file(&sorter->file, err));
+    if (fwrite(sorter->notes.items, sizeof(ms_note), count, sorter->file) != count ||
+        fflush(sorter->file) != 0)
+        return ms_temporary_file_failed(err);
+    sorter->stored += count;
+    sorter->notes.count = 0;
+    return MS_OK;
+}
+
+ms_status ms_sorter_add(ms_sorter *sorter, const ms_note *note, ms_error *err)
+{
+    if (MS_UNLIKELY(sorter->notes.count == MS_SORTER_NOTES))
+        MS_TRY(store_held(sorter, err));
+    if (MS_UNLIKELY(sorter->notes.count == sorter->notes.capacity))
+        return MS_PUSH(sorter->notes, *note) ? MS_OK : ms_out_of_memory(err);
+    sorter->notes.items[sorter->notes.count++] = *note;
+    return MS_OK;
+}
+
+static ms_status refill(const ms_sorter *sorter, stretch *part, ms_error *err)
+{
+    size_t count = MS_MIN(part->end - part->next, (uint64_t)WINDOW_NOTES),
+           bytes = count * sizeof(ms_note);
+    if (ms_read_at(fileno(sorter->file), part->window, bytes, part->next * sizeof(ms_note)) < bytes)
+        return ms_temporary_file_failed(err);
+    part->next += count;
+    part->at = part->window;
+    part->stop = part->window + count;
+    return MS_OK;
+}
+
+static bool comes_first(const stretch *a, const stretch *b)
+{
+    return a < b ? !precedes(b->at, a->at) : precedes(a->at, b->at);
+}
+
+static void sift_down(stretch **heap, size_t count, size_t at)
+{
+    for (size_t child = at * 2 + 1; child < count; at = child, child = at * 2 + 1) {
+        child += child + 1 < count && comes_first(heap[child + 1], heap[child]);
+        if (!comes_first(heap[child], heap[at]))
+            return;
+        stretch *moved = heap[at];
+        heap[at] = heap[child];
+        heap[child] = moved;
+    }
+}
+
+static ms_status merge(const ms_sorter *sorter, stretch *parts, stretch **heap, size_t count,
+                       ms_note_visitor *visit, void *self, ms_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        heap[i] = &parts[i];
+        parts[i].next = i * MS_SORTER_NOTES;
+        parts[i].end = MS_MIN(parts[i].next + MS_SORTER_NOTES, sorter->stored);
+        MS_TRY(refill(sorter, &parts[i], err));
+    }
+    for (size_t at = count / 2; at-- > 0;)
+        sift_down(heap, count, at);
+    for (; count; sift_down(heap, count, 0)) {
+        stretch *first = heap[0];
+        MS_TRY(visit(self, first->at++));
+        if (first->at == first->stop)
+            MS_TRY(refill(sorter, first, err));
+        if (first->at == first->stop)
+            heap[0] = heap[--count];
+    }
+    return MS_OK;
+}
+
+ms_status ms_sorter_each(ms_sorter *sorter, ms_note_visitor *visit, void *self, ms_error *err)
+{
+    if (!sorter->file) {
+        MS_TRY(sort_held(sorter, err));
+        for (size_t i = 0; i < sorter->notes.count; i++)
+            MS_TRY(visit(self, &sorter->notes.items[i]));
+        return MS_OK;
+    }
+    MS_TRY(store_held(sorter, err));
+    size_t count = (sorter->stored + MS_SORTER_NOTES - 1) / MS_SORTER_NOTES;
+    stretch *parts = calloc(count, sizeof *parts),
+            **heap = (stretch **)calloc(count, sizeof(stretch *));
+    ms_status status =
+        parts && heap ? merge(sorter, parts, heap, count, visit, self, err) : ms_out_of_memory(err);
+    free(parts);
+    free((void *)heap);
+    return status;
+}
+
+void ms_sorter_destroy(ms_sorter *sorter)
+{
+    if (!sorter)
+        return;
+    if (sorter->file)
+        fclose(sorter->file);
+    free(sorter->notes.items);
+    free(sorter->spare.items);
+    free(sorter);
+}

@@ -1,0 +1,34 @@
+/* Other tools do not write their events in order of time. This sorts them in bounded memory. */
+#ifndef MS_IMPORT_SORTER_H
+#define MS_IMPORT_SORTER_H
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+/** An event between being read and being written. But for the first two, members mean what the
+    importer likes. */
+typedef struct {
+    uint64_t time_ns;
+    uint64_t order; /* decides among equal times; after it, the order of adding does */
+    uint64_t address, size_bytes, extra;
+    uint32_t stack, name, tid;
+    uint16_t process;
+    uint8_t kind, pool;
+} ms_note;
+
+/** More notes than this go to a temporary file. */
+enum { MS_SORTER_NOTES = 1 << 16 };
+
+typedef struct ms_sorter ms_sorter;
+typedef ms_status ms_note_visitor(void *self, const ms_note *note);
+
+/** NULL if memory runs out. */
+ms_sorter *ms_sorter_create(void);
+MS_MUST_USE ms_status ms_sorter_add(ms_sorter *sorter, const ms_note *note, ms_error *err);
+/** Visit every note in order, until one fails. It may be done again, but nothing more added. */
+MS_MUST_USE ms_status ms_sorter_each(ms_sorter *sorter, ms_note_visitor *visit, void *self,
+                                     ms_error *err);
+void ms_sorter_destroy(ms_sorter *sorter);
+
+#endif
