@@ -47,6 +47,16 @@ test-c: all
 test-python: all .venv/ready-examples
 	python -m pytest -q -n 2
 
+# The Python tests that the changes since SINCE affect.
+SINCE ?= HEAD
+.PHONY: test-changed test-gates
+test-changed: all .venv/ready-examples
+	memscope-test --since "$(SINCE)"
+
+# The gates on a real training job, and the plugin and the runner on a real library's tests.
+test-gates: all .venv/ready-examples
+	python -m pytest -q -s tests/gates/suite.py
+
 # PyTorch's real CUDA allocator, with or without a GPU. MEMSCOPE_CUDA_ENV says where it is installed.
 test-cuda:
 	PYTHON="$(PYTHON)" scripts/test-cuda
@@ -64,6 +74,7 @@ fuzz: all
 	CC=clang cmake -S . -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DMEMSCOPE_FUZZ=ON
 	cmake --build build/fuzz
 	scripts/fuzz build/fuzz $(FUZZ_SECONDS)
+	MEMSCOPE_FUZZ_EXAMPLES=$$(($(FUZZ_SECONDS) * 100)) python -m pytest -q tests/test_runner_choice.py
 
 bench: all .venv/ready-bench
 	python bench/run.py

@@ -350,6 +350,7 @@ class Blame:
     bytes: int
     base_bytes: int | None
     bytes_per_step: int | None
+    holder: Holder | None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@
 #include "report/fields.h"
 #include "report/gaps.h"
 #include "report/gate.h"
+#include "report/holder.h"
 #include "report/source.h"
 
 #include <inttypes.h>
@@ -65,6 +66,7 @@ static void put_blame(FILE *out, const ms_gate *gate, const ms_outcome *outcome,
                                                   : " a step";
     int columns = fprintf(out, "%*s%s  ", INDENT + AMOUNT_COLUMNS, amount.text, rate);
     ms_put_place(out, outcome->process, blame->place, MS_MAX(columns, 0));
+    ms_put_holder(out, blame->leak ? blame->leak->holder : NULL, MS_MAX(columns, 0));
 }
 
 static void put_lines(FILE *out, const ms_gate *gate, const ms_outcome *outcome)
@@ -186,6 +188,7 @@ static void json_outcome(ms_json *json, const ms_outcome *outcome)
         ms_json_maybe(json, "base_bytes", is_growth, blame->base_bytes);
         ms_json_maybe(json, "bytes_per_step", blame->leak,
                       blame->leak ? blame->leak->bytes_per_step : 0);
+        ms_json_holder(json, blame->leak ? blame->leak->holder : NULL);
         ms_json_close(json, '}');
     }
     ms_json_close(json, ']');

@@ -1,0 +1,51 @@
+"""Reading and writing the small files that people keep, and printing their text."""
+
+import codecs
+import os
+import re
+from pathlib import Path
+
+from memscope import Error
+
+_MAX_BYTES = 16 << 20
+# Controls, stray bytes, and what XML forbids.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def decode(data: bytes) -> str:
+    """PowerShell's `>` writes UTF-16. Stray bytes come out as in Python's file names."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    return data.decode("utf-8-sig", "surrogateescape")
+
+
+def read_text(path: Path) -> str:
+    with path.open("rb") as file:
+        data = file.read(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
+        raise Error(f"{path}: it is larger than the limit of 16 MiB; is it the right file?")
+    return decode(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Whole or not at all, unless it is a pipe or a device."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():
+        path.write_text(text, encoding="utf-8")
+        return
+    path = path.resolve()
+    temporary = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    try:
+        temporary.write_text(text, encoding="utf-8")
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def printable(text: str) -> str:
+    """Safe for a terminal and for XML. Tabs and line ends stay."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1].replace("udc", "x"), text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
