@@ -14,5 +14,17 @@ except ModuleNotFoundError as missing:
 from memscope._recording import get_include, record, step
 from memscope._run import Run, open
 from memscope.labels import label, snapshot
+from memscope.watching import unwatch, watch
 
-__all__ = ["Error", "Run", "get_include", "label", "open", "record", "snapshot", "step"]
+__all__ = [
+    "Error",
+    "Run",
+    "get_include",
+    "label",
+    "open",
+    "record",
+    "snapshot",
+    "step",
+    "unwatch",
+    "watch",
+]

@@ -76,9 +76,22 @@ def connect(library: _Path | None, /) -> bool:
     """Find the preloaded recorder, else load `library`. Returns whether it is recording."""
 
 def open_window(
-    folder: _Path | None, append: bool, events: str | None, steps: str | None, native: bool, /
+    folder: _Path | None,
+    append: bool,
+    events: str | None,
+    steps: str | None,
+    native: bool,
+    watch: str | None = None,
+    /,
 ) -> str: ...
 def close_window() -> None: ...
+def watch(
+    tensor: int, address: int, size: int, name: bytes, full_content: bool, checks: int, /
+) -> str | None:
+    """Watch a TensorImpl, or with 0 the memory given. Returns why it cannot be watched."""
+
+def unwatch(tensor: int, address: int, /) -> bool: ...
+def has_watch_spec() -> bool: ...
 def adopt(address: int, size: int, mapped: bool, /) -> None: ...
 def add_facts(facts: int, /) -> None: ...
 def set_rank(rank: int, /) -> None: ...

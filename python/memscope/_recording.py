@@ -49,13 +49,14 @@ def record(
     events: Iterable[str] = (),
     steps: Iterable[int] | str | None = None,
     native: bool = False,
+    watch: str | None = None,
     append: bool = False,
 ) -> Iterator[Run]:
     """Record this process, and those that it forks, for the length of a `with` block.
 
     `folder` must be new or empty unless `append` is set; the default is a new
     `memscope-<date>-<time>`. Tensors that exist already count, without a site. The `Run` that
-    this gives can be read during the block and after it. `events`, `steps` and `native`
+    this gives can be read during the block and after it. `events`, `steps`, `native` and `watch`
     are as for `memscope run`. Raises `memscope.Error`.
     """
     from memscope import hooks  # imports PyTorch
@@ -66,7 +67,9 @@ def record(
     _core.connect(recorder)
     if give_way:
         give_way()
-    path = _core.open_window(folder, append, _as_list(events) or None, _as_list(steps), native)
+    path = _core.open_window(
+        folder, append, _as_list(events) or None, _as_list(steps), native, watch
+    )
     try:
         watcher = hooks.install()
         _core.run_guarded(devices.take_census, None)

@@ -18,6 +18,7 @@ from memscope.results import (
     Peaks,
     Summary,
     Waste,
+    Watch,
     from_json,
 )
 
@@ -174,6 +175,17 @@ class Run:
             *_selection(rank, pid, device),
         )
         return from_json(Check, json.loads(answer))
+
+    def watch(
+        self,
+        other: "Run | str | os.PathLike[str] | None" = None,
+        *,
+        rank: int | None = None,
+        pid: int | None = None,
+        device: str | None = None,
+    ) -> Watch:
+        """What changed the watched tensors; with `other`, where the two runs first differ."""
+        return _Question("watch", self.path, rank, pid, device, other).answer(Watch)
 
     def export(
         self,

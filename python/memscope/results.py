@@ -319,6 +319,58 @@ class NamedChange(PeakChange):
 
 
 @dataclass(frozen=True)
+class WatchedTensor:
+    tensor: str
+    pid: int | None
+    rank: int | None
+    role: str
+    device: str
+    dtype: str | None
+    shape: list[int] | None
+    bytes: int
+    watches: int
+    changes: int | None
+    ended: str | None
+
+
+@dataclass(frozen=True)
+class TensorVersion:
+    tensor: str
+    op: str | None
+    site: Frame | None
+    origin: Frame | None
+    forward_site: Frame | None
+    step: int
+    time_ns: int
+    pid: int | None
+    rank: int | None
+    role: str
+    run: str
+    initial: bool
+    argument: str | None
+    previous_op: str | None
+    previous_site: Frame | None
+    next_op: str | None
+    checksum: str
+    nans: int
+    infinities: int
+    contents: str | None
+
+
+@dataclass(frozen=True)
+class Watch:
+    schema: int
+    warnings: list[str]
+    tensors: list[WatchedTensor]
+    initial: list[TensorVersion]
+    changes: list[TensorVersion]
+    first_nonfinite: TensorVersion | None
+    first_nan: TensorVersion | None
+    first_difference: TensorVersion | None
+    counterpart: TensorVersion | None
+
+
+@dataclass(frozen=True)
 class OperatorChange:
     name: str
     base_bytes: int | None

@@ -91,7 +91,7 @@ ms_status ms_set_job_environment(const char *recorder, const char *folder,
                                  const ms_job_options *options, ms_error *err)
 {
     bool ok = set(MS_RUN_VARIABLE, folder) && set(MS_EVENTS_VARIABLE, options->events) &&
-              set(MS_STEPS_VARIABLE, options->steps) &&
+              set(MS_STEPS_VARIABLE, options->steps) && set(MS_WATCH_VARIABLE, options->watch) &&
               set(MS_NATIVE_VARIABLE, options->native ? "1" : NULL) &&
               inject_into_cuda(recorder, options->events);
     return ok ? ms_preload(recorder, err) : ms_out_of_memory(err);

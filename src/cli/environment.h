@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 typedef struct {
-    const char *events, *steps; /* NULL if not given */
+    const char *events, *steps, *watch; /* NULL if not given */
     bool native;
 } ms_job_options;
 

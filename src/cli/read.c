@@ -18,7 +18,7 @@ static const struct {
 } flags[] = {
     {{"json", no_argument, NULL, JSON}, NULL, "--json", "print JSON, for scripts"},
     {{"all", no_argument, NULL, ALL},
-     "leaks peak oom waste compare summary",
+     "leaks peak oom waste watch compare summary",
      "--all",
      "leave no row out"},
     {{"live", no_argument, NULL, LIVE}, "blocks", "--live", "only blocks that were never freed"},

@@ -31,6 +31,8 @@ static const char help[] =
     "                 calls (Python), driver (what NCCL, cuBLAS and the like allocate)\n"
     "  --steps LIST   record those only in these steps, as in 3,10-12\n"
     "  --native       C and C++ frames too\n"
+    "  --watch SPEC   START[:OUTPUT],END[,full-content]: follow the contents of one operator's\n"
+    "                 outputs until another operator ends; `memscope watch` lists the changes\n"
     "  -q             print no verdict\n"
     "  -h, --help     print this\n\n"
     "  memscope run python train.py --epochs 3\n"
@@ -102,11 +104,15 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
 
 int ms_command_run(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"output", required_argument, NULL, 'o'}, {"append", no_argument, NULL, 'a'},
-        {"events", required_argument, NULL, 'e'}, {"steps", required_argument, NULL, 's'},
-        {"native", no_argument, NULL, 'n'},       {"quiet", no_argument, NULL, 'q'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option known[] = {{"output", required_argument, NULL, 'o'},
+                                          {"append", no_argument, NULL, 'a'},
+                                          {"events", required_argument, NULL, 'e'},
+                                          {"steps", required_argument, NULL, 's'},
+                                          {"native", no_argument, NULL, 'n'},
+                                          {"quiet", no_argument, NULL, 'q'},
+                                          {"watch", required_argument, NULL, 'w'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     ms_folder_request request = {.advice = "pass another -o",
                                  .append_advice = ", or --append to add to it"};
     ms_job_options options = {0};
@@ -129,6 +135,10 @@ int ms_command_run(int argc, char **argv)
                                flag == 'e' ? "events" : "steps");
         options.events = flag == 'e' ? optarg : options.events;
         options.steps = flag == 's' ? optarg : options.steps;
+        if (flag == 'w' && options.watch)
+            return ms_complain(MS_EXIT_REFUSED, "--watch is given twice; to follow more tensors, "
+                                                "call memscope.watch(tensor) in the job");
+        options.watch = flag == 'w' ? optarg : options.watch;
         options.native |= flag == 'n';
         quiet |= flag == 'q';
     }
@@ -139,7 +149,8 @@ int ms_command_run(int argc, char **argv)
         return ms_complain(MS_EXIT_REFUSED, "--append needs the run to add to; name it with -o");
     ms_error err;
     if (ms_read_extras(options.events, options.steps, options.native, &(ms_extras){0}, &err) !=
-        MS_OK)
+            MS_OK ||
+        ms_read_watch(options.watch, &(ms_extras){0}, &err) != MS_OK)
         return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
     /* With a spare place in front, for an interpreter. */
     char **command = (char **)calloc((size_t)(argc - optind) + 2, sizeof(char *));

@@ -3,6 +3,8 @@
 #ifndef MS_FORMAT_EXTRAS_H
 #define MS_FORMAT_EXTRAS_H
 
+#include "format/watch.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -27,6 +29,7 @@ typedef struct {
     struct {
         uint64_t first, last;
     } ranges[MS_MAX_STEP_RANGES];
+    ms_watch_spec watch;
 } ms_extras;
 
 const char *ms_extra_name(ms_extra extra);

@@ -36,6 +36,14 @@ typedef struct {
 #define MS_PROBE_SIZES 3, 5, 7
 
 typedef struct {
+    const char *tensor;           /* a TensorImpl; else NULL, and */
+    uint64_t address, size_bytes; /* this memory */
+    const char *name;             /* NULL to have it numbered */
+    bool full_contents;
+    uint64_t checks; /* it ends after this many readings before or after an operator */
+} ms_watch_request;
+
+typedef struct {
     uint32_t version;
     const _Atomic uint32_t *recording; /* nonzero while anything is recorded */
     /** Also record into `folder` (absolute), from now on. Returns 0 or an errno; EBUSY if a window
@@ -92,6 +100,12 @@ typedef struct {
     /** Returns what end_span needs: the traces that got it. A Python call has no definition. */
     uint32_t (*begin_span)(ms_span_kind kind, uint32_t definition);
     void (*end_span)(uint32_t traces, ms_span_kind kind);
+
+    /** Returns NULL, or why it cannot be watched. Probe first, and hold the GIL for both. */
+    const char *(*watch)(const ms_watch_request *request);
+    /** By its tensor or address. False if it was not watched. */
+    bool (*unwatch)(const ms_watch_request *request);
+    const _Atomic uint32_t *spec_sinks; /* nonzero while a --watch needs operators */
 
     /** The interpreter is about to free other threads' frames: stop reading them. */
     void (*finalizing)(void);

@@ -24,6 +24,7 @@ typedef enum {
     MS_DEFINE_POOL,         /* its number, device text, layer text, 1 if it is hidden */
     MS_DEFINE_NOTICE,       /* text: something that is not recorded, and why */
     MS_DEFINE_SOURCE,       /* frame, a fingerprint of its line's text */
+    MS_DEFINE_WATCH, /* name text, device text, view, bytes; the operator and output that it is */
 } ms_definition;
 
 enum {
@@ -54,6 +55,9 @@ typedef enum {
     MS_EVENT_KERNEL,     /* a pool on the device, name text, stream, stack */
     MS_EVENT_EXPOSE,     /* storage address: NumPy or a raw pointer can reach it from now on */
     MS_EVENT_FOLDED,     /* only in a checkpoint: see model/checkpoint.h */
+    MS_EVENT_WATCH,   /* slot, its definition, a bare address or 0; or slot, 0, ms_watch_ending */
+    MS_EVENT_CONTENT, /* slot and MS_CONTENT_ bits, checksum, NaNs, infinities */
+    MS_EVENT_CHECK,   /* found the contents before it: ms_check_moment, operator, stack, forward */
     MS_EVENT_PLAIN_KINDS,
     MS_EVENT_FREE = 0x40,
     MS_EVENT_ALLOC = 0x80,
@@ -153,6 +157,7 @@ static inline unsigned ms_field_count(ms_event_kind kind)
         [MS_EVENT_END] = 2,      [MS_EVENT_ACCESS] = 3,   [MS_EVENT_RESERVED] = 2,
         [MS_EVENT_CAPACITY] = 3, [MS_EVENT_LIMIT] = 2,    [MS_EVENT_FAILURE] = 4,
         [MS_EVENT_MARK] = 4,     [MS_EVENT_KERNEL] = 4,   [MS_EVENT_EXPOSE] = 1,
+        [MS_EVENT_WATCH] = 3,    [MS_EVENT_CONTENT] = 4,  [MS_EVENT_CHECK] = 4,
         [MS_EVENT_FOLDED] = 4,
     };
     return counts[kind];

@@ -2,6 +2,8 @@
 
 #include "format/dtypes.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -100,6 +102,23 @@ static bool read_pool(const loader *self, ms_cursor *body)
     return true;
 }
 
+static bool read_watched(const loader *self, ms_name *row, ms_cursor *body)
+{
+    ms_watched watched;
+    watched.name = take_text(self, body);
+    watched.device = take_text(self, body);
+    watched.view = ms_name_of(self->names, ms_take_varint(body))->view;
+    watched.size_bytes = ms_take_varint(body);
+    watched.op = ms_name_of(self->names, ms_take_varint(body))->op;
+    watched.output = ms_take_varint(body);
+    if (watched.op.name) {
+        char name[MS_TEXT_MAX_BYTES + 32];
+        snprintf(name, sizeof name, "%.4000s:%" PRIu64, watched.op.name, watched.output);
+        watched.name = ms_store_bytes(self->store, name, strlen(name));
+    }
+    return watched.name && (row->watched = ms_store_bytes(self->store, &watched, sizeof watched));
+}
+
 static bool read_definition(loader *self, ms_defined defined)
 {
     ms_names *names = self->names;
@@ -146,6 +165,8 @@ static bool read_definition(loader *self, ms_defined defined)
     case MS_DEFINE_OBJECT:
     case MS_DEFINE_NATIVE_FRAME:
         return read_native(self, row, body);
+    case MS_DEFINE_WATCH:
+        return read_watched(self, row, body);
     case MS_DEFINE_POOL:
         return read_pool(self, body);
     case MS_DEFINE_SOURCE: {

@@ -35,6 +35,14 @@ typedef struct {
     bool is_hidden;
 } ms_pool_name;
 
+typedef struct {
+    const char *name, *device;
+    const ms_view *view; /* NULL if damage has lost it */
+    uint64_t size_bytes;
+    ms_operator op;  /* that made it, for --watch; else its name is NULL */
+    uint64_t output; /* of `op` */
+} ms_watched;
+
 /** A row for each id. An id that damage has lost, or that is of another kind, has zeros. */
 typedef struct {
     ms_definition kind;
@@ -49,6 +57,7 @@ typedef struct {
     ms_operator op;
     const ms_labels *labels;
     const ms_view *view;
+    const ms_watched *watched;
     const ms_native *native; /* of an object, a native frame, or a stack's innermost */
 } ms_name;
 

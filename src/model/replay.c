@@ -366,6 +366,55 @@ static ms_status play_kernel(player *play, const ms_event *event)
     return NOTIFY(play, on_kernel, &play->replay, &kernel);
 }
 
+static ms_status end_watch(player *play, ms_watch *watch, ms_watch_ending ending)
+{
+    MS_TRY(NOTIFY(play, on_watch, &play->replay, watch, ending));
+    *watch = (ms_watch){0};
+    return MS_OK;
+}
+
+static ms_status play_watch(player *play, const ms_event *event)
+{
+    ms_replay *replay = &play->replay;
+    uint64_t slot = event->fields[0];
+    ms_watch *watch = ms_watch_in(&replay->watches, slot);
+    if (watch)
+        MS_TRY(end_watch(play, watch,
+                         event->fields[2] == MS_WATCH_FREED ? MS_WATCH_FREED : MS_WATCH_STOPPED));
+    const ms_watched *what = ms_name_of(&replay->names, event->fields[1])->watched;
+    ms_block *block = NULL;
+    if (!what || slot >= MS_MAX_WATCHES)
+        return MS_OK;
+    if (!MS_EXTEND(replay->watches, slot + 1) ||
+        (event->fields[2] && !ms_blocks_find_around(&replay->blocks, event->fields[2], &block)))
+        return ms_out_of_memory(replay->err);
+    replay->watches.items[slot] =
+        (ms_watch){.what = what,
+                   .block = block ? block->id : 0,
+                   .block_row = block ? (uint32_t)(block - replay->blocks.rows.items) : 0};
+    replay->now.watches++;
+    return NOTIFY(play, on_watch, replay, &replay->watches.items[slot], MS_WATCH_OPEN);
+}
+
+static ms_status play_check(player *play, const ms_event *event)
+{
+    ms_replay *replay = &play->replay;
+    if (!play->observer->on_check)
+        return MS_OK;
+    for (size_t i = 0; i < replay->watches.count; i++)
+        if (ms_watch_has_lost_block(&replay->watches.items[i], &replay->blocks))
+            MS_TRY(end_watch(play, &replay->watches.items[i], MS_WATCH_FREED));
+    ms_reading check = {.moment = (ms_check_moment)(event->fields[0] % MS_CHECK_MOMENTS),
+                        .call = event->fields[0] / MS_CHECK_MOMENTS,
+                        .op = ms_name_of(&replay->names, event->fields[1])->op,
+                        .stack = (uint32_t)event->fields[2],
+                        .forward_stack = (uint32_t)event->fields[3]};
+    MS_TRY(NOTIFY(play, on_check, replay, &check));
+    for (size_t i = 0; i < replay->watches.count; i++)
+        replay->watches.items[i].is_new = false;
+    return MS_OK;
+}
+
 static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
 {
     ms_progress *now = &play->replay.now;
@@ -416,6 +465,13 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
         return play_kernel(play, event);
     case MS_EVENT_EXPOSE:
         return play_expose(&play->replay, event->fields[0]);
+    case MS_EVENT_WATCH:
+        return play_watch(play, event);
+    case MS_EVENT_CONTENT:
+        ms_watches_take_content(&play->replay.watches, event);
+        return MS_OK;
+    case MS_EVENT_CHECK:
+        return play_check(play, event);
     case MS_EVENT_FINALIZING:
         return NOTIFY(play, on_finalizing, &play->replay);
     default:
@@ -457,5 +513,6 @@ ms_status ms_replay_trace(const ms_trace *trace, ms_store *store, const ms_obser
     ms_spans_clear(&play.spans);
     ms_map_clear(&play.overtaken);
     free(play.fresh.items);
+    free(play.replay.watches.items);
     return status;
 }

@@ -6,6 +6,7 @@
 #include "model/names.h"
 #include "model/pools.h"
 #include "model/spans.h"
+#include "model/watches.h"
 
 /** Where a replay stands. After the last event, these are the process's totals. */
 typedef struct {
@@ -14,7 +15,7 @@ typedef struct {
     uint64_t steps;        /* finished */
     uint64_t intact_steps; /* of these, how many come before any missing event */
     uint64_t calls;        /* finished outermost module calls */
-    uint64_t snapshots, accesses, failures, marks, kernels, spans[MS_SPAN_KINDS];
+    uint64_t snapshots, accesses, failures, marks, kernels, watches, spans[MS_SPAN_KINDS];
     uint64_t held[MS_CATEGORIES];
     uint64_t resident_bytes;      /* the latest sample, or 0 */
     uint64_t peak_resident_bytes; /* the highest sample */
@@ -29,6 +30,7 @@ typedef struct {
     uint32_t tid; /* of the current event */
     ms_names names;
     ms_blocks blocks;
+    ms_watches watches;
     ms_error *err;
 } ms_replay;
 
@@ -75,6 +77,11 @@ typedef struct {
     /** When a span ends. One whose end is missing comes later, or last of all. */
     ms_status (*on_span)(void *self, const ms_replay *replay, const ms_span *span);
     ms_status (*on_snapshot)(void *self, const ms_replay *replay, const char *name);
+    /** A watch begins (MS_WATCH_OPEN), or is about to end. */
+    ms_status (*on_watch)(void *self, const ms_replay *replay, const ms_watch *watch,
+                          ms_watch_ending ending);
+    /** The tensors in `replay->watches` have been read. */
+    ms_status (*on_check)(void *self, const ms_replay *replay, const ms_reading *check);
     ms_status (*on_finalizing)(void *self, const ms_replay *replay);
     ms_status (*on_end)(void *self,
                         const ms_replay *replay); /* what was never freed is still live */

@@ -67,6 +67,7 @@ PyMODINIT_FUNC PyInit__core(void)
         PyModule_AddFunctions(module, ms_recording_methods) < 0 ||
         PyModule_AddFunctions(module, ms_intercept_methods) < 0 ||
         PyModule_AddFunctions(module, ms_exposure_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_watching_methods) < 0 ||
         PyModule_AddFunctions(module, ms_extra_methods) < 0)
         Py_CLEAR(module);
     return module;

@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 
 extern PyMethodDef ms_reading_methods[], ms_recording_methods[], ms_intercept_methods[],
-    ms_extra_methods[], ms_exposure_methods[], ms_gate_methods[];
+    ms_extra_methods[], ms_exposure_methods[], ms_watching_methods[], ms_gate_methods[];
 
 /** What an intercepted function is. */
 typedef enum {

@@ -58,9 +58,9 @@ static PyObject *open_window(PyObject *module, PyObject *arguments)
     (void)module;
     PyObject *path = NULL;
     int append = 0, native = 0;
-    const char *events = NULL, *steps = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&pzzp", ms_optional_path, &path, &append, &events, &steps,
-                          &native))
+    const char *events = NULL, *steps = NULL, *watch = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&pzzp|z", ms_optional_path, &path, &append, &events, &steps,
+                          &native, &watch))
         return NULL;
     ms_folder_request request = {.path = path ? PyBytes_AS_STRING(path) : NULL,
                                  .append = append,
@@ -70,6 +70,8 @@ static PyObject *open_window(PyObject *module, PyObject *arguments)
     ms_folder folder;
     ms_extras extras;
     ms_status status = ms_read_extras(events, steps, native, &extras, &err);
+    if (status == MS_OK)
+        status = ms_read_watch(watch, &extras, &err);
     if (status == MS_OK)
         status = start_window(&request, &extras, &folder, &err);
     Py_XDECREF(path);

@@ -13,6 +13,7 @@
 #include "recorder/operators/torch_abi.h"
 #include "recorder/pools.h"
 #include "recorder/schedule.h"
+#include "recorder/watch/watch.h"
 
 #include <errno.h>
 #include <string.h>
@@ -79,6 +80,7 @@ static void close_window(void)
 {
     if (!(ms_config.active & 1U << MS_SINK_WINDOW) || !ms_thread_state())
         return;
+    ms_watch_close_window();
     ms_ascend_check_window(); /* it may have imported torch_npu since */
     ms_record_resident();
     int saved_errno = ms_lock();
@@ -143,6 +145,8 @@ static ms_context *context(void)
 
 static void step(ms_step_source source)
 {
+    if (MS_UNLIKELY(ms_is_watching()))
+        ms_watch_check();
     ms_record_step(source);
     ms_sync_operator_callbacks();
 }
@@ -197,8 +201,25 @@ static void expose(uint64_t address)
     ms_leave(self);
 }
 
+static const char *watch(const ms_watch_request *request)
+{
+    const char *refusal = ms_config.facts & MS_FACT_SEES_OPERATORS
+                              ? ms_watch_start(request)
+                              : "this PyTorch's operator callbacks failed their check";
+    ms_sync_operator_callbacks();
+    return refusal;
+}
+
+static bool unwatch(const ms_watch_request *request)
+{
+    bool found = ms_watch_stop(request);
+    ms_sync_operator_callbacks();
+    return found;
+}
+
 static void finalizing(void)
 {
+    ms_watch_check();
     ms_record_finalizing();
     ms_stop_reading_other_threads();
 }
@@ -239,5 +260,8 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .wants_calls = &ms_config.wanted[MS_EXTRA_CALLS],
     .begin_span = begin_span,
     .end_span = end_span,
+    .watch = watch,
+    .unwatch = unwatch,
+    .spec_sinks = &ms_config.spec_sinks,
     .finalizing = finalizing,
 };

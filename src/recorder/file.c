@@ -50,7 +50,7 @@ void ms_file_stop(ms_file *file, int error)
 }
 
 /* Written zeros reserve room on every file system, and leave the pages in the cache for mapping. */
-static int write_at(int fd, const void *bytes, size_t count, uint64_t offset)
+int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset)
 {
     struct rlimit limit; /* going past it would raise SIGXFSZ */
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + count > limit.rlim_cur)
@@ -118,8 +118,8 @@ void ms_file_mark_dismissed(const char *folder, uint64_t pid)
         ms_process_id up[2] = {0}; /* a forkserver's workers are our grandchildren */
         syscall(SYS_pread64, fd, up, sizeof up, offsetof(ms_file_header, ancestors));
         if (up[0].pid == (uint64_t)getpid() || up[1].pid == (uint64_t)getpid())
-            write_at(fd, &(uint64_t){ms_word_pack(MS_DISMISSED)}, sizeof(uint64_t),
-                     offsetof(ms_file_header, words[MS_WORD_DISMISSED]));
+            ms_write_at(fd, &(uint64_t){ms_word_pack(MS_DISMISSED)}, sizeof(uint64_t),
+                        offsetof(ms_file_header, words[MS_WORD_DISMISSED]));
         syscall(SYS_close, fd);
     }
 }
@@ -127,14 +127,14 @@ void ms_file_mark_dismissed(const char *folder, uint64_t pid)
 static int start_file(ms_file *file, int fd, ms_file_header *header)
 {
     struct stat status;
-    int error = fstat(fd, &status) ? errno : write_at(fd, header, sizeof *header, 0);
+    int error = fstat(fd, &status) ? errno : ms_write_at(fd, header, sizeof *header, 0);
     if (error)
         return error;
     ms_file_header *mapped = map(fd, file->header, sizeof *header, 0);
     if (!mapped) {
         error = errno;
         header->words[MS_WORD_STOPPED] = ms_word_pack((uint64_t)error);
-        write_at(fd, header, sizeof *header, 0);
+        ms_write_at(fd, header, sizeof *header, 0);
         return error;
     }
     file->header = mapped;
@@ -148,10 +148,11 @@ void ms_file_open(ms_sink sink)
 {
     static ms_file_header header; /* under the lock; the job's threads may have small stacks */
     ms_file *file = &ms_self->files[sink];
-    ms_describe_process(&header, ms_config.facts |
-                                     ms_config.extras[sink].kinds << MS_FACT_EXTRAS_SHIFT |
-                                     (ms_config.extras[sink].range_count ? MS_FACT_SOME_STEPS : 0) |
-                                     (sink == MS_SINK_WINDOW ? MS_FACT_WINDOW : 0));
+    ms_describe_process(&header,
+                        ms_config.facts | ms_config.extras[sink].kinds << MS_FACT_EXTRAS_SHIFT |
+                            (ms_config.extras[sink].range_count ? MS_FACT_SOME_STEPS : 0) |
+                            (ms_config.extras[sink].watch.is_given ? MS_FACT_WATCH_SPEC : 0) |
+                            (sink == MS_SINK_WINDOW ? MS_FACT_WINDOW : 0));
     int fd = create(file, ms_config.folders[sink], header.self.pid);
     int error = fd < 0 ? errno : start_file(file, fd, &header);
     if (fd >= 0)
@@ -205,7 +206,7 @@ static int grow(const ms_file *file, size_t size_bytes, ms_chunk_header **chunk)
     struct stat status;
     int error = ESTALE; /* someone has put another file in the place of ours */
     if (fstat(fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode)
-        error = write_at(fd, zeros, size_bytes, file->length_bytes);
+        error = ms_write_at(fd, zeros, size_bytes, file->length_bytes);
     if (!error && !(*chunk = map(fd, NULL, size_bytes, file->length_bytes)))
         error = errno;
     syscall(SYS_close, fd);

@@ -11,14 +11,16 @@ static uint64_t current_step(ms_sink sink)
 
 void ms_schedule_update(void)
 {
-    uint32_t wanted[MS_EXTRAS] = {0};
+    uint32_t wanted[MS_EXTRAS] = {0}, spec_sinks = 0;
     for (ms_sink sink = 0; sink < MS_SINKS; sink++) {
         uint32_t kinds = ms_config.active & 1U << sink
                              ? ms_extras_in_step(&ms_config.extras[sink], current_step(sink))
                              : 0;
         for (ms_extra extra = 0; extra < MS_EXTRAS; extra++)
             wanted[extra] |= (kinds >> extra & 1) << sink;
+        spec_sinks |= *ms_config.extras[sink].watch.start.name ? 1U << sink : 0;
     }
+    ms_config.spec_sinks = spec_sinks & ms_config.active;
     for (ms_extra extra = 0; extra < MS_EXTRAS; extra++)
         ms_config.wanted[extra] = wanted[extra];
 }

@@ -84,6 +84,7 @@ static void start_once(void)
         extras->kinds = *ms_variable(MS_NATIVE_VARIABLE) ? 1U << MS_EXTRA_NATIVE : 0;
         ms_parse_events(ms_variable(MS_EVENTS_VARIABLE), extras);
         ms_parse_steps(ms_variable(MS_STEPS_VARIABLE), extras);
+        ms_parse_watch(ms_variable(MS_WATCH_VARIABLE), &extras->watch);
         ms_schedule_update();
     }
 }

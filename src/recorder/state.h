@@ -99,12 +99,14 @@ typedef struct {
     ms_known_pool pools[MS_MAX_POOLS];
     _Atomic uint64_t open_step;           /* the id of a "step start" range, or 0 */
     _Atomic uint64_t loans[MS_MAX_LOANS]; /* see backward.h */
+    struct ms_watch_table *_Atomic watches;
 } ms_recorder;
 
 /** What a forked child keeps. */
 typedef struct {
-    _Atomic uint32_t active;            /* a bit for each ms_sink */
-    _Atomic uint32_t wanted[MS_EXTRAS]; /* see schedule.h */
+    _Atomic uint32_t active;                  /* a bit for each ms_sink */
+    _Atomic uint32_t wanted[MS_EXTRAS];       /* see schedule.h */
+    _Atomic uint32_t spec_sinks, watch_count; /* see watch/watch.h */
     bool coarse_clock;
     bool preloaded; /* by a launcher, or by `source msmemscope --load-api-env` */
     _Atomic uint32_t facts;

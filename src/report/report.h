@@ -45,7 +45,7 @@ void ms_put_timeline(FILE *out, const ms_report_options *options, int indent,
 MS_MUST_USE ms_status ms_check_output(FILE *out, ms_error *err);
 
 ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_oom, ms_report_waste,
-    ms_report_compare, ms_report_blocks, ms_report_events;
+    ms_report_compare, ms_report_watch, ms_report_blocks, ms_report_events;
 /** The few lines that follow a job. Text only. */
 ms_reporter ms_report_verdict;
 

@@ -20,3 +20,14 @@ ms_status ms_read_extras(const char *events, const char *steps, bool native, ms_
             "steps limit only the extra events, and none was asked for; name some, such as launch");
     return MS_OK;
 }
+
+ms_status ms_read_watch(const char *text, ms_extras *extras, ms_error *err)
+{
+    if (text && !ms_parse_watch(text, &extras->watch))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "'%.600s' does not say what to watch; write "
+                       "[START[:OUTPUT]],END[,full-content] with two operators of up to %d bytes, "
+                       "as in aten::linear:0,aten::relu",
+                       text, MS_WATCH_NAME_BYTES - 1);
+    return MS_OK;
+}

@@ -8,5 +8,7 @@
 /** `events` and `steps` are NULL if they were not given. */
 MS_MUST_USE ms_status ms_read_extras(const char *events, const char *steps, bool native,
                                      ms_extras *extras, ms_error *err);
+/** After that. `text` is NULL if it was not given. */
+MS_MUST_USE ms_status ms_read_watch(const char *text, ms_extras *extras, ms_error *err);
 
 #endif

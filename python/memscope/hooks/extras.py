@@ -47,12 +47,17 @@ class Extras:
         self._probed = self._notices_exposure = False
         self._profiling = False
 
+    def probe(self) -> None:
+        """Let the recorder see operators whenever it wants to."""
+        if not self._probed:
+            self._probed = True
+            _probe_operators()
+
     def update(self, _: object) -> None:
         """Follow what the recordings now ask for."""
         wanted = _core.extras()
-        if wanted & _core.EXTRA_LAUNCH and not self._probed:
-            self._probed = True
-            _probe_operators()
+        if wanted & _core.EXTRA_LAUNCH or _core.has_watch_spec():
+            self.probe()
         if wanted & _core.EXTRA_ACCESS and not self._notices_exposure:
             self._notices_exposure = True
             _notice_exposure()

@@ -4,36 +4,6 @@
 #include "recorder/events.h"
 #include "recorder/operators/torch_abi.h"
 
-/* A walk over the tensors among some values, and in the lists among them. */
-typedef struct {
-    ms_ivalues values, list;
-    const ms_ivalue *value; /* the one that the latest tensor came from */
-} tensor_walk;
-
-static const char *next_tensor(tensor_walk *walk)
-{
-    for (;;) {
-        while (walk->list.at != walk->list.end)
-            if (walk->list.at++->tag == MS_IVALUE_TENSOR)
-                return walk->list.at[-1].payload;
-        if (walk->values.at == walk->values.end)
-            return NULL;
-        walk->value = walk->values.at++;
-        if (walk->value->tag == MS_IVALUE_TENSOR)
-            return walk->value->payload;
-        walk->list = ms_tensor_list(walk->value);
-    }
-}
-
-/* An undefined tensor has the one size 0. */
-static bool is_empty(ms_tensor tensor)
-{
-    for (size_t i = 0; i < tensor.dimensions; i++)
-        if (!tensor.sizes[i])
-            return true;
-    return false;
-}
-
 static uint32_t view_of(ms_thread *self, ms_tensor tensor)
 {
     size_t kept = MS_MIN(tensor.dimensions, (size_t)MS_VIEW_MAX_DIMENSIONS);
@@ -74,12 +44,12 @@ bool ms_note_inputs(ms_thread *self, ms_op_level *level)
 {
     ms_op_thread *thread = &self->operators;
     ms_ivalues inputs = ms_inputs_of(level->call);
-    tensor_walk walk = {.values = inputs};
+    ms_tensor_walk walk = {.values = inputs};
     bool all_plain = true;
-    for (const char *found; (found = next_tensor(&walk));) {
+    for (const char *found; (found = ms_next_tensor(&walk));) {
         ms_tensor tensor = ms_read_tensor(found);
-        if (!tensor.address || is_empty(tensor)) {
-            all_plain &= is_empty(tensor);
+        if (!tensor.address || ms_tensor_is_empty(tensor)) {
+            all_plain &= ms_tensor_is_empty(tensor);
             continue;
         }
         size_t index = (size_t)(walk.value - inputs.at);
@@ -123,15 +93,16 @@ void ms_record_accesses(ms_thread *self, const ms_op_level *level)
     ms_ivalues outputs = ms_outputs_of(level->call);
     bool any_view = false, only_views = !level->traits.written;
     uint32_t end = thread->input_count; /* outputs queue up behind them */
-    tensor_walk walk = {.values = outputs};
-    for (const char *found; (found = next_tensor(&walk));) {
+    ms_tensor_walk walk = {.values = outputs};
+    for (const char *found; (found = ms_next_tensor(&walk));) {
         ms_tensor tensor = ms_read_tensor(found);
         if (!tensor.address)
             continue;
         output_kind kind = match_output(self, level, found, tensor.address);
         any_view |= kind == OUTPUT_VIEW;
         only_views &= kind == OUTPUT_VIEW;
-        if (kind != OUTPUT_NEW || is_empty(tensor) || level->traits.flags & MS_OP_WRITES_NOTHING)
+        if (kind != OUTPUT_NEW || ms_tensor_is_empty(tensor) ||
+            level->traits.flags & MS_OP_WRITES_NOTHING)
             continue;
         ms_pending_input output = {
             .address = tensor.address, .view = view_of(self, tensor), .mode = MS_ACCESS_WRITE};

@@ -6,6 +6,7 @@
 #include "recorder/operators/accesses.h"
 #include "recorder/operators/torch_abi.h"
 #include "recorder/schedule.h"
+#include "recorder/watch/watch.h"
 
 /* How many of the latest autograd nodes can still be traced to their forward line. */
 enum { NODE_RING = 1 << 18 };
@@ -84,18 +85,34 @@ static ms_op_level *push(ms_thread *self, const char *call, ms_op_traits traits)
 }
 
 /* Most calls are inside another operator, and must cost next to nothing. */
-static ms_thread *enter_for_start(void)
+static ms_thread *enter_for_start(const char *call)
 {
-    ms_thread *self = ms_sinks_wanting(MS_EXTRA_LAUNCH) ? ms_thread_state() : NULL;
+    ms_thread *self =
+        ms_sinks_wanting(MS_EXTRA_LAUNCH) || ms_is_watching() ? ms_thread_state() : NULL;
     if (!self || self->operators.depth == MS_MAX_OP_LEVELS ||
-        (self->operators.depth && innermost(self)->hides_inner))
+        (self->operators.depth && innermost(self)->hides_inner &&
+         !(MS_UNLIKELY(ms_sinks_with_spec()) && ms_watch_names(self, call))))
         return NULL;
     return ms_enter();
+}
+
+/* --watch may name one that is otherwise hidden, as aten::addmm is in aten::linear. */
+static void begin_hidden_operator(ms_thread *self, const char *call,
+                                  const ms_known_definition *name)
+{
+    uint32_t stack = innermost(self)->stack;
+    ms_op_level *level = push(self, call, name->traits);
+    level->op = name->id;
+    level->stack = stack;
+    level->first_node = UINT64_MAX;
+    level->sinks = 0;
+    level->hides_inner = true;
 }
 
 static void begin_operator(ms_thread *self, const char *call, const ms_known_definition *name)
 {
     ms_op_level *level = push(self, call, name->traits);
+    level->op = name->id;
     level->stack = ms_stack_of_thread(self);
     self->stacks.pinned_frame = level->stack ? self->stacks.innermost : NULL;
     self->stacks.pinned_stack = level->stack;
@@ -111,11 +128,14 @@ static void begin_operator(ms_thread *self, const char *call, const ms_known_def
 
 static void start_function(const char *call)
 {
-    ms_thread *self = enter_for_start();
+    ms_thread *self = enter_for_start(call);
     if (!self)
         return;
     const ms_known_definition *name = identify(self, call);
-    if (name->traits.flags & MS_OP_OPERATOR) {
+    bool is_operator = name->traits.flags & MS_OP_OPERATOR;
+    if (is_operator && self->operators.depth && MS_UNLIKELY(innermost(self)->hides_inner)) {
+        begin_hidden_operator(self, call, name);
+    } else if (is_operator) {
         begin_operator(self, call, name);
     } else if (name->traits.flags & MS_OP_EVALUATES_NODE) {
         push(self, call, name->traits);
@@ -126,11 +146,13 @@ static void start_function(const char *call)
             claim_nodes(number, number + 1, ms_stack_of_thread(self));
     }
     ms_leave(self);
+    if (MS_UNLIKELY(ms_is_watching()) && is_operator)
+        ms_watch_before(innermost(self));
 }
 
 static void start_node(const char *call)
 {
-    ms_thread *self = enter_for_start();
+    ms_thread *self = enter_for_start(call);
     if (!self)
         return;
     uint64_t number = 0, thread = 0;
@@ -167,6 +189,8 @@ static void end_call(const char *call, void *context)
         return;
     self->stacks.pinned_frame = NULL;
     record_end(level);
+    if (MS_UNLIKELY(ms_is_watching()) && level->op)
+        ms_watch_after(level);
     self->operators.depth--;
     self->operators.input_count = level->first_input;
     ms_setting *setting = &self->context.setting;
@@ -192,6 +216,7 @@ static struct {
 void ms_sync_operator_callbacks(void)
 {
     int level = (ms_sinks_wanting(MS_EXTRA_LAUNCH) != 0) + (ms_sinks_wanting(MS_EXTRA_ACCESS) != 0);
+    level = ms_is_watching() ? 2 : level;
     if (!callbacks.usable || level == callbacks.level)
         return;
     for (size_t i = 0; callbacks.level && i < MS_COUNT(callbacks.handles); i++)

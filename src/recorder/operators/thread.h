@@ -23,8 +23,9 @@ typedef struct {
     bool is_node;
     bool hides_inner; /* operators inside it are its own business */
     uint8_t sinks, access_sinks;
-    uint32_t stack, first_input;
-    uint64_t first_node;
+    uint8_t spec_parts; /* see watch/watch.c */
+    uint32_t op, stack, first_input;
+    uint64_t first_node, call_count;
 } ms_op_level;
 
 typedef struct {

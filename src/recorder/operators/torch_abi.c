@@ -4,14 +4,21 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* Offsets that the probe checks rather than seeks. Each object starts with 16 bytes of refcount. */
 enum {
     TENSOR_STORAGE = 16,
     STORAGE_DATA = 16,
+    STORAGE_DEVICE = 40,
+    STORAGE_BYTES = 48,
+    STRONG_COUNT = 8,
+    WEAK_COUNT = 12,
+    WEAK_COUNT_MASK = 0x7FFFFFFF, /* from 2.10, the top bit tells of a Python object */
     LIST_ELEMENTS = 16,
     INLINE_DIMENSIONS = 5,
-    SIZES_TO_DTYPE = 8 + 2 * 8 * INLINE_DIMENSIONS + 16,
+    SIZES_TO_OFFSET = 8 + 2 * 8 * INLINE_DIMENSIONS,
+    SIZES_TO_DTYPE = SIZES_TO_OFFSET + 16,
     INPUTS_TO_NUMBER = -8,
     OUTPUTS_TO_THREAD = 24,
     DTYPE_INT16 = 2,
@@ -74,6 +81,55 @@ ms_tensor ms_read_tensor(const char *implementation)
                                                                            : shape + 8);
     memcpy(&tensor.dtype, shape + SIZES_TO_DTYPE, sizeof tensor.dtype);
     return tensor;
+}
+
+ms_placement ms_read_placement(const char *implementation)
+{
+    ms_tensor tensor = ms_read_tensor(implementation);
+    return (ms_placement){
+        .storage = ms_pointer_at(implementation, TENSOR_STORAGE),
+        .strides = tensor.sizes + MS_MAX(tensor.dimensions, (size_t)INLINE_DIMENSIONS),
+        .offset = (int64_t)word_at(implementation, ms_torch.sizes_at + SIZES_TO_OFFSET)};
+}
+
+static _Atomic uint32_t *count_at(const char *object, int offset)
+{
+    return (_Atomic uint32_t *)(uintptr_t)(object + offset);
+}
+
+ms_storage ms_read_storage(const char *storage)
+{
+    atomic_thread_fence(memory_order_acquire); /* after any copy of its memory */
+    return (ms_storage){.is_alive = *count_at(storage, STRONG_COUNT) != 0,
+                        .address = word_at(storage, STORAGE_DATA),
+                        .size_bytes = word_at(storage, STORAGE_BYTES),
+                        .device_type = (int8_t)storage[STORAGE_DEVICE],
+                        .device_index = (int8_t)storage[STORAGE_DEVICE + 1]};
+}
+
+void ms_hold_storage(const char *storage)
+{
+    atomic_fetch_add(count_at(storage, WEAK_COUNT), 1);
+}
+
+/* As c10::weak_intrusive_ptr does. The deleting destructor is second in the virtual table. */
+void ms_drop_storage(const char *storage)
+{
+    if ((atomic_fetch_sub(count_at(storage, WEAK_COUNT), 1) & WEAK_COUNT_MASK) == 1)
+        ((void (*)(const char *))word_at(ms_pointer_at(storage, 0), 8))(storage);
+}
+
+/* All strong references together count as one weak one. */
+static bool check_storage(const ms_probe *probe)
+{
+    static const int64_t sizes[] = {MS_PROBE_SIZES};
+    ms_storage storage = ms_read_storage(probe->storage);
+    ms_placement placement = ms_read_placement(probe->tensor);
+    return *count_at(probe->storage, STRONG_COUNT) - 1 < 4 &&
+           (*count_at(probe->storage, WEAK_COUNT) & WEAK_COUNT_MASK) == 1 &&
+           storage.size_bytes == (uint64_t)(sizes[0] * sizes[1] * sizes[2]) * sizeof(int16_t) &&
+           storage.device_type == MS_DEVICE_CPU && storage.device_index == -1 &&
+           placement.strides[0] == sizes[1] * sizes[2] && placement.offset == 0;
 }
 
 static int find_sizes(const ms_probe *probe)
@@ -152,6 +208,7 @@ bool ms_torch_begin_probe(const ms_probe *probe)
         memcpy(functions[i].slot, (void *)&function, sizeof function);
     }
     ms_torch.sizes_at = find_sizes(probe);
+    ms_torch.knows_storages = ms_torch.sizes_at && check_storage(probe);
     probing.given = *probe;
     probing.thread = pthread_self();
     probing.handle =

@@ -41,6 +41,7 @@ typedef struct {
     int inputs_at, outputs_at; /* in a RecordFunction; 0 until measured */
     int sizes_at;              /* in a TensorImpl */
     uint32_t list_tag;
+    bool knows_storages;
 } ms_torch_abi;
 
 extern ms_torch_abi ms_torch;
@@ -66,6 +67,61 @@ typedef struct {
 } ms_tensor;
 
 ms_tensor ms_read_tensor(const char *implementation);
+
+/* A walk over the tensors among some values, and in the lists among them. */
+typedef struct {
+    ms_ivalues values, list;
+    const ms_ivalue *value; /* the one that the latest tensor came from */
+} ms_tensor_walk;
+
+static inline const char *ms_next_tensor(ms_tensor_walk *walk)
+{
+    for (;;) {
+        while (walk->list.at != walk->list.end)
+            if (walk->list.at++->tag == MS_IVALUE_TENSOR)
+                return walk->list.at[-1].payload;
+        if (walk->values.at == walk->values.end)
+            return NULL;
+        walk->value = walk->values.at++;
+        if (walk->value->tag == MS_IVALUE_TENSOR)
+            return walk->value->payload;
+        walk->list = ms_tensor_list(walk->value);
+    }
+}
+
+/* An undefined tensor has the one size 0. */
+static inline bool ms_tensor_is_empty(ms_tensor tensor)
+{
+    for (size_t i = 0; i < tensor.dimensions; i++)
+        if (!tensor.sizes[i])
+            return true;
+    return false;
+}
+
+/** Where a tensor's elements lie in its storage, counted in elements. */
+typedef struct {
+    const char *storage; /* its StorageImpl, or NULL */
+    const int64_t *strides;
+    int64_t offset;
+} ms_placement;
+
+ms_placement ms_read_placement(const char *implementation);
+
+typedef struct {
+    bool is_alive;
+    uint64_t address, size_bytes;
+    int8_t device_type, device_index;
+} ms_storage;
+
+/* These need `knows_storages`. */
+
+/** Safe while another thread frees or resizes it, if it is held. */
+ms_storage ms_read_storage(const char *storage);
+/** Take a weak reference to a live StorageImpl. Its memory is freed as soon as it would have been.
+ */
+void ms_hold_storage(const char *storage);
+/** Hold no lock: the destructor may take the GIL. */
+void ms_drop_storage(const char *storage);
 
 /*
  * Define the start callback `name`, which calls `void handler(const char *call)`. It has to return

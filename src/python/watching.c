@@ -1,0 +1,45 @@
+/* Starting and stopping watches. The reading itself is the recorder's. */
+#include "python/core.h"
+
+static PyObject *watch(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    unsigned long long tensor = 0, address = 0, size_bytes = 0, checks = 0;
+    const char *name = NULL, *refusal = NULL;
+    int full_contents = 0;
+    if (!PyArg_ParseTuple(arguments, "KKKypK", &tensor, &address, &size_bytes, &name,
+                          &full_contents, &checks))
+        return NULL;
+    if (ms_is_recording())
+        refusal = ms_recorder->watch(&(ms_watch_request){.tensor = (const char *)(uintptr_t)tensor,
+                                                         .address = address,
+                                                         .size_bytes = size_bytes,
+                                                         .name = *name ? name : NULL,
+                                                         .full_contents = full_contents,
+                                                         .checks = checks});
+    return Py_BuildValue("z", refusal);
+}
+
+static PyObject *unwatch(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    unsigned long long tensor = 0, address = 0;
+    if (!PyArg_ParseTuple(arguments, "KK", &tensor, &address))
+        return NULL;
+    ms_watch_request request = {.tensor = (const char *)(uintptr_t)tensor, .address = address};
+    return PyBool_FromLong(ms_is_recording() && ms_recorder->unwatch(&request));
+}
+
+static PyObject *has_watch_spec(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyBool_FromLong(ms_recorder && *ms_recorder->spec_sinks);
+}
+
+PyMethodDef ms_watching_methods[] = {
+    {"watch", watch, METH_VARARGS, NULL},
+    {"unwatch", unwatch, METH_VARARGS, NULL},
+    {"has_watch_spec", has_watch_spec, METH_NOARGS, NULL},
+    {0},
+};

@@ -1,0 +1,105 @@
+#include "recorder/watch/contents.h"
+
+#include "recorder/file.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { DEFAULT_LIMIT_MIB = 1024, MIN_FILE_BYTES = 4096 };
+
+static const char past_limit[] =
+    "some contents of watched tensors have only a checksum, because the limit for one process "
+    "was reached; raise " MS_WATCH_LIMIT_VARIABLE " (default 1024)";
+static const char unwritable[] = "some contents of watched tensors have only a checksum, because "
+                                 "their files could not be written; is the disk full?";
+
+static uint64_t limit_bytes(void)
+{
+    const char *text = ms_variable(MS_WATCH_LIMIT_VARIABLE);
+    uint64_t mib = *text >= '0' && *text <= '9' ? ms_number_after(text, "") : DEFAULT_LIMIT_MIB;
+    return MS_MIN(mib, UINT64_MAX >> 20) << 20;
+}
+
+static ms_builder folder_of(char path[PATH_MAX], ms_sink sink)
+{
+    ms_builder text = {.text = path, .capacity = PATH_MAX};
+    ms_build_text(&text, ms_config.folders[sink]);
+    ms_build_text(&text, "/" MS_CONTENTS_FOLDER "/");
+    return text;
+}
+
+/* After the trace, whose name no other process of the run has. */
+static void name_temporary(ms_contents *contents, ms_sink sink)
+{
+    const char *trace = strrchr(ms_self->files[sink].path, '/');
+    ms_builder text = folder_of(contents->temporary, sink);
+    ms_build_text(&text, ".");
+    ms_build_text(&text, trace ? trace + 1 : "");
+    ms_build_text(&text, ".part");
+}
+
+void ms_contents_begin(ms_contents *contents, uint32_t sinks, uint64_t size_bytes)
+{
+    contents->writing = 0;
+    contents->written_bytes = 0;
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++) {
+        if (!(sinks & 1U << sink) || ms_self->files[sink].state != MS_FILE_OPEN)
+            continue;
+        if (contents->used_bytes[sink] + size_bytes > limit_bytes()) {
+            contents->trouble = past_limit;
+            continue;
+        }
+        mkdir(folder_of(contents->path, sink).text, 0700);
+        name_temporary(contents, sink);
+        contents->files[sink] = (int)syscall(SYS_openat, AT_FDCWD, contents->temporary,
+                                             O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (contents->files[sink] >= 0)
+            contents->writing |= 1U << sink;
+        else
+            contents->trouble = unwritable;
+    }
+}
+
+static void close_file(ms_contents *contents, ms_sink sink)
+{
+    syscall(SYS_close, contents->files[sink]);
+    contents->writing &= ~(1U << sink);
+    name_temporary(contents, sink);
+}
+
+void ms_contents_add(ms_contents *contents, const uint8_t *bytes, size_t count)
+{
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
+        if (contents->writing & 1U << sink &&
+            ms_write_at(contents->files[sink], bytes, count, contents->written_bytes)) {
+            close_file(contents, sink);
+            unlink(contents->temporary);
+            contents->trouble = unwritable;
+        }
+    contents->written_bytes += count;
+}
+
+uint32_t ms_contents_end(ms_contents *contents, bool whole, uint64_t checksum)
+{
+    char name[MS_CONTENTS_NAME_BYTES];
+    ms_contents_name(checksum, contents->written_bytes, name);
+    uint32_t kept = 0;
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++) {
+        if (!(contents->writing & 1U << sink))
+            continue;
+        close_file(contents, sink);
+        ms_builder path = folder_of(contents->path, sink);
+        ms_build_text(&path, name);
+        bool known = whole && access(path.text, F_OK) == 0;
+        bool added = whole && !known && rename(contents->temporary, path.text) == 0;
+        if (added)
+            contents->used_bytes[sink] += MS_MAX(contents->written_bytes, (uint64_t)MIN_FILE_BYTES);
+        else
+            unlink(contents->temporary);
+        kept |= (uint32_t)(known || added) << sink;
+    }
+    return kept;
+}
