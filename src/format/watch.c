@@ -48,11 +48,11 @@ static bool read_pattern(const char *text, ms_op_pattern *pattern)
 }
 
 /* Copies it without the spaces around it. False if it is too long, or has one inside. */
-static bool take_item(const char **text, char item[MS_WATCH_NAME_BYTES])
+static bool take_item(const char **text, char item[MS_OP_NAME_BYTES])
 {
     const char *start = *text + strspn(*text, " ");
     size_t length = strcspn(start, ", ");
-    if (length >= MS_WATCH_NAME_BYTES)
+    if (length >= MS_OP_NAME_BYTES)
         return false;
     memcpy(item, start, length);
     item[length] = '\0';
@@ -80,7 +80,7 @@ static bool read_start(char *item, ms_watch_spec *spec)
 
 static bool read_spec(const char *text, ms_watch_spec *spec)
 {
-    char item[MS_WATCH_NAME_BYTES];
+    char item[MS_OP_NAME_BYTES];
     if (!take_item(&text, item) || !read_start(item, spec) || !*text++ || !take_item(&text, item) ||
         !read_pattern(item, &spec->end))
         return false;

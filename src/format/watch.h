@@ -11,11 +11,11 @@
 /** In a run's folder. */
 #define MS_CONTENTS_FOLDER "watch"
 
-enum { MS_MAX_WATCHES = 4096, MS_WATCH_NAME_BYTES = 255, MS_CONTENTS_NAME_BYTES = 48 };
+enum { MS_MAX_WATCHES = 4096, MS_OP_NAME_BYTES = 255, MS_CONTENTS_NAME_BYTES = 48 };
 
 typedef struct {
-    char name[MS_WATCH_NAME_BYTES + sizeof "aten::"]; /* as in "aten::add"; "" matches nothing */
-    char overload[MS_WATCH_NAME_BYTES];
+    char name[MS_OP_NAME_BYTES + sizeof "aten::"]; /* as in "aten::add"; "" matches nothing */
+    char overload[MS_OP_NAME_BYTES];
     bool any_overload;
 } ms_op_pattern;
 

@@ -28,6 +28,6 @@ ms_status ms_read_watch(const char *text, ms_extras *extras, ms_error *err)
                        "'%.600s' does not say what to watch; write "
                        "[START[:OUTPUT]],END[,full-content] with two operators of up to %d bytes, "
                        "as in aten::linear:0,aten::relu",
-                       text, MS_WATCH_NAME_BYTES - 1);
+                       text, MS_OP_NAME_BYTES - 1);
     return MS_OK;
 }
