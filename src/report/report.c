@@ -24,6 +24,7 @@ const ms_report ms_reports[] = {
      .summary = "memory held earlier or longer than it is used",
      .write = ms_report_waste},
     {.name = "watch",
+     .examples = {"runs/a", "runs/good runs/bad"},
      .summary = "which operator changed a watched tensor, and where two runs first differ",
      .write = ms_report_watch,
      .second = MS_MAYBE_TWO_RUNS},

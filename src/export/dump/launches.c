@@ -4,15 +4,19 @@
 
 #include <inttypes.h>
 
-void ms_dump_name_operator(const ms_names *names, uint32_t definition, ms_dump_name *name)
+void ms_dump_spell_operator(ms_operator op, ms_dump_name *name)
 {
-    ms_operator op = ms_name_of(names, definition)->op;
     const char *colons = op.name ? strstr(op.name, "::") : NULL;
     if (colons)
         snprintf(name->text, sizeof name->text, "torch._ops.%.*s.%s.%s", (int)(colons - op.name),
                  op.name, colons + 2, op.overload && *op.overload ? op.overload : "default");
     else
         snprintf(name->text, sizeof name->text, "%s", op.name ? op.name : "N/A");
+}
+
+void ms_dump_name_operator(const ms_names *names, uint32_t definition, ms_dump_name *name)
+{
+    ms_dump_spell_operator(ms_name_of(names, definition)->op, name);
 }
 
 static bool writes_level(const ms_dump_writer *self, uint32_t level)

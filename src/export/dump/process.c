@@ -45,6 +45,13 @@ static ms_status on_step(void *self, const ms_replay *replay)
     return ms_dump_step(self);
 }
 
+static ms_status on_check(void *state, const ms_replay *replay, const ms_reading *reading)
+{
+    (void)replay;
+    ms_dump_writer *self = state;
+    return ms_watch_dump_add(&self->watches, self, reading);
+}
+
 static ms_status on_end(void *self, const ms_replay *replay)
 {
     (void)replay;
@@ -66,6 +73,7 @@ static ms_status write_rows(ms_dump_writer *self)
                                          .on_snapshot = on_snapshot,
                                          .on_refusal = on_refusal,
                                          .on_step = on_step,
+                                         .on_check = on_check,
                                          .on_end = on_end};
     MS_TRY(ms_dump_write_config(&self->options, self->folder, self->err));
     MS_TRY(ms_dump_name_devices(self));
@@ -77,6 +85,7 @@ static ms_status close_writer(ms_dump_writer *self, ms_status status)
 {
     for (size_t i = 0; i < self->device_count; i++)
         status = ms_dump_file_close(self->devices[i].file, status, self->err);
+    status = ms_watch_dump_close(&self->watches, status, self->err);
     for (size_t i = 0; i < self->threads.count; i++)
         free(self->threads.items[i].operators.items);
     free(self->threads.items);

@@ -7,6 +7,7 @@
 #include "export/dump/file.h"
 #include "export/dump/stacks.h"
 #include "export/dump/ticks.h"
+#include "export/watch_dump.h"
 
 typedef struct {
     const char *name; /* ours, as in "npu:1" */
@@ -73,7 +74,7 @@ typedef struct {
 
 typedef enum { MS_COUNT_REPLAY, MS_COUNT_RANGES, MS_COUNT_CALLS } ms_dump_step_count;
 
-typedef struct {
+typedef struct ms_dump_writer {
     ms_run *run;
     const ms_process *process;
     const ms_replay *replay;
@@ -106,6 +107,8 @@ typedef struct {
     ms_final_refusals failures;
     size_t failures_seen;
     uint64_t listed_ns;
+
+    ms_watch_dump watches;
 } ms_dump_writer;
 
 /* devices.c */
@@ -163,6 +166,7 @@ typedef struct {
 } ms_dump_name;
 
 /** As in "torch._ops.aten.add.Tensor". */
+void ms_dump_spell_operator(ms_operator op, ms_dump_name *name);
 void ms_dump_name_operator(const ms_names *names, uint32_t definition, ms_dump_name *name);
 /** The current thread works on `device`: so, then, do the operators that it is in. */
 MS_MUST_USE ms_status ms_dump_use_device(ms_dump_writer *self, ms_dump_device *device);
