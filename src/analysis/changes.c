@@ -205,17 +205,6 @@ static bool is_earlier(const ms_version *a, uint64_t a_from, const ms_version *b
     return a->position - a_from < b->position - b_from;
 }
 
-/*
- * An operator that only one run has, or that changes nothing in the other, shows as a version
- * that comes sooner after the last equal one.
- */
-static int parting_side(const ms_version *const sides[2], const uint64_t from[2])
-{
-    if (!sides[0] || !sides[1])
-        return !sides[0];
-    return is_earlier(sides[1], from[1], sides[0], from[0]);
-}
-
 typedef struct {
     const entry *at, *end;
 } cursor;
@@ -223,6 +212,34 @@ typedef struct {
 static const ms_version *peek(const cursor *side, uint64_t key)
 {
     return side->at != side->end && side->at->key == key ? side->at->version : NULL;
+}
+
+/* Of the two runs: 2 for the same line too, 1 for the same operator in the same step. */
+static int likeness(const ms_version *a, const ms_version *b)
+{
+    if (!a || a->step != b->step ||
+        strcmp(a->call.op ? a->call.op : "", b->call.op ? b->call.op : "") != 0)
+        return 0;
+    const ms_frame *first = a->call.place.site, *second = b->call.place.site;
+    return 1 + (first && second && first->line == second->line);
+}
+
+/*
+ * A change that only one run has is followed by the one that the other is at. Failing that, it
+ * comes sooner after the last equal version.
+ */
+static int parting_side(const cursor cursors[2], uint64_t key, const uint64_t from[2])
+{
+    const ms_version *sides[] = {peek(&cursors[0], key), peek(&cursors[1], key)};
+    if (!sides[0] || !sides[1])
+        return !sides[0];
+    int next[2];
+    for (int side = 0; side < 2; side++)
+        next[side] =
+            likeness(peek(&(cursor){cursors[side].at + 1, cursors[side].end}, key), sides[!side]);
+    if (next[0] != next[1] && MS_MAX(next[0], next[1]) > likeness(sides[0], sides[1]))
+        return next[1] > next[0];
+    return is_earlier(sides[1], from[1], sides[0], from[0]);
 }
 
 static void compare_name(cursor cursors[2], uint64_t key, ms_difference *difference)
@@ -233,7 +250,7 @@ static void compare_name(cursor cursors[2], uint64_t key, ms_difference *differe
         if (!sides[0] && !sides[1])
             return;
         if (!sides[0] || !sides[1] || sides[0]->content.checksum != sides[1]->content.checksum) {
-            int side = parting_side(sides, from);
+            int side = parting_side(cursors, key, from);
             if (difference->side < 0 ||
                 is_earlier(sides[side], 0, difference->sides[difference->side], 0)) {
                 memcpy((void *)difference->sides, (void *)sides, sizeof sides);

@@ -18,12 +18,16 @@ static const char *skip_prefix(const char *name)
 
 static bool read_pattern(const char *text, ms_op_pattern *pattern)
 {
+    const char *given = text;
     text = skip_prefix(text);
     ms_builder name = {.text = pattern->name, .capacity = sizeof pattern->name};
     size_t length = strcspn(text, ":.");
     if (!length)
         return false;
-    if (text[length]) {
+    /* "add.Tensor" is an overload, and "aten.add" has a namespace. */
+    bool is_short = given == text && text[length] == '.' && !strchr(text + length + 1, '.') &&
+                    strncmp(text, "aten.", strlen("aten.")) != 0;
+    if (text[length] && !is_short) {
         memcpy(pattern->name, text, length);
         name.length = length;
         if (text[length] == ':' && text[++length] != ':')
