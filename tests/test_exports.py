@@ -13,6 +13,7 @@ import memscope as api
 from support import MEMSCOPE, Recording, call, line_of, memscope, record, write
 
 ODD = '=a,"b"\n漢字'
+PATH, SHOWN_PATH = (f"/job/caf{byte}{ODD}.py" for byte in "\udce9\ufffd")  # not UTF-8
 
 JOB = f"""
 import ctypes, os, torch, memscope
@@ -24,7 +25,7 @@ report(0xFF00 << 48, 3 << 30, 3 << 30, 4 << 30, 12 | 1 << 8)  # as XPU's allocat
 def grow():
     kept.append(torch.ones(1000))  # @kept
 
-grow.__code__ = grow.__code__.replace(co_name={ODD!r}, co_filename="/job/caf\\udce9.py")
+grow.__code__ = grow.__code__.replace(co_name={ODD!r}, co_filename={PATH!r})
 model = torch.nn.Linear(64, 64)
 for _ in range(3):
     grow()
@@ -70,6 +71,8 @@ def test_perfettos_definitions_give_the_counters_and_nested_slices(run):
     assert events["xpu:1 tensor reserved"][0].track_event.counter_value == 4 << 30
     assert len(events["allocations"]) == sum(pool["allocs"] for pool in pools_of(run).values())
     assert [packet.track_event.name for packet in events["marks"]] == [ODD]
+    notes = [note for p in events["allocations"] for note in p.track_event.debug_annotations]
+    assert SHOWN_PATH in {note.string_value for note in notes}
     assert [packet.track_event.name for packet in events["steps"][::2]] == [
         "step 1",
         "step 2",
@@ -96,7 +99,7 @@ def test_pytorchs_viewer_reads_the_snapshot(run):
         level += {"alloc": 1, "free_completed": -1}.get(entry["action"], 0) * entry["size"]
         peak = max(peak, level)
     assert (peak, level) == (pool["peak_live_bytes"], pool["live_bytes_at_end"])
-    assert {"filename": "/job/caf\ufffd.py", "line": line_of(run.script, "kept"), "name": ODD} in [
+    assert {"filename": SHOWN_PATH, "line": line_of(run.script, "kept"), "name": ODD} in [
         entry["frames"][0] for entry in entries if entry["frames"]
     ]
     assert f"{len(entries)} entries" in _memory_viz.trace(snapshot)
@@ -104,14 +107,14 @@ def test_pytorchs_viewer_reads_the_snapshot(run):
 
 
 def test_a_device_keeps_its_number_and_its_high_addresses(run):
-    from torch.cuda import _memory_viz
-
-    snapshot = pickle.loads(exported(run, "snapshot").read_bytes())
+    path = exported(run, "snapshot")
+    snapshot = pickle.loads(path.read_bytes())
     assert [[entry["addr"] for entry in trace] for trace in snapshot["device_traces"]] == [
         [],
         [0xFF00 << 48],
     ]
-    assert "total_allocated: 3.0GiB" in _memory_viz.segsum(snapshot)
+    command = [sys.executable, "-m", "torch.cuda._memory_viz", "stats", path]
+    assert "total_allocated: 3.0GiB" in call(command).stdout
 
 
 @pytest.mark.skipif(not shutil.which("go"), reason="needs Go's pprof (Debian: golang-go)")
@@ -130,9 +133,16 @@ def test_pprof_gives_the_totals_and_the_lines(run):
 
     assert total() == pool["peak_live_bytes"]
     assert total("-sample_index=alloc_space") == pool["allocated_bytes"]
-    assert re.search(
-        rf"12000B.*\n漢字 /job/caf.\.py:{line_of(run.script, 'kept')}", top("-alloc_space")
-    )
+    line = f"{ODD} {SHOWN_PATH}:{line_of(run.script, 'kept')}"
+    assert re.search(rf"12000B .* {re.escape(line)}", top("-alloc_space"))
+
+
+def test_an_imported_snapshot_has_the_same_counts_peaks_and_text(run):
+    again = Recording(exported(run, "snapshot", "--device", "cpu"))
+    (pool,) = again.process["pools"]
+    for field in "allocs frees allocated_bytes peak_live_bytes live_bytes_at_end".split():
+        assert pool[field] == pools_of(run)["cpu"][field]
+    assert ODD in {block["site"]["function"] for block in again.blocks if block["site"]}
 
 
 @pytest.mark.parametrize("format", ["perfetto", "snapshot", "pprof"])

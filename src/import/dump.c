@@ -162,6 +162,8 @@ static ms_status take_block(reader *self)
     if (note->pool != MS_POOL_CPU && layer != MS_LAYER_DRIVER && layer != MS_LAYER_PINNED &&
         ms_row_number(row, "total", &note->extra))
         note->extra++;
+    if (row->event == MS_ROW_MALLOC || !ms_row_is_shadow(row))
+        self->process->last_seen_ns = MS_MAX(self->process->last_seen_ns, row->time_ns);
     if (row->event == MS_ROW_FREE)
         return add(self, ms_row_is_shadow(row) ? MS_NOTE_SHADOW_FREE : MS_NOTE_FREE);
     MS_TRY(read_size(self, "size"));
@@ -248,7 +250,7 @@ static ms_status take_failure(reader *self)
 static ms_status take_system(reader *self)
 {
     if (ms_slice_is_word(self->type, "START_TRACE"))
-        self->process->last_start_ns = MS_MAX(self->process->last_start_ns, self->row->time_ns);
+        self->process->last_seen_ns = MS_MAX(self->process->last_seen_ns, self->row->time_ns);
     return ms_slice_is_word(self->type, "STEP") ? add(self, MS_NOTE_STEP) : MS_OK;
 }
 

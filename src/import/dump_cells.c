@@ -27,23 +27,33 @@ static bool add_native_frames(ms_writer *writer, ms_slice text, frame_list *fram
     return true;
 }
 
-/* A line that is no frame is the start of a path that holds a line break. */
+static bool add_python_frame(ms_writer *writer, ms_slice text, frame_list *frames)
+{
+    text = ms_slice_trim(text);
+    uint32_t frame = ms_write_spelt_frame(writer, text);
+    return !frame || MS_PUSH(*frames, frame);
+}
+
+/*
+ * A line that is no frame comes from a line break in a path or in a function's name. A frame then
+ * starts at the first line that looks like a path, or else straight after the one before.
+ */
 static bool add_python_frames(ms_writer *writer, ms_slice text, frame_list *frames)
 {
-    for (const char *start = text.at; text.length;) {
+    const char *start = text.at, *end = NULL, *path = NULL; /* `end`: of the latest frame's line */
+    while (text.length) {
         ms_slice line = ms_slice_take(&text, '\n');
-        line.length -= ms_slice_ends(line, "\r");
-        if (!ms_slice_find(line, "): ")) {
-            start = line.length || start != line.at ? start : text.at;
+        if (!path && (ms_slice_starts(line, "/") || ms_slice_starts(line, "<")))
+            path = line.at;
+        if (!ms_slice_find(line, "): "))
             continue;
-        }
-        uint32_t frame =
-            ms_write_spelt_frame(writer, ms_slice_between(start, line.at + line.length));
-        if (frame && !MS_PUSH(*frames, frame))
+        if (end && !add_python_frame(writer, ms_slice_between(start, path ? path : end), frames))
             return false;
-        start = text.at;
+        start = !end ? start : path ? path : end;
+        end = text.at;
+        path = NULL;
     }
-    return true;
+    return !end || add_python_frame(writer, ms_slice_between(start, path ? path : text.at), frames);
 }
 
 uint32_t ms_dump_stack(ms_writer *writer, ms_slice python, ms_slice native)

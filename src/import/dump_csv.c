@@ -1,3 +1,4 @@
+#include "codec/csv.h"
 #include "codec/csv_reader.h"
 #include "import/dump_source.h"
 
@@ -13,12 +14,6 @@ struct ms_dump_csv {
     uint64_t cut_at;
 };
 
-typedef struct {
-    size_t offset;
-    uint64_t lines_before;
-    char separator;
-} header_place;
-
 static bool is_header(ms_slice line, char separator)
 {
     size_t known = 0;
@@ -31,9 +26,9 @@ static bool is_header(ms_slice line, char separator)
     return has_event && known >= HEADER_NAMES;
 }
 
-static bool find_header(ms_slice text, header_place *place)
+bool ms_dump_find_header(ms_slice text, ms_dump_header *place)
 {
-    *place = (header_place){0};
+    *place = (ms_dump_header){0};
     for (; place->offset < text.length && place->lines_before <= MAX_TITLE_LINES;
          place->lines_before++) {
         ms_slice rest = ms_slice_after(text, place->offset), line = ms_slice_take(&rest, '\n');
@@ -49,7 +44,7 @@ static bool find_header(ms_slice text, header_place *place)
 
 bool ms_dump_csv_has_header(ms_slice text)
 {
-    return find_header(text, &(header_place){0});
+    return ms_dump_find_header(text, &(ms_dump_header){0});
 }
 
 ms_status ms_dump_csv_open(const char *path, ms_dump_csv **out, ms_error *err)
@@ -58,10 +53,10 @@ ms_status ms_dump_csv_open(const char *path, ms_dump_csv **out, ms_error *err)
     if (!csv)
         return ms_out_of_memory(err);
     ms_slice start;
-    header_place header;
+    ms_dump_header header;
     MS_TRY(ms_csv_reader_open(&csv->reader, path, err));
     MS_TRY(ms_csv_peek(&csv->reader, &start, err));
-    if (!find_header(start, &header))
+    if (!ms_dump_find_header(start, &header))
         return ms_fail(err, MS_ERR_FORMAT,
                        "%s: not an msMemScope dump: it has no header such as `ID,Event,Event "
                        "Type,...`; give a memscope_dump file",
@@ -110,6 +105,18 @@ static bool is_data(const ms_dump_row *row)
            (ms_slice_trim(time).length || ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]).length);
 }
 
+/* Our own dumps put an apostrophe before text that a spreadsheet would run. */
+static void unguard(ms_dump_row *row)
+{
+    static const ms_dump_column texts[] = {MS_COLUMN_EVENT_TYPE, MS_COLUMN_NAME,
+                                           MS_COLUMN_PYTHON_STACK, MS_COLUMN_C_STACK};
+    for (size_t i = 0; i < MS_COUNT(texts); i++) {
+        ms_slice *cell = &row->cells[texts[i]];
+        if (*cell->at == '\'' && ms_csv_is_formula(cell->at))
+            *cell = ms_slice_after(*cell, 1);
+    }
+}
+
 ms_status ms_dump_csv_next(ms_dump_csv *csv, ms_dump_row *row, bool *found, ms_error *err)
 {
     const ms_csv_reader *reader = &csv->reader;
@@ -124,6 +131,7 @@ ms_status ms_dump_csv_next(ms_dump_csv *csv, ms_dump_row *row, bool *found, ms_e
             row->cells[i] =
                 position < reader->cell_count ? reader->cells[position] : ms_slice_of("");
         }
+        unguard(row);
         row->place = reader->line;
         bool is_short = reader->cell_count < csv->width;
         *found = is_data(row);

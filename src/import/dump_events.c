@@ -152,8 +152,8 @@ static void write_note(process *self, thread *running, const ms_note *note)
     case MS_NOTE_MALLOC:
         write_malloc(self, running, note);
         break;
-    case MS_NOTE_SHADOW_FREE: /* up to a start(), it was freed unseen; later ones are made up */
-        if (note->time_ns <= self->facts->last_start_ns)
+    case MS_NOTE_SHADOW_FREE: /* if recording went on, it was freed unseen; else it is made up */
+        if (note->time_ns <= self->facts->last_seen_ns)
             write_free(self, note);
         break;
     case MS_NOTE_FREE:

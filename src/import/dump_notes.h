@@ -33,7 +33,8 @@ typedef struct {
 typedef struct {
     ms_map known; /* ids, by a hash of the cells that they come from */
     MS_VECTOR(ms_dump_traits) traits;
-    uint64_t last_start_ns;
+    uint64_t
+        last_seen_ns; /* of the last start(), or of a later block's row that is no shadow FREE */
     bool has_oom_snapshot, has_failure;
 } ms_dump_process;
 

@@ -19,6 +19,14 @@ MS_MUST_USE ms_status ms_dump_find_columns(const char *path, const ms_slice *nam
 
 typedef struct ms_dump_csv ms_dump_csv;
 
+typedef struct {
+    size_t offset;
+    uint64_t lines_before;
+    char separator;
+} ms_dump_header;
+
+/** Look in the start of a file. False if it has no header. */
+bool ms_dump_find_header(ms_slice text, ms_dump_header *place);
 /** Whether the start of a file has a dump's header. */
 bool ms_dump_csv_has_header(ms_slice text);
 /** Close `*out` whatever the result. */

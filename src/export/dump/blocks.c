@@ -159,6 +159,8 @@ ms_status ms_dump_alloc(ms_dump_writer *self, const ms_block *block)
     ms_dump_block *state = ms_dump_state_of(self, block);
     ms_dump_device *device = self->pools[block->pool].device;
     *state = (ms_dump_block){0};
+    if (pool_of(self, block)->is_hidden)
+        return MS_OK;
     if (pool_of(self, block)->kind != MS_LAYER_PINNED)
         MS_TRY(ms_dump_use_device(self, device));
     if (!self->is_recording || !device->is_shown)
@@ -186,7 +188,7 @@ ms_status ms_dump_free(ms_dump_writer *self, const ms_block *block)
 /* It has no allocation_id, since every one of those has a MALLOC. */
 ms_status ms_dump_unmatched_free(ms_dump_writer *self, unsigned pool, uint64_t address)
 {
-    if (!self->options.is_export)
+    if (!self->options.is_export || self->replay->now.pools[pool].is_hidden)
         return MS_OK;
     ms_digits ptr = ms_address(address);
     ms_dump_cells row =
@@ -293,7 +295,8 @@ ms_status ms_dump_catch_up(ms_dump_writer *self, uint64_t *time_ns)
     MS_TRY(put_freed(self, *time_ns, true));
     MS_EACH_LIVE_BLOCK (&self->replay->blocks, block) {
         ms_dump_block *state = ms_dump_state_of(self, block);
-        if (state->allocation_id || !self->pools[block->pool].device->is_shown)
+        if (state->allocation_id || pool_of(self, block)->is_hidden ||
+            !self->pools[block->pool].device->is_shown)
             continue;
         state->is_shadow = true;
         MS_TRY(introduce(self, block, turn_at(self, *time_ns)));

@@ -26,11 +26,12 @@ static bool writes_level(const ms_dump_writer *self, uint32_t level)
 }
 
 static ms_status put_operator(ms_dump_writer *self, const ms_dump_operator *op, ms_dump_turn turn,
-                              const char *type)
+                              bool starts)
 {
+    static const char *const types[2][2] = {{"ATEN_END", "ATEN_START"}, {"ATB_END", "ATB_START"}};
     ms_dump_name name;
     ms_dump_name_operator(&self->replay->names, op->definition, &name);
-    ms_dump_cells row = ms_dump_begin_row(self, turn, "OP_LAUNCH", type);
+    ms_dump_cells row = ms_dump_begin_row(self, turn, "OP_LAUNCH", types[op->is_atb][starts]);
     row.name = name.text;
     MS_TRY(ms_dump_add_stacks(self, &row, op->stack, MS_STACK_PYTHON));
     return ms_dump_put_row(self, op->device, &row);
@@ -45,7 +46,7 @@ static ms_status place_operators(ms_dump_writer *self, const ms_dump_thread *thr
     for (ms_dump_operator *op = thread->operators.items; first < thread->operators.count; first++) {
         op[first].device = thread->device;
         if (op[first].is_written)
-            MS_TRY(put_operator(self, &op[first], op[first].turn, "ATEN_START"));
+            MS_TRY(put_operator(self, &op[first], op[first].turn, true));
     }
     return MS_OK;
 }
@@ -63,23 +64,18 @@ ms_status ms_dump_use_device(ms_dump_writer *self, ms_dump_device *device)
     return place_operators(self, thread);
 }
 
-static void tick_operator(ms_dump_writer *self, bool starts)
-{
-    if (self->is_recording || !starts) {
-        ms_tick_operator(&self->ticks[MS_TICKS_PTA], starts);
-        ms_tick_operator(&self->ticks[MS_TICKS_HOST], starts);
-    }
-}
-
 ms_status ms_dump_begin_operator(ms_dump_writer *self, const ms_span *span)
 {
     ms_dump_thread *thread = ms_dump_this_thread(self);
-    ms_dump_operator op = {.definition = span->definition,
+    const char *name = ms_name_of(&self->replay->names, span->definition)->op.name;
+    ms_dump_operator op = {.is_atb = name && !strstr(name, "::"),
+                           .definition = span->definition,
                            .stack = span->stack,
                            .is_written = writes_level(self, MS_DUMP_LEVEL_OP)};
     if (op.is_written)
         op.turn = ms_dump_take_turn(self);
-    tick_operator(self, true);
+    if (self->is_recording)
+        ms_tick_operator(self->ticks, op.is_atb, true);
     return thread && MS_PUSH(thread->operators, op) ? MS_OK : ms_out_of_memory(self->err);
 }
 
@@ -91,10 +87,9 @@ static ms_status end_operator(ms_dump_writer *self, const ms_span *span)
         return MS_OK;
     MS_TRY(place_operators(self, thread));
     const ms_dump_operator *op = &thread->operators.items[--thread->operators.count];
-    tick_operator(self, false);
-    return op->is_written && span->end_ns
-               ? put_operator(self, op, ms_dump_take_turn(self), "ATEN_END")
-               : MS_OK;
+    ms_tick_operator(self->ticks, op->is_atb, false);
+    return op->is_written && span->end_ns ? put_operator(self, op, ms_dump_take_turn(self), false)
+                                          : MS_OK;
 }
 
 static bool is_in_dispatch(const ms_names *names, uint32_t stack)

@@ -9,6 +9,10 @@ static bool put_native(FILE *out, ms_store *store, const ms_native *native)
 {
     const char *function = NULL;
     uint64_t offset = 0;
+    if (native->named) { /* imported, so it has this form already */
+        fprintf(out, "%s(%s) [0x0]\n", native->named->file, native->named->function);
+        return true;
+    }
     if (!ms_symbols_locate(&store->symbols, native->path, native->build_id, native->address,
                            &function, &offset))
         return false;

@@ -37,11 +37,15 @@ static void flag(ms_block_ticks *block, uint8_t kind)
     block->found[at] = kind;
 }
 
-void ms_tick_operator(ms_ticks *ticks, bool starts)
+void ms_tick_operator(ms_ticks families[MS_TICK_FAMILIES], bool is_atb, bool starts)
 {
-    if (starts)
-        advance(ticks);
-    ticks->in_operator = starts;
+    for (ms_tick_family family = 0; family < MS_TICK_FAMILIES; family++) {
+        if (is_atb != (family == MS_TICKS_ATB))
+            continue;
+        if (starts)
+            advance(&families[family]);
+        families[family].in_operator = starts;
+    }
 }
 
 void ms_tick_alloc(ms_ticks *ticks, ms_block_ticks *block)

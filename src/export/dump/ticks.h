@@ -28,7 +28,7 @@ typedef struct {
 /** MS_TICK_FAMILIES for an Event Type that is not judged. */
 ms_tick_family ms_tick_family_of(const char *event_type);
 
-void ms_tick_operator(ms_ticks *ticks, bool starts);
+void ms_tick_operator(ms_ticks families[MS_TICK_FAMILIES], bool is_atb, bool starts);
 /** A block whose allocation was not seen moves the count, and is not judged. */
 void ms_tick_alloc(ms_ticks *ticks, ms_block_ticks *block);
 void ms_tick_access(ms_ticks *ticks, ms_block_ticks *block, uint64_t idle_ticks);

@@ -47,6 +47,7 @@ typedef struct {
     uint32_t definition, stack;
     ms_dump_turn turn;
     ms_dump_device *device; /* NULL until its START row is written */
+    bool is_atb;            /* it has no namespace, and so comes from an imported dump */
     bool is_written;        /* or is going to be */
 } ms_dump_operator;
 

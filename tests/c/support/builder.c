@@ -246,6 +246,17 @@ void build_refusal(builder *trace, uint8_t pool, uint64_t requested_bytes, uint3
     emit(trace, (ms_event){.kind = MS_EVENT_FAILURE, .fields = {pool, requested_bytes, stack}});
 }
 
+void build_mark(builder *trace, ms_mark_kind kind, uint64_t range, const char *text)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_MARK,
+                           .fields = {kind, range, text ? define_text(trace, text) : 0}});
+}
+
+void build_snapshot(builder *trace, const char *name)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_SNAPSHOT, .fields = {define_text(trace, name)}});
+}
+
 void build_resident(builder *trace, uint64_t bytes)
 {
     emit(trace, (ms_event){.kind = MS_EVENT_RESIDENT, .fields = {bytes}});
