@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from memscope import Error
 from memscope.runner import changes, config, files, shards
 from memscope.runner.main import main
-from support import ROOT, write
+from support import MEMSCOPE, ROOT, call, write
 
 # `make fuzz` asks for many more, and for new ones.
 EXAMPLES = int(os.environ.get("MEMSCOPE_FUZZ_EXAMPLES", 0))
@@ -138,6 +138,12 @@ def test_a_test_that_does_not_parse_may_import_anything(project):
 def test_a_list_as_people_save_it_selects_what_the_clean_one_does(project, text, encoding):
     (project.root / "modify_files.txt").write_bytes(text.format(root=project.root).encode(encoding))
     assert project.choice() == CORE[:2]
+
+
+def test_a_list_reads_the_same_in_an_ascii_locale(project):
+    (project.root / "modify_files.txt").write_text(CORE[1], encoding="utf-8")
+    env = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert "Chosen: 1 file" in call([MEMSCOPE.with_name("memscope-test"), "--list"], env=env).stdout
 
 
 def test_git_gives_the_branchs_changes_committed_or_not(project):

@@ -29,8 +29,7 @@ def _unquote(line: str) -> str:
     def unescape(found: re.Match[bytes]) -> bytes:
         return found[0].decode("unicode_escape").encode("latin-1")
 
-    plain = _ESCAPE.sub(unescape, line[1:-1].encode("utf-8", "surrogateescape"))
-    return plain.decode("utf-8", "surrogateescape")
+    return os.fsdecode(_ESCAPE.sub(unescape, os.fsencode(line[1:-1])))
 
 
 def _path_in(line: str, root: Path) -> str:

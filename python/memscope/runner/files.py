@@ -13,10 +13,10 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff
 
 
 def decode(data: bytes) -> str:
-    """PowerShell's `>` writes UTF-16. Stray bytes come out as in Python's file names."""
+    """PowerShell's `>` writes UTF-16. The text is spelt as Python spells file names here."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    return data.decode("utf-8-sig", "surrogateescape")
+        data = data.decode("utf-16", "replace").encode()
+    return os.fsdecode(data.removeprefix(codecs.BOM_UTF8))
 
 
 def read_text(path: Path) -> str:
