@@ -4,6 +4,8 @@ pytest loads this wherever memscope is installed, so it imports neither memscope
 a test is marked or --memscope is given.
 """
 
+from __future__ import annotations  # an old pytest lacks these types, and must still start
+
 import pytest
 
 _ENGINE = "memscope-engine"

@@ -134,11 +134,15 @@ def test_a_plain_project_needs_no_settings_and_keeps_its_markers(tmp_path):
         def test_it():
             torch.ones(1 << 19)
     """
+    script = "if __name__ == '__main__':\n    exit(5)"
     skipped = "import pytest\npytest.importorskip('absent')"
-    project(tmp_path, None, test_marked=marked, test_skipped=skipped)
+    project(tmp_path, None, test_marked=marked, test_script=script, test_skipped=skipped)
     output = run(tmp_path / "tests", status=1)
     assert "the peak of 2.00 MiB is 1.00 MiB over the budget" in output
-    assert "exec ut test_marked failed.\nexec ut test_skipped success." in output
+    assert (
+        "exec ut test_marked failed.\nexec ut test_script failed.\nexec ut test_skipped success."
+        in output
+    )
     assert "6.00 MiB  cpu  test_marked" in output
 
 

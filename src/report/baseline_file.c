@@ -94,7 +94,8 @@ static const char *read_text(reader *self, bool is_path)
 {
     ms_slice raw = ms_json_take_string(&self->json);
     char *text = malloc(raw.length + 2);
-    if (!check_memory(self, text))
+    check_memory(self, text != NULL);
+    if (!text)
         return NULL;
     text[0] = '.';
     text[1] = '/';

@@ -3,9 +3,22 @@
 import os
 import re
 import sys
+from pathlib import Path
 
-from memscope.runner.config import PLACEHOLDER
+from memscope.runner.config import PLACEHOLDER, default_command
 from memscope.runner.tree import Test, Tree
+
+_MAIN_GUARD = re.compile(rb"^if __name__ *== *.__main__.:", re.M)
+_TEST_FUNCTION = re.compile(rb"\bdef test")
+
+
+def _is_script(path: Path) -> bool:
+    """pytest would import it, run nothing of it, and find no fault."""
+    try:
+        source = path.read_bytes()
+    except OSError:
+        return False
+    return bool(_MAIN_GUARD.search(source)) and not _TEST_FUNCTION.search(source)
 
 
 def _template(tree: Tree, test: Test) -> list[str]:
@@ -14,6 +27,8 @@ def _template(tree: Tree, test: Test) -> list[str]:
         return config.operators.command
     if test.in_second_tree and config.network_ops:
         return config.network_ops.command
+    if config.command == default_command() and _is_script(tree.root / test.path):
+        return ["{python}", "{path}", "{alternate}"]
     if "{alternate}" in config.command:
         return config.command
     return [*config.command, "{alternate}"]

@@ -24,7 +24,7 @@ _PLACEHOLDERS = "python", "root", "folder", "path", "name"
 _ROOT_SIGNS = "pyproject.toml", "modify_files.txt", ".git", "setup.py", "tests", "test"
 
 
-def _default_command(*extra: str) -> list[str]:
+def default_command(*extra: str) -> list[str]:
     """Uncaptured, because what pytest has captured is lost when a test hangs or crashes."""
     framework = ["pytest", "-s"] if importlib.util.find_spec("pytest") else ["unittest"]
     return ["{python}", "-m", *framework, "-v", "{path}", *extra]
@@ -35,20 +35,20 @@ class Operators:
     sources: list[str]
     file: str = "test_ops"
     suffixes: list[str] = field(default_factory=list)
-    command: list[str] = field(default_factory=lambda: _default_command("-k", "_{op}"))
+    command: list[str] = field(default_factory=lambda: default_command("-k", "_{op}"))
 
 
 @dataclass
 class SecondTree:
     folder: str
-    command: list[str] = field(default_factory=_default_command)
+    command: list[str] = field(default_factory=default_command)
 
 
 @dataclass
 class Config:
     folder: str | None = None
     patterns: list[str] = field(default_factory=lambda: ["test_*.py", "*_test.py"])
-    command: list[str] = field(default_factory=_default_command)
+    command: list[str] = field(default_factory=default_command)
     cwd: str = "."
     alternate: list[list[str]] = field(default_factory=list)
     timeout: float = 2000
