@@ -117,7 +117,7 @@ static const char *rows_in(const char *path, const char *only, const char *keys)
         assert_int_equal(ms_dump_rows_next(rows, &row, &err), MS_OK);
         if (!row)
             break;
-        assert_true(shown.count < MS_COUNT(shown.lines));
+        REQUIRE(shown.count < MS_COUNT(shown.lines));
         describe(row, keys, &shown.lines[shown.count]);
         shown.count += strstr(shown.lines[shown.count].text, only) != NULL;
     }
@@ -341,7 +341,7 @@ static char *contents(const char *path)
 {
     static char text[4096];
     FILE *file = fopen(path, "r");
-    assert_non_null(file);
+    REQUIRE(file);
     text[fread(text, 1, sizeof text - 1, file)] = '\0';
     fclose(file);
     return text;
