@@ -1,4 +1,4 @@
-"""Every job in tests/cases gets its known verdict, line and rate."""
+"""Every job in tests/cases gets its known verdict, line, rate and holder."""
 
 import json
 import sys
@@ -34,7 +34,8 @@ def all_cases(folders):
     folder = folders()
     jobs = [CASES / name for name in EXPECTED]
     driver = write(folder / "driver.py", DRIVER)
-    result = memscope("run", "-q", "-o", folder / "run", sys.executable, driver, *jobs, cwd=folder)
+    options = "-q", "--holders", "-o", folder / "run"
+    result = memscope("run", *options, sys.executable, driver, *jobs, cwd=folder)
     return Recording(folder / "run", driver, result)
 
 
@@ -46,4 +47,4 @@ def test_known_answer(all_cases, name, tmp_path):
         if job["pid"] in (process["pid"], process["parent_pid"]):
             (tmp_path / Path(process["trace"]).name).symlink_to(process["trace"])
     answer = Recording(tmp_path).json("leaks")
-    assert score.faults(CASES / name, EXPECTED[name], answer, holders=False) == []
+    assert score.faults(CASES / name, EXPECTED[name], answer, holders=True) == []

@@ -46,8 +46,14 @@ def write_report(
     live: bool,
     min_size: str,
     stacks: bool,
+    timeout: str | None = None,
     /,
 ) -> None: ...
+
+# Holders: see src/python/holders/search.c.
+def want_holders(wanted: bool, /) -> None: ...
+def batch_done(unused: object, /) -> None: ...
+def search_at_end() -> None: ...
 
 # Gates: see src/python/gate.c.
 def check(

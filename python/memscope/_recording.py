@@ -51,13 +51,14 @@ def record(
     native: bool = False,
     watch: str | None = None,
     append: bool = False,
+    holders: bool = False,
 ) -> Iterator[Run]:
     """Record this process, and those that it forks, for the length of a `with` block.
 
     `folder` must be new or empty unless `append` is set; the default is a new
     `memscope-<date>-<time>`. Tensors that exist already count, without a site. The `Run` that
-    this gives can be read during the block and after it. `events`, `steps`, `native` and `watch`
-    are as for `memscope run`. Raises `memscope.Error`.
+    this gives can be read during the block and after it. `events`, `steps`, `native`, `watch`
+    and `holders` are as for `memscope run`. Raises `memscope.Error`.
     """
     from memscope import hooks  # imports PyTorch
     from memscope.frameworks import automatic
@@ -78,12 +79,15 @@ def record(
         _core.run_guarded(watcher.extras.update, None)
         automatic.start(watcher.modules)
         levels.publish()
+        _core.want_holders(bool(holders))
         try:
             with devices.nvtx_injected(recorder):
                 yield Run(path)
         finally:
             _core.run_guarded(watcher.survey, None)
+            _core.search_at_end()
     finally:
+        _core.want_holders(False)
         _core.close_window()
         hooks.install().extras.update(None)
         automatic.stop()

@@ -53,16 +53,28 @@ class _Question:
 
     @contextmanager
     def ask(
-        self, live: bool = False, min_size: int | str = 0, stacks: bool = False
+        self,
+        live: bool = False,
+        min_size: int | str = 0,
+        stacks: bool = False,
+        timeout: float | None = None,
     ) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile() as file:
             size = str(min_size)
-            _core.write_report(*self._report, file.fileno(), *self._selection, live, size, stacks)
+            _core.write_report(
+                *self._report,
+                file.fileno(),
+                *self._selection,
+                live,
+                size,
+                stacks,
+                None if timeout is None else str(timeout),
+            )
             file.seek(0)
             yield file
 
-    def answer(self, kind: type[_Result]) -> _Result:
-        with self.ask() as file:
+    def answer(self, kind: type[_Result], timeout: float | None = None) -> _Result:
+        with self.ask(timeout=timeout) as file:
             return from_json(kind, json.load(file))
 
 
@@ -126,6 +138,17 @@ class Run:
     ) -> Leaks:
         """What grows, how fast, and where it was allocated."""
         return _Question("leaks", self.path, rank, pid, device).answer(Leaks)
+
+    def holders(
+        self,
+        *,
+        timeout: float | None = None,
+        rank: int | None = None,
+        pid: int | None = None,
+        device: str | None = None,
+    ) -> Leaks:
+        """Ask the running job what keeps its leaks alive, and wait `timeout` seconds (15)."""
+        return _Question("holders", self.path, rank, pid, device).answer(Leaks, timeout)
 
     def oom(
         self, *, rank: int | None = None, pid: int | None = None, device: str | None = None

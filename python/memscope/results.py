@@ -217,6 +217,8 @@ class Leaks:
     reason: str
     leaks: list[Leak]
     minor: list[Leak]
+    holder_searches: int
+    holder_pause_ns: int
 
 
 @dataclass(frozen=True)
@@ -259,6 +261,7 @@ class Failure(Moment):
     reason: str
     advice: str
     leak_site: Frame | None
+    holder: Holder | None
     site: Frame | None
     origin: Frame | None
     stack: list[Frame]

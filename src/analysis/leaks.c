@@ -95,6 +95,28 @@ static void decide(ms_run *run, ms_leaks *leaks)
     }
 }
 
+static ms_status find_holders(ms_run *run, ms_judgement *judgement, const ms_growths *found,
+                              size_t first, ms_error *err)
+{
+    ms_holder_question *questions = calloc(found->count - first + 1, sizeof *questions);
+    if (!questions)
+        return ms_out_of_memory(err);
+    for (size_t i = first; i < found->count; i++) {
+        ms_growth *growth = &found->items[i];
+        questions[i - first] =
+            (ms_holder_question){.pool = growth->pool,
+                                 .place = growth->place,
+                                 .until_step = growth->process->totals.intact_steps,
+                                 .inside_step = growth->inside_step,
+                                 .replaced = growth->replaced,
+                                 .answer = &growth->holder};
+    }
+    ms_status status = ms_find_holders(run, judgement->process, questions, found->count - first,
+                                       &judgement->searches, err);
+    free(questions);
+    return status;
+}
+
 ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
 {
     ms_arena *arena = &run->store.arena;
@@ -106,7 +128,10 @@ ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
     ms_status status = MS_OK;
     for (size_t i = 0; status == MS_OK && i < run->selected.count; i++) {
         leaks->judgements[i].process = run->selected.items[i];
+        size_t first = found.count;
         status = ms_find_growth(run, &leaks->judgements[i], &found, err);
+        if (status == MS_OK)
+            status = find_holders(run, &leaks->judgements[i], &found, first, err);
     }
     MS_SORT(found, by_kind_and_rate);
     leaks->growths = ms_arena_copy(arena, found.items, found.count, sizeof *found.items);

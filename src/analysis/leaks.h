@@ -37,6 +37,7 @@ typedef struct {
     const ms_process *process;
     uint64_t steps; /* its own, or those of its parent that it lived through */
     bool judged;
+    ms_search_cost searches;
     uint64_t other_bytes_per_step; /* steady growth of resident memory that is not tensors, or 0 */
 } ms_judgement;
 

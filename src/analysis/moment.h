@@ -21,8 +21,9 @@ typedef struct {
     size_t site_count;
     ms_new_block newest[MS_NEWEST_BLOCKS];
     size_t newest_count;
-    uint64_t leaked_bytes; /* in the pool, and in the driver's blocks beside it */
-    ms_site_share leak;    /* the line with most of those */
+    uint64_t leaked_bytes;   /* in the pool, and in the driver's blocks beside it */
+    const ms_holder *holder; /* of `leak`, if the job has been searched */
+    ms_site_share leak;      /* the line with most of those */
 } ms_moment;
 
 /** What tells a leak from a buffer, besides the ages of the live blocks. */

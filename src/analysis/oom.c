@@ -173,6 +173,31 @@ static ms_status on_end(void *state, const ms_replay *replay)
                : ms_out_of_memory(replay->err);
 }
 
+/* Of the leaks behind this process's failures, which start at `first`. */
+static ms_status find_holders(finder *self, size_t first, ms_error *err)
+{
+    ms_holder_question *questions = calloc(self->failures.count - first + 1, sizeof *questions);
+    if (!questions)
+        return ms_out_of_memory(err);
+    const ms_progress *totals = &self->process->totals;
+    size_t count = 0;
+    for (size_t i = first; i < self->failures.count; i++) {
+        ms_moment *moment = &self->failures.items[i].moment;
+        const ms_pool *pool =
+            ms_pool_beside(totals->pools, totals->pool_count, &moment->pool, moment->pool.kind);
+        if (self->failures.items[i].cause == MS_CAUSE_LEAK && pool)
+            questions[count++] = (ms_holder_question){.pool = pool,
+                                                      .place = moment->leak.place,
+                                                      .until_step = moment->step - 1,
+                                                      .replaced = moment->leak.blocks == 1,
+                                                      .answer = &moment->holder};
+    }
+    ms_search_cost cost;
+    ms_status status = ms_find_holders(self->run, self->process, questions, count, &cost, err);
+    free(questions);
+    return status;
+}
+
 static ms_status examine(finder *self, ms_oom *oom, ms_error *err)
 {
     static const ms_observer observer = {
@@ -195,7 +220,9 @@ static ms_status examine(finder *self, ms_oom *oom, ms_error *err)
             if (!self->evidence.leaks)
                 return ms_out_of_memory(err);
         }
+        size_t first = self->failures.count;
         MS_TRY(ms_replay_trace(&self->process->trace, &run->store, &observer, self, err));
+        MS_TRY(find_holders(self, first, err));
     }
     return MS_OK;
 }

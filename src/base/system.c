@@ -51,6 +51,7 @@ bool ms_process_status_of(uint32_t pid, ms_process_status *status)
     if (!rest || !rest[1])
         return false;
     status->dead = rest[2] == 'Z' || rest[2] == 'X';
+    status->stopped = rest[2] == 'T';
     status->parent = (uint32_t)field(rest, 2);
     status->start_ticks = field(rest, 20);
     return true;

@@ -13,6 +13,7 @@ typedef struct {
     uint32_t parent;
     uint64_t start_ticks; /* since boot: with the pid, this names one process for good */
     bool dead;            /* it has ended, and its parent has not collected it yet */
+    bool stopped;
 } ms_process_status;
 
 static inline uint64_t ms_clock_ns(clockid_t clock)

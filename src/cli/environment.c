@@ -4,6 +4,7 @@
 #include "cli/ascend.h"
 #include "format/ascend.h"
 #include "format/recorder_api.h"
+#include "trace/searches.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -93,6 +94,7 @@ ms_status ms_set_job_environment(const char *recorder, const char *folder,
     bool ok = set(MS_RUN_VARIABLE, folder) && set(MS_EVENTS_VARIABLE, options->events) &&
               set(MS_STEPS_VARIABLE, options->steps) && set(MS_WATCH_VARIABLE, options->watch) &&
               set(MS_NATIVE_VARIABLE, options->native ? "1" : NULL) &&
+              set(MS_HOLDERS_VARIABLE, options->holders ? "1" : NULL) &&
               inject_into_cuda(recorder, options->events);
     return ok ? ms_preload(recorder, err) : ms_out_of_memory(err);
 }

@@ -10,7 +10,7 @@
 
 typedef struct {
     const char *events, *steps, *watch; /* NULL if not given */
-    bool native;
+    bool native, holders;
 } ms_job_options;
 
 /** Find the recorder that was installed with this program. */

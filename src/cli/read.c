@@ -3,13 +3,14 @@
 #include "cli/cli.h"
 #include "cli/display.h"
 #include "cli/selection.h"
+#include "report/ask.h"
 #include "report/gaps.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { JSON = 1, ALL, LIVE, MIN_SIZE, STACKS };
+enum { JSON = 1, ALL, LIVE, MIN_SIZE, STACKS, TIMEOUT };
 
 static const struct {
     struct option option;
@@ -18,7 +19,7 @@ static const struct {
 } flags[] = {
     {{"json", no_argument, NULL, JSON}, NULL, "--json", "print JSON, for scripts"},
     {{"all", no_argument, NULL, ALL},
-     "leaks peak oom waste watch compare summary",
+     "leaks holders peak oom waste watch compare summary",
      "--all",
      "leave no row out"},
     {{"live", no_argument, NULL, LIVE}, "blocks", "--live", "only blocks that were never freed"},
@@ -27,6 +28,10 @@ static const struct {
      "--min-size SIZE",
      "only blocks this large, as in 512KiB or 1.5GB"},
     {{"stacks", no_argument, NULL, STACKS}, "blocks", "--stacks", "each block's whole stack too"},
+    {{"timeout", required_argument, NULL, TIMEOUT},
+     "holders",
+     "--timeout SECONDS",
+     "how long to wait for the job's answer (default: 15)"},
     {{"help", no_argument, NULL, 'h'}, NULL, "-h, --help", "print this"},
 };
 
@@ -59,6 +64,8 @@ static ms_status take_flag(int flag, ms_report_options *options, ms_selection *s
     options->all |= flag == ALL;
     options->live |= flag == LIVE;
     options->stacks |= flag == STACKS;
+    if (flag == TIMEOUT)
+        return ms_parse_timeout(optarg, &options->timeout_ms, err);
     return flag == MIN_SIZE ? ms_parse_size(optarg, &options->min_size_bytes, err)
                             : ms_take_selection(flag, selection, err);
 }

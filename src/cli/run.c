@@ -31,6 +31,7 @@ static const char help[] =
     "                 calls (Python), driver (what NCCL, cuBLAS and the like allocate)\n"
     "  --steps LIST   record those only in these steps, as in 3,10-12\n"
     "  --native       C and C++ frames too\n"
+    "  --holders      find out what keeps growing memory alive\n"
     "  --watch SPEC   START[:OUTPUT],END[,full-content]: follow the contents of one operator's\n"
     "                 outputs until another operator ends; `memscope watch` lists the changes\n"
     "  -q             print no verdict\n"
@@ -104,15 +105,12 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
 
 int ms_command_run(int argc, char **argv)
 {
-    static const struct option known[] = {{"output", required_argument, NULL, 'o'},
-                                          {"append", no_argument, NULL, 'a'},
-                                          {"events", required_argument, NULL, 'e'},
-                                          {"steps", required_argument, NULL, 's'},
-                                          {"native", no_argument, NULL, 'n'},
-                                          {"quiet", no_argument, NULL, 'q'},
-                                          {"watch", required_argument, NULL, 'w'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option known[] = {
+        {"output", required_argument, NULL, 'o'}, {"append", no_argument, NULL, 'a'},
+        {"events", required_argument, NULL, 'e'}, {"steps", required_argument, NULL, 's'},
+        {"native", no_argument, NULL, 'n'},       {"quiet", no_argument, NULL, 'q'},
+        {"holders", no_argument, NULL, 'H'},      {"watch", required_argument, NULL, 'w'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     ms_folder_request request = {.advice = "pass another -o",
                                  .append_advice = ", or --append to add to it"};
     ms_job_options options = {0};
@@ -140,6 +138,7 @@ int ms_command_run(int argc, char **argv)
                                                 "call memscope.watch(tensor) in the job");
         options.watch = flag == 'w' ? optarg : options.watch;
         options.native |= flag == 'n';
+        options.holders |= flag == 'H';
         quiet |= flag == 'q';
     }
     if (optind == argc || (optind + 1 == argc && strcmp(argv[optind], "-m") == 0))

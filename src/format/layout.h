@@ -6,6 +6,7 @@
 #include "base/system.h"
 
 #include <assert.h>
+#include <stdatomic.h>
 
 #define MS_TRACE_MAGIC "MEMSCOPE"
 #define MS_TRACE_SUFFIX ".mstrace"
@@ -71,6 +72,7 @@ enum {
     MS_FACT_CALLS_MISSED = 1 << 14,   /* another profiler held Python's profile hook */
     MS_FACT_SOME_STEPS = 1 << 15,     /* extra events were limited to chosen steps */
     MS_FACT_EXTRAS_SHIFT = 16,        /* from here, a bit for each ms_extra that was asked for */
+    MS_FACT_ASKED = 1 << 26,          /* set by `memscope holders`; the job clears it to answer */
     MS_FACT_CONTINUED = 1 << 27,      /* its events go on in parts: see format/parts.h */
     MS_FACT_OUTGROWN = 1 << 28,       /* the next checkpoint would not fit, so folding has ended */
     MS_FACT_FOLD_FAILED = 1 << 29,    /* folding has ended for another reason */
@@ -118,6 +120,17 @@ static inline uint64_t ms_word_pack(uint64_t value)
 static inline uint64_t ms_word_value(uint64_t word)
 {
     return word & 0xFFFFFFFFFFFF;
+}
+
+/** `header` is mapped, and the job may be adding other facts. */
+static inline void ms_set_asked(ms_file_header *header, bool asked)
+{
+    uint64_t old = header->words[MS_WORD_FACTS];
+    while (
+        !atomic_compare_exchange_weak(&header->words[MS_WORD_FACTS], &old,
+                                      ms_word_pack((ms_word_value(old) & ~(uint64_t)MS_FACT_ASKED) |
+                                                   (asked ? MS_FACT_ASKED : 0)))) {
+    }
 }
 
 static inline uint32_t ms_file_header_crc(const ms_file_header *header)

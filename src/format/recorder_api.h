@@ -109,6 +109,12 @@ typedef struct {
 
     /** The interpreter is about to free other threads' frames: stop reading them. */
     void (*finalizing)(void);
+
+    /** Whether any of this process's traces has MS_FACT_ASKED. It costs two loads a trace. */
+    bool (*is_asked)(void);
+    void (*has_answered)(void);
+    /** The trace that the window, or the launcher's recording, is writing now; or NULL. */
+    const char *(*trace_path)(bool window);
 } ms_recorder_api;
 
 #endif

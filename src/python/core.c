@@ -1,5 +1,7 @@
 #include "python/core.h"
 
+#include "python/holders/search.h"
+
 #include <pthread.h>
 
 static PyObject *error_type;
@@ -59,6 +61,7 @@ PyMODINIT_FUNC PyInit__core(void)
     if (!module)
         return NULL;
     pthread_atfork(NULL, NULL, ms_forget_context);
+    ms_search_start();
     error_type = PyErr_NewExceptionWithDoc("memscope.Error", "A run cannot be read or recorded.",
                                            NULL, NULL);
     if (PyModule_AddObjectRef(module, "Error", error_type) < 0 || !add_constants(module) ||
@@ -66,6 +69,7 @@ PyMODINIT_FUNC PyInit__core(void)
         PyModule_AddFunctions(module, ms_gate_methods) < 0 ||
         PyModule_AddFunctions(module, ms_recording_methods) < 0 ||
         PyModule_AddFunctions(module, ms_intercept_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_search_methods) < 0 ||
         PyModule_AddFunctions(module, ms_exposure_methods) < 0 ||
         PyModule_AddFunctions(module, ms_watching_methods) < 0 ||
         PyModule_AddFunctions(module, ms_extra_methods) < 0)

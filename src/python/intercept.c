@@ -8,6 +8,7 @@
 #include "python/core.h"
 
 #include "base/map.h"
+#include "python/holders/search.h"
 
 /* Set once by `configure`, and kept for the life of the process. */
 static struct {
@@ -168,8 +169,10 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
     context->setting.module = outer.setting.module;
     context->python_thread = outer.python_thread;
     context->phase = outer.phase;
-    if (outermost && result)
+    if (outermost && result) {
         ms_recorder->step(MS_STEPS_MODULE);
+        ms_search_tick(MS_TICK_CALL);
+    }
     return result;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "export/export.h"
+#include "report/ask.h"
 #include "report/report.h"
 
 #include <unistd.h>
@@ -54,19 +55,21 @@ static ms_status write_to(int fd, const ms_report *report, PyObject *const paths
 static PyObject *write_report(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    const char *name = NULL, *min_size = NULL, *device = NULL;
+    const char *name = NULL, *min_size = NULL, *device = NULL, *timeout = NULL;
     PyObject *paths[2] = {0};
     int fd = -1, live = 0, stacks = 0;
     long long rank = -1, pid = -1;
-    if (!PyArg_ParseTuple(arguments, "sO&O&iLLzpsp", &name, PyUnicode_FSConverter, &paths[0],
+    if (!PyArg_ParseTuple(arguments, "sO&O&iLLzpsp|z", &name, PyUnicode_FSConverter, &paths[0],
                           ms_optional_path, &paths[1], &fd, &rank, &pid, &device, &live, &min_size,
-                          &stacks))
+                          &stacks, &timeout))
         return NULL;
     ms_error err;
     ms_report_options options = {.json = true, .live = live, .stacks = stacks};
     const ms_report *report = ms_report_named(name);
     ms_status status = report ? ms_parse_size(min_size, &options.min_size_bytes, &err)
                               : ms_fail(&err, MS_ERR_USAGE, "no report is called %s", name);
+    if (status == MS_OK && timeout)
+        status = ms_parse_timeout(timeout, &options.timeout_ms, &err);
     PyThreadState *thread = PyEval_SaveThread();
     if (status == MS_OK)
         status = write_to(fd, report, paths, (ms_selection){rank, pid, device}, &options, &err);

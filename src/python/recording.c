@@ -1,6 +1,7 @@
 /* The recorder's table, for Python. Without a recorder, the marking calls do nothing. */
 #include "python/core.h"
 
+#include "python/holders/search.h"
 #include "trace/folder.h"
 #include "trace/options.h"
 
@@ -106,7 +107,6 @@ FORWARD(close_window, 0, close_window())
 FORWARD(adopt, 3, adopt(n[0], n[1], n[2] ? MS_BLOCK_MAPPED : 0))
 FORWARD(add_facts, 1, add_facts((uint32_t)n[0]))
 FORWARD(set_rank, 1, define(MS_DEFINE_RANK, n, 1))
-FORWARD(step, 1, step((ms_step_source)n[0]))
 FORWARD(tag, 2, tag(n[0], (ms_category)n[1], 0, 0))
 FORWARD(tag_weight, 3, tag(n[0], MS_CATEGORY_WEIGHT, n[1], n[2]))
 FORWARD(npu_refused, 4, npu_refused((int)n[0], n[1], n[2]))
@@ -121,6 +121,18 @@ FORWARD(capacity, 4, capacity(POOL(MS_LAYER_DRIVER), n[2], n[3]))
 FORWARD(limit, 3, limit(POOL(MS_LAYER_TENSOR), n[2]))
 FORWARD(cuda_started, 0, cuda_started())
 FORWARD(cuda_reserved_earlier, 2, cuda_reserved_earlier((int)n[0], n[1]))
+
+static PyObject *step(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
+{
+    (void)module;
+    uint64_t source = 0;
+    if (!take_numbers(arguments, count, 1, &source))
+        return NULL;
+    if (ms_recorder)
+        ms_recorder->step((ms_step_source)source);
+    ms_search_tick(source == MS_STEPS_OPTIMIZER ? MS_TICK_OPTIMIZER : MS_TICK_EXPLICIT);
+    Py_RETURN_NONE;
+}
 
 static PyObject *notice(PyObject *module, PyObject *argument)
 {

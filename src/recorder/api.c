@@ -224,6 +224,39 @@ static void finalizing(void)
     ms_stop_reading_other_threads();
 }
 
+/* NULL unless that trace is being written. */
+static ms_file_header *open_header(ms_sink sink)
+{
+    return ms_config.active & 1U << sink && ms_self->files[sink].state == MS_FILE_OPEN
+               ? ms_self->files[sink].header
+               : NULL;
+}
+
+static bool is_asked(void)
+{
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++) {
+        const ms_file_header *header = open_header(sink);
+        if (header && header->words[MS_WORD_FACTS] & MS_FACT_ASKED)
+            return true;
+    }
+    return false;
+}
+
+static void has_answered(void)
+{
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++) {
+        ms_file_header *header = open_header(sink);
+        if (header)
+            ms_set_asked(header, false);
+    }
+}
+
+static const char *trace_path(bool window)
+{
+    ms_sink sink = window ? MS_SINK_WINDOW : MS_SINK_RUN;
+    return open_header(sink) ? ms_self->files[sink].path : NULL;
+}
+
 MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .version = MS_RECORDER_API_VERSION,
     .recording = &ms_config.active,
@@ -264,4 +297,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .unwatch = unwatch,
     .spec_sinks = &ms_config.spec_sinks,
     .finalizing = finalizing,
+    .is_asked = is_asked,
+    .has_answered = has_answered,
+    .trace_path = trace_path,
 };

@@ -148,7 +148,9 @@ void ms_put_remedy(FILE *out, const ms_failure *failure)
         fputs(exceeds_own_limit(failure) ? "; or raise the process's limit" : "", out);
         break;
     case MS_CAUSE_LEAK:
-        fputs("fix the leak: find what keeps the memory allocated at ", out);
+        fputs(failure->moment.holder ? "fix the leak: let go of the memory allocated at "
+                                     : "fix the leak: find what keeps the memory allocated at ",
+              out);
         ms_put_location(out, failure->moment.leak.place.site);
         break;
     case MS_CAUSE_FRAGMENTATION:

@@ -1,4 +1,5 @@
 #include "base/size.h"
+#include "codec/text.h"
 #include "report/fields.h"
 #include "report/findings.h"
 #include "report/gaps.h"
@@ -125,6 +126,36 @@ static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd,
     ms_put_timeline(out, options, INDENT, growth->history, growth->history_count, "step by step");
 }
 
+/* All searches, and the longest that one process has been paused for them. */
+static ms_search_cost cost_of_searches(const ms_run *run, const ms_leaks *leaks)
+{
+    ms_search_cost cost = {0};
+    for (size_t i = 0; i < run->selected.count; i++) {
+        cost.count += leaks->judgements[i].searches.count;
+        cost.paused_ns = MS_MAX(cost.paused_ns, leaks->judgements[i].searches.paused_ns);
+    }
+    return cost;
+}
+
+static void put_next_step(FILE *out, const ms_run *run, const ms_leaks *leaks)
+{
+    const ms_process *process = leaks->growths->process;
+    fputs("\nThat is where the memory is allocated. Look for what keeps it: a list, a cache, a "
+          "view of it,\nor a result stored with its graph (use .detach() or .item()).\n",
+          out);
+    if (process->trace.source)
+        return;
+    if (cost_of_searches(run, leaks).count) {
+        fputs("No search for holders came to this growth in time, or within its limits.\n", out);
+    } else if (process->ended == MS_ENDED_RUNNING) {
+        fputs("The job can tell: memscope holders ", out);
+        ms_put_shell_word(out, run->path);
+        fputc('\n', out);
+    } else {
+        fputs("`memscope run --holders` finds it.\n", out);
+    }
+}
+
 static ms_status write_text(ms_run *run, const ms_leaks *leaks, const ms_report_options *options,
                             FILE *out, ms_error *err)
 {
@@ -150,11 +181,8 @@ static ms_status write_text(ms_run *run, const ms_leaks *leaks, const ms_report_
     }
     if (hidden)
         fprintf(out, "\n%zu more line%s grew (--all lists them).\n", hidden, ms_plural(hidden));
-    if (leaks->verdict == MS_VERDICT_LEAK)
-        fputs("\nThat is where the memory is allocated. Look for what keeps it: a list, a cache, a "
-              "view of it,\n"
-              "or a result stored with its graph (use .detach() or .item()).\n",
-              out);
+    if (leaks->verdict == MS_VERDICT_LEAK && !leaks->growths->holder)
+        put_next_step(out, run, leaks);
     return MS_OK;
 }
 
@@ -173,6 +201,9 @@ ms_status ms_report_leaks(ms_run *run, const ms_report_options *options, FILE *o
     ms_json_text(&json, "reason", leaks.reason);
     json_growths(&json, "leaks", &leaks, MS_GROWTH_LEAK);
     json_growths(&json, "minor", &leaks, MS_GROWTH_MINOR);
+    ms_search_cost cost = cost_of_searches(run, &leaks);
+    ms_json_number(&json, "holder_searches", cost.count);
+    ms_json_number(&json, "holder_pause_ns", cost.paused_ns);
     ms_json_close(&json, '}');
     return MS_OK;
 }

@@ -4,6 +4,7 @@
 #include "report/fields.h"
 #include "report/findings.h"
 #include "report/gaps.h"
+#include "report/holder.h"
 #include "report/report.h"
 #include "report/source.h"
 
@@ -69,6 +70,7 @@ static bool json_failure(ms_json *json, const ms_failure *failure)
     bool ok = json_sentence(json, "reason", failure, ms_put_cause) &&
               json_sentence(json, "advice", failure, ms_put_remedy);
     ms_json_frame(json, "leak_site", failure->moment.leak.place.site);
+    ms_json_holder(json, failure->moment.holder);
     ms_json_place(json, failure->place);
     ms_json_stack(json, &failure->stack);
     ms_json_close(json, '}');
@@ -147,7 +149,9 @@ static void put_failure(FILE *out, const ms_run *run, const ms_failure *failure,
     ms_put_cause(out, failure);
     fputs(".\nWhat to do: ", out);
     ms_put_remedy(out, failure);
-    fputs(".\n\n", out);
+    fputs(".\n", out);
+    ms_put_holder(out, moment->holder, INDENT);
+    fputc('\n', out);
     put_figure(out, true, pool->live_bytes, "live");
     put_figure(out, pool->has_reserved, pool->reserved_bytes, "reserved");
     put_figure(out, failure->has_largest_free, failure->largest_free_bytes, "largest free block");

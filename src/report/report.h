@@ -13,6 +13,7 @@ typedef struct {
     bool stacks;             /* blocks: with whole stacks */
     uint64_t min_size_bytes; /* blocks: only those this large */
     ms_run *other;           /* the second run, for a report that takes one */
+    uint64_t timeout_ms;     /* holders: how long to wait for the job; 0 for the default */
     size_t columns;          /* text: the width of the terminal, or 0 */
 } ms_report_options;
 
@@ -44,8 +45,8 @@ void ms_put_timeline(FILE *out, const ms_report_options *options, int indent,
 /** For a long list, which should stop as soon as its output fails. */
 MS_MUST_USE ms_status ms_check_output(FILE *out, ms_error *err);
 
-ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_oom, ms_report_waste,
-    ms_report_compare, ms_report_watch, ms_report_blocks, ms_report_events;
+ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_holders, ms_report_oom,
+    ms_report_waste, ms_report_compare, ms_report_watch, ms_report_blocks, ms_report_events;
 /** The few lines that follow a job. Text only. */
 ms_reporter ms_report_verdict;
 

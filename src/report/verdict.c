@@ -41,7 +41,7 @@ static void put_peaks(FILE *out, const ms_run *run, const ms_crowd *crowds)
     }
 }
 
-static void put_failure(FILE *out, const ms_run *run, const ms_oom *oom)
+static void put_failure(FILE *out, const ms_run *run, const ms_oom *oom, bool has_shown_holder)
 {
     const ms_failure *failure = &oom->failures[oom->failure_count - 1];
     uint64_t earlier = oom->failure_count - 1 + oom->left_out;
@@ -57,6 +57,8 @@ static void put_failure(FILE *out, const ms_run *run, const ms_oom *oom)
     fputs("\n" PREFIX "what to do: ", out);
     ms_put_remedy(out, failure);
     fputc('\n', out);
+    if (!has_shown_holder)
+        ms_put_holder(out, failure->moment.holder, INDENT);
 }
 
 static void put_killed(FILE *out, const ms_moment *moment)
@@ -110,7 +112,7 @@ ms_status ms_report_verdict(ms_run *run, const ms_report_options *options, FILE 
                 leaks.reason);
     ms_put_other_growth(out, run, &leaks, PREFIX);
     if (oom.failure_count)
-        put_failure(out, run, &oom);
+        put_failure(out, run, &oom, leaks.verdict == MS_VERDICT_LEAK && leaks.growths->holder);
     else if (oom.killed_count)
         put_killed(out, oom.killed);
     fprintf(out, PREFIX "next: memscope %s ",

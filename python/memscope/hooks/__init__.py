@@ -50,6 +50,12 @@ def _hook_ranks(watcher: Watcher) -> None:
         intercept.function(torch.distributed.init_process_group, after=watcher.note_rank)
 
 
+def _hook_workers(_: Watcher) -> None:
+    """A DataLoader worker has no steps, but asks this before each batch, and while it idles."""
+    watchdog = torch.utils.data._utils.worker.ManagerWatchdog
+    intercept.attribute(watchdog, "is_alive", after=_core.batch_done)
+
+
 def _after_fork(watcher: Watcher) -> None:
     watcher.forked()
     _name_folders()
@@ -58,6 +64,7 @@ def _after_fork(watcher: Watcher) -> None:
 def _at_exit(watcher: Watcher) -> None:
     try:
         _core.run_guarded(watcher.survey, None)
+        _core.search_at_end()
     finally:
         _core.finalizing()
 
@@ -76,7 +83,7 @@ def install() -> Watcher:
         watcher.refresh,
     )
     _name_folders()
-    for hook in (_hook_modules, _hook_training, _hook_ranks, devices.hook, npu.hook):
+    for hook in (_hook_modules, _hook_training, _hook_ranks, _hook_workers, devices.hook, npu.hook):
         _core.run_guarded(hook, watcher)  # One that this PyTorch lacks leaves the others on.
     os.register_at_fork(after_in_child=functools.partial(_after_fork, watcher))
     atexit.register(_at_exit, watcher)

@@ -1,0 +1,176 @@
+#include "analysis/blame.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { HEAD_LINKS = 14, TAIL_LINKS = 6, CHAIN_WINDOW = 8, CHAIN_REPEATS = 2 };
+
+/* What lies at a link and beyond it. Number 0 stands for all roots. */
+typedef struct {
+    double weight;
+    uint64_t bytes, used_bytes;
+    uint32_t heaviest;          /* of the links that follow it, or 0 */
+    uint32_t nearest, distance; /* the closest link that holds a block */
+    bool has_graph;             /* the tensor at this very link */
+} branch;
+
+typedef struct {
+    const ms_link *links;
+    branch *branches;
+} tree;
+
+static const ms_link *link_at(const tree *self, uint32_t number)
+{
+    return &self->links[number - 1];
+}
+
+static void add_up(const tree *self, uint32_t count)
+{
+    for (uint32_t number = count; number; number--) {
+        const branch *child = &self->branches[number];
+        branch *parent = &self->branches[link_at(self, number)->parent];
+        if (!child->nearest)
+            continue;
+        parent->weight += child->weight;
+        parent->bytes += child->bytes;
+        parent->used_bytes += child->used_bytes;
+        if (!parent->heaviest || child->weight > self->branches[parent->heaviest].weight)
+            parent->heaviest = number;
+        if (!parent->nearest || child->distance + 1 < parent->distance) {
+            parent->nearest = child->nearest;
+            parent->distance = child->distance + 1;
+        }
+    }
+}
+
+/* In `.previous.previous.previous`, the link that leads to the first; else 0. */
+static uint32_t start_of_chain(const tree *self, uint32_t number)
+{
+    const ms_link *link = link_at(self, number);
+    uint32_t at = link->parent, repeats = 0;
+    for (unsigned i = 0; at && i < CHAIN_WINDOW; i++, at = link_at(self, at)->parent)
+        if (strcmp(link_at(self, at)->text, link->text) == 0 &&
+            ++repeats == (*link->text == '[' ? CHAIN_REPEATS + 2 : CHAIN_REPEATS))
+            return link_at(self, at)->parent;
+    return 0;
+}
+
+/*
+ * Follow the weight from `root`. The container is the last link that has most of what came before
+ * it; the result is a link beyond that which holds a block.
+ */
+static uint32_t descend(const tree *self, uint32_t root, uint32_t *container)
+{
+    uint32_t at = *container = root;
+    for (uint32_t next; (next = self->branches[at].heaviest); at = next) {
+        uint32_t chain = start_of_chain(self, next);
+        if (chain) {
+            *container = MS_MIN(*container, chain);
+            return self->branches[self->branches[chain].heaviest].nearest;
+        }
+        if (link_at(self, next)->role == MS_LINK_AUTOGRAD)
+            return self->branches[next].nearest;
+        if (*container == at && (link_at(self, at)->role == MS_LINK_SCOPE ||
+                                 self->branches[next].bytes > self->branches[at].bytes / 2))
+            *container = next;
+    }
+    return at;
+}
+
+static char *spell(const tree *self, uint32_t end, ms_arena *arena, uint32_t *roles)
+{
+    size_t depth = 0;
+    for (uint32_t at = end; at; at = link_at(self, at)->parent, depth++)
+        *roles |= 1U << link_at(self, at)->role;
+    const char *parts[HEAD_LINKS + 1 + TAIL_LINKS] = {""};
+    size_t count = MS_MIN(depth, MS_COUNT(parts)), index = depth;
+    for (uint32_t at = end; index-- > 0; at = link_at(self, at)->parent)
+        if (index < HEAD_LINKS)
+            parts[index] = link_at(self, at)->text;
+        else if (depth == count || depth - index <= TAIL_LINKS)
+            parts[count - (depth - index)] = link_at(self, at)->text;
+        else
+            parts[HEAD_LINKS] = ".<...>";
+    char rest[MS_COUNT(parts) * MS_LINK_MAX_BYTES + 1] = "", *out = rest;
+    for (size_t i = 1; i < count; i++)
+        out = stpcpy(out, parts[i]);
+    /* A block that lies on its cycle is named by the way round alone. */
+    const char *round = *roles >> MS_LINK_CYCLE ? strchr(parts[0], '>') : NULL;
+    bool is_on_cycle = round && strncmp(round + 1, rest, (size_t)(out - rest)) == 0;
+    return ms_arena_printf(arena, "%s%s", parts[0], is_on_cycle ? "" : rest);
+}
+
+static const char *advise(uint32_t roles, const branch *container, const branch *end)
+{
+    if (roles & 1U << MS_LINK_GRAPH_CYCLE)
+        return "a tensor is kept by its own autograd graph, where the collector cannot see it: use "
+               "ctx.save_for_backward(), or let the hook or attribute keep a .detach() of it";
+    if (roles & 1U << MS_LINK_CYCLE)
+        return "only the garbage collector can free a cycle, and it has not: break the cycle (with "
+               "a weakref, say), or call gc.enable() or gc.collect()";
+    if (roles & 1U << MS_LINK_TRACEBACK)
+        return "an exception keeps the locals of every frame that it passed: store str(error), or "
+               "error.with_traceback(None)";
+    if (roles & 1U << MS_LINK_CACHE)
+        return "the cache keeps every argument and result, `self` too: set a maxsize, or use "
+               "functools.cached_property";
+    if (roles & 1U << MS_LINK_AUTOGRAD)
+        return "a result is kept with its graph: keep its .detach() or .item(), or compute it "
+               "under torch.no_grad()";
+    if (container->used_bytes < container->bytes / 2)
+        return "a view keeps the whole of its base's memory: keep its .detach().clone()";
+    if (roles & 1U << MS_LINK_HOOKS)
+        return "a hook keeps them: call .remove() on its handle once it has served, or let it keep "
+               "less";
+    if (end->has_graph)
+        return "the tensors are kept with their graphs: keep .item() of a number, else .detach(), "
+               "and only those that are needed";
+    return NULL;
+}
+
+static ms_holder_kind kind_of(uint32_t roles)
+{
+    if (roles >> MS_LINK_CYCLE)
+        return MS_HOLDER_CYCLE;
+    if (roles & 1U << MS_LINK_LOOSE)
+        return MS_HOLDER_NATIVE;
+    return roles & 1U << MS_LINK_AUTOGRAD ? MS_HOLDER_AUTOGRAD : MS_HOLDER_REFERENCE;
+}
+
+bool ms_blame(const ms_search *search, const ms_suspect *suspects, size_t count, ms_arena *arena,
+              ms_holder *holder, const char **root)
+{
+    tree self = {search->links.items, calloc(search->links.count + 1, sizeof(branch))};
+    if (!self.branches)
+        return false;
+    branch unseen = {0};
+    for (const ms_suspect *suspect = suspects; suspect < suspects + count; suspect++) {
+        const ms_held_storage *held = suspect->held;
+        branch *at = held ? &self.branches[held->link] : &unseen;
+        at->weight += suspect->weight;
+        at->bytes += suspect->size_bytes;
+        if (!held)
+            continue;
+        at->used_bytes +=
+            held->used_bytes ? MS_MIN(held->used_bytes, suspect->size_bytes) : suspect->size_bytes;
+        at->nearest = held->link;
+        at->has_graph = held->has_graph;
+    }
+    add_up(&self, (uint32_t)search->links.count);
+    uint32_t first = self.branches[0].heaviest, container = 0, roles = 0;
+    bool is_whole = search->flags & MS_SEARCH_WHOLE, ok = true;
+    *holder = (ms_holder){0};
+    if (first && self.branches[first].weight >= unseen.weight / (is_whole ? 1 : 4)) {
+        uint32_t end = descend(&self, first, &container);
+        ok = (holder->path = spell(&self, end, arena, &roles)) != NULL;
+        holder->kind = kind_of(roles);
+        holder->bytes = self.branches[holder->kind == MS_HOLDER_CYCLE ? first : container].bytes;
+        holder->advice = advise(roles, &self.branches[container], &self.branches[end]);
+        *root = link_at(&self, first)->text;
+    } else if (is_whole) {
+        *holder = (ms_holder){.kind = MS_HOLDER_NATIVE, .path = "<native>", .bytes = unseen.bytes};
+        *root = holder->path;
+    }
+    free(self.branches);
+    return ok;
+}

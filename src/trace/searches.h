@@ -1,0 +1,77 @@
+/*
+ * What searches inside a job have found: a path to every storage. They lie in a file beside the
+ * process's trace, which docs/trace-format.md specifies.
+ */
+#ifndef MS_TRACE_SEARCHES_H
+#define MS_TRACE_SEARCHES_H
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/vector.h"
+
+#include <limits.h>
+#include <stdint.h>
+
+#define MS_SEARCHES_SUFFIX ".holders"
+/** The launcher sets this for --holders. */
+#define MS_HOLDERS_VARIABLE "MEMSCOPE_HOLDERS"
+
+enum { MS_LINK_MAX_BYTES = 600, MS_SEARCHES_MAX_BYTES = 128 << 20 };
+
+typedef enum {
+    MS_LINK_PLAIN,
+    MS_LINK_AUTOGRAD,
+    MS_LINK_TRACEBACK,
+    MS_LINK_CACHE,       /* of functools */
+    MS_LINK_HOOKS,       /* a table of a module's or a tensor's hooks */
+    MS_LINK_SCOPE,       /* a root: a module, a frame or a thread */
+    MS_LINK_LOOSE,       /* a root: an object that only native code holds */
+    MS_LINK_CYCLE,       /* a root: "<Type>", then the way round */
+    MS_LINK_GRAPH_CYCLE, /* the same, and the way leads through autograd */
+    MS_LINK_ROLES,
+} ms_link_role;
+
+/** One piece of a path, such as ".history" or "[3]". Links are numbered from 1. */
+typedef struct {
+    const char *text;
+    uint32_t parent; /* an earlier link; 0 for a root */
+    ms_link_role role;
+} ms_link;
+
+typedef struct {
+    uint64_t address;
+    uint64_t used_bytes; /* how much of it the tensors that were found cover; 0 if not known */
+    uint32_t link;
+    bool has_graph;
+} ms_held_storage;
+
+enum {
+    MS_SEARCH_WHOLE = 1, /* no limit cut it short */
+    MS_SEARCH_LAST = 2,  /* the job's code, or the window, had ended: locals were gone */
+};
+
+typedef struct {
+    uint64_t time_ns, flags;
+    uint64_t count, paused_ns; /* of the process's searches so far, this one included */
+    MS_VECTOR(ms_link) links;
+    MS_VECTOR(ms_held_storage) storages; /* by address, once they have been read */
+} ms_search;
+
+/** Zeroed, it is empty. */
+typedef struct {
+    MS_VECTOR(ms_search) all; /* in order of time */
+    ms_arena texts;
+} ms_searches;
+
+/** False if the name would be too long. */
+bool ms_searches_path(const char *trace_path, char path[PATH_MAX]);
+/** Add a search to the file. Older ones are dropped once they take much more room than it. */
+bool ms_searches_append(const char *trace_path, const ms_search *search);
+/** Take in the searches up to the first that is damaged. False if memory runs out. */
+MS_MUST_USE bool ms_searches_parse(ms_searches *searches, const uint8_t *bytes, size_t count);
+/** The same for a trace's file, which need not exist. Clear `searches` whatever the result. */
+MS_MUST_USE ms_status ms_searches_read(ms_searches *searches, const char *trace_path,
+                                       ms_error *err);
+void ms_searches_clear(ms_searches *searches);
+
+#endif
