@@ -15,6 +15,7 @@ enum {
 int ms_command_run(int argc, char **argv);
 int ms_command_check(int argc, char **argv);
 int ms_command_doctor(int argc, char **argv);
+int ms_command_top(int argc, char **argv);
 int ms_command_completion(int argc, char **argv);
 int ms_command_export(int argc, char **argv);
 int ms_command_read(const ms_report *report, int argc, char **argv);

@@ -39,6 +39,7 @@ static const struct {
     {"run", "PROGRAM", "record a job, as in `memscope run python train.py`", ms_command_run},
     {"check", "[RUN]", "fail on a peak over budget, a leak or growth: a gate for CI",
      ms_command_check},
+    {"top", "[RUN]", "a live view of a running or finished job", ms_command_top},
     {"export", "[RUN]", "write a run for another tool", ms_command_export},
     {"doctor", "", "what can be recorded here, and what to do about the rest", ms_command_doctor},
     {"completion", "SHELL", "a script for bash, zsh or fish", ms_command_completion},

@@ -228,6 +228,7 @@ static bool find_places(ms_names *names, ms_store *store)
 {
     ms_map numbers = {0};
     bool ok = true;
+    names->places.count = 1;
     for (size_t id = 1; ok && id < names->rows.count; id++) {
         ms_name *row = &names->rows.items[id];
         if (row->kind != MS_DEFINE_STACK)
@@ -257,11 +258,13 @@ static bool find_places(ms_names *names, ms_store *store)
 ms_status ms_names_read(ms_names *names, ms_reader *reader, ms_store *store, ms_error *err)
 {
     loader self = {.names = names, .store = store};
-    names->rank = -1;
+    size_t known = names->rows.count;
+    names->rank = known ? names->rank : -1;
     bool ok = MS_EXTEND(names->rows, 1) && MS_EXTEND(names->places, 1);
     for (ms_defined defined; ok && ms_next_definition(reader, &defined);)
         ok = read_definition(&self, defined);
-    return ok && find_places(names, store) ? MS_OK : ms_out_of_memory(err);
+    return ok && (names->rows.count == known || find_places(names, store)) ? MS_OK
+                                                                           : ms_out_of_memory(err);
 }
 
 void ms_names_clear(ms_names *names)

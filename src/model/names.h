@@ -71,7 +71,8 @@ typedef struct {
     bool in_loader_worker, in_pool_worker; /* some stack runs through such a worker's loop */
 } ms_names;
 
-/** Fill zeroed `names`; clear it whatever the result. Texts and frames belong to `store`. */
+/** Add the reader's further definitions to `names`, zeroed at first; clear it whatever the result.
+ * Texts and frames belong to `store`. */
 MS_MUST_USE ms_status ms_names_read(ms_names *names, ms_reader *reader, ms_store *store,
                                     ms_error *err);
 void ms_names_clear(ms_names *names);

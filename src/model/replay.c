@@ -10,8 +10,9 @@ typedef struct {
     uint8_t pool;
 } fresh_block;
 
-typedef struct {
+typedef struct ms_player {
     ms_replay replay;
+    ms_reader *reader;
     ms_store *store;
     const ms_observer *observer;
     void *self;
@@ -48,7 +49,7 @@ static uint8_t number_of(ms_progress *now, uint64_t cited)
 
 static void name_pools(ms_replay *replay)
 {
-    for (size_t i = 1; i < replay->names.pools.count; i++) {
+    for (size_t i = replay->now.pool_count; i < replay->names.pools.count; i++) {
         ms_pool *pool = pool_numbered(&replay->now, i);
         *pool = ms_pool_named(replay->names.pools.items[i]);
         if (pool->kind == MS_LAYER_TENSOR)
@@ -479,40 +480,94 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
     }
 }
 
-static ms_status play_all(player *play, ms_reader *reader)
+static ms_status read_names(player *play)
 {
-    MS_TRY(ms_names_read(&play->replay.names, reader, play->store, play->replay.err));
+    MS_TRY(ms_names_read(&play->replay.names, play->reader, play->store, play->replay.err));
     name_pools(&play->replay);
-    MS_TRY(NOTIFY(play, on_begin, &play->replay));
+    return MS_OK;
+}
+
+ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_observer *observer,
+                         void *self, ms_player **out, ms_error *err)
+{
+    player *play = *out = malloc(sizeof *play);
+    if (!play)
+        return ms_out_of_memory(err);
+    *play = (player){
+        .replay = {.now = {.damage = trace->damage,
+                           .pools = {{.device = "cpu", .layer = "tensor"}},
+                           .pool_count = 1},
+                   .err = err},
+        .store = store,
+        .observer = observer,
+        .self = self,
+        .step_source = ms_step_source_of(trace),
+        .spans = {.names = &play->replay.names, .deliver = deliver_span, .self = play, .err = err}};
+    MS_TRY(ms_reader_open(trace, &play->replay.now.damage, &play->reader, err));
+    MS_TRY(read_names(play));
+    return NOTIFY(play, on_begin, &play->replay);
+}
+
+ms_status ms_player_play(ms_player *play, uint64_t until_ns, uint64_t max_events, bool *caught_up,
+                         ms_error *err)
+{
+    play->replay.err = play->spans.err = err;
+    MS_TRY(ms_reader_wake(play->reader, err));
     uint32_t tid = 0;
-    for (const ms_event *event; (event = ms_next_event(reader, &tid));)
+    for (const ms_event *event; max_events && (event = ms_next_event(play->reader, &tid));
+         max_events--) {
+        if (MS_UNLIKELY(event->time_ns > until_ns)) {
+            ms_reader_put_back(play->reader);
+            break;
+        }
         MS_TRY(play_event(play, event, tid));
-    MS_TRY(ms_spans_finish(&play->spans));
-    return NOTIFY(play, on_end, &play->replay);
+    }
+    *caught_up = max_events;
+    ms_reader_rest(play->reader);
+    return MS_OK;
+}
+
+ms_status ms_player_extend(ms_player *play, bool *goes_on, ms_error *err)
+{
+    play->replay.err = err;
+    size_t folders = play->replay.names.folders.count;
+    MS_TRY(ms_reader_wake(play->reader, err));
+    MS_TRY(ms_reader_extend(play->reader, err));
+    MS_TRY(read_names(play));
+    *goes_on = folders == play->replay.names.folders.count; /* they decide what a site is */
+    return MS_OK;
+}
+
+const ms_replay *ms_player_replay(const ms_player *play)
+{
+    return &play->replay;
+}
+
+void ms_player_close(ms_player *play)
+{
+    if (!play)
+        return;
+    ms_reader_close(play->reader);
+    ms_names_clear(&play->replay.names);
+    ms_blocks_clear(&play->replay.blocks);
+    ms_spans_clear(&play->spans);
+    ms_map_clear(&play->overtaken);
+    free(play->fresh.items);
+    free(play->replay.watches.items);
+    free(play);
 }
 
 ms_status ms_replay_trace(const ms_trace *trace, ms_store *store, const ms_observer *observer,
                           void *self, ms_error *err)
 {
-    player play = {.replay = {.now = {.damage = trace->damage,
-                                      .pools = {{.device = "cpu", .layer = "tensor"}},
-                                      .pool_count = 1},
-                              .err = err},
-                   .store = store,
-                   .observer = observer,
-                   .self = self,
-                   .step_source = ms_step_source_of(trace)};
-    play.spans =
-        (ms_spans){.names = &play.replay.names, .deliver = deliver_span, .self = &play, .err = err};
-    ms_reader *reader = NULL;
-    MS_TRY(ms_reader_open(trace, &play.replay.now.damage, &reader, err));
-    ms_status status = play_all(&play, reader);
-    ms_reader_close(reader);
-    ms_names_clear(&play.replay.names);
-    ms_blocks_clear(&play.replay.blocks);
-    ms_spans_clear(&play.spans);
-    ms_map_clear(&play.overtaken);
-    free(play.fresh.items);
-    free(play.replay.watches.items);
+    player *play = NULL;
+    ms_status status = ms_player_open(trace, store, observer, self, &play, err);
+    if (status == MS_OK)
+        status = ms_player_play(play, UINT64_MAX, UINT64_MAX, &(bool){false}, err);
+    if (status == MS_OK)
+        status = ms_spans_finish(&play->spans);
+    if (status == MS_OK)
+        status = NOTIFY(play, on_end, &play->replay);
+    ms_player_close(play);
     return status;
 }

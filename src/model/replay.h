@@ -101,4 +101,19 @@ ms_step_source ms_step_source_of(const ms_trace *trace);
 MS_MUST_USE ms_status ms_replay_trace(const ms_trace *trace, ms_store *store,
                                       const ms_observer *observer, void *self, ms_error *err);
 
+/** The same replay, a piece at a time: see model/follower.h. It never comes to on_end. */
+typedef struct ms_player ms_player;
+
+/** Close `*out` whatever the result. */
+MS_MUST_USE ms_status ms_player_open(const ms_trace *trace, ms_store *store,
+                                     const ms_observer *observer, void *self, ms_player **out,
+                                     ms_error *err);
+/** `*caught_up` tells whether it stopped for lack of events up to `until_ns`. */
+MS_MUST_USE ms_status ms_player_play(ms_player *play, uint64_t until_ns, uint64_t max_events,
+                                     bool *caught_up, ms_error *err);
+/** As ms_reader_extend. Unless `*goes_on`, what has been played would now come out differently. */
+MS_MUST_USE ms_status ms_player_extend(ms_player *play, bool *goes_on, ms_error *err);
+const ms_replay *ms_player_replay(const ms_player *play);
+void ms_player_close(ms_player *play);
+
 #endif

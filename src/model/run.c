@@ -46,6 +46,18 @@ static int64_t pid_in_name(const char *path)
     return number > 0 && end == counter && !strchr(counter, '/') ? number : -1;
 }
 
+void ms_identify(ms_process *process, const ms_names *names)
+{
+    const ms_trace *trace = &process->trace;
+    process->pid = trace->identified ? (int64_t)(trace->header.self.pid & INT32_MAX)
+                                     : pid_in_name(trace->path);
+    process->pid = trace->source && !process->pid ? -1 : process->pid;
+    process->rank = names->rank < 0 && trace->identified ? trace->header.rank : names->rank;
+    process->is_worker = names->in_loader_worker;
+    process->is_pool_worker = names->in_pool_worker;
+    process->step_source = ms_step_source_of(trace);
+}
+
 static ms_status identify(ms_run *run, ms_process *process, ms_error *err)
 {
     const ms_trace *trace = &process->trace;
@@ -54,13 +66,7 @@ static ms_status identify(ms_run *run, ms_process *process, ms_error *err)
     ms_names names = {0};
     MS_TRY(ms_reader_open(trace, &ignored, &reader, err));
     ms_status status = ms_names_read(&names, reader, &run->store, err);
-    process->pid = trace->identified ? (int64_t)(trace->header.self.pid & INT32_MAX)
-                                     : pid_in_name(trace->path);
-    process->pid = trace->source && !process->pid ? -1 : process->pid;
-    process->rank = names.rank < 0 && trace->identified ? trace->header.rank : names.rank;
-    process->is_worker = names.in_loader_worker;
-    process->is_pool_worker = names.in_pool_worker;
-    process->step_source = ms_step_source_of(trace);
+    ms_identify(process, &names);
     process->notice_count = names.notices.count;
     process->notices =
         (const char **)ms_arena_copy(&run->store.arena, (const void *)names.notices.items,
@@ -153,7 +159,7 @@ static ms_status find_parents(ms_run *run, ms_error *err)
     return ok ? MS_OK : ms_out_of_memory(err);
 }
 
-static ms_ending ending_of(const ms_process *process)
+ms_ending ms_ending_of(const ms_process *process)
 {
     const ms_file_header *header = &process->trace.header;
     bool dismissed = (process->is_worker || process->is_pool_worker) &&
@@ -206,10 +212,10 @@ static ms_status count(ms_run *run, ms_process *process, ms_error *err)
         return MS_OK;
     process->counted = true;
     process->step_times.stride = 1;
-    process->ended = ending_of(process); /* first, while the header's snapshot is fresh */
+    process->ended = ms_ending_of(process); /* first, while the header's snapshot is fresh */
     MS_TRY(ms_replay_trace(&process->trace, &run->store, &observer, process, err));
     if (process->ended == MS_ENDED_KILLED)
-        process->ended = ending_of(process);
+        process->ended = ms_ending_of(process);
     return MS_OK;
 }
 

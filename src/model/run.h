@@ -55,6 +55,11 @@ MS_MUST_USE ms_status ms_run_open(const char *path, ms_selection selection, ms_r
 MS_MUST_USE ms_status ms_run_find(const char *path, ms_run **out, ms_error *err);
 void ms_run_close(ms_run *run);
 
+/** Set who a process is, from its trace and its names. */
+void ms_identify(ms_process *process, const ms_names *names);
+/** By its header as last read, and by a look at this machine's processes. */
+ms_ending ms_ending_of(const ms_process *process);
+
 /** Whether the pool has had any event, and the selection takes it in. */
 bool ms_run_shows_pool(const ms_run *run, const ms_pool *pool);
 /** A selection of "cuda" takes in "cuda:0" and "cuda:1". */

@@ -11,8 +11,9 @@ typedef struct {
     const ms_chunk *chunk, *next, *end;
     uint8_t *bytes;
     ms_cursor in;
-    uint32_t tid;
-    ms_event event; /* the next one */
+    uint32_t id, tid;
+    bool is_waiting; /* its event has been put back */
+    ms_event event;  /* the next one */
     ms_coder coder;
 } stream;
 
@@ -23,7 +24,7 @@ struct ms_reader {
     ms_damage *damage;
     uint64_t max_id; /* ids rise by one, and a definition takes three bytes or more */
     stream definitions;
-    MS_VECTOR(stream) streams;
+    MS_VECTOR(stream *) streams;
     stream **heap; /* those with events left, earliest first */
     size_t heap_count;
     bool started;
@@ -43,22 +44,31 @@ static void lose(ms_reader *reader, stream *source, size_t bytes)
     source->in = (ms_cursor){0};
 }
 
+/* Point the cursor at all of the current chunk. False if that is damaged. */
+static bool load(ms_reader *reader, stream *source)
+{
+    const ms_chunk *chunk = source->chunk;
+    size_t got = chunk->part ? ms_read_part(reader->trace, &reader->part, chunk, source->bytes)
+                             : ms_read_at(reader->fd, source->bytes, chunk->used_bytes,
+                                          chunk->offset + sizeof(ms_chunk_header));
+    source->in = (ms_cursor){.at = source->bytes, .end = source->bytes + got};
+    ms_work_add(got);
+    if (chunk->cut ||
+        (got == chunk->used_bytes && ms_crc32c(chunk->seed, source->bytes, got) == chunk->crc))
+        return true;
+    lose(reader, source, chunk->used_bytes + sizeof(ms_chunk_header));
+    return false;
+}
+
 /* Make sure that the cursor has bytes. False at the stream's end. */
 static bool fill(ms_reader *reader, stream *source)
 {
     while (source->in.at == source->in.end) {
         if (source->next == source->end)
             return false;
-        const ms_chunk *chunk = source->chunk = source->next++;
-        size_t got = chunk->part ? ms_read_part(reader->trace, &reader->part, chunk, source->bytes)
-                                 : ms_read_at(reader->fd, source->bytes, chunk->used_bytes,
-                                              chunk->offset + sizeof(ms_chunk_header));
-        source->in = (ms_cursor){.at = source->bytes, .end = source->bytes + got};
+        source->chunk = source->next++;
         memset(&source->coder, 0, sizeof source->coder);
-        ms_work_add(got);
-        if (!chunk->cut &&
-            (got < chunk->used_bytes || ms_crc32c(chunk->seed, source->bytes, got) != chunk->crc))
-            lose(reader, source, chunk->used_bytes + sizeof(ms_chunk_header));
+        load(reader, source);
     }
     return true;
 }
@@ -116,9 +126,12 @@ static void sift_down(ms_reader *reader, size_t at)
 
 static void start(ms_reader *reader)
 {
-    for (size_t i = 0; i < reader->streams.count; i++)
-        if (advance(reader, &reader->streams.items[i]))
-            reader->heap[reader->heap_count++] = &reader->streams.items[i];
+    for (size_t i = 0; i < reader->streams.count; i++) {
+        stream *source = reader->streams.items[i];
+        if (source->is_waiting || advance(reader, source))
+            reader->heap[reader->heap_count++] = source;
+        source->is_waiting = false;
+    }
     for (size_t at = reader->heap_count / 2; at-- > 0;)
         sift_down(reader, at);
     reader->started = true;
@@ -137,22 +150,123 @@ const ms_event *ms_next_event(ms_reader *reader, uint32_t *tid)
     return &reader->heap[0]->event;
 }
 
-static bool find_streams(ms_reader *reader, const ms_trace *trace)
+void ms_reader_put_back(ms_reader *reader)
 {
-    for (size_t from = 0, to = 0; from < trace->chunks.count; from = to) {
-        const ms_chunk *chunks = trace->chunks.items;
-        uint32_t largest = 1;
-        for (; to < trace->chunks.count && chunks[to].stream == chunks[from].stream; to++)
-            largest = MS_MAX(largest, chunks[to].used_bytes);
-        stream *source =
-            is_definitions(&chunks[from]) ? &reader->definitions : MS_APPEND(reader->streams);
-        if (!source || !(source->bytes = malloc(largest)))
-            return false;
-        source->next = chunks + from;
-        source->end = chunks + to;
+    while (reader->heap_count)
+        reader->heap[--reader->heap_count]->is_waiting = true;
+    reader->started = false;
+}
+
+/* Streams come in order of their ids, so the search goes on from `*at`. */
+static stream *stream_numbered(ms_reader *reader, uint32_t id, size_t *at)
+{
+    if (id == MS_DEFINITION_STREAM)
+        return &reader->definitions;
+    while (*at < reader->streams.count && reader->streams.items[*at]->id < id)
+        ++*at;
+    if (*at < reader->streams.count && reader->streams.items[*at]->id == id)
+        return reader->streams.items[*at];
+    stream *added = calloc(1, sizeof *added);
+    if (!added || !MS_PUSH(reader->streams, added)) {
+        free(added);
+        return NULL;
     }
+    stream **place = reader->streams.items + *at;
+    memmove((void *)(place + 1), (void *)place,
+            (reader->streams.count - 1 - *at) * sizeof(stream *));
+    added->id = id;
+    return *place = added;
+}
+
+/*
+ * Find the chunk that was being read among the stream's new ones, and take in what it has gained.
+ * One that is gone has been folded, with all before it.
+ */
+static void find_place(ms_reader *reader, stream *source, const ms_chunk *before,
+                       size_t taken_bytes)
+{
+    const ms_chunk *chunk = source->end;
+    source->in = (ms_cursor){0};
+    do
+        if (chunk-- == source->next)
+            return;
+    while (chunk->seed != before->seed || chunk->opened_ns != before->opened_ns);
+    source->chunk = chunk;
+    source->next = chunk + 1;
+    if (taken_bytes > chunk->used_bytes)
+        return;
+    if (chunk->crc == before->crc && chunk->used_bytes == before->used_bytes)
+        source->in = (ms_cursor){.at = source->bytes + taken_bytes,
+                                 .end = source->bytes + chunk->used_bytes};
+    else if (load(reader, source))
+        source->in.at = MS_MIN(source->bytes + taken_bytes, source->in.end);
+}
+
+static bool take_chunks(ms_reader *reader, stream *source, const ms_chunk *first,
+                        const ms_chunk *end)
+{
+    const ms_chunk *before = source->chunk;
+    size_t largest = 1,
+           taken_bytes = source->in.at ? (size_t)(source->in.at - source->bytes) : SIZE_MAX;
+    for (const ms_chunk *chunk = first; chunk < end; chunk++)
+        largest = MS_MAX(largest, chunk->used_bytes);
+    uint8_t *bytes = realloc(source->bytes, largest);
+    if (!bytes)
+        return false;
+    source->bytes = bytes;
+    source->chunk = NULL;
+    source->next = first;
+    source->end = end;
+    if (before)
+        find_place(reader, source, before, taken_bytes);
+    return true;
+}
+
+static bool find_streams(ms_reader *reader, bool with_checkpoint)
+{
+    const ms_chunk *chunks = reader->trace->chunks.items;
+    reader->max_id = reader->trace->size_bytes / 3;
+    reader->definitions.end = NULL;
+    for (size_t i = 0; i < reader->streams.count; i++)
+        reader->streams.items[i]->end = NULL;
+    for (size_t from = 0, to = 0, at = 0; from < reader->trace->chunks.count; from = to) {
+        while (to < reader->trace->chunks.count && chunks[to].stream == chunks[from].stream)
+            to++;
+        if (chunks[from].stream == MS_CHECKPOINT_STREAM && !with_checkpoint)
+            continue;
+        stream *source = stream_numbered(reader, chunks[from].stream, &at);
+        if (!source || !take_chunks(reader, source, chunks + from, chunks + to))
+            return false;
+    }
+    for (size_t i = 0; i <= reader->streams.count; i++) {
+        stream *source = i ? reader->streams.items[i - 1] : &reader->definitions;
+        if (!source->end) { /* it has no chunk any more */
+            source->chunk = source->next = NULL;
+            source->in = (ms_cursor){0};
+        }
+    }
+    free((void *)reader->heap);
     reader->heap = (stream **)calloc(reader->streams.count + 1, sizeof(stream *));
     return reader->heap != NULL;
+}
+
+ms_status ms_reader_extend(ms_reader *reader, ms_error *err)
+{
+    reader->started = false;
+    return find_streams(reader, false) ? MS_OK : ms_out_of_memory(err);
+}
+
+void ms_reader_rest(ms_reader *reader)
+{
+    if (reader->fd >= 0)
+        close(reader->fd);
+    reader->fd = -1;
+    ms_close_part(&reader->part);
+}
+
+ms_status ms_reader_wake(ms_reader *reader, ms_error *err)
+{
+    return reader->fd >= 0 ? MS_OK : ms_open_chunks(reader->trace, &reader->fd, err);
 }
 
 ms_status ms_reader_open(const ms_trace *trace, ms_damage *damage, ms_reader **out, ms_error *err)
@@ -162,9 +276,8 @@ ms_status ms_reader_open(const ms_trace *trace, ms_damage *damage, ms_reader **o
         return ms_out_of_memory(err);
     reader->trace = trace;
     reader->damage = damage;
-    reader->max_id = trace->size_bytes / 3;
     ms_status status = ms_open_chunks(trace, &reader->fd, err);
-    if (status == MS_OK && !find_streams(reader, trace))
+    if (status == MS_OK && !find_streams(reader, true))
         status = ms_out_of_memory(err);
     if (status == MS_OK)
         *out = reader;
@@ -177,13 +290,13 @@ void ms_reader_close(ms_reader *reader)
 {
     if (!reader)
         return;
-    if (reader->fd >= 0)
-        close(reader->fd);
-    ms_close_part(&reader->part);
-    for (size_t i = 0; i < reader->streams.count; i++)
-        free(reader->streams.items[i].bytes);
+    ms_reader_rest(reader);
+    for (size_t i = 0; i < reader->streams.count; i++) {
+        free(reader->streams.items[i]->bytes);
+        free(reader->streams.items[i]);
+    }
     free(reader->definitions.bytes);
-    free(reader->streams.items);
+    free((void *)reader->streams.items);
     free((void *)reader->heap);
     free(reader);
 }

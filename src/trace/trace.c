@@ -1,5 +1,6 @@
 #include "trace/trace.h"
 
+#include "base/map.h"
 #include "trace/parts.h"
 
 #include <errno.h>
@@ -105,6 +106,24 @@ static bool is_chunk(const ms_chunk_header *header, uint64_t offset)
            (header->commit >> 32) + sizeof *header <= header->size_bytes;
 }
 
+typedef struct ms_full_chunks {
+    const ms_trace *trace;
+    ms_map numbers;
+} full_chunks;
+
+static uint64_t key_of(const ms_trace *trace, uint32_t part, uint64_t offset)
+{
+    uint64_t number = part ? trace->parts.items[part - 1].number : 0;
+    return (number << 36 ^ offset / MS_ALIGN_BYTES) * 0x100000001U + trace->header.crc;
+}
+
+static const ms_chunk *known_chunk(const ms_trace *trace, uint32_t part, uint64_t offset)
+{
+    uint32_t number =
+        trace->known ? ms_map_get(&trace->known->numbers, key_of(trace, part, offset)) : 0;
+    return number ? &trace->known->trace->chunks.items[number - 1] : NULL;
+}
+
 ms_status ms_index_chunks(ms_trace *trace, int fd, ms_extent file, ms_error *err)
 {
     uint64_t written = file.written_bytes ? file.written_bytes : file.size_bytes;
@@ -113,6 +132,15 @@ ms_status ms_index_chunks(ms_trace *trace, int fd, ms_extent file, ms_error *err
     uint64_t opened_ns = file.opened_ns;
     for (uint64_t offset = MS_MAX(trace->header.first_chunk_at, sizeof trace->header);
          offset < end;) {
+        const ms_chunk *known = known_chunk(trace, file.part, offset);
+        if (known) {
+            if (!MS_PUSH(trace->chunks, *known))
+                return ms_out_of_memory(err);
+            trace->chunks.items[trace->chunks.count - 1].part = file.part;
+            opened_ns = known->opened_ns;
+            offset += known->size_bytes;
+            continue;
+        }
         ms_chunk_header header = {0};
         if (ms_read_settled(fd, &header, sizeof header, offset) < sizeof header ||
             !is_chunk(&header, offset)) {
@@ -128,6 +156,7 @@ ms_status ms_index_chunks(ms_trace *trace, int fd, ms_extent file, ms_error *err
         *chunk = (ms_chunk){.offset = offset,
                             .opened_ns = opened_ns = header.opened_ns,
                             .stream = header.stream,
+                            .size_bytes = header.size_bytes,
                             .used_bytes = (uint32_t)MS_MIN(used_bytes, room),
                             .seed = header.crc,
                             .crc = (uint32_t)header.commit,
@@ -205,6 +234,23 @@ ms_status ms_trace_open_through(ms_trace *trace, const char *path, uint64_t last
                                 ms_error *err)
 {
     return open_trace(trace, path, true, last_part, err);
+}
+
+ms_status ms_trace_reopen(ms_trace *trace, const ms_trace *earlier, ms_error *err)
+{
+    full_chunks known = {.trace = earlier};
+    bool ok = true;
+    for (uint32_t i = 0; ok && i + 1 < earlier->chunks.count; i++) {
+        const ms_chunk *chunk = &earlier->chunks.items[i];
+        if (chunk[1].stream == chunk->stream && chunk[1].part == chunk->part &&
+            chunk->stream != MS_CHECKPOINT_STREAM)
+            ok = ms_map_put(&known.numbers, key_of(earlier, chunk->part, chunk->offset), i + 1);
+    }
+    trace->known = &known;
+    ms_status status = ok ? ms_trace_open(trace, earlier->path, true, err) : ms_out_of_memory(err);
+    trace->known = NULL;
+    ms_map_clear(&known.numbers);
+    return status;
 }
 
 void ms_trace_close(ms_trace *trace)

@@ -14,7 +14,7 @@
 
 typedef struct {
     uint64_t offset, opened_ns;
-    uint32_t stream, used_bytes;
+    uint32_t stream, size_bytes, used_bytes;
     uint32_t seed, crc;
     uint32_t part; /* 0 in the first file, else one more than its index in `parts` */
     bool cut;      /* the file ends inside it, so its records cannot be checked */
@@ -44,6 +44,7 @@ typedef struct {
     ms_damage damage;             /* what the index shows; reading finds the rest */
     const char *source; /* what it was imported from, as in "an msMemScope dump"; else NULL */
     int converted_fd;   /* then its chunks are in this borrowed file, and `path` is the input's */
+    const struct ms_full_chunks *known; /* only while it is being opened again */
 } ms_trace;
 
 /**
@@ -57,6 +58,8 @@ MS_MUST_USE ms_status ms_trace_open(ms_trace *trace, const char *path, bool expe
 /** The same for a trace of ours, as if it ended with that part. */
 MS_MUST_USE ms_status ms_trace_open_through(ms_trace *trace, const char *path, uint64_t last_part,
                                             ms_error *err);
+/** The same for a later snapshot of `earlier`, which reads none of the chunks that were full. */
+MS_MUST_USE ms_status ms_trace_reopen(ms_trace *trace, const ms_trace *earlier, ms_error *err);
 void ms_trace_close(ms_trace *trace);
 
 static inline bool ms_trace_asked_for(const ms_trace *trace, ms_extra extra)

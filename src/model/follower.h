@@ -1,0 +1,30 @@
+/* The replay of a trace that may still be growing, taken a piece at a time. */
+#ifndef MS_MODEL_FOLLOWER_H
+#define MS_MODEL_FOLLOWER_H
+
+#include "model/run.h"
+
+typedef struct {
+    /* Set by the caller, in a zeroed follower that must not move afterwards: */
+    const char *path;
+    const ms_trace *imported; /* in place of a path; borrowed */
+    ms_store *store;
+    const ms_observer *observer; /* never told of the end; on_begin means "forget all so far" */
+    void *self;
+    /* As of the latest call: */
+    ms_process process; /* without a parent or notices */
+    const ms_replay *replay;
+    bool caught_up;
+    /* Its own: */
+    ms_player *player;
+    uint64_t until_ns;
+} ms_follower;
+
+/**
+ * Play up to `max_events` that have not been played yet. No descriptor stays open between calls.
+ * The replay starts again if the process turns to a better source of steps.
+ */
+MS_MUST_USE ms_status ms_follow(ms_follower *follower, uint64_t max_events, ms_error *err);
+void ms_follower_clear(ms_follower *follower);
+
+#endif
