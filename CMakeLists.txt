@@ -40,7 +40,7 @@ target_link_options(ms_tools_ext PRIVATE -Wl,-soname,libms_tools_ext.so)
 sources_in(engine_sources base format codec symbols trace import model analysis report export)
 add_library(memscope_engine STATIC ${engine_sources})
 
-target_link_libraries(memscope_engine PUBLIC ${CMAKE_DL_LIBS})
+target_link_libraries(memscope_engine PUBLIC pthread ${CMAKE_DL_LIBS})
 
 sources_in(cli_sources cli)
 add_executable(memscope ${cli_sources})

@@ -2,6 +2,7 @@
 #include "analysis/leaks.h"
 
 #include "analysis/growth.h"
+#include "base/parallel.h"
 #include "base/size.h"
 
 #include <inttypes.h>
@@ -96,25 +97,38 @@ static void decide(ms_run *run, ms_leaks *leaks)
 }
 
 static ms_status find_holders(ms_run *run, ms_judgement *judgement, const ms_growths *found,
-                              size_t first, ms_error *err)
+                              ms_error *err)
 {
-    ms_holder_question *questions = calloc(found->count - first + 1, sizeof *questions);
+    ms_holder_question *questions = calloc(found->count + 1, sizeof *questions);
     if (!questions)
         return ms_out_of_memory(err);
-    for (size_t i = first; i < found->count; i++) {
+    for (size_t i = 0; i < found->count; i++) {
         ms_growth *growth = &found->items[i];
-        questions[i - first] =
-            (ms_holder_question){.pool = growth->pool,
-                                 .place = growth->place,
-                                 .until_step = growth->process->totals.intact_steps,
-                                 .inside_step = growth->inside_step,
-                                 .replaced = growth->replaced,
-                                 .answer = &growth->holder};
+        questions[i] = (ms_holder_question){.pool = growth->pool,
+                                            .place = growth->place,
+                                            .until_step = growth->process->totals.intact_steps,
+                                            .inside_step = growth->inside_step,
+                                            .replaced = growth->replaced,
+                                            .answer = &growth->holder};
     }
-    ms_status status = ms_find_holders(run, judgement->process, questions, found->count - first,
+    ms_status status = ms_find_holders(run, judgement->process, questions, found->count,
                                        &judgement->searches, err);
     free(questions);
     return status;
+}
+
+typedef struct {
+    ms_run *run;
+    ms_judgement *judgements;
+    ms_growths *found; /* for each selected process */
+} survey;
+
+static ms_status judge(void *state, size_t index, ms_error *err)
+{
+    const survey *all = state;
+    all->judgements[index].process = all->run->selected.items[index];
+    MS_TRY(ms_find_growth(all->run, &all->judgements[index], &all->found[index], err));
+    return find_holders(all->run, &all->judgements[index], &all->found[index], err);
 }
 
 ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
@@ -122,16 +136,16 @@ ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
     ms_arena *arena = &run->store.arena;
     *leaks =
         (ms_leaks){.judgements = ms_arena_alloc(arena, run->selected.count, sizeof(ms_judgement))};
-    if (!leaks->judgements)
+    survey all = {run, leaks->judgements,
+                  ms_arena_alloc(arena, run->selected.count, sizeof(ms_growths))};
+    if (!all.judgements || !all.found)
         return ms_out_of_memory(err);
     ms_growths found = {0};
-    ms_status status = MS_OK;
-    for (size_t i = 0; status == MS_OK && i < run->selected.count; i++) {
-        leaks->judgements[i].process = run->selected.items[i];
-        size_t first = found.count;
-        status = ms_find_growth(run, &leaks->judgements[i], &found, err);
-        if (status == MS_OK)
-            status = find_holders(run, &leaks->judgements[i], &found, first, err);
+    ms_status status = ms_in_parallel(run->selected.count, judge, &all, err);
+    for (size_t i = 0; i < run->selected.count; i++) {
+        for (size_t j = 0; status == MS_OK && j < all.found[i].count; j++)
+            status = MS_PUSH(found, all.found[i].items[j]) ? MS_OK : ms_out_of_memory(err);
+        free(all.found[i].items);
     }
     MS_SORT(found, by_kind_and_rate);
     leaks->growths = ms_arena_copy(arena, found.items, found.count, sizeof *found.items);

@@ -4,6 +4,8 @@
  */
 #include "analysis/peak.h"
 
+#include "base/parallel.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -180,22 +182,27 @@ static int by_peak_bytes(const void *left, const void *right)
     return order ? order : MS_ORDER(a->process->rank, b->process->rank);
 }
 
-static ms_status add_peaks(ms_run *run, const ms_process *process, ms_peaks *peaks, ms_error *err)
+typedef struct {
+    ms_run *run;
+    ms_peaks *peaks;
+    size_t *starts; /* where each selected process's peaks begin, and last where they all end */
+} survey;
+
+static ms_status fill_peaks(void *state, size_t index, ms_error *err)
 {
     static const ms_observer observer = {
         .on_begin = begin_all, .on_alloc = on_alloc, .on_free = count_block, .on_end = finish_all};
     finder finders[MS_MAX_POOLS] = {0};
-    size_t before = peaks->count;
-    for (size_t pool = 0; pool < process->totals.pool_count; pool++)
-        if (ms_run_shows_pool(run, &process->totals.pools[pool]) &&
-            (pool == MS_POOL_CPU || process->totals.pools[pool].peak_block)) {
-            finders[pool] =
-                (finder){.peak = &peaks->items[peaks->count++], .results = &run->store.arena};
-            *finders[pool].peak =
-                (ms_peak){.process = process, .pool = &process->totals.pools[pool]};
-        }
-    if (peaks->count == before)
+    const survey *all = state;
+    ms_run *run = all->run;
+    const ms_process *process = run->selected.items[index];
+    if (all->starts[index] == all->starts[index + 1])
         return MS_OK;
+    for (size_t i = all->starts[index]; i < all->starts[index + 1]; i++) {
+        ms_peak *peak = &all->peaks->items[i];
+        finders[peak->pool - process->totals.pools] =
+            (finder){.peak = peak, .results = &run->store.arena};
+    }
     ms_status status = ms_replay_trace(&process->trace, &run->store, &observer, finders, err);
     for (finder *self = finders; self < finders + MS_MAX_POOLS; self++) {
         free(self->sites.items);
@@ -212,10 +219,19 @@ ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err)
     for (size_t i = 0; i < run->selected.count; i++)
         pools += run->selected.items[i]->totals.pool_count;
     *peaks = (ms_peaks){.items = ms_arena_alloc(&run->store.arena, pools, sizeof(ms_peak))};
-    if (!peaks->items)
+    survey all = {run, peaks,
+                  ms_arena_alloc(&run->store.arena, run->selected.count + 1, sizeof(size_t))};
+    if (!peaks->items || !all.starts)
         return ms_out_of_memory(err);
-    for (size_t i = 0; i < run->selected.count; i++)
-        MS_TRY(add_peaks(run, run->selected.items[i], peaks, err));
+    for (size_t i = 0; i < run->selected.count; i++) {
+        const ms_process *process = run->selected.items[i];
+        for (const ms_pool *pool = process->totals.pools;
+             pool < process->totals.pools + process->totals.pool_count; pool++)
+            if (ms_run_shows_pool(run, pool) && (pool == process->totals.pools || pool->peak_block))
+                peaks->items[peaks->count++] = (ms_peak){.process = process, .pool = pool};
+        all.starts[i + 1] = peaks->count;
+    }
+    MS_TRY(ms_in_parallel(run->selected.count, fill_peaks, &all, err));
     ms_sort(peaks->items, peaks->count, sizeof *peaks->items, by_peak_bytes);
     return MS_OK;
 }

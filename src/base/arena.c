@@ -15,12 +15,8 @@ struct ms_arena_page {
     alignas(ALIGNMENT) char bytes[];
 };
 
-void *ms_arena_alloc(ms_arena *arena, size_t count, size_t item_bytes)
+static void *take(ms_arena *arena, size_t bytes)
 {
-    size_t bytes = 0;
-    if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes > SIZE_MAX / 2)
-        return NULL;
-    bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     struct ms_arena_page *page = arena->pages;
     if (!page || page->size_bytes - page->used_bytes < bytes) {
         size_t size_bytes = MS_MAX(bytes, (size_t)PAGE_BYTES);
@@ -33,6 +29,17 @@ void *ms_arena_alloc(ms_arena *arena, size_t count, size_t item_bytes)
     }
     page->used_bytes += bytes;
     return page->bytes + page->used_bytes - bytes;
+}
+
+void *ms_arena_alloc(ms_arena *arena, size_t count, size_t item_bytes)
+{
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes > SIZE_MAX / 2)
+        return NULL;
+    pthread_mutex_lock(&arena->lock);
+    void *room = take(arena, (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT);
+    pthread_mutex_unlock(&arena->lock);
+    return room;
 }
 
 void *ms_arena_copy(ms_arena *arena, const void *items, size_t count, size_t item_bytes)

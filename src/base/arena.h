@@ -1,13 +1,16 @@
-/* Memory for things that die together. A zeroed arena is empty and ready. */
+/* Memory for things that die together. A zeroed arena is empty and ready. Any thread may allocate.
+ */
 #ifndef MS_BASE_ARENA_H
 #define MS_BASE_ARENA_H
 
 #include "base/attributes.h"
 
+#include <pthread.h>
 #include <stddef.h>
 
 typedef struct {
     struct ms_arena_page *pages;
+    pthread_mutex_t lock;
 } ms_arena;
 
 /** Zeroed room for `count` items, valid until ms_arena_clear. NULL when memory runs out. */

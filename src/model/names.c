@@ -184,7 +184,7 @@ static bool read_definition(loader *self, ms_defined defined)
     return true;
 }
 
-static const ms_frame *name_native(const ms_native *native, ms_store *store)
+static const ms_frame *look_up(const ms_native *native, ms_store *store)
 {
     if (native->named)
         return native->named;
@@ -196,6 +196,14 @@ static const ms_frame *name_native(const ms_native *native, ms_store *store)
                       .function = ms_store_bytes(store, symbol.function, strlen(symbol.function)),
                       .line = symbol.line};
     return frame.file && frame.function ? ms_store_bytes(store, &frame, sizeof frame) : NULL;
+}
+
+static const ms_frame *name_native(const ms_native *native, ms_store *store)
+{
+    pthread_mutex_lock(&store->symbols_lock);
+    const ms_frame *frame = look_up(native, store);
+    pthread_mutex_unlock(&store->symbols_lock);
+    return frame;
 }
 
 /* With nothing but the framework in the stack, `innermost` is better than no frame. */

@@ -1,5 +1,6 @@
 #include "model/run.h"
 
+#include "base/parallel.h"
 #include "base/work.h"
 #include "trace/folder.h"
 
@@ -78,13 +79,26 @@ static ms_status identify(ms_run *run, ms_process *process, ms_error *err)
     return status;
 }
 
-static ms_status add_process(ms_run *run, const char *path, bool expected, ms_error *err)
+static ms_status add_process(ms_run *run, const char *path, ms_error *err)
 {
     ms_process *process = MS_APPEND(run->all);
     if (!process)
         return ms_out_of_memory(err);
-    MS_TRY(ms_trace_open(&process->trace, path, expected, err));
+    MS_TRY(ms_trace_open(&process->trace, path, false, err));
     return identify(run, process, err);
+}
+
+typedef struct {
+    ms_run *run;
+    ms_paths paths;
+} listing;
+
+static ms_status open_listed(void *state, size_t index, ms_error *err)
+{
+    const listing *self = state;
+    ms_process *process = &self->run->all.items[index];
+    MS_TRY(ms_trace_open(&process->trace, self->paths.items[index], true, err));
+    return identify(self->run, process, err);
 }
 
 static ms_status add_imported(ms_run *run, ms_error *err)
@@ -107,12 +121,14 @@ static ms_status add_processes(ms_run *run, ms_error *err)
         return add_imported(run, err);
     struct stat file;
     if (stat(run->path, &file) != 0 || !S_ISDIR(file.st_mode))
-        return add_process(run, run->path, false, err);
-    ms_paths paths = {0};
-    ms_status status = ms_folder_list(run->path, &run->store.arena, &paths, err);
-    for (size_t i = 0; status == MS_OK && i < paths.count; i++)
-        status = add_process(run, paths.items[i], true, err);
-    free((void *)paths.items);
+        return add_process(run, run->path, err);
+    listing folder = {.run = run};
+    ms_status status = ms_folder_list(run->path, &run->store.arena, &folder.paths, err);
+    if (status == MS_OK)
+        status = MS_EXTEND(run->all, folder.paths.count)
+                     ? ms_in_parallel(folder.paths.count, open_listed, &folder, err)
+                     : ms_out_of_memory(err);
+    free((void *)folder.paths.items);
     return status;
 }
 
@@ -205,12 +221,13 @@ static ms_status keep_totals(void *self, const ms_replay *replay)
     return MS_OK;
 }
 
-static ms_status count(ms_run *run, ms_process *process, ms_error *err)
+static ms_status count(void *state, size_t index, ms_error *err)
 {
     static const ms_observer observer = {.on_step = note_step, .on_end = keep_totals};
-    if (process->counted)
+    ms_run *run = state;
+    ms_process *process = &run->all.items[index];
+    if (!process->counted)
         return MS_OK;
-    process->counted = true;
     process->step_times.stride = 1;
     process->ended = ms_ending_of(process); /* first, while the header's snapshot is fresh */
     MS_TRY(ms_replay_trace(&process->trace, &run->store, &observer, process, err));
@@ -230,6 +247,9 @@ static ms_status choose(ms_run *run, ms_error *err)
             continue;
         if (!MS_PUSH(run->selected, process))
             return ms_out_of_memory(err);
+        process->counted = true;
+        if (process->is_worker && process->parent)
+            process->parent->counted = true;
         for (size_t i = 0; i < process->trace.chunks.count; i++)
             pass_bytes += process->trace.chunks.items[i].used_bytes;
     }
@@ -242,11 +262,10 @@ static ms_status select_processes(ms_run *run, ms_error *err)
     const ms_selection *wanted = &run->selection;
     bool has_device = !wanted->device;
     MS_TRY(choose(run, err));
+    MS_TRY(ms_in_parallel(run->all.count, count, run, err));
     for (size_t i = 0; i < run->selected.count; i++) {
         ms_process *process = run->selected.items[i];
-        MS_TRY(count(run, process, err));
-        if (process->is_worker && process->parent)
-            MS_TRY(count(run, process->parent, err));
+
         for (size_t pool = 0; pool < process->totals.pool_count; pool++)
             has_device |= pool ? ms_run_shows_device(run, process->totals.pools[pool].device)
                                : ms_run_shows_pool(run, process->totals.pools) ||

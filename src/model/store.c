@@ -10,9 +10,8 @@ struct ms_stored {
     size_t count;
 };
 
-const void *ms_store_bytes(ms_store *store, const void *bytes, size_t count)
+static const void *find_or_add(ms_store *store, uint64_t key, const void *bytes, size_t count)
 {
-    uint64_t key = ms_hash_bytes(bytes, count);
     for (uint32_t number; (number = ms_map_get(&store->index, key)); key++) {
         const struct ms_stored *stored = &store->entries.items[number - 1];
         if (stored->count == count && memcmp(stored->bytes, bytes, count) == 0)
@@ -24,6 +23,15 @@ const void *ms_store_bytes(ms_store *store, const void *bytes, size_t count)
         return NULL;
     *stored = (struct ms_stored){copy, count};
     return ms_map_put(&store->index, key, (uint32_t)store->entries.count) ? copy : NULL;
+}
+
+const void *ms_store_bytes(ms_store *store, const void *bytes, size_t count)
+{
+    uint64_t key = ms_hash_bytes(bytes, count);
+    pthread_mutex_lock(&store->index_lock);
+    const void *stored = find_or_add(store, key, bytes, count);
+    pthread_mutex_unlock(&store->index_lock);
+    return stored;
 }
 
 const ms_labels *ms_store_labels(ms_store *store, ms_labels labels)

@@ -24,10 +24,11 @@ typedef struct {
     const char *owner;                   /* the labels joined by '@' */
 } ms_labels;
 
-/** Zeroed, it is empty. */
+/** Zeroed, it is empty. Replays on several threads may share it. */
 typedef struct {
     ms_arena arena; /* also holds the results of analyses */
     ms_symbols symbols;
+    pthread_mutex_t symbols_lock, index_lock;
     ms_map index;
     MS_VECTOR(struct ms_stored) entries;
 } ms_store;

@@ -1,0 +1,52 @@
+"""A job of any size without PyTorch: churn.py LIBRARY EVENTS LIVE [RANKS ODD_RANK].
+
+It has 100 steps and 50 lines. With RANKS, each rank is a process of its own, and the odd one leaks.
+"""
+
+import ctypes
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+MEMSCOPE = str(Path(sys.executable).with_name("memscope"))
+STEPS, LINES = 100, 50
+
+
+def record(run: Path, *arguments: int, options: tuple[str, ...] = ()) -> Path:
+    """Record this job into the folder `run`."""
+    here, library = Path(__file__).parent, run.with_name("churn.so")
+    compiler = ["cc", "-O2", "-shared", "-fPIC", "-I", str(here.parent / "include")]
+    subprocess.run([*compiler, "-o", str(library), str(here / "churn.c")], check=True)
+    job = [sys.executable, "-S", __file__, str(library), *map(str, arguments)]
+    subprocess.run([MEMSCOPE, "run", "-q", "-o", str(run), *options, *job], check=True)
+    return run
+
+
+def work(library: str, events: int, live: int, leaks: bool) -> None:
+    churn = ctypes.CDLL(library)
+    if not churn.churn_connect():
+        sys.exit("run this under `memscope run`")
+    churn.churn_keep(live)
+    pairs = max((events - live) // (2 * STEPS * LINES), 1)
+    step = compile(f"churn.churn_replace({pairs})\n" * LINES, "/model.py", "exec")
+    for _ in range(STEPS):
+        exec(step, {"churn": churn})
+        if leaks:
+            churn.churn_leak()
+        churn.churn_step()
+
+
+def main() -> None:
+    library, (events, live, *crowd) = sys.argv[1], map(int, sys.argv[2:])
+    if not crowd:
+        return work(library, events, live, leaks=False)
+    for rank in range(crowd[0]):
+        os.environ["RANK"] = str(rank)
+        if not os.fork():
+            return work(library, events, live, leaks=rank == crowd[1])
+        os.wait()
+
+
+if __name__ == "__main__":
+    main()
