@@ -37,7 +37,7 @@ set_target_properties(ascend_kernel_hook ms_tools_ext PROPERTIES PREFIX memscope
 target_link_options(ascend_kernel_hook PRIVATE -nostdlib -Wl,-z,noexecstack)
 target_link_options(ms_tools_ext PRIVATE -Wl,-soname,libms_tools_ext.so)
 
-sources_in(engine_sources base format codec symbols trace import model analysis report export)
+sources_in(engine_sources base format codec symbols trace import model analysis report export compat)
 add_library(memscope_engine STATIC ${engine_sources})
 
 target_link_libraries(memscope_engine PUBLIC pthread ${CMAKE_DL_LIBS})
@@ -61,6 +61,7 @@ endif()
 
 if(SKBUILD)
   install(TARGETS memscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(PROGRAMS src/cli/msmemscope/msmemscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(FILES include/memscope.h DESTINATION memscope/include)
   install(TARGETS memscope_recorder ascend_kernel_hook ms_tools_ext DESTINATION memscope)
   install(FILES python/memscope.pth python/_memscope_boot.py python/_memscope_pytest.py

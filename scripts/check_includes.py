@@ -18,8 +18,9 @@ BENEATH = {
     "analysis": ["model"],
     "report": ["analysis"],
     "export": ["report"],
-    "cli": ["export"],
-    "python": ["export"],
+    "compat": ["export"],
+    "cli": ["compat"],
+    "python": ["compat"],
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)', re.MULTILINE)
 

@@ -95,6 +95,19 @@ static bool reached_job_too(int witness, pid_t job, int number)
     return seen && getpgid(job) == getpgrp();
 }
 
+static bool has_ended(pid_t job, int *status)
+{
+    int has_orphans = 0, other = 0;
+    prctl(PR_GET_CHILD_SUBREAPER, &has_orphans);
+    if (!has_orphans)
+        return waitpid(job, status, WNOHANG) != 0;
+    pid_t ended = 0;
+    while ((ended = waitpid(-1, &other, WNOHANG)) > 0 && ended != job) {
+    }
+    *status = other;
+    return ended != 0;
+}
+
 static int wait_for(pid_t job, const sigset_t *signals, char **own_arguments)
 {
     /* A reader must see the end of a pipe when the job closes it. */
@@ -105,7 +118,7 @@ static int wait_for(pid_t job, const sigset_t *signals, char **own_arguments)
     }
     pid_t witness_pid = -1;
     int witness = start_witness(own_arguments, &witness_pid), status = 0;
-    while (waitpid(job, &status, WNOHANG) == 0) {
+    while (!has_ended(job, &status)) {
         int number = sigwaitinfo(signals, NULL);
         if (number > 0 && number != SIGCHLD && !reached_job_too(witness, job, number))
             kill(job, number);
@@ -129,6 +142,8 @@ int ms_run_job(const char *path, char *const *arguments, char **own_arguments, m
         sigdelset(&signals, left_alone[i]);
     sigprocmask(SIG_BLOCK, &signals, &inherited);
     void (*on_child)(int) = signal(SIGCHLD, SIG_DFL); /* if it is ignored, there is no status */
+    if (setup && setup->adopts_orphans)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t self = getpid(), job = fork();
     if (setup)
         setup->pid = job ? job : getpid();

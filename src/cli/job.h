@@ -3,6 +3,7 @@
 #define MS_CLI_JOB_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 /** Look `name` up as a shell would. Returns 0, or the errno that says why it cannot run. */
@@ -12,7 +13,8 @@ int ms_find_program(const char *name, char path[PATH_MAX]);
 typedef struct ms_job_setup {
     /** Runs in the job's process, just before exec. Anything but 0 ends it, with that status. */
     int (*prepare)(struct ms_job_setup *setup);
-    pid_t pid; /* filled in, in both processes */
+    bool adopts_orphans; /* the job's become the caller's children, so that it can find them */
+    pid_t pid;           /* filled in, in both processes */
 } ms_job_setup;
 
 /**

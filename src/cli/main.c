@@ -105,6 +105,8 @@ int main(int argc, char **argv)
 {
     setvbuf(stderr, NULL, _IOLBF, 0); /* whole lines, when many ranks share a terminal */
     opterr = 0;
+    if (argc && strcmp(basename(argv[0]), "msmemscope") == 0)
+        return ms_command_msmemscope(argc, argv);
     /* The terminal is the job's under `run`, and `top` draws on it by itself. */
     bool leaves_terminal = argc > 1 && (strcmp(argv[1], "run") == 0 || strcmp(argv[1], "top") == 0);
     if (!leaves_terminal) {

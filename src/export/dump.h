@@ -85,6 +85,16 @@ MS_MUST_USE ms_status ms_dump_write_process(ms_run *run, const ms_process *proce
                                             const ms_dump_options *options, const char *folder,
                                             const char *stamp, ms_error *err);
 
+typedef struct {
+    char id[16]; /* its Device Id */
+    bool is_shown;
+} ms_dump_place;
+
+/** Where ms_dump_write_process puts each of the process's pools, by number. */
+MS_MUST_USE ms_status ms_dump_place_pools(ms_run *run, const ms_process *process,
+                                          const ms_dump_options *options,
+                                          ms_dump_place places[MS_MAX_POOLS], ms_error *err);
+
 /** The two rows of export.c: everything that was recorded, in a tree under `path`. */
 MS_MUST_USE ms_status ms_export_csv(ms_run *run, const char *path, ms_error *err);
 MS_MUST_USE ms_status ms_export_db(ms_run *run, const char *path, ms_error *err);

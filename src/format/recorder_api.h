@@ -50,8 +50,12 @@ typedef struct {
         is open, ENOSYS if PyTorch's allocator cannot be hooked. */
     int (*open_window)(const char *folder, const ms_extras *extras);
     void (*close_window)(void);
-    /** Change the ms_extra bits of the window, or of the launcher's recording. */
+    /** Change the ms_extra bits of the window, or of the launcher's recording, for all steps. */
     void (*set_extras)(bool window, uint32_t kinds);
+    /** As MSTX's: see recorder/marks.h. */
+    void (*mark)(const char *text);
+    uint64_t (*begin_range)(const char *text);
+    void (*end_range)(uint64_t id);
     /** The calling thread's NPU, or -1. */
     int (*current_npu)(void);
     /** Give `listener` the marks that start with MS_SANITIZER_MARK, on the thread that makes them.

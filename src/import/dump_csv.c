@@ -150,6 +150,11 @@ uint64_t ms_dump_csv_cut_at(const ms_dump_csv *csv)
     return csv->cut_at;
 }
 
+bool ms_dump_csv_has(const ms_dump_csv *csv, ms_dump_column column)
+{
+    return csv->columns.positions[column] >= 0;
+}
+
 void ms_dump_csv_close(ms_dump_csv *csv)
 {
     if (csv)

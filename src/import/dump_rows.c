@@ -201,6 +201,11 @@ uint64_t ms_dump_rows_cut_at(const ms_dump_rows *rows)
     return rows->csv ? ms_dump_csv_cut_at(rows->csv) : 0;
 }
 
+bool ms_dump_rows_has(const ms_dump_rows *rows, ms_dump_column column)
+{
+    return !rows->csv || ms_dump_csv_has(rows->csv, column);
+}
+
 void ms_dump_rows_close(ms_dump_rows *rows)
 {
     if (!rows)

@@ -82,6 +82,8 @@ void ms_dump_rows_close(ms_dump_rows *rows);
 
 /** The database's table, or NULL for CSV. */
 const char *ms_dump_rows_table(const ms_dump_rows *rows);
+/** False if it is CSV, and its header lacks the column. */
+bool ms_dump_rows_has(const ms_dump_rows *rows, ms_dump_column column);
 /** Known at the end: the line of a last row that the file ends inside, which was left out; or 0. */
 uint64_t ms_dump_rows_cut_at(const ms_dump_rows *rows);
 
@@ -99,6 +101,12 @@ static inline bool ms_row_number(const ms_dump_row *row, const char *key, uint64
 {
     ms_slice text = ms_slice_trim(ms_row_text(row, key));
     return ms_slice_number(ms_slice_starts(text, "-") ? ms_slice_after(text, 1) : text, number);
+}
+
+/** The newest msMemScope calls pinned memory `HOST` too. */
+static inline bool ms_row_is_cpu_tensor(const ms_dump_row *row)
+{
+    return ms_slice_is(row->cells[MS_COLUMN_EVENT_TYPE], "HOST") && !ms_row_text(row, "pinned").at;
 }
 
 /** A row that msMemScope made up: such a FREE is no real free. */

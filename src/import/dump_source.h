@@ -35,6 +35,7 @@ MS_MUST_USE ms_status ms_dump_csv_open(const char *path, ms_dump_csv **out, ms_e
 MS_MUST_USE ms_status ms_dump_csv_next(ms_dump_csv *csv, ms_dump_row *row, bool *found,
                                        ms_error *err);
 uint64_t ms_dump_csv_cut_at(const ms_dump_csv *csv);
+bool ms_dump_csv_has(const ms_dump_csv *csv, ms_dump_column column);
 void ms_dump_csv_close(ms_dump_csv *csv);
 
 typedef struct ms_dump_db ms_dump_db;

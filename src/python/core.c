@@ -1,5 +1,6 @@
 #include "python/core.h"
 
+#include "compat/home.h"
 #include "python/holders/search.h"
 
 #include <pthread.h>
@@ -50,7 +51,9 @@ static bool add_constants(PyObject *module)
     for (size_t i = 0; i < MS_COUNT(constants); i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
             return false;
-    return PyModule_AddStringConstant(module, "RECORDER_LIBRARY", MS_RECORDER_LIBRARY) == 0;
+    return PyModule_AddStringConstant(module, "DUMP_MARK", MS_DUMP_MARK) == 0 &&
+           PyModule_AddStringConstant(module, "TRACES_FOLDER", MS_TRACES_FOLDER) == 0 &&
+           PyModule_AddStringConstant(module, "RECORDER_LIBRARY", MS_RECORDER_LIBRARY) == 0;
 }
 
 PyMODINIT_FUNC PyInit__core(void)
@@ -67,6 +70,8 @@ PyMODINIT_FUNC PyInit__core(void)
     if (PyModule_AddObjectRef(module, "Error", error_type) < 0 || !add_constants(module) ||
         PyModule_AddFunctions(module, ms_reading_methods) < 0 ||
         PyModule_AddFunctions(module, ms_gate_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_mark_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_compat_methods) < 0 ||
         PyModule_AddFunctions(module, ms_recording_methods) < 0 ||
         PyModule_AddFunctions(module, ms_intercept_methods) < 0 ||
         PyModule_AddFunctions(module, ms_search_methods) < 0 ||

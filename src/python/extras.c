@@ -8,6 +8,18 @@ static PyObject *extras(PyObject *module, PyObject *unused)
     return PyLong_FromUnsignedLong(ms_recorder ? ms_recorder->extras() : 0);
 }
 
+static PyObject *set_extras(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    int window = 0;
+    unsigned kinds = 0;
+    if (!PyArg_ParseTuple(arguments, "pI", &window, &kinds))
+        return NULL;
+    if (ms_recorder)
+        ms_recorder->set_extras(window, kinds);
+    Py_RETURN_NONE;
+}
+
 static PyObject *mute(PyObject *module, PyObject *muted)
 {
     (void)module;
@@ -69,6 +81,7 @@ static PyObject *profile(PyObject *module, PyObject *event)
 
 PyMethodDef ms_extra_methods[] = {
     {"extras", extras, METH_NOARGS, NULL},
+    {"set_extras", set_extras, METH_VARARGS, NULL},
     {"mute", mute, METH_O, NULL},
     {"begin_probe", begin_probe, METH_VARARGS, NULL},
     {"end_probe", end_probe, METH_NOARGS, NULL},

@@ -235,6 +235,13 @@ static PyObject *is_recording(PyObject *module, PyObject *unused)
     return PyBool_FromLong(ms_is_recording());
 }
 
+static PyObject *current_npu(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyLong_FromLong(ms_recorder ? ms_recorder->current_npu() : -1);
+}
+
 #define FAST(name) {#name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL}
 
 PyMethodDef ms_recording_methods[] = {
@@ -248,6 +255,7 @@ PyMethodDef ms_recording_methods[] = {
     {"before_snapshot", before_snapshot, METH_O, NULL},
     {"notice", notice, METH_O, NULL},
     {"is_recording", is_recording, METH_NOARGS, NULL},
+    {"current_npu", current_npu, METH_NOARGS, NULL},
     FAST(close_window),
     FAST(adopt),
     FAST(add_facts),

@@ -101,6 +101,7 @@ static void set_extras(bool window, uint32_t kinds)
     if (!(ms_config.active & 1U << sink) || !ms_thread_state())
         return;
     ms_config.extras[sink].kinds = kinds;
+    ms_config.extras[sink].range_count = 0;
     ms_file_add_facts(&ms_self->files[sink], kinds << MS_FACT_EXTRAS_SHIFT);
     ms_schedule_update();
     ms_sync_operator_callbacks();
@@ -263,6 +264,9 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .open_window = open_window,
     .close_window = close_window,
     .set_extras = set_extras,
+    .mark = ms_record_mark,
+    .begin_range = ms_begin_range,
+    .end_range = ms_end_range,
     .current_npu = ms_current_npu,
     .hear_sanitizer_marks = ms_hear_sanitizer_marks,
     .adopt = ms_record_earlier_block,

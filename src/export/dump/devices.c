@@ -152,6 +152,23 @@ ms_status ms_dump_name_devices(ms_dump_writer *self)
     return MS_OK;
 }
 
+ms_status ms_dump_place_pools(ms_run *run, const ms_process *process,
+                              const ms_dump_options *options, ms_dump_place places[MS_MAX_POOLS],
+                              ms_error *err)
+{
+    ms_dump_writer *self = malloc(sizeof *self);
+    if (!self)
+        return ms_out_of_memory(err);
+    *self = (ms_dump_writer){.run = run, .process = process, .options = *options, .err = err};
+    ms_status status = ms_dump_name_devices(self);
+    for (size_t i = 0; status == MS_OK && i < process->totals.pool_count; i++) {
+        memcpy(places[i].id, self->pools[i].device->id, sizeof places[i].id);
+        places[i].is_shown = self->pools[i].device->is_shown;
+    }
+    free(self);
+    return status;
+}
+
 bool ms_read_card_mark(const char *text, char name[MS_DEVICE_NAME_BYTES], uint64_t *card)
 {
     static const char link[] = " is card ";

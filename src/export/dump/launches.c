@@ -92,11 +92,19 @@ static ms_status end_operator(ms_dump_writer *self, const ms_span *span)
                                           : MS_OK;
 }
 
+/* start(), stop() and the tracer's switch call nothing of the job's. */
+static bool is_session(const ms_frame *frame)
+{
+    ms_slice file = ms_slice_of(frame->file);
+    return ms_slice_ends(file, "/msmemscope/_session.py") ||
+           ms_slice_ends(file, "/msmemscope/_tracing.py");
+}
+
 static bool is_in_dispatch(const ms_names *names, uint32_t stack)
 {
     for (const ms_name *row = ms_name_of(names, stack); row->depth && row->frame;
          row = ms_name_of(names, row->caller))
-        if (strcmp(row->frame->function, "__torch_dispatch__") == 0)
+        if (strcmp(row->frame->function, "__torch_dispatch__") == 0 || is_session(row->frame))
             return true;
     return false;
 }

@@ -80,14 +80,15 @@ ms_status ms_dump_put_row(ms_dump_writer *self, ms_dump_device *device, ms_dump_
 ms_status ms_dump_put_call(ms_dump_writer *self, const char *function, uint64_t start_ns,
                            uint64_t end_ns, uint32_t tid)
 {
-    if (!self->home)
+    ms_dump_device *device = self->home ? self->home : self->devices; /* calls need no card */
+    if (!self->home && self->options.is_export)
         return MS_OK;
-    MS_TRY(open_file(self, self->home));
+    MS_TRY(open_file(self, device));
     ms_dump_call call = {.function = function,
                          .start_ns = ms_wall_ns(self->process, start_ns),
                          .end_ns = end_ns ? ms_wall_ns(self->process, end_ns) : 0,
                          .tid = tid};
-    return ms_dump_file_add_call(self->home->file, &call, self->err);
+    return ms_dump_file_add_call(device->file, &call, self->err);
 }
 
 ms_dump_system_row *ms_dump_add_system_row(ms_dump_writer *self, const char *type)

@@ -54,10 +54,15 @@ static ms_dump_cells snapshot_row(ms_dump_writer *self, const ms_dump_device *de
 
 static ms_status put_snapshot(ms_dump_writer *self, ms_dump_device *device, const char *name)
 {
-    if (!device || !device->is_shown)
+    /* A snapshot is always written: with no card in use, as the CPU's. */
+    bool is_forced = !self->home && !self->options.is_export && device == self->devices;
+    if (!device || !(device->is_shown || is_forced))
         return MS_OK;
     ms_dump_cells row = snapshot_row(self, device, name);
-    return ms_dump_put_row(self, device, &row);
+    device->is_shown = true;
+    ms_status status = ms_dump_put_row(self, device, &row);
+    device->is_shown = !is_forced;
+    return status;
 }
 
 ms_status ms_dump_snapshot(ms_dump_writer *self, const char *name)

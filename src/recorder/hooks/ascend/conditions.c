@@ -111,8 +111,9 @@ static bool has_other_tool(void)
 static const char *meet_conditions(void)
 {
     if (!is_preloaded())
-        return NO_TENSORS "torch_npu reports them only to a preloaded tool; start the job with "
-                          "`memscope run`";
+        return NO_TENSORS
+            "torch_npu reports them only to a preloaded tool; start the job with "
+            "`memscope run`, or for msmemscope's API first run `source msmemscope --load-api-env`";
     if (has_other_tool())
         return "NPU tensors, pools and MSTX marks are not recorded, because " MS_INJECTION_VARIABLE
                " names another tool; unset it";
