@@ -492,6 +492,7 @@ def test_a_device_without_a_driver_is_not_watched(devices):
 
 
 def test_the_launcher_passes_its_option_on(devices):
+    assert "next: memscope watch run" in devices.result.stderr
     assert told(devices, [devices.json("watch")["first_nan"]]) == [
         ("aten::neg:0", "aten::sqrt_", "sqrt")
     ]

@@ -109,6 +109,8 @@ typedef struct {
     const char *(*watch)(const ms_watch_request *request);
     /** By its tensor or address. False if it was not watched. */
     bool (*unwatch)(const ms_watch_request *request);
+    /** Switch a --watch on or off, for the window or for the launcher's recording. */
+    void (*set_watch)(bool window, const ms_watch_spec *spec);
     const _Atomic uint32_t *spec_sinks; /* nonzero while a --watch needs operators */
 
     /** The interpreter is about to free other threads' frames: stop reading them. */

@@ -391,6 +391,8 @@ static ms_status play_watch(player *play, const ms_event *event)
         return ms_out_of_memory(replay->err);
     replay->watches.items[slot] =
         (ms_watch){.what = what,
+                   .definition = (uint32_t)event->fields[1],
+                   .address = event->fields[2],
                    .block = block ? block->id : 0,
                    .block_row = block ? (uint32_t)(block - replay->blocks.rows.items) : 0};
     replay->now.watches++;

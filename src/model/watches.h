@@ -18,8 +18,9 @@ typedef struct {
     uint64_t readings;      /* how many contents it has had; `now` is valid from 1 */
     bool is_new;            /* `now` was found by this check */
     ms_content now, before;
-    uint64_t block; /* for a bare address: the id of the block around it, or 0 */
-    uint32_t block_row;
+    uint64_t block;   /* for a bare address: the id of the block around it, or 0 */
+    uint64_t address; /* likewise */
+    uint32_t block_row, definition;
 } ms_watch;
 
 /** By slot. Zeroed, it is empty. */

@@ -1,6 +1,8 @@
 /* Starting and stopping watches. The reading itself is the recorder's. */
 #include "python/core.h"
 
+#include "trace/options.h"
+
 static PyObject *watch(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -30,6 +32,23 @@ static PyObject *unwatch(PyObject *module, PyObject *arguments)
     return PyBool_FromLong(ms_is_recording() && ms_recorder->unwatch(&request));
 }
 
+static PyObject *set_watch(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    int window = 0;
+    const char *text = NULL;
+    if (!PyArg_ParseTuple(arguments, "pz", &window, &text))
+        return NULL;
+    ms_error err;
+    ms_extras extras = {0};
+    ms_status status = ms_read_watch(text, &extras, &err);
+    if (status != MS_OK)
+        return ms_raise(status, &err);
+    if (ms_recorder)
+        ms_recorder->set_watch(window, &extras.watch);
+    Py_RETURN_NONE;
+}
+
 static PyObject *has_watch_spec(PyObject *module, PyObject *unused)
 {
     (void)module;
@@ -40,6 +59,7 @@ static PyObject *has_watch_spec(PyObject *module, PyObject *unused)
 PyMethodDef ms_watching_methods[] = {
     {"watch", watch, METH_VARARGS, NULL},
     {"unwatch", unwatch, METH_VARARGS, NULL},
+    {"set_watch", set_watch, METH_VARARGS, NULL},
     {"has_watch_spec", has_watch_spec, METH_NOARGS, NULL},
     {0},
 };

@@ -218,6 +218,18 @@ static bool unwatch(const ms_watch_request *request)
     return found;
 }
 
+static void set_watch(bool window, const ms_watch_spec *spec)
+{
+    ms_sink sink = window ? MS_SINK_WINDOW : MS_SINK_RUN;
+    if (!(ms_config.active & 1U << sink) || !ms_thread_state())
+        return;
+    ms_watch_set_spec(sink, spec);
+    ms_config.facts |= spec->is_given && !window ? MS_FACT_WATCH_SPEC : 0;
+    ms_file_add_facts(&ms_self->files[sink], spec->is_given ? MS_FACT_WATCH_SPEC : 0);
+    ms_schedule_update();
+    ms_sync_operator_callbacks();
+}
+
 static void finalizing(void)
 {
     ms_watch_check();
@@ -299,6 +311,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .end_span = end_span,
     .watch = watch,
     .unwatch = unwatch,
+    .set_watch = set_watch,
     .spec_sinks = &ms_config.spec_sinks,
     .finalizing = finalizing,
     .is_asked = is_asked,

@@ -87,6 +87,15 @@ static void put_leak(FILE *out, const ms_run *run, const ms_crowd *crowds)
     ms_put_holder(out, growth->holder, INDENT);
 }
 
+static bool has_watched(const ms_run *run)
+{
+    for (size_t i = 0; i < run->selected.count; i++)
+        if (run->selected.items[i]->totals.watches ||
+            ms_process_has(run->selected.items[i], MS_FACT_WATCH_SPEC))
+            return true;
+    return false;
+}
+
 ms_status ms_report_verdict(ms_run *run, const ms_report_options *options, FILE *out, ms_error *err)
 {
     (void)options;
@@ -117,6 +126,7 @@ ms_status ms_report_verdict(ms_run *run, const ms_report_options *options, FILE 
         put_killed(out, oom.killed);
     fprintf(out, PREFIX "next: memscope %s ",
             oom.failure_count                  ? "oom"
+            : has_watched(run)                 ? "watch"
             : leaks.verdict == MS_VERDICT_LEAK ? "leaks"
             : oom.killed_count                 ? "oom"
                                                : "peak");

@@ -19,24 +19,10 @@ static const float_format half = IEEE(2, 0x7FFF, 0x7C00), brain = IEEE(2, 0x7FFF
                           e5m2 = IEEE(1, 0x7F, 0x7C), e4m3fn = {1, 0x7F, 0, 0x7F, 0x7F},
                           fnuz = {1, 0xFF, 0, 0x80, 0x80}, e8m0 = {1, 0xFF, 0, 0xFF, 0xFF};
 
-enum { DTYPES = 46 };
-
-/* By c10::ScalarType. The others take one byte, and have no such values. */
-static const struct {
-    size_t size_bytes;
-    const float_format *format;
-} dtypes[DTYPES] = {
-    [2] = {2, NULL},    [3] = {4, NULL},     [4] = {8, NULL},    [5] = {2, &half},
-    [6] = {4, &single}, [7] = {8, &wide},    [8] = {4, &half},   [9] = {8, &single},
-    [10] = {16, &wide}, [14] = {4, NULL},    [15] = {2, &brain}, [22] = {2, NULL},
-    [23] = {1, &e5m2},  [24] = {1, &e4m3fn}, [25] = {1, &fnuz},  [26] = {1, &fnuz},
-    [27] = {2, NULL},   [28] = {4, NULL},    [29] = {8, NULL},   [44] = {1, &e8m0},
-};
-
-size_t ms_element_bytes(unsigned dtype)
-{
-    return dtype < DTYPES ? MS_MAX(dtypes[dtype].size_bytes, (size_t)1) : 0;
-}
+/* By c10::ScalarType. The others have no such values. */
+static const float_format *const formats[] = {
+    [5] = &half,   [6] = &single, [7] = &wide,    [8] = &half,  [9] = &single, [10] = &wide,
+    [15] = &brain, [23] = &e5m2,  [24] = &e4m3fn, [25] = &fnuz, [26] = &fnuz,  [44] = &e8m0};
 
 /* The constant is not reflected, though the shift is to the right: this is no standard CRC. */
 static uint64_t crc64(uint64_t crc, const uint8_t *bytes, size_t count)
@@ -80,7 +66,7 @@ MS_INLINE void count_values(ms_digest *digest, float_format format, size_t width
 void ms_digest_add(ms_digest *digest, unsigned dtype, const uint8_t *bytes, size_t count)
 {
     digest->checksum = crc64(digest->checksum, bytes, count);
-    const float_format *format = dtype < DTYPES ? dtypes[dtype].format : NULL;
+    const float_format *format = dtype < MS_COUNT(formats) ? formats[dtype] : NULL;
     if (!format)
         return;
     if (format->width_bytes == 1)

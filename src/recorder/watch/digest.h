@@ -11,9 +11,7 @@ typedef struct {
     uint64_t nans, infinities;
 } ms_digest;
 
-/** The size of an element of this c10::ScalarType; 0 for one that we do not know. */
-size_t ms_element_bytes(unsigned dtype);
-/** Continue over whole elements. One thread at a time. */
+/** Continue over whole elements of a c10::ScalarType. One thread at a time. */
 void ms_digest_add(ms_digest *digest, unsigned dtype, const uint8_t *bytes, size_t count);
 
 #endif

@@ -1,8 +1,8 @@
 #include "recorder/watch/region.h"
 
+#include "format/dtypes.h"
 #include "recorder/operators/torch_abi.h"
 #include "recorder/state.h"
-#include "recorder/watch/digest.h"
 
 #include <sys/mman.h>
 
@@ -47,7 +47,7 @@ const char *ms_region_of_tensor(const char *tensor, ms_region *region)
         return "this PyTorch's tensors failed memscope's check";
     ms_tensor found = ms_read_tensor(tensor);
     ms_placement placement = ms_read_placement(tensor);
-    size_t element_bytes = ms_element_bytes(found.dtype);
+    size_t element_bytes = ms_dtype_bytes(found.dtype);
     if (!found.address)
         return "it has no memory";
     if (!element_bytes)

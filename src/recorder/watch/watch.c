@@ -219,6 +219,16 @@ static uint32_t open_spec(ms_watch_visit *visit, ms_sink sink, const ms_op_level
     return sinks;
 }
 
+static void close_specs(ms_watch_visit *visit, uint32_t sinks)
+{
+    visit->table->open_specs &= ~sinks;
+    EACH_WATCH(slot, visit)
+    {
+        if (slot->by_spec && slot->sinks & sinks)
+            ms_watches_end(visit, slot, MS_WATCH_STOPPED);
+    }
+}
+
 void ms_watch_after(const ms_op_level *level)
 {
     uint32_t starts = level->spec_parts & ms_sinks_with_spec();
@@ -235,15 +245,24 @@ void ms_watch_after(const ms_op_level *level)
         sinks |= starts & ~open & 1U << sink ? open_spec(&visit, sink, level) : 0;
     emit_check(&visit, sinks, MS_CHECK_AFTER, level);
     use_up_checks(&visit);
-    visit.table->open_specs &= ~ends;
+    close_specs(&visit, ends);
     EACH_WATCH(slot, &visit)
     {
         ms_claim *claim = claim_of(slot, level);
         if (claim)
             *claim = (ms_claim){0};
-        if (slot->by_spec && slot->sinks & ends)
-            ms_watches_end(&visit, slot, MS_WATCH_STOPPED);
     }
+    ms_watches_leave(&visit);
+}
+
+void ms_watch_set_spec(ms_sink sink, const ms_watch_spec *spec)
+{
+    ms_watch_visit visit;
+    if (spec->is_given == spec_of(sink)->is_given || !ms_watches_enter(&visit, 0))
+        return;
+    ms_config.spec_sinks &= ~(1U << sink);
+    close_specs(&visit, 1U << sink);
+    ms_config.extras[sink].watch = *spec;
     ms_watches_leave(&visit);
 }
 

@@ -23,6 +23,9 @@ MS_INLINE bool ms_is_watching(void)
 /** See ms_recorder_api. */
 const char *ms_watch_start(const ms_watch_request *request);
 bool ms_watch_stop(const ms_watch_request *request);
+/** Give a sink that has none a --watch, or take it away with all that it watches. Update the
+ * schedule afterwards. */
+void ms_watch_set_spec(ms_sink sink, const ms_watch_spec *spec);
 /** Read everything now, while no operator runs. */
 void ms_watch_check(void);
 /** The same, then end what only the window watches. Call it just before the window closes. */

@@ -207,6 +207,23 @@ void build_access(builder *trace, uint64_t address, uint32_t mode, uint32_t view
     emit(trace, (ms_event){.kind = MS_EVENT_ACCESS, .fields = {address, mode, view}});
 }
 
+void build_watch(builder *trace, uint64_t slot, const char *name, uint64_t address)
+{
+    uint64_t fields[] = {define_text(trace, name), 0, 0, 16, 0, 0};
+    fields[1] = define_text(trace, "cpu");
+    fields[2] = build_view(trace, 4);
+    uint32_t id = define_fields(trace, MS_DEFINE_WATCH, fields, MS_COUNT(fields));
+    emit(trace, (ms_event){.kind = MS_EVENT_WATCH, .fields = {slot, id, address}});
+}
+
+void build_content(builder *trace, uint64_t slot, uint64_t checksum, uint64_t nans, uint32_t op)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_CONTENT,
+                           .fields = {slot << MS_CONTENT_SLOT_SHIFT, checksum, nans}});
+    emit(trace, (ms_event){.kind = MS_EVENT_CHECK,
+                           .fields = {op ? MS_CHECK_AFTER : MS_CHECK_BETWEEN, op}});
+}
+
 void build_pool(builder *trace, uint8_t number, const char *device, const char *layer)
 {
     uint64_t fields[] = {number, define_text(trace, device), 0};
@@ -399,6 +416,9 @@ builder *build_random_job(uint64_t seed, unsigned steps)
     emit(trace,
          (ms_event){.kind = MS_EVENT_SNAPSHOT, .fields = {define_text(trace, "loaded"), 1 << 24}});
     build_device_events(trace, library);
+    build_watch(trace, 1, "w", WEIGHT);
+    build_content(trace, 1, 7, 0, 0);
+    build_content(trace, 1, seed, 1, build_operator(trace, "aten::div_"));
     for (unsigned step = 0; step < steps; step++) {
         for (uint64_t i = 0, count = roll_between(&random, 1, 3); i < count; i++) {
             block_details details = {.stack = stacks[roll(&random) % MS_COUNT(stacks)],

@@ -285,6 +285,24 @@ void check_extras(const uint8_t *bytes, size_t count)
     free(text);
 }
 
+void check_watch(const uint8_t *bytes, size_t count)
+{
+    char *text = text_of(bytes, count);
+    ms_watch_spec spec;
+    bool is_read = ms_parse_watch(text, &spec);
+    const ms_op_pattern *patterns[] = {&spec.start, &spec.end};
+    REQUIRE(is_read == spec.is_given && is_read == (*spec.end.name != 0));
+    REQUIRE(!spec.full_contents || strstr(text, "full-content"));
+    REQUIRE(!is_read || (strchr(text, ',') && (spec.output == UINT32_MAX || *spec.start.name)));
+    for (size_t i = 0; i < MS_COUNT(patterns); i++) {
+        const char *name = patterns[i]->name, *colons = strstr(name, "::");
+        REQUIRE(!*name || (colons && colons[2] && !strpbrk(name, ",. ") &&
+                           strstr(text, colons + 2) && strstr(text, patterns[i]->overload)));
+        REQUIRE(ms_op_matches(patterns[i], name, patterns[i]->overload) == (*name != 0));
+    }
+    free(text);
+}
+
 void check_elf(const uint8_t *bytes, size_t count)
 {
     ms_elf elf = {0};

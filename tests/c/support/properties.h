@@ -21,6 +21,8 @@ uint64_t check_reports(ms_run *run);
 
 /** The lists of --events and --steps. */
 void check_extras(const uint8_t *bytes, size_t count);
+/** The value of --watch. */
+void check_watch(const uint8_t *bytes, size_t count);
 /** A baseline's JSON, and the limit of --max-growth. */
 void check_baseline(const uint8_t *bytes, size_t count);
 void check_elf(const uint8_t *bytes, size_t count);
