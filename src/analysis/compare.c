@@ -137,8 +137,7 @@ static ms_status compare_processes(comparer *self, const ms_process *base, const
     MS_TRY(ms_match_lines(self->lines, err));
     if (!pair_pools(self, sides))
         return ms_out_of_memory(err);
-    if (!self->with_operators || !base->totals.spans[MS_SPAN_OPERATOR] ||
-        !other->totals.spans[MS_SPAN_OPERATOR])
+    if (!self->with_operators || !ms_can_align(sides))
         return MS_OK;
     self->result->has_operators = true;
     return ms_align_operators(sides, &self->result->operators, &self->result->is_shortest, err);

@@ -12,18 +12,54 @@ typedef struct {
     uint64_t step;
 } call;
 
-typedef MS_VECTOR(call) calls;
+typedef struct {
+    call *items;
+    size_t count, capacity;
+    uint64_t live_bytes; /* at the latest kernel launch */
+} calls;
+
+static ms_status add_call(calls *found, const ms_replay *replay, call added)
+{
+    added.name = added.name ? added.name : "?";
+    return found->count < INT32_MAX / 4 && MS_PUSH(*found, added) ? MS_OK
+                                                                  : ms_out_of_memory(replay->err);
+}
 
 static ms_status on_span(void *state, const ms_replay *replay, const ms_span *span)
 {
-    calls *found = state;
-    const char *name = ms_name_of(&replay->names, span->definition)->op.name;
     if (span->kind != MS_SPAN_OPERATOR)
         return MS_OK;
-    call added = {name ? name : "?", ms_place_of(&replay->names, span->stack).site, span->net_bytes,
-                  span->step};
-    return found->count < INT32_MAX / 4 && MS_PUSH(*found, added) ? MS_OK
-                                                                  : ms_out_of_memory(replay->err);
+    return add_call(state, replay,
+                    (call){ms_name_of(&replay->names, span->definition)->op.name,
+                           ms_place_of(&replay->names, span->stack).site, span->net_bytes,
+                           span->step});
+}
+
+/* A kernel's tensors are allocated before its launch. */
+static ms_status on_kernel(void *state, const ms_replay *replay, const ms_kernel *kernel)
+{
+    calls *found = state;
+    uint64_t before_bytes = found->live_bytes;
+    found->live_bytes = 0;
+    for (size_t i = 0; i < replay->now.pool_count; i++)
+        if (i != MS_POOL_CPU && (replay->now.pools[i].kind == MS_LAYER_TENSOR ||
+                                 replay->now.pools[i].kind == MS_LAYER_MINDSPORE))
+            found->live_bytes += replay->now.pools[i].live_bytes;
+    return add_call(found, replay,
+                    (call){kernel->name, ms_place_of(&replay->names, kernel->stack).site,
+                           (int64_t)(found->live_bytes - before_bytes), replay->now.steps + 1});
+}
+
+static bool have_operators(const ms_side sides[2])
+{
+    return sides[0].process->totals.spans[MS_SPAN_OPERATOR] &&
+           sides[1].process->totals.spans[MS_SPAN_OPERATOR];
+}
+
+bool ms_can_align(const ms_side sides[2])
+{
+    return have_operators(sides) ||
+           (sides[0].process->totals.kernels && sides[1].process->totals.kernels);
 }
 
 /* Equal calls get equal numbers: by name, or by name and bytes. */
@@ -123,10 +159,12 @@ ms_status ms_align_operators(const ms_side sides[2], ms_operator_rows *rows, boo
                              ms_error *err)
 {
     calls lists[2] = {0};
+    ms_observer observer = have_operators(sides) ? (ms_observer){.on_span = on_span}
+                                                 : (ms_observer){.on_kernel = on_kernel};
     ms_status status = MS_OK;
     for (size_t side = 0; status == MS_OK && side < 2; side++)
-        status = ms_replay_trace(&sides[side].process->trace, &sides[side].run->store,
-                                 &(ms_observer){.on_span = on_span}, &lists[side], err);
+        status = ms_replay_trace(&sides[side].process->trace, &sides[side].run->store, &observer,
+                                 &lists[side], err);
     size_t count = lists[0].count;
     uint32_t *numbers =
         status == MS_OK ? calloc(3 * count + lists[1].count + 1, sizeof *numbers) : NULL;

@@ -24,5 +24,7 @@ typedef MS_VECTOR(ms_operator_row) ms_operator_rows;
 /** Append the rows in their order. Memory grows with the operators: 100 bytes for each. */
 MS_MUST_USE ms_status ms_align_operators(const ms_side sides[2], ms_operator_rows *rows,
                                          bool *is_shortest, ms_error *err);
+/** Whether both have operators, or else both have kernel launches, which then stand in for them. */
+bool ms_can_align(const ms_side sides[2]);
 
 #endif

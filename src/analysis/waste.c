@@ -369,8 +369,8 @@ ms_status ms_find_waste(ms_run *run, ms_waste *waste, ms_error *err)
     if (!ms_has_accesses(run))
         return ms_fail(err, MS_ERR_USAGE,
                        "%s: has no reads and writes to tell waste by; record with `memscope run "
-                       "--events access`",
-                       run->path);
+                       "--events access`%s",
+                       run->path, run->imported.file ? ", or give a dump with ACCESS rows" : "");
     findings found = {0};
     *waste = (ms_waste){0};
     ms_status status = MS_OK;

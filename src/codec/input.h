@@ -5,10 +5,12 @@
 #include "base/error.h"
 
 #include <stddef.h>
+#include <sys/types.h>
 
 typedef struct {
     const char *path;
     int fd;
+    off_t offset; /* how much of the file has been read */
     void *packed; /* zlib's gzFile, or NULL */
 } ms_input;
 

@@ -189,7 +189,7 @@ static ms_status add_items(machine *self, object_kind kind, size_t count)
 static ms_status build(machine *self, object_kind kind, size_t count)
 {
     MS_TRY(need(self, count));
-    MS_TRY(push_object(self, (struct ms_pickled){.kind = kind}));
+    MS_TRY(push_object(self, (struct ms_pickled){.kind = (uint8_t)kind}));
     ms_value *items = self->stack.items + (self->stack.count -= count) - 1, built = items[count];
     MS_TRY(extend(self, built, kind, items, count));
     *items = built;

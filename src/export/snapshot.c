@@ -262,6 +262,14 @@ static ms_status put_snapshot(writer *self, ms_error *err)
                                          .on_refusal = on_refusal,
                                          .on_end = on_end};
     ms_pickle_open_dict(&self->out);
+    for (size_t i = 0; i < self->devices.count; i++) { /* the format itself names no device */
+        const device *next = &self->devices.items[i];
+        if (next->process &&
+            strncmp(next->process->totals.pools[next->pool].device, "npu", 3) == 0) {
+            put_number(self, "torch_npu", 1);
+            break;
+        }
+    }
     ms_pickle_text(&self->out, "device_traces");
     ms_pickle_list(&self->out);
     for (; self->number < self->devices.count; self->number++) {

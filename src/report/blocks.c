@@ -67,7 +67,7 @@ static void json_block(const lister *self, const ms_replay *replay, const ms_blo
     ms_json_close(&json, '}');
 }
 
-#define ROW_FORMAT(number) "%8" number "  %9" number "  %11s  %6" number "  %10s  %-15s  "
+#define ROW_FORMAT(number) "%8s  %9" number "  %11s  %6" number "  %10s  %-15s  "
 
 static void put_detail(FILE *out, const char *title, const char *text)
 {
@@ -84,9 +84,11 @@ static void put_block(const lister *self, const ms_replay *replay, const ms_bloc
     if (freed)
         snprintf(life, sizeof life, "%.3f ms",
                  (double)(replay->now.time_ns - block->alloc_ns) / 1e6);
-    fprintf(self->out, ROW_FORMAT(PRIu64), (uint64_t)MS_MAX(self->process->pid, 0), block->id,
-            ms_show_size(block->size_bytes).text, block->step, life,
-            ms_category_name(block->category));
+    char pid[24] = "-";
+    if (self->process->pid >= 0)
+        snprintf(pid, sizeof pid, "%" PRId64, self->process->pid);
+    fprintf(self->out, ROW_FORMAT(PRIu64), pid, block->id, ms_show_size(block->size_bytes).text,
+            block->step, life, ms_category_name(block->category));
     ms_place place = ms_place_of(&replay->names, block->stack);
     ms_put_location(self->out, place.site);
     if (place.origin != place.site) {

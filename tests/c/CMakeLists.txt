@@ -9,11 +9,15 @@ target_link_libraries(memscope_checked PUBLIC ${CMAKE_DL_LIBS})
 target_compile_options(memscope_checked PUBLIC ${sanitizers} -fno-omit-frame-pointer)
 target_link_options(memscope_checked PUBLIC ${sanitizers} -Wl,--wrap=stat) # see support/scratch.c
 
+target_compile_definitions(memscope_checked INTERFACE
+  FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+
 if(MEMSCOPE_FUZZ)
   target_compile_options(memscope_checked PUBLIC -fsanitize=fuzzer-no-link)
   add_executable(write_seeds fuzz/write_seeds.c)
   target_link_libraries(write_seeds PRIVATE memscope_checked)
-  foreach(property baseline elf extras lines path records size text trace watch)
+  foreach(property csv database profile snapshot
+                   baseline elf extras lines path records size text trace watch)
     add_executable(fuzz_${property} fuzz/target.c)
     target_compile_definitions(fuzz_${property} PRIVATE PROPERTY=check_${property})
     target_link_options(fuzz_${property} PRIVATE -fsanitize=fuzzer)

@@ -7,6 +7,8 @@
 /* As backtrace_symbols() has it, with the address at which the object was linked. */
 static bool put_native(FILE *out, ms_store *store, const ms_native *native)
 {
+    if (native->named)
+        return fprintf(out, "%s(%s) [0x0]\n", native->named->file, native->named->function) > 0;
     const char *function = NULL;
     uint64_t offset = 0;
     if (native->named) { /* imported, so it has this form already */

@@ -217,8 +217,10 @@ static bool is_answered(ms_run *run, const ms_report *report)
 {
     capture output;
     ms_error err;
+    scratch_confine(true);
     ms_status status =
         report->write(run, &(ms_report_options){.other = run}, capture_begin(&output), &err);
+    scratch_confine(false);
     capture_end(&output);
     free(output.text);
     REQUIRE(status == MS_OK || status == MS_ERR_USAGE);

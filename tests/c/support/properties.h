@@ -27,4 +27,11 @@ void check_watch(const uint8_t *bytes, size_t count);
 void check_baseline(const uint8_t *bytes, size_t count);
 void check_elf(const uint8_t *bytes, size_t count);
 
+/** The bytes are a file to import. These are one check, for four sets of seeds. */
+void check_import(const uint8_t *bytes, size_t count);
+#define check_csv check_import
+#define check_database check_import
+#define check_snapshot check_import
+#define check_profile check_import
+
 #endif

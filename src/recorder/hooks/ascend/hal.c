@@ -31,7 +31,9 @@ static ms_hook inner_functions[] = {
 static void *drivers_function(int row, const void *caller)
 {
     void *real = ms_real(&ms_hal_hooks[row], caller);
-    return real ? real : (ms_hal_hooks[row].real = ms_real(&inner_functions[row], caller));
+    if (!real)
+        ms_hal_hooks[row].real = real = ms_real(&inner_functions[row], caller);
+    return real;
 }
 
 #define DRIVERS(row, function)                                                                     \
