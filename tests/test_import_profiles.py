@@ -15,7 +15,7 @@ import torch
 from kit import note
 
 def step():
-    with torch.profiler.record_function("前向, x"):
+    with torch.profiler.record_function("=forward, x"):
         loss = model(torch.ones(100, 64)).sum()
     loss.backward()
     optimizer.step()
@@ -63,7 +63,7 @@ def test_a_real_trace_agrees_with_the_profilers_own_events(tmp_path):
     outputs = [b for b in run.blocks if b["op"] == "aten::linear" and b["size"] == 12800]
     assert len(outputs) == notes["linears"]
     assert {(b["module"], b["owner"], b["category"], b["site"]["function"]) for b in outputs} == {
-        ("Linear_0", "前向, x", "activation", "step")
+        ("Linear_0", "=forward, x", "activation", "step")
     }
     assert "AddmmBackward0" in {block["node"] for block in run.blocks}
 

@@ -47,7 +47,7 @@ typedef struct {
     ms_note note;
     uint64_t live_bytes;
     uint32_t optimizer;
-    bool in_optimizer;
+    uint64_t optimizer_ns; /* of the latest allocation, if the optimizer made it; else 0 */
 } importer;
 
 static ms_value get(const importer *self, ms_value dict, const char *key)
@@ -235,15 +235,16 @@ static ms_status find_start(importer *self, uint64_t number, ms_values entries, 
     return ms_segments_watch(&self->segments, on_segment, self);
 }
 
-/* Without annotations, a step ends when the first optimizer's allocations do. */
+/* Without annotations, a step ends with the last of a run of the first optimizer's allocations. */
 static ms_status follow_optimizer(importer *self, uint32_t optimizer)
 {
     self->optimizer = self->optimizer ? self->optimizer : optimizer;
-    bool was_in = self->in_optimizer;
-    self->in_optimizer = optimizer && optimizer == self->optimizer;
-    self->note.name = MS_STEPS_OPTIMIZER;
-    return was_in && !self->in_optimizer && !self->has_steps ? add(self, STEP, (ms_range){0}, 0)
-                                                             : MS_OK;
+    ms_note step = {
+        .time_ns = self->optimizer_ns, .order = 2, .kind = STEP, .name = MS_STEPS_OPTIMIZER};
+    self->optimizer_ns = optimizer && optimizer == self->optimizer ? self->note.time_ns : 0;
+    return step.time_ns && !self->optimizer_ns && !self->has_steps
+               ? ms_sorter_add(self->conversion->sorter, &step, self->conversion->err)
+               : MS_OK;
 }
 
 static ms_status take_entry(importer *self, ms_value entry)

@@ -20,8 +20,11 @@ static atomic_bool searched;
 static void search(void)
 {
     void *library = dlopen("libgcc_s.so.1", RTLD_NOW);
-    if (library && (return_address_of = (uintptr_t (*)(void *))dlsym(library, "_Unwind_GetIP")) &&
-        (stack_address_of = (uintptr_t (*)(void *))dlsym(library, "_Unwind_GetCFA")))
+    if (library) {
+        return_address_of = (uintptr_t (*)(void *))dlsym(library, "_Unwind_GetIP");
+        stack_address_of = (uintptr_t (*)(void *))dlsym(library, "_Unwind_GetCFA");
+    }
+    if (return_address_of && stack_address_of)
         walk = (int (*)(int (*)(void *, void *), void *))dlsym(library, "_Unwind_Backtrace");
     if (!walk)
         ms_record_facts(MS_FACT_NO_UNWINDER);

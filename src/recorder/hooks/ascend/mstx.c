@@ -85,7 +85,9 @@ static void drop_heap(const domain *handle, const void *start)
     uint64_t known = layer_of(handle) == MS_LAYER_ATB ? ms_table_take(&atb_heaps, start) : 0;
     uint32_t device = known % MS_MAX_NPUS;
     if (known)
-        ms_record_reserved(pool_on(device, MS_LAYER_ATB), atb_bytes[device] -= known / MS_MAX_NPUS);
+        ms_record_reserved(pool_on(device, MS_LAYER_ATB),
+                           atomic_fetch_sub(&atb_bytes[device], known / MS_MAX_NPUS) -
+                               known / MS_MAX_NPUS);
 }
 
 static const void *add_heap(const domain *handle, const heap *added)
@@ -102,7 +104,8 @@ static const void *add_heap(const domain *handle, const heap *added)
         drop_heap(handle, extent.start);
         if (ms_table_put(&atb_heaps, extent.start, extent.size_bytes * MS_MAX_NPUS + extent.device))
             ms_record_reserved(pool_on(extent.device, layer),
-                               atb_bytes[extent.device] += extent.size_bytes);
+                               atomic_fetch_add(&atb_bytes[extent.device], extent.size_bytes) +
+                                   extent.size_bytes);
     }
     return extent.start;
 }
