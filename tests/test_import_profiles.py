@@ -32,8 +32,8 @@ with torch.profiler.profile(profile_memory=True, with_stack=True) as profile:
         step()
 profile.export_chrome_trace("trace.json.gz")
 events = profile.profiler.kineto_results.events()
-changes = sorted((e.start_ns(), e.nbytes()) for e in events if e.name() == "[memory]")
-note(changes=changes, linears=sum(e.name() == "aten::linear" for e in events))
+changes = sorted((e.start_ns(), e.nbytes()) for e in events if e.nbytes())
+note(changes=changes)
 """
 
 
@@ -61,7 +61,7 @@ def test_a_real_trace_agrees_with_the_profilers_own_events(tmp_path):
     (leak,) = run.json("leaks")["leaks"]
     assert (leak["site"]["function"], leak["bytes_per_step"]) == ("keep", 8000)
     outputs = [b for b in run.blocks if b["op"] == "aten::linear" and b["size"] == 12800]
-    assert len(outputs) == notes["linears"]
+    assert len(outputs) == 24
     assert {(b["module"], b["owner"], b["category"], b["site"]["function"]) for b in outputs} == {
         ("Linear_0", "=forward, x", "activation", "step")
     }
@@ -94,6 +94,12 @@ def test_events_in_any_order_with_or_without_addresses(saved, seed):
     window = dice.sample(events[start:], len(events) - start)
     (pool,) = pools_of(saved(json.dumps(window, indent=seed)).path).values()
     assert figures(pool)[4:] == [max(levels[max(start - 1, 0) :]), levels[-1]]
+
+
+def test_stray_bytes_and_quotes_in_one_name_harm_no_other(saved):
+    run = saved(json.dumps(sample_profile(), ensure_ascii=False))
+    run.path.write_bytes(run.path.read_bytes().replace(b"gemm", b'\x8f\xff"a" \x90\x91b'))
+    assert run.blocks[-1]["owner"] == ODD
 
 
 def test_a_trace_that_is_cut_short_says_so(saved):

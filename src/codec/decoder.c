@@ -109,7 +109,7 @@ ms_status ms_decoder_read(ms_decoder *decoder, char *text, size_t *got, ms_error
     if (!decoder->started)
         decoder->encoding = encoding_at_start(text, got);
     decoder->started = true;
-    if (!decoder->encoding && !is_ascii(text, *got))
+    if (!decoder->encoding && !decoder->is_unicode && !is_ascii(text, *got))
         decoder->encoding = encoding_of(text, *got);
     return decoder->encoding && strcmp(decoder->encoding, "UTF-8") != 0
                ? start_converting(decoder, text, got, err)

@@ -16,6 +16,7 @@ typedef struct {
     char *raw; /* what waits to be converted; NULL if nothing needs to be */
     size_t raw_bytes;
     bool started;
+    bool is_unicode; /* the caller's to set: a stray byte is then no sign of a code page */
 } ms_decoder;
 
 /** As ms_input_open. */
