@@ -29,12 +29,12 @@ void churn_leak(void)
     memscope_alloc(&pool, fresh_address(), BLOCK_BYTES);
 }
 
-/* Any live block may go next, which is the worst case for a reader's caches. */
-void churn_replace(uint64_t count)
+/* Any of the first `among` live blocks may go next. The more, the worse for a reader's caches. */
+void churn_replace(uint64_t count, uint64_t among)
 {
     for (; count; count--) {
         dice = dice * 6364136223846793005U + 1442695040888963407U;
-        uint64_t *slot = &live[(dice >> 33) % live_count], freed = *slot;
+        uint64_t *slot = &live[(dice >> 33) % among], freed = *slot;
         memscope_free(&pool, freed);
         memscope_alloc(&pool, *slot = spare[count % SPARE], BLOCK_BYTES);
         spare[count % SPARE] = freed;

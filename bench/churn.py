@@ -1,6 +1,7 @@
-"""A job of any size without PyTorch: churn.py LIBRARY EVENTS LIVE [RANKS ODD_RANK].
+"""A job of any size without PyTorch: churn.py LIBRARY EVENTS LIVE CHANGING [RANKS ODD_RANK].
 
-It has 100 steps and 50 lines. With RANKS, each rank is a process of its own, and the odd one leaks.
+It has 100 steps and 50 lines. Of the LIVE blocks, CHANGING are replaced in random order.
+With RANKS, each rank is a process of its own, and the odd one leaks.
 """
 
 import ctypes
@@ -23,13 +24,13 @@ def record(run: Path, *arguments: int, options: tuple[str, ...] = ()) -> Path:
     return run
 
 
-def work(library: str, events: int, live: int, leaks: bool) -> None:
+def work(library: str, events: int, live: int, changing: int, leaks: bool) -> None:
     churn = ctypes.CDLL(library)
     if not churn.churn_connect():
         sys.exit("run this under `memscope run`")
     churn.churn_keep(live)
     pairs = max((events - live) // (2 * STEPS * LINES), 1)
-    step = compile(f"churn.churn_replace({pairs})\n" * LINES, "/model.py", "exec")
+    step = compile(f"churn.churn_replace({pairs}, {changing})\n" * LINES, "/model.py", "exec")
     for _ in range(STEPS):
         exec(step, {"churn": churn})
         if leaks:
@@ -38,13 +39,13 @@ def work(library: str, events: int, live: int, leaks: bool) -> None:
 
 
 def main() -> None:
-    library, (events, live, *crowd) = sys.argv[1], map(int, sys.argv[2:])
+    library, (events, live, changing, *crowd) = sys.argv[1], map(int, sys.argv[2:])
     if not crowd:
-        return work(library, events, live, leaks=False)
+        return work(library, events, live, changing, leaks=False)
     for rank in range(crowd[0]):
         os.environ["RANK"] = str(rank)
         if not os.fork():
-            return work(library, events, live, leaks=rank == crowd[1])
+            return work(library, events, live, changing, leaks=rank == crowd[1])
         os.wait()
 
 

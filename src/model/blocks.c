@@ -32,6 +32,33 @@ const char *ms_page_name(ms_page_kind kind)
     return names[kind];
 }
 
+void ms_blocks_expect(const ms_blocks *blocks, const ms_batch *batch)
+{
+    enum { CACHED_BLOCKS = 4096, LINE_BYTES = 64 };
+    const ms_map *map = &blocks->by_address;
+    if (map->count < CACHED_BLOCKS)
+        return;
+    uint64_t freed[MS_BATCH_EVENTS];
+    size_t count = 0;
+    for (const ms_event *event = batch->events; event < batch->events + batch->count; event++) {
+        if (event->kind < MS_EVENT_FREE)
+            continue;
+        uint64_t pool = event->kind == MS_EVENT_FREE ? event->fields[1]
+                                                     : event->shape->flags >> MS_BLOCK_POOL_SHIFT;
+        freed[count] = ms_block_key((unsigned)pool, event->fields[0]);
+        size_t home = ms_hash_word(freed[count], map->bits);
+        __builtin_prefetch(&map->slots[home]);
+        __builtin_prefetch(&map->slots[(home + 3) & map->mask]); /* probing goes on there */
+        count += event->kind == MS_EVENT_FREE;
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t number = ms_map_get(map, freed[i]);
+        for (size_t at = 0; number && at < sizeof(ms_block) + LINE_BYTES - 1; at += LINE_BYTES)
+            __builtin_prefetch((const char *)&blocks->rows.items[number - 1] +
+                               MS_MIN(at, sizeof(ms_block) - 1));
+    }
+}
+
 static ms_block *find_tensor(const ms_blocks *blocks, uint64_t address)
 {
     ms_block *block = ms_blocks_find(blocks, MS_POOL_CPU, address);

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/vector.h"
 #include "model/store.h"
+#include "trace/reader.h"
 
 typedef struct {
     uint64_t id; /* from 1, rising with each allocation; 0 in an unused row */
@@ -50,6 +51,8 @@ static inline ms_block *ms_blocks_find(const ms_blocks *blocks, unsigned pool, u
     return number ? &blocks->rows.items[number - 1] : NULL;
 }
 
+/** Start to fetch what these events will touch, if the table has outgrown the caches. */
+void ms_blocks_expect(const ms_blocks *blocks, const ms_batch *batch);
 /** The tensor block, on any device, whose storage starts at `address`, or NULL. */
 ms_block *ms_blocks_find_storage(const ms_blocks *blocks, uint64_t address);
 /** The tensor block that holds `address` anywhere in it, or NULL. False if memory runs out. */

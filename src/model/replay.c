@@ -515,16 +515,15 @@ ms_status ms_player_play(ms_player *play, uint64_t until_ns, uint64_t max_events
 {
     play->replay.err = play->spans.err = err;
     MS_TRY(ms_reader_wake(play->reader, err));
-    uint32_t tid = 0;
-    for (const ms_event *event; max_events && (event = ms_next_event(play->reader, &tid));
-         max_events--) {
-        if (MS_UNLIKELY(event->time_ns > until_ns)) {
-            ms_reader_put_back(play->reader);
-            break;
-        }
-        MS_TRY(play_event(play, event, tid));
+    ms_batch batch;
+    for (*caught_up = false; max_events && !*caught_up; max_events -= batch.count) {
+        size_t wanted = MS_MIN(max_events, (uint64_t)MS_BATCH_EVENTS);
+        ms_next_events(play->reader, until_ns, wanted, &batch);
+        *caught_up = batch.count < wanted;
+        ms_blocks_expect(&play->replay.blocks, &batch);
+        for (size_t i = 0; i < batch.count; i++)
+            MS_TRY(play_event(play, &batch.events[i], batch.tids[i]));
     }
-    *caught_up = max_events;
     ms_reader_rest(play->reader);
     return MS_OK;
 }

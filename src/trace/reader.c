@@ -137,7 +137,7 @@ static void start(ms_reader *reader)
     reader->started = true;
 }
 
-const ms_event *ms_next_event(ms_reader *reader, uint32_t *tid)
+MS_INLINE const ms_event *next_event(ms_reader *reader, uint32_t *tid)
 {
     if (MS_UNLIKELY(!reader->started))
         start(reader);
@@ -145,16 +145,44 @@ const ms_event *ms_next_event(ms_reader *reader, uint32_t *tid)
         reader->heap[0] = reader->heap[--reader->heap_count];
     if (!reader->heap_count)
         return NULL;
-    sift_down(reader, 0);
+    if (reader->heap_count > 1)
+        sift_down(reader, 0);
     *tid = reader->heap[0]->tid;
     return &reader->heap[0]->event;
 }
 
-void ms_reader_put_back(ms_reader *reader)
+const ms_event *ms_next_event(ms_reader *reader, uint32_t *tid)
+{
+    return next_event(reader, tid);
+}
+
+static void put_back(ms_reader *reader)
 {
     while (reader->heap_count)
         reader->heap[--reader->heap_count]->is_waiting = true;
     reader->started = false;
+}
+
+void ms_next_events(ms_reader *reader, uint64_t until_ns, size_t most, ms_batch *batch)
+{
+    size_t count = 0;
+    for (const ms_event *event; count < most && (event = next_event(reader, &batch->tids[count]));
+         count++) {
+        if (MS_UNLIKELY(event->time_ns > until_ns)) {
+            put_back(reader);
+            break;
+        }
+        /* Word by word, as it has just been written: a wider load would wait for the stores. */
+        const volatile ms_event *from = event;
+        batch->events[count] =
+            (ms_event){from->kind,
+                       from->time_ns,
+                       {from->fields[0], from->fields[1], from->fields[2], from->fields[3]},
+                       &batch->shapes[count]};
+        if (event->kind == MS_EVENT_ALLOC)
+            batch->shapes[count] = *event->shape;
+    }
+    batch->count = count;
 }
 
 /* Streams come in order of their ids, so the search goes on from `*at`. */

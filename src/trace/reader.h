@@ -24,17 +24,25 @@ bool ms_next_definition(ms_reader *reader, ms_defined *defined);
 /** NULL at the end. The event is valid until the next call; `tid` says whose it is. */
 const ms_event *ms_next_event(ms_reader *reader, uint32_t *tid);
 
-/* For following a trace that grows. */
+enum { MS_BATCH_EVENTS = 64 };
 
-/** Make the latest event the next one again. */
-void ms_reader_put_back(ms_reader *reader);
+typedef struct {
+    size_t count;
+    ms_event events[MS_BATCH_EVENTS];
+    ms_shape shapes[MS_BATCH_EVENTS];
+    uint32_t tids[MS_BATCH_EVENTS];
+} ms_batch;
+
+/** The next `most` events, or fewer if no more have happened by `until_ns`. */
+void ms_next_events(ms_reader *reader, uint64_t until_ns, size_t most, ms_batch *batch);
+
+/* For following a trace that grows. */
 /** A reader that rests holds no descriptor, and must be woken before any other use. */
 void ms_reader_rest(ms_reader *reader);
 MS_MUST_USE ms_status ms_reader_wake(ms_reader *reader, ms_error *err);
 /**
- * The trace has become a later snapshot: go on in that, at the end of the last or after
- * ms_reader_put_back. The last one's chunks must still be there, and all that has been folded since
- * must have been read.
+ * The trace has become a later snapshot: go on in that, after a batch that came short. The last
+ * one's chunks must still be there, and all that has been folded since must have been read.
  */
 MS_MUST_USE ms_status ms_reader_extend(ms_reader *reader, ms_error *err);
 
