@@ -461,6 +461,7 @@ def no_driver():
 
 y = torch.ones(3).neg()
 y.sqrt_()  # @sqrt
+y.numpy()[0] = 1
 """
 
 
@@ -493,6 +494,8 @@ def test_a_device_without_a_driver_is_not_watched(devices):
 
 def test_the_launcher_passes_its_option_on(devices):
     assert "next: memscope watch run" in devices.result.stderr
+    last = devices.json("watch")["changes"][-1]
+    assert (last["op"], last["site"], last["nans"]) == (None, None, 2)  # found at exit
     assert told(devices, [devices.json("watch")["first_nan"]]) == [
         ("aten::neg:0", "aten::sqrt_", "sqrt")
     ]

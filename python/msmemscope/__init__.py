@@ -2,7 +2,7 @@
 
 from memscope import frameworks as _frameworks
 from memscope.frameworks import cleanup_framework_hooks
-from msmemscope import analyzer, describe
+from msmemscope import analyzer, describe, watcher
 from msmemscope._sanitizer import enable_npu_sanitizer
 from msmemscope._session import config, start, step, stop
 from msmemscope._session import session as _session_of_process
@@ -35,6 +35,7 @@ __all__ = [
     "stop",
     "take_snapshot",
     "tracer",
+    "watcher",
 ]
 
 

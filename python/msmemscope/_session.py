@@ -150,6 +150,10 @@ class Session:
         has_calls = self.is_recording and self.is_tracer_on
         extras = settings().extras | has_calls * _core.EXTRA_CALLS if self.is_recording else 0
         _core.set_extras(not self._is_launched, extras)
+        try:
+            _core.set_watch(not self._is_launched, self.is_recording and settings().watch or None)
+        except memscope.Error as error:
+            warn(str(error))
         self._follow_calls(has_calls)
 
     def _mark_events(self) -> None:

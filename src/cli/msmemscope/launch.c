@@ -50,7 +50,7 @@ static ms_status set_up(launch *self, ms_error *err)
     char steps[64], watch[MS_WATCH_SPEC_BYTES], config[PATH_MAX + sizeof "/config.json"];
     MS_TRY(ms_traces_create(settings, self->traces, &self->home, err));
     ms_settings_watch(settings, watch);
-    ms_job_options options = {.watch = *watch ? watch : NULL};
+    ms_job_options options = {.watch = *watch && !settings->dump.deferred ? watch : NULL};
     if (!settings->dump.deferred) { /* else start() asks for them */
         uint32_t extras = ms_settings_extras(settings);
         options.native = extras & 1U << MS_EXTRA_NATIVE;

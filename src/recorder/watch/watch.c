@@ -266,19 +266,20 @@ void ms_watch_set_spec(ms_sink sink, const ms_watch_spec *spec)
     ms_watches_leave(&visit);
 }
 
-void ms_watch_check(void)
+void ms_watch_check(bool at_exit)
 {
     ms_watch_visit visit;
     if (!ms_config.watch_count || !ms_watches_enter(&visit, 0))
         return;
-    emit_check(&visit, read_all(&visit, NULL), MS_CHECK_BETWEEN, NULL);
+    emit_check(&visit, read_all(&visit, NULL), MS_CHECK_BETWEEN,
+               at_exit ? &(ms_op_level){0} : NULL);
     ms_watches_leave(&visit);
 }
 
 void ms_watch_close_window(void)
 {
     const uint32_t window = 1U << MS_SINK_WINDOW;
-    ms_watch_check();
+    ms_watch_check(false);
     ms_watch_visit visit;
     for (bool more = ms_self->watches != NULL; more && ms_watches_enter(&visit, 0);) {
         EACH_WATCH(slot, &visit)

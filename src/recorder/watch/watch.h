@@ -26,8 +26,8 @@ bool ms_watch_stop(const ms_watch_request *request);
 /** Give a sink that has none a --watch, or take it away with all that it watches. Update the
  * schedule afterwards. */
 void ms_watch_set_spec(ms_sink sink, const ms_watch_spec *spec);
-/** Read everything now, while no operator runs. */
-void ms_watch_check(void);
+/** Read everything now, while no operator runs. At exit, no line of the job's is to blame. */
+void ms_watch_check(bool at_exit);
 /** The same, then end what only the window watches. Call it just before the window closes. */
 void ms_watch_close_window(void);
 
