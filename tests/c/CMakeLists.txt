@@ -16,7 +16,7 @@ if(MEMSCOPE_FUZZ)
   target_compile_options(memscope_checked PUBLIC -fsanitize=fuzzer-no-link)
   add_executable(write_seeds fuzz/write_seeds.c)
   target_link_libraries(write_seeds PRIVATE memscope_checked)
-  foreach(property csv database profile snapshot
+  foreach(property arguments config csv database profile snapshot
                    baseline elf extras lines path records size text trace watch)
     add_executable(fuzz_${property} fuzz/target.c)
     target_compile_definitions(fuzz_${property} PRIVATE PROPERTY=check_${property})

@@ -26,6 +26,9 @@ void check_watch(const uint8_t *bytes, size_t count);
 /** A baseline's JSON, and the limit of --max-growth. */
 void check_baseline(const uint8_t *bytes, size_t count);
 void check_elf(const uint8_t *bytes, size_t count);
+/** The words of an `msmemscope` command, a line each; and a config.json. */
+void check_arguments(const uint8_t *bytes, size_t count);
+void check_config(const uint8_t *bytes, size_t count);
 
 /** The bytes are a file to import. These are one check, for four sets of seeds. */
 void check_import(const uint8_t *bytes, size_t count);
