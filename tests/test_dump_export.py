@@ -273,7 +273,8 @@ def test_the_python_trace_names_functions_and_classes(tmp_path):
     def run():  # @run
         model(torch.ones(1))
     with memscope.record("run", events=["calls"]):
-        run()
+        with memscope.label("x"):
+            run()
     """
     script = write(tmp_path / "job.py", source)
     call([sys.executable, script], cwd=tmp_path)
@@ -284,6 +285,7 @@ def test_the_python_trace_names_functions_and_classes(tmp_path):
         stored = pandas.read_sql(f"SELECT * FROM python_trace_{calls['Process Id'][0]}", db)
     assert stored.astype(str).equals(calls) and stored["Thread Id"].dtype == "int64"
     names = [f"{script}({line_of(script, 'run')}): run", "nn.Module: Sequential", "nn.Module: ReLU"]
+    assert not calls.FuncInfo.str.contains("-packages/memscope/").any()
     found = calls.set_index("FuncInfo").loc[names]
     times = [*found["StartTime(ns)"], *found["EndTime(ns)"][::-1]]
     assert times == sorted(set(times), key=int)

@@ -368,6 +368,20 @@ TEST(the_offline_check_changes_nothing_else_in_a_spreadsheets_file)
     scratch_empty();
 }
 
+TEST(a_block_without_a_size_is_refused_and_not_passed_over)
+{
+    static const char text[] = "ID,Event,Event Type,Name,Timestamp(ns),Process Id,Thread Id,"
+                               "Device Id,Ptr,Attr\n4,MALLOC,PTA,N/A,1,7,7,0,0x10,\n";
+    const char *path = scratch_path("bare.csv");
+    write_file(path, text, strlen(text));
+    ms_error err;
+    ms_dump_checked checked;
+    assert_int_equal(ms_dump_check_inefficient(path, &(ms_dump_check){7, 0, 1}, &checked, &err),
+                     MS_ERR_FORMAT);
+    assert_contains(err.text, "bare.csv: the row with ID 4 has no `size`");
+    scratch_empty();
+}
+
 TEST(a_damaged_dump_is_checked_or_left_as_it_was)
 {
     static const char bytes[] = "\";,\n\r{}:0a ";
@@ -527,6 +541,7 @@ int main(void)
         cmocka_unit_test(inefficient_blocks_follow_the_rule_to_the_tick),
         cmocka_unit_test(the_offline_check_replaces_earlier_results),
         cmocka_unit_test(the_offline_check_changes_nothing_else_in_a_spreadsheets_file),
+        cmocka_unit_test(a_block_without_a_size_is_refused_and_not_passed_over),
         cmocka_unit_test(a_damaged_dump_is_checked_or_left_as_it_was),
         cmocka_unit_test(a_failure_lists_the_newest_and_the_largest_once_in_two_seconds),
         cmocka_unit_test(a_snapshot_needs_no_start_and_is_of_the_named_device),

@@ -5,6 +5,7 @@
 #include "import/sorter.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -28,6 +29,7 @@ typedef struct {
 } process;
 
 typedef struct {
+    const char *path;
     const ms_dump_check *check;
     ms_dump_checked *checked;
     ms_error *err;
@@ -63,7 +65,11 @@ static ms_status note_row(const checker *self, const ms_dump_row *row)
         note.pool =
             (uint8_t)(ms_row_text(row, "pinned").at ? MS_TICK_FAMILIES : family_named(type));
         note.name = ms_row_text(row, "inefficient_type").at != NULL;
-        ms_row_number(row, "size", &note.size_bytes);
+        if (!ms_row_number(row, "size", &note.size_bytes) && row->event == MS_ROW_MALLOC)
+            return ms_fail(self->err, MS_ERR_FORMAT,
+                           "%s: the row with ID %" PRId64 " has no `size` in the column `Attr`; "
+                           "mend or remove that row",
+                           self->path, row->id);
     } else {
         return MS_OK;
     }
@@ -196,7 +202,8 @@ static ms_status check_file(checker *self, const char *path)
 ms_status ms_dump_check_inefficient(const char *path, const ms_dump_check *check,
                                     ms_dump_checked *checked, ms_error *err)
 {
-    checker self = {.check = check, .checked = checked, .err = err, .sorter = ms_sorter_create()};
+    checker self = {
+        .path = path, .check = check, .checked = checked, .err = err, .sorter = ms_sorter_create()};
     *checked = (ms_dump_checked){0};
     ms_status status = self.sorter ? check_file(&self, path) : ms_out_of_memory(err);
     ms_sorter_destroy(self.sorter);

@@ -109,6 +109,13 @@ static bool is_in_dispatch(const ms_names *names, uint32_t stack)
     return false;
 }
 
+static bool is_ours(const ms_frame *frame)
+{
+    const char *inside = ms_within_packages(frame->file);
+    return inside && (ms_slice_starts(ms_slice_of(inside), "memscope/") ||
+                      ms_slice_starts(ms_slice_of(inside), "msmemscope/"));
+}
+
 static ms_status end_call(ms_dump_writer *self, const ms_span *span)
 {
     const ms_names *names = &self->replay->names;
@@ -122,7 +129,7 @@ static ms_status end_call(ms_dump_writer *self, const ms_span *span)
     if (span->kind == MS_SPAN_MODULE)
         snprintf(name.text, sizeof name.text, "nn.Module: %s",
                  module->type && *module->type ? module->type : ms_span_title(names, span));
-    else if (frame)
+    else if (frame && !is_ours(frame))
         snprintf(name.text, sizeof name.text, "%s(%" PRIu64 "): %s", frame->file, frame->line,
                  frame->function);
     else
