@@ -165,3 +165,18 @@ def test_a_window_alone_has_the_driver_and_says_what_it_lacks(env, tmp_path):
     assert sizes(b for b in window.blocks if b["owner"] == "CANN@APP") == [32 * MIB]
     (warning,) = window.json("summary")["warnings"]
     assert "NPU tensors are not recorded" in warning and "memscope run" in warning
+
+
+def test_a_watched_tensor_is_read_through_torch_npus_stream(env, tmp_path):
+    source = """
+    import memscope, torch
+    x = torch.ones(1000).to("npu")
+    memscope.watch(x, "x")
+    x.copy_(torch.full((1000,), float("nan")), non_blocking=True)  # @copy
+    """
+    run = record(tmp_path, source, env=env)
+    answer = run.json("watch")
+    (change,) = answer["changes"]
+    assert (change["op"], change["nans"]) == ("aten::copy_", 1000)
+    assert change["site"]["line"] == line_of(run.script, "copy")
+    assert answer["tensors"][0]["device"] == "npu:0"

@@ -11,7 +11,7 @@
 enum { STREAM = 77, INVALID = 1 };
 
 typedef struct {
-    uint64_t device, id;
+    uint64_t device, id, unused[2]; /* so that it is returned in memory, as the real one is */
 } npu_stream;
 
 int capturing, calls_in_capture, open_contexts;

@@ -13,9 +13,9 @@
 
 enum { DEVICES_OF_A_KIND = 32, CAPTURE_RELAXED = 2, ACL_DEVICE_TO_HOST = 2 };
 
-/* c10_npu::NPUStream. */
+/* c10_npu::NPUStream has a destructor, so it is returned in memory. In C, only size brings that. */
 typedef struct {
-    uint64_t device, id;
+    uint64_t device, id, unused[2];
 } npu_stream;
 
 static struct {
