@@ -122,7 +122,7 @@ static const char *advise(uint32_t roles, const branch *container, const branch 
     if (roles & 1U << MS_LINK_HOOKS)
         return "a hook keeps them: call .remove() on its handle once it has served, or let it keep "
                "less";
-    if (end->has_graph)
+    if (end->has_graph && !(roles & 1U << MS_LINK_LOOSE))
         return "the tensors are kept with their graphs: keep .item() of a number, else .detach(), "
                "and only those that are needed";
     return NULL;

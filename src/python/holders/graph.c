@@ -57,6 +57,14 @@ static bool is_atom(ms_graph *graph, PyObject *object)
                                        (!array->dtype || array->dtype->kind != 'O'));
 }
 
+/* False if they are all exactly str, which from 3.11 the table of keys says of itself. */
+static bool has_odd_keys(PyObject *dictionary)
+{
+    enum { KEYS_KIND = 10 };
+    return PY_VERSION_HEX < 0x030B0000 ||
+           !((const char *)((PyDictObject *)dictionary)->ma_keys)[KEYS_KIND];
+}
+
 bool ms_may_hold(ms_graph *graph, PyObject *object)
 {
     if (is_atom(graph, object))
@@ -71,7 +79,7 @@ bool ms_may_hold(ms_graph *graph, PyObject *object)
     if (PyDict_CheckExact(object) && PyDict_GET_SIZE(object) <= SMALL_ITEMS) {
         PyObject *key = NULL, *value = NULL;
         for (Py_ssize_t at = 0; PyDict_Next(object, &at, &key, &value);)
-            if (!is_atom(graph, value) || !is_atom(graph, key))
+            if (!is_atom(graph, value) || (has_odd_keys(object) && !is_atom(graph, key)))
                 return true;
         return false;
     }
@@ -141,7 +149,8 @@ static bool expand_with_keys(ms_graph *graph, PyObject *object)
         PyObject *key = NULL, *value = NULL;
         for (Py_ssize_t at = 0; PyDict_Next(object, &at, &key, &value);) {
             ms_refer(graph, value, MS_EDGE_VALUE, (uintptr_t)key);
-            ms_refer(graph, key, MS_EDGE_KEY, 0);
+            if (has_odd_keys(object))
+                ms_refer(graph, key, MS_EDGE_KEY, 0);
         }
         return PyDict_CheckExact(object);
     }

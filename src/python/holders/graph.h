@@ -47,6 +47,7 @@ typedef enum {
     MS_OBJECT_TENSOR,
     MS_OBJECT_NODE,
     MS_OBJECT_STORAGE,
+    MS_OBJECT_SAVED_TENSOR,
     MS_OBJECT_ARRAY,
     MS_OBJECT_CAPSULE,
 } ms_object_kind;
@@ -69,7 +70,7 @@ struct ms_graph {
     ms_peeker peeker;
     ms_map kinds; /* by type */
     /* The rest belongs to torch.c. */
-    PyTypeObject *tensor_type, *storage_type, *context_type, *node_type, *module_type;
+    PyTypeObject *tensor_type, *storage_type, *context_type, *saved_type, *node_type, *module_type;
     PyObject *node_types;
     ms_map classes, first_fields; /* by virtual table */
     MS_VECTOR(ms_saved_field) fields;

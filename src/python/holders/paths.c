@@ -41,12 +41,23 @@ static void name_cycle(ms_walk *walk, uint32_t root, ms_naming *naming)
     ms_say(&naming->words, "%s", count > MAX_ROUND_LINKS ? ".<...>" : "");
 }
 
+/* Cycles have one shape if they differ only in their numbers. */
+static uint64_t key_of(const ms_naming *naming)
+{
+    char shape[sizeof naming->words.text];
+    size_t length = 0;
+    for (const char *at = naming->words.text; *at; at++)
+        if (naming->role < MS_LINK_CYCLE || *at < '0' || *at > '9')
+            shape[length++] = *at;
+    return ms_hash_bytes(shape, length);
+}
+
 static uint32_t add_link(speller *self, uint32_t parent, const ms_naming *naming)
 {
     const ms_words *words = &naming->words;
     if (parent && !words->length)
         return parent;
-    uint64_t key = ms_hash_bytes(words->text, words->length) + ms_hash_word(parent, 64);
+    uint64_t key = key_of(naming) + ms_hash_word(parent, 64);
     uint32_t number = ms_map_get(&self->known, key);
     if (number)
         return number;
@@ -83,7 +94,6 @@ static bool spell_needed(speller *self, outcome *outcomes)
 bool ms_spell_paths(ms_walk *walk, ms_search *search, ms_arena *texts)
 {
     speller self = {.walk = walk, .search = search, .texts = texts};
-    ms_map_clear(&walk->seen); /* the largest table, and no longer needed */
     outcome *outcomes = calloc(walk->references.count + 1, sizeof *outcomes);
     if (!outcomes)
         return false;

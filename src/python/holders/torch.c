@@ -276,6 +276,10 @@ void ms_torch_expand(ms_graph *graph, PyObject *object, ms_object_kind kind)
     size_t bytes = wrapper_bytes(graph, object);
     if (kind == MS_OBJECT_STORAGE) {
         report_storage(graph, find(graph, own, bytes, MS_CLASS_STORAGE), 0, false);
+    } else if (kind == MS_OBJECT_SAVED_TENSOR) {
+        /* pybind11's: a pointer, then its owner. One that only borrows a node's has none. */
+        if (peek(graph, own) == peek(graph, own + WORD))
+            expand_saved(graph, peek(graph, own), MS_EDGE_FIELD, (uintptr_t)".data");
     } else if (kind == MS_OBJECT_TENSOR) {
         ms_torch_expand_native(graph, find(graph, own, bytes, MS_CLASS_TENSOR));
     } else {
@@ -291,6 +295,8 @@ ms_object_kind ms_torch_kind(const ms_graph *graph, PyTypeObject *type)
         return MS_OBJECT_TENSOR;
     if (graph->storage_type && PyType_IsSubtype(type, graph->storage_type))
         return MS_OBJECT_STORAGE;
+    if (type == graph->saved_type)
+        return MS_OBJECT_SAVED_TENSOR;
     /* The types of built-in nodes have no base in common. */
     if ((graph->context_type && PyType_IsSubtype(type, graph->context_type)) ||
         (graph->node_type && type->tp_dealloc == graph->node_type->tp_dealloc))
@@ -318,6 +324,7 @@ void ms_torch_open(ms_graph *graph)
     graph->storage_type = ms_type_in(core, "StorageBase");
     graph->context_type = ms_type_in(core, "_FunctionBase");
     graph->module_type = ms_type_in(PyDict_GetItemString(modules, "torch.nn"), "Module");
+    graph->saved_type = ms_type_in(member(core, "_autograd"), "SavedTensor");
     graph->node_types = member(core, "_functions");
     graph->node_type = ms_type_in(graph->node_types, "Atan2Backward0");
     if (graph->node_type)

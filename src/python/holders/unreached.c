@@ -45,7 +45,7 @@ static void list_ring(census *self, uintptr_t head)
     for (; at != head && ms_walk_goes_on(self->walk); at = *(const uintptr_t *)ms_as_pointer(at)) {
         PyObject *object = ms_as_pointer(at + RING_BYTES);
         /* PyTorch keeps a storage's Python object for as long as the storage: it holds nothing. */
-        if (!ms_map_get(&self->walk->seen, (uintptr_t)object) && Py_REFCNT(object) &&
+        if (!ms_is_marked(&self->walk->seen, object) && Py_REFCNT(object) &&
             ms_kind_of(&self->walk->graph, object) != MS_OBJECT_STORAGE)
             number_stray(self, object, false);
     }
@@ -74,7 +74,7 @@ static bool list_strays(census *self)
 static void count_reference(ms_graph *graph, ms_reference found)
 {
     census *self = graph->state;
-    uint32_t number = ms_map_get(&self->walk->seen, (uintptr_t)found.object)
+    uint32_t number = ms_is_marked(&self->walk->seen, found.object)
                           ? 0
                           : number_stray(self, found.object, found.is_native);
     if (!number)
@@ -101,12 +101,13 @@ static void search_from(census *self, size_t index)
     }
 }
 
-/* A cycle is named after the object where it is first entered, and the user's classes say most. */
-static bool makes_good_name(ms_graph *graph, PyObject *object)
+/* A cycle is named after the object where it is first entered: the user's class, or a tensor. */
+static size_t rank_as_name(ms_graph *graph, PyObject *object)
 {
-    return Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE &&
-           !(Py_TYPE(object)->tp_flags & Py_TPFLAGS_IMMUTABLETYPE) &&
-           ms_kind_of(graph, object) != MS_OBJECT_TENSOR;
+    unsigned long flags = Py_TYPE(object)->tp_flags;
+    if (ms_kind_of(graph, object) == MS_OBJECT_TENSOR)
+        return 1;
+    return flags & Py_TPFLAGS_HEAPTYPE && !(flags & Py_TPFLAGS_IMMUTABLETYPE) ? 0 : 2;
 }
 
 static bool is_held_from_outside(ms_graph *graph, const stray *candidate)
@@ -122,7 +123,7 @@ static void add_root(ms_walk *walk, const stray *root, bool may_be_cycle)
     uint32_t number = ms_walk_add(
         walk, (ms_reference){root->object, .parent = frame, .is_native = root->is_native,
                              .edge = frame ? MS_EDGE_TEMPORARY : MS_EDGE_LOOSE});
-    walk->watched_root = may_be_cycle ? number : 0;
+    walk->watched_root = may_be_cycle ? root->object : NULL;
     walk->closing.parent = 0;
     ms_walk_drain(walk);
     if (!walk->closing.parent)
@@ -144,10 +145,10 @@ void ms_walk_unreached(ms_walk *walk)
     graph->state = &self;
     graph->on_reference = count_reference;
     graph->counts_references = true;
-    for (size_t round = 0, count = self.strays.count; round < 2; round++)
+    for (size_t round = 0, count = self.strays.count; round < 3; round++)
         for (size_t i = 0; i < count && !walk->has_stopped; i++)
             if (!self.strays.items[i].is_entered &&
-                (round || makes_good_name(graph, self.strays.items[i].object)))
+                rank_as_name(graph, self.strays.items[i].object) == round)
                 search_from(&self, i);
     graph->counts_references = false;
     graph->state = NULL;
@@ -156,7 +157,7 @@ void ms_walk_unreached(ms_walk *walk)
     for (unsigned round = 0; round < 3; round++)
         for (size_t i = self.finished.count; i-- > 0 && !walk->has_stopped;) {
             const stray *root = &self.strays.items[self.finished.items[i]];
-            if (!ms_map_get(&walk->seen, (uintptr_t)root->object) &&
+            if (!ms_is_marked(&walk->seen, root->object) &&
                 (round || ms_map_get(&walk->temporaries, (uintptr_t)root->object)) &&
                 (round == 2 || is_held_from_outside(graph, root)))
                 add_root(walk, root, round == 2);

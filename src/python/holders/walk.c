@@ -7,10 +7,7 @@
 #include "model/paths.h"
 #include "python/holders/frames.h"
 
-/* In `seen`: a root whose turn has not come. */
-#define RESERVED UINT32_MAX
-
-enum { WORK_PER_CHECK = 4096, MAX_FRAMES = 100000, HEAD_START_LEVELS = 3 };
+enum { WORK_PER_CHECK = 4096, MAX_FRAMES = 100000, HEAD_START_LEVELS = 3, LOOK_AHEAD = 4 };
 
 typedef struct {
     ms_live_frame frame;
@@ -41,11 +38,9 @@ static bool has_room(ms_walk *walk)
 uint32_t ms_walk_add(ms_walk *walk, ms_reference reference)
 {
     uint32_t number = (uint32_t)walk->references.count + 1;
-    return has_room(walk) &&
-                   ms_walk_need(walk,
-                                MS_PUSH(walk->references, reference) &&
-                                    (!reference.object ||
-                                     ms_map_put(&walk->seen, (uintptr_t)reference.object, number)))
+    return has_room(walk) && ms_walk_need(walk, MS_PUSH(walk->references, reference) &&
+                                                    (!reference.object ||
+                                                     ms_mark_object(&walk->seen, reference.object)))
                ? number
                : 0;
 }
@@ -79,11 +74,11 @@ static ms_later when_to_follow(ms_walk *walk, const ms_reference *found)
 static void on_reference(ms_graph *graph, ms_reference found)
 {
     ms_walk *walk = (ms_walk *)graph;
-    uint32_t number = ms_map_get(&walk->seen, (uintptr_t)found.object);
+    bool is_seen = ms_is_marked(&walk->seen, found.object);
     found.parent = walk->current;
-    if (number && number == walk->watched_root && !walk->closing.parent)
+    if (found.object == walk->watched_root && !walk->closing.parent)
         walk->closing = found;
-    if (number || walk->has_stopped || (!found.is_native && !ms_may_hold(graph, found.object)))
+    if (is_seen || walk->has_stopped || (!found.is_native && !ms_may_hold(graph, found.object)))
         return;
     ms_later later = walk->defers ? when_to_follow(walk, &found) : MS_LATER_KINDS;
     if (later == MS_LATER_KINDS)
@@ -116,6 +111,8 @@ static void expand_level(ms_walk *walk)
     for (size_t end = walk->references.count; walk->expanded < end && ms_walk_goes_on(walk);) {
         ms_reference reference = walk->references.items[walk->expanded];
         walk->current = ++walk->expanded;
+        if (walk->expanded + LOOK_AHEAD < end)
+            __builtin_prefetch(walk->references.items[walk->expanded + LOOK_AHEAD].object);
         ms_expand(&walk->graph, &reference);
     }
 }
@@ -128,8 +125,9 @@ void ms_walk_drain(ms_walk *walk)
 
 static void add_scope(ms_walk *walk, PyObject *scope, PyObject *name)
 {
-    uint32_t number = scope ? ms_map_get(&walk->seen, (uintptr_t)scope) : 1;
-    if (!number || number == RESERVED)
+    bool is_reserved = ms_map_get(&walk->reserved, (uintptr_t)scope);
+    ms_map_remove(&walk->reserved, (uintptr_t)scope);
+    if (is_reserved || !ms_is_marked(&walk->seen, scope))
         ms_walk_add(walk, (ms_reference){scope, (uintptr_t)name, .edge = MS_EDGE_MODULE});
 }
 
@@ -144,7 +142,8 @@ static void take_modules(ms_walk *walk, const char *only, bool reserves)
         PyObject *const parts[] = {PyModule_GetDict(module), module};
         for (size_t i = 0; i < MS_COUNT(parts) && parts[i]; i++)
             if (reserves)
-                ms_walk_need(walk, ms_map_put(&walk->seen, (uintptr_t)parts[i], RESERVED));
+                ms_walk_need(walk, ms_mark_object(&walk->seen, parts[i]) &&
+                                       ms_map_put(&walk->reserved, (uintptr_t)parts[i], 1));
             else
                 add_scope(walk, parts[i], name);
     }
@@ -237,7 +236,7 @@ static void follow_the_rest(ms_walk *walk)
             later++;
         for (; later < MS_LATER_KINDS && taken[later] < walk->later[later].count; taken[later]++) {
             ms_reference found = walk->later[later].items[taken[later]];
-            if (!ms_map_get(&walk->seen, (uintptr_t)found.object))
+            if (!ms_is_marked(&walk->seen, found.object))
                 ms_walk_add(walk, found);
         }
         walk->defers &= later != MS_LATER_AUTOGRAD;
@@ -277,7 +276,8 @@ void ms_walk_clear(ms_walk *walk)
     ms_graph_close(&walk->graph);
     free(walk->references.items);
     free(walk->storages.items);
-    ms_map_clear(&walk->seen);
+    ms_marks_clear(&walk->seen);
+    ms_map_clear(&walk->reserved);
     ms_map_clear(&walk->seen_storages);
     ms_map_clear(&walk->temporaries);
     for (ms_later later = 0; later < MS_LATER_KINDS; later++)

@@ -3,6 +3,7 @@
 #define MS_PYTHON_HOLDERS_WALK_H
 
 #include "python/holders/graph.h"
+#include "python/holders/marks.h"
 
 #include "trace/searches.h"
 
@@ -17,12 +18,14 @@ typedef struct {
     /** Numbered from 1, in the order of the search. The first to come to an object has it. */
     MS_VECTOR(ms_reference) references;
     MS_VECTOR(ms_held_storage) storages; /* their links are numbers of references */
-    ms_map seen, seen_storages;          /* by address: a number in each of those */
-    ms_map temporaries;                  /* what may lie on a stack of values: its frame's number */
+    ms_marks seen;
+    ms_map seen_storages; /* by address: a number in `storages` */
+    ms_map reserved;      /* roots that are `seen`, though their turn has not come */
+    ms_map temporaries;   /* what may lie on a stack of values: its frame's number */
     MS_VECTOR(ms_reference) later[MS_LATER_KINDS];
     uint32_t current, expanded;
-    uint32_t watched_root; /* a reference back to this one closes a cycle */
-    ms_reference closing;  /* the first that does */
+    const void *watched_root; /* a reference back to this one closes a cycle */
+    ms_reference closing;     /* the first that does */
     bool defers, has_stopped;
     size_t other_objects; /* counted towards the limit */
     uint64_t deadline_ns, work;
