@@ -29,18 +29,22 @@ for path in sys.argv[1:]:
 """
 
 
-@pytest.fixture(scope="module")
-def all_cases(folders):
-    folder = folders()
-    jobs = [CASES / name for name in EXPECTED]
+def record_cases(folder, leak, *options):
+    jobs = [CASES / name for name in EXPECTED if EXPECTED[name]["leak"] == leak]
     driver = write(folder / "driver.py", DRIVER)
-    options = "-q", "--holders", "-o", folder / "run"
-    result = memscope("run", *options, sys.executable, driver, *jobs, cwd=folder)
-    return Recording(folder / "run", driver, result)
+    command = "-q", *options, "-o", folder / "run", sys.executable, driver, *jobs
+    return Recording(folder / "run", driver, memscope("run", *command, cwd=folder))
+
+
+@pytest.fixture(scope="module")
+def recordings(folders):
+    """By whether their jobs leak."""
+    return {True: record_cases(folders(), True, "--holders"), False: record_cases(folders(), False)}
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_known_answer(all_cases, name, tmp_path):
+def test_known_answer(recordings, name, tmp_path):
+    all_cases = recordings[EXPECTED[name]["leak"]]
     job = all_cases.notes[name]
     assert job["status"] == 0, all_cases.result.stderr
     for process in all_cases.processes:

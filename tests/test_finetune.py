@@ -61,7 +61,9 @@ def test_a_healthy_job(finetune):
 
 
 def test_a_leak_in_the_script(finetune):
-    (leak,) = finetune([sys.executable], "--last-block", "--leak", "script").json("leaks")["leaks"]
+    run = finetune(["--holders", sys.executable], "--last-block", "--leak", "script")
+    (leak,) = run.json("leaks")["leaks"]
+    assert "._forward_hooks[" in leak["holder"]["path"] and ".kept[" in leak["holder"]["path"]
     assert "softmax" in source_of(leak["site"])
     assert leak["bytes_per_step"] == 4 * LOGITS_BYTES_PER_TOKEN
 

@@ -236,9 +236,11 @@ def test_a_window(folders):
         print(train("a", holders=True).leaks[0].holder.path, train("b").leaks[0].holder)
     """
     folder = folders()
-    path, without = call(
-        [sys.executable, write(folder / "job.py", source)], cwd=folder
-    ).stdout.strip().rsplit(" ", 1)
+    path, without = (
+        call([sys.executable, write(folder / "job.py", source)], cwd=folder)
+        .stdout.strip()
+        .rsplit(" ", 1)
+    )
     assert matches("<frame train>.kept[N]", path) and without == "None"
     assert [path.name for path in (folder / "b").glob("*.holders")] == []
 

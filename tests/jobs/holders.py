@@ -21,6 +21,7 @@ import weakref
 
 import numpy
 import torch
+import torch._dynamo  # else checkpoint() imports it, and leaves its callers' frames in a cycle
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 

@@ -7,7 +7,7 @@
 
 /* docs/holders.md states these. */
 enum {
-    FIRST_STEP = 4,
+    FIRST_STEP = 5,
     JUDGED_STEP = 19, /* the last before a run can be judged: this search is never left out */
     FIRST_CALLS = 16,
     QUIET_TICKS = 100,
@@ -22,6 +22,7 @@ static struct {
     ms_tick best;
     uint64_t ticks[MS_TICK_KINDS], searched_at[MS_TICK_KINDS];
     uint64_t calls, searched_calls; /* in the current step */
+    uint64_t most_searched_calls;
     uint64_t started_ns, latest_ns;
     uint64_t count, paused_ns, spent_ns, cost_ns; /* the last two of CPU time */
 } schedule;
@@ -93,9 +94,11 @@ static bool is_step_due(ms_tick tick)
 {
     uint64_t now = schedule.ticks[tick], last = schedule.searched_at[tick];
     if (tick == MS_TICK_BATCH)
-        return now >= MS_MAX(FIRST_STEP, 3 * last) && can_afford(false);
+        return now >= MS_MAX(FIRST_STEP - 1, 3 * last) && can_afford(false);
     if (now <= JUDGED_STEP)
-        return now == JUDGED_STEP || (now >= MS_MAX(FIRST_STEP, 5 * last / 2) && can_afford(false));
+        return now == JUDGED_STEP || (now == FIRST_STEP && can_afford(false));
+    if (now >= 2 * last) /* whatever it costs, or quick steps would never be searched again */
+        return true;
     return (now >= last + last * 3 / 10 ||
             (now >= last + QUIET_TICKS && ms_clock_ns(CLOCK_MONOTONIC) - schedule.latest_ns >
                                               QUIET_SHARE_OF_TIME * schedule.cost_ns)) &&
@@ -106,9 +109,12 @@ static bool is_step_due(ms_tick tick)
  */
 static bool is_call_due(void)
 {
-    if (++schedule.calls < MS_MAX(FIRST_CALLS, 2 * schedule.searched_calls) || !can_afford(false))
+    uint64_t calls = ++schedule.calls;
+    if (calls < MS_MAX(FIRST_CALLS, 2 * schedule.searched_calls) ||
+        (calls < 4 * schedule.most_searched_calls && !can_afford(false)))
         return false;
-    schedule.searched_calls = schedule.calls;
+    schedule.searched_calls = calls;
+    schedule.most_searched_calls = MS_MAX(schedule.most_searched_calls, calls);
     return true;
 }
 
@@ -155,8 +161,9 @@ static PyObject *search_at_end(PyObject *module, PyObject *unused)
 {
     (void)module;
     (void)unused;
-    if (ms_is_recording() && (run_wants || window_wants) && schedule.ticks[schedule.best] &&
-        can_afford(true))
+    uint64_t now = schedule.ticks[schedule.best], last = schedule.searched_at[schedule.best];
+    if (ms_is_recording() && (run_wants || window_wants) && now &&
+        (now >= last + last / 2 || can_afford(true)))
         search_now(MS_SEARCH_LAST);
     Py_RETURN_NONE;
 }
