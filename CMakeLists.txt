@@ -38,6 +38,9 @@ target_link_options(ascend_kernel_hook PRIVATE -nostdlib -Wl,-z,noexecstack)
 target_link_options(ms_tools_ext PRIVATE -Wl,-soname,libms_tools_ext.so)
 
 sources_in(engine_sources base format codec symbols trace import model analysis report export compat)
+include(web/embed.cmake)
+embed_page(${PROJECT_BINARY_DIR}/page.c)
+list(APPEND engine_sources ${PROJECT_BINARY_DIR}/page.c)
 add_library(memscope_engine STATIC ${engine_sources})
 
 target_link_libraries(memscope_engine PUBLIC pthread ${CMAKE_DL_LIBS})

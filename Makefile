@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
-SOURCES := $(shell find src include python -name __pycache__ -prune -o -print) CMakeLists.txt pyproject.toml
+SOURCES := $(shell find src include python web -name __pycache__ -prune -o -print) CMakeLists.txt pyproject.toml
 
 .PHONY: all demo test test-c test-python test-cuda lint fuzz bench clean
 all: .venv/installed .venv/torch

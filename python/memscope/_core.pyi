@@ -34,6 +34,17 @@ CALL_ASSIGNMENT: int  # observed only for a new module, a submodule or a buffer
 
 # Reading. A rank or pid of -1 means all.
 def find_run(path: _Path | None, /) -> str: ...
+def write_html(
+    run: str,
+    baseline: str | os.PathLike[str] | None,
+    path: str | os.PathLike[str],
+    rank: int,
+    pid: int,
+    device: str | None,
+    source: bool,
+    steps: tuple[int, ...],
+    /,
+) -> None: ...
 def export(
     run: _Path, format: str, path: _Path, rank: int, pid: int, device: str | None, /
 ) -> None: ...

@@ -1,10 +1,12 @@
 """Reading a run."""
 
+import html
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 
 from memscope import _core
@@ -120,6 +122,32 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<memscope.Run {self.path!r}>"
+
+    def _repr_html_(self) -> str:
+        """The report, for a notebook. The frame keeps its script and style apart from the host."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.report(page := Path(folder, "report.html"))
+            text = html.escape(page.read_text(encoding="utf-8"), quote=False).replace('"', "&#34;")
+        return (
+            '<iframe title="memscope report" sandbox="allow-scripts" '
+            f'style="width: 100%; height: 860px; border: 0" srcdoc="{text}"></iframe>'
+        )
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        baseline: "Run | str | os.PathLike[str] | None" = None,
+        source: bool = True,
+        steps: Iterable[int] = (),
+        rank: int | None = None,
+        pid: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        """Write all the findings as one page. It shows the blocks of `steps`, among others."""
+        base = baseline.path if isinstance(baseline, Run) else baseline
+        selection = _selection(rank, pid, device)
+        _core.write_html(self.path, base, path, *selection, source, tuple(steps))
 
     def summary(
         self, *, rank: int | None = None, pid: int | None = None, device: str | None = None

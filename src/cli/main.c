@@ -40,6 +40,7 @@ static const struct {
     {"check", "[RUN]", "fail on a peak over budget, a leak or growth: a gate for CI",
      ms_command_check},
     {"top", "[RUN]", "a live view of a running or finished job", ms_command_top},
+    {"report", "[RUN]", "all the findings as one page, for a browser", ms_command_html},
     {"export", "[RUN]", "write a run for another tool", ms_command_export},
     {"doctor", "", "what can be recorded here, and what to do about the rest", ms_command_doctor},
     {"completion", "SHELL", "a script for bash, zsh or fish", ms_command_completion},

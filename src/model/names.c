@@ -285,6 +285,11 @@ void ms_names_clear(ms_names *names)
     *names = (ms_names){0};
 }
 
+const ms_frame *ms_innermost_frame(const ms_name *stack, ms_store *store)
+{
+    return stack->native ? name_native(stack->native, store) : stack->frame;
+}
+
 bool ms_stack_of(const ms_names *names, uint32_t id, ms_store *store, ms_stack *stack)
 {
     const ms_name *row = ms_name_of(names, id);
@@ -292,7 +297,7 @@ bool ms_stack_of(const ms_names *names, uint32_t id, ms_store *store, ms_stack *
         .frames = (const ms_frame **)ms_arena_alloc(&store->arena, row->depth, sizeof(ms_frame *)),
         .depth = row->depth};
     for (size_t i = 0; stack->frames && i < stack->depth; i++, row = ms_name_of(names, row->caller))
-        if (!(stack->frames[i] = row->native ? name_native(row->native, store) : row->frame))
+        if (!(stack->frames[i] = ms_innermost_frame(row, store)))
             return false;
     return stack->frames != NULL;
 }

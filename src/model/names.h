@@ -87,6 +87,9 @@ static inline ms_place ms_place_of(const ms_names *names, uint32_t stack)
     return names->places.items[ms_name_of(names, stack)->place];
 }
 
+/** Of a whole stack, naming it if it is native. NULL if memory runs out. */
+const ms_frame *ms_innermost_frame(const ms_name *stack, ms_store *store);
+
 typedef struct {
     const ms_frame **frames; /* innermost first */
     size_t depth;

@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "export/export.h"
+#include "export/html/html.h"
 #include "report/ask.h"
 #include "report/report.h"
 
@@ -102,7 +103,50 @@ static PyObject *export_run(PyObject *module, PyObject *arguments)
     return status == MS_OK ? Py_NewRef(Py_None) : ms_raise(status, &err);
 }
 
+static ms_status write_page(PyObject *const paths[3], ms_selection selection,
+                            ms_html_options *options, ms_error *err)
+{
+    ms_run *run = NULL;
+    ms_status status = ms_run_open(PyBytes_AS_STRING(paths[0]), selection, &run, err);
+    selection.pid = -1; /* it means nothing in another run */
+    if (status == MS_OK && paths[1])
+        status = ms_run_open(PyBytes_AS_STRING(paths[1]), selection, &options->baseline, err);
+    if (status == MS_OK)
+        status = ms_write_html(run, options, PyBytes_AS_STRING(paths[2]), err);
+    ms_run_close(run);
+    ms_run_close(options->baseline);
+    return status;
+}
+
+static PyObject *write_html(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    const char *device = NULL;
+    PyObject *paths[3] = {0}, *steps = NULL;
+    long long rank = -1, pid = -1;
+    int source = 1;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&LLzpO!", PyUnicode_FSConverter, &paths[0],
+                          ms_optional_path, &paths[1], PyUnicode_FSConverter, &paths[2], &rank,
+                          &pid, &device, &source, &PyTuple_Type, &steps))
+        return NULL;
+    ms_error err;
+    ms_html_options options = {.no_source = !source};
+    ms_status status = MS_OK;
+    for (Py_ssize_t i = 0; status == MS_OK && i < PyTuple_GET_SIZE(steps); i++)
+        status = ms_html_add_step(&options, PyLong_AsLongLong(PyTuple_GET_ITEM(steps, i)), &err);
+    PyThreadState *thread = PyEval_SaveThread();
+    if (status == MS_OK)
+        status = write_page(paths, (ms_selection){rank, pid, device}, &options, &err);
+    PyEval_RestoreThread(thread);
+    for (size_t i = 0; i < MS_COUNT(paths); i++)
+        Py_XDECREF(paths[i]);
+    if (PyErr_Occurred()) /* a step was no number */
+        return NULL;
+    return status == MS_OK ? Py_NewRef(Py_None) : ms_raise(status, &err);
+}
+
 PyMethodDef ms_reading_methods[] = {
+    {"write_html", write_html, METH_VARARGS, NULL},
     {"find_run", find_run, METH_O, NULL},
     {"export", export_run, METH_VARARGS, NULL},
     {"write_report", write_report, METH_VARARGS, NULL},

@@ -126,12 +126,11 @@ static const char *for_outside(const ms_failure *failure)
                                    "like; if there is none, record with --events driver";
 }
 
-static const char *for_working_set(const ms_moment *moment)
+const char *ms_how_to_shrink(const uint64_t bytes[MS_CATEGORIES], uint64_t live_bytes)
 {
-    const uint64_t *bytes = moment->by_category;
     uint64_t model = bytes[MS_CATEGORY_WEIGHT] + bytes[MS_CATEGORY_GRADIENT] +
                      bytes[MS_CATEGORY_OPTIMIZER_STATE];
-    if (model > moment->pool.live_bytes / 4 * 3)
+    if (model > live_bytes / 4 * 3)
         return "most of it is the model, so a smaller batch helps little; shard it (FSDP), or keep "
                "it in a smaller dtype";
     return "use a smaller batch (accumulating gradients), activation checkpointing or a smaller "
@@ -160,7 +159,13 @@ void ms_put_remedy(FILE *out, const ms_failure *failure)
         fputs(for_outside(failure), out);
         break;
     case MS_CAUSE_WORKING_SET:
-        fputs(for_working_set(&failure->moment), out);
+        fputs(ms_how_to_shrink(failure->moment.by_category, failure->moment.pool.live_bytes), out);
         break;
     }
+}
+
+bool ms_failures_are_alike(const ms_failure *a, const ms_failure *b)
+{
+    return a->cause == b->cause && ms_same_place(a->place, b->place) &&
+           ms_pools_correspond(&a->moment.pool, &b->moment.pool);
 }

@@ -14,5 +14,9 @@ void ms_put_failure_title(FILE *out, const ms_run *run, const ms_failure *failur
 void ms_put_cause(FILE *out, const ms_failure *failure);
 /** The same for what to do about it. */
 void ms_put_remedy(FILE *out, const ms_failure *failure);
+/** What to do when `live_bytes`, made up of these, is simply too much. */
+const char *ms_how_to_shrink(const uint64_t bytes[MS_CATEGORIES], uint64_t live_bytes);
+/** Whether one can be told for both. */
+bool ms_failures_are_alike(const ms_failure *a, const ms_failure *b);
 
 #endif

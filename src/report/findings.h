@@ -21,10 +21,15 @@ const char *ms_category_title(ms_category category);
 /** Each crowd's `first` is an ms_growth. */
 MS_MUST_USE ms_status ms_fold_growths(ms_run *run, const ms_leaks *leaks, ms_crowd **crowds,
                                       ms_error *err);
+const char *ms_growth_title(ms_growth_kind kind);
 /** "0.125 MiB a step on cpu (rank 1)". */
 void ms_put_growth_title(FILE *out, const ms_run *run, const ms_crowd *crowd);
 /** A line, after `prefix`, if resident memory climbs outside tensors in some process. */
 void ms_put_other_growth(FILE *out, const ms_run *run, const ms_leaks *leaks, const char *prefix);
+
+/** Each crowd's `first` is an ms_finding. */
+MS_MUST_USE ms_status ms_fold_waste(ms_run *run, const ms_waste *waste, ms_crowd **crowds,
+                                    ms_error *err);
 
 typedef struct {
     const char *name; /* as in JSON */

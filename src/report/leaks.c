@@ -99,8 +99,7 @@ static void put_callers(FILE *out, const ms_growth *growth)
     fputs(shown ? "\n" : "", out);
 }
 
-static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd,
-                       const ms_report_options *options)
+const char *ms_growth_title(ms_growth_kind kind)
 {
     static const char *const titles[] = {
         [MS_GROWTH_LEAK] = "Leak",
@@ -111,8 +110,14 @@ static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd,
         [MS_GROWTH_OFFSET] = "Growth that a shrinking line makes up for",
         [MS_GROWTH_ENDED] = "Growth that has stopped",
     };
+    return titles[kind];
+}
+
+static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd,
+                       const ms_report_options *options)
+{
     const ms_growth *growth = crowd->first;
-    fprintf(out, "\n%s: ", titles[growth->kind]);
+    fprintf(out, "\n%s: ", ms_growth_title(growth->kind));
     ms_put_growth_title(out, run, crowd);
     fprintf(out, "; reached %s in %s block%s%s\n%*s", ms_show_size(growth->live.bytes).text,
             ms_show_count(growth->live.blocks).text, ms_plural(growth->live.blocks),

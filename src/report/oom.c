@@ -176,12 +176,6 @@ static void put_killed(FILE *out, const ms_moment *moment, bool all)
     put_blocks(out, moment, all);
 }
 
-static bool is_alike(const ms_failure *a, const ms_failure *b)
-{
-    return a->cause == b->cause && ms_same_place(a->place, b->place) &&
-           ms_pools_correspond(&a->moment.pool, &b->moment.pool);
-}
-
 /* Latest first: that is the one that ended the job, if any did. */
 static void put_failures(FILE *out, const ms_run *run, const ms_oom *oom, bool all)
 {
@@ -189,7 +183,7 @@ static void put_failures(FILE *out, const ms_run *run, const ms_oom *oom, bool a
     for (size_t i = oom->failure_count; i-- > 0;) {
         size_t earlier = 0, later = 0;
         for (size_t j = oom->failure_count; !all && !later && j-- > 0;)
-            if (j != i && is_alike(&oom->failures[i], &oom->failures[j]))
+            if (j != i && ms_failures_are_alike(&oom->failures[i], &oom->failures[j]))
                 (*(j < i ? &earlier : &later))++;
         if (later)
             continue;

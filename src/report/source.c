@@ -60,15 +60,23 @@ static char *read_source(const char *path, struct stat *file)
 }
 
 /* Lines end as Python has them: at LF, CRLF or CR. */
-static char *cut_line(char *text, uint64_t number)
+ms_piece ms_source_line(ms_source *source, const char *path, uint64_t number)
 {
+    if (source->path != path) {
+        struct stat file = {0};
+        free(source->text);
+        source->path = path;
+        source->text = read_source(path, &file);
+        source->changed_ns =
+            (uint64_t)file.st_mtim.tv_sec * 1000000000U + (uint64_t)file.st_mtim.tv_nsec;
+    }
+    const char *text = source->text && number ? source->text : "";
     text += strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     for (; number > 1 && *text; number--) {
         text += strcspn(text, "\r\n");
         text += text[0] == '\r' && text[1] == '\n' ? 2 : *text != '\0';
     }
-    text[number ? strcspn(text, "\r\n") : 0] = '\0';
-    return text + strspn(text, " \t\f");
+    return (ms_piece){*text ? text : NULL, strcspn(text, "\r\n")};
 }
 
 static void put_frame(FILE *out, const ms_process *process, const ms_frame *frame, int indent)
@@ -78,19 +86,19 @@ static void put_frame(FILE *out, const ms_process *process, const ms_frame *fram
         fputs(" in ", out);
         ms_put_text(out, frame->function, MAX_QUOTED_CHARACTERS);
     }
-    struct stat file;
-    char *text = frame ? read_source(frame->file, &file) : NULL;
-    const char *line = text ? cut_line(text, frame->line) : "";
+    ms_source source = {0};
+    ms_piece found = frame ? ms_source_line(&source, frame->file, frame->line) : (ms_piece){0};
+    if (found.bytes)
+        source.text[found.bytes + found.length - source.text] = '\0';
+    const char *line = found.bytes ? found.bytes + strspn(found.bytes, " \t\f") : "";
     if (*line) {
-        if (process->trace.header.wall_ns &&
-            (uint64_t)file.st_mtim.tv_sec * 1000000000U + (uint64_t)file.st_mtim.tv_nsec >
-                process->trace.header.wall_ns)
+        if (ms_source_is_newer(&source, process))
             fputs(" (the file has changed since)", out);
         fprintf(out, "\n%*s", indent + 2, "");
         ms_put_text(out, line, MAX_QUOTED_CHARACTERS);
     }
     fputc('\n', out);
-    free(text);
+    free(source.text);
 }
 
 void ms_put_place(FILE *out, const ms_process *process, ms_place place, int indent)

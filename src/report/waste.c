@@ -51,6 +51,13 @@ static bool agree(const void *first, const void *other)
            ms_pools_fold(a->process, a->pool, b->process, b->pool);
 }
 
+ms_status ms_fold_waste(ms_run *run, const ms_waste *waste, ms_crowd **crowds, ms_error *err)
+{
+    return ms_fold(
+        run, (ms_folding){waste->findings, waste->count, sizeof(ms_finding), process_of, agree},
+        crowds, err);
+}
+
 static void put_finding(FILE *out, const ms_run *run, const ms_crowd *crowd)
 {
     const ms_finding *finding = crowd->first;
@@ -80,9 +87,7 @@ static ms_status write_text(ms_run *run, const ms_waste *waste, bool all, FILE *
     while (saving < waste->count && waste->findings[saving].peak_saving_bytes)
         saving++;
     ms_crowd *crowds = NULL;
-    MS_TRY(ms_fold(
-        run, (ms_folding){waste->findings, waste->count, sizeof(ms_finding), process_of, agree},
-        &crowds, err));
+    MS_TRY(ms_fold_waste(run, waste, &crowds, err));
     fputs(saving ? "What each fix alone would take off the peak; the savings need not add up.\n"
                  : "No waste: no one line's blocks could be made later or freed sooner to lower "
                    "the peak.\n",

@@ -1,0 +1,227 @@
+#include "export/html/page.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_TEXT_BYTES = 600, MAX_SOURCE_BYTES = 200, LINES_AROUND = 2 };
+
+static void put_cut(ms_page *page, const char *key, const char *text, size_t length, size_t limit)
+{
+    char cut[MAX_TEXT_BYTES + sizeof "..."];
+    size_t kept = MS_MIN(length, limit);
+    while (kept < length && kept + 3 > limit && (text[kept] & 0xC0) == 0x80)
+        kept--;
+    snprintf(cut, sizeof cut, "%.*s%s", (int)kept, text, kept < length ? "..." : "");
+    ms_json_text(&page->json, key, cut);
+}
+
+void ms_page_text(ms_page *page, const char *key, const char *text)
+{
+    if (text)
+        put_cut(page, key, text, strlen(text), MAX_TEXT_BYTES);
+    else
+        ms_json_null(&page->json, key);
+}
+
+void ms_page_sentence(ms_page *page, const char *key)
+{
+    fputc('\0', page->sentence);
+    page->out_of_memory |= fflush(page->sentence) != 0 || ferror(page->sentence);
+    ms_page_text(page, key, page->out_of_memory ? NULL : page->sentence_text);
+    page->out_of_memory |= fseek(page->sentence, 0, SEEK_SET) != 0;
+}
+
+void ms_page_say(ms_page *page, const char *key, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(page->sentence, format, arguments);
+    va_end(arguments);
+    ms_page_sentence(page, key);
+}
+
+void ms_page_frame(ms_page *page, const char *key, const ms_frame *frame)
+{
+    uint32_t number = ms_map_get(&page->frame_numbers, (uintptr_t)frame);
+    if (frame && !number) {
+        number = (uint32_t)page->frames.count + 1;
+        page->out_of_memory |= !MS_PUSH(page->frames, frame) ||
+                               !ms_map_put(&page->frame_numbers, (uintptr_t)frame, number);
+    }
+    ms_json_maybe(&page->json, key, number, number - 1);
+}
+
+void ms_page_place(ms_page *page, const char *key, ms_place place)
+{
+    ms_json_open(&page->json, key, '[');
+    ms_page_frame(page, NULL, place.site);
+    ms_page_frame(page, NULL, place.origin);
+    ms_json_close(&page->json, ']');
+}
+
+/* A trace may name any file, and the page is made to be sent on. So only code is quoted. */
+static bool may_quote(const ms_page *page, const ms_frame *frame)
+{
+    static const char *const suffixes[] = {".py", ".pyx", ".c", ".cc",  ".cpp",
+                                           ".cu", ".cuh", ".h", ".hpp", ".cxx"};
+    const char *suffix = strrchr(frame->file, '.');
+    for (size_t i = 0; suffix && i < MS_COUNT(suffixes); i++)
+        if (strcmp(suffix, suffixes[i]) == 0)
+            return frame->line && !page->options->no_source;
+    return false;
+}
+
+void ms_page_excerpt(ms_page *page, const char *key, const ms_frame *frame,
+                     const ms_process *process)
+{
+    ms_json *json = &page->json;
+    if (!frame) {
+        ms_json_null(json, key);
+        return;
+    }
+    uint64_t first = frame->line > LINES_AROUND ? frame->line - LINES_AROUND : 1;
+    bool quoted =
+        may_quote(page, frame) && ms_source_line(&page->source, frame->file, frame->line).bytes;
+    ms_json_open(json, key, '{');
+    ms_page_frame(page, "frame", frame);
+    ms_json_number(json, "first_line", first);
+    ms_json_bool(json, "changed", quoted && ms_source_is_newer(&page->source, process));
+    ms_json_open(json, "lines", '[');
+    for (uint64_t number = first; quoted && number <= frame->line + LINES_AROUND; number++) {
+        ms_piece line = ms_source_line(&page->source, frame->file, number);
+        if (line.bytes)
+            put_cut(page, NULL, line.bytes, line.length, MAX_SOURCE_BYTES);
+    }
+    ms_json_close(json, ']');
+    ms_json_close(json, '}');
+}
+
+void ms_page_series(ms_page *page, const char *key, const uint64_t *first, size_t stride_bytes,
+                    size_t count, uint64_t base)
+{
+    ms_json_open(&page->json, key, '[');
+    for (size_t i = 0, last = 0; i < count; i++) {
+        uint64_t value = first[i * stride_bytes / sizeof *first];
+        if (value == base)
+            continue;
+        ms_json_number(&page->json, NULL, i - last);
+        ms_json_signed(&page->json, NULL, (int64_t)(value - base));
+        base = value;
+        last = i;
+    }
+    ms_json_close(&page->json, ']');
+}
+
+bool ms_is_pool_of(const ms_peak *peak, const ms_process *process, const ms_pool *pool)
+{
+    return peak->process == process && ms_same_device(peak->pool, pool) &&
+           ms_pools_correspond(peak->pool, pool);
+}
+
+void ms_page_cite_view(ms_page *page, const ms_process *process, const ms_pool *pool)
+{
+    size_t at = 0;
+    while (at < page->view_count && !ms_is_pool_of(page->views[at], process, pool))
+        at++;
+    ms_json_maybe(&page->json, "view", at < page->view_count, at);
+}
+
+ms_status ms_page_open_part(ms_page *page)
+{
+    if (!page->sentence)
+        page->sentence = open_memstream(&page->sentence_text, &page->sentence_bytes);
+    page->json = (ms_json){.out = open_memstream(&page->part, &page->part_bytes)};
+    if (!page->sentence || !page->json.out)
+        return ms_out_of_memory(page->err);
+    ms_json_open(&page->json, NULL, '{');
+    return MS_OK;
+}
+
+/* A snapshot may come from Windows. */
+static const char *short_name(const char *path)
+{
+    const char *name = ms_within_packages(path);
+    if (name)
+        return name;
+    for (name = path; *path; path++)
+        name = *path == '/' || *path == '\\' ? path + 1 : name;
+    return name;
+}
+
+static void put_new_frames(ms_page *page)
+{
+    ms_json *json = &page->json;
+    ms_json_open(json, "frames", '[');
+    for (size_t i = page->written_frames; i < page->frames.count; i++) {
+        const ms_frame *frame = page->frames.items[i];
+        ms_json_open(json, NULL, '{');
+        ms_page_text(page, "file", frame->file);
+        ms_page_text(page, "name", short_name(frame->file));
+        ms_json_number(json, "line", frame->line);
+        ms_page_text(page, "function", frame->function);
+        ms_piece line = may_quote(page, frame)
+                            ? ms_source_line(&page->source, frame->file, frame->line)
+                            : (ms_piece){0};
+        size_t indent = line.bytes ? strspn(line.bytes, " \t\f") : 0;
+        if (line.bytes)
+            put_cut(page, "source", line.bytes + indent, line.length - indent, MAX_SOURCE_BYTES);
+        ms_json_close(json, '}');
+    }
+    ms_json_close(json, ']');
+}
+
+/* Without spaces between values, and with no '<', which could end the script element. */
+static bool append_part(ms_page *page)
+{
+    bool ok = !page->data.count || MS_PUSH(page->data, ','), in_text = false, escaped = false;
+    for (const char *at = page->part; ok && *at; at++) {
+        if (*at == '<')
+            for (const char *escape = "\\u003c"; ok && *escape; escape++)
+                ok = MS_PUSH(page->data, *escape);
+        else if (in_text || *at != ' ')
+            ok = MS_PUSH(page->data, *at);
+        in_text ^= *at == '"' && !escaped;
+        escaped = *at == '\\' && !escaped;
+    }
+    return ok;
+}
+
+static bool end_part(ms_page *page)
+{
+    bool ok = !page->json.out || fclose(page->json.out) == 0;
+    page->json.out = NULL;
+    return ok;
+}
+
+ms_status ms_page_close_part(ms_page *page, size_t max_bytes, bool *kept)
+{
+    size_t before = page->data.count;
+    put_new_frames(page);
+    ms_json_close(&page->json, '}');
+    page->out_of_memory |= ferror(page->json.out) != 0;
+    if (!end_part(page) || page->out_of_memory || !append_part(page))
+        return ms_out_of_memory(page->err);
+    free(page->part);
+    page->part = NULL;
+    *kept = page->data.count <= max_bytes;
+    page->data.count = *kept ? page->data.count : before;
+    while (!*kept && page->frames.count > page->written_frames)
+        ms_map_remove(&page->frame_numbers, (uintptr_t)page->frames.items[--page->frames.count]);
+    page->written_frames = page->frames.count;
+    return MS_OK;
+}
+
+void ms_page_clear(ms_page *page)
+{
+    end_part(page);
+    if (page->sentence)
+        fclose(page->sentence);
+    free(page->part);
+    free(page->sentence_text);
+    free(page->data.items);
+    free((void *)page->frames.items);
+    free(page->source.text);
+    free(page->comparison.operators.items);
+    ms_map_clear(&page->frame_numbers);
+}
