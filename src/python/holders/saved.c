@@ -38,7 +38,7 @@ static size_t list_fields(ms_graph *graph, PyTypeObject *type)
             ms_saved_field field = {getter->name + strlen(RAW_PREFIX), offset_of(type, getter)};
             ok = MS_PUSH(graph->fields, field);
         }
-    ok = ok && MS_APPEND(graph->fields);
+    ok = ok && MS_PUSH(graph->fields, (ms_saved_field){0});
     graph->is_incomplete |= !ok;
     return ok ? first : 0;
 }

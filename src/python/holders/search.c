@@ -94,7 +94,7 @@ static bool is_step_due(ms_tick tick)
 {
     uint64_t now = schedule.ticks[tick], last = schedule.searched_at[tick];
     if (tick == MS_TICK_BATCH)
-        return now >= MS_MAX(FIRST_STEP - 1, 3 * last) && can_afford(false);
+        return now >= MS_MAX(FIRST_STEP - 1, 8 * last) && can_afford(false);
     if (now <= JUDGED_STEP)
         return now == JUDGED_STEP || (now == FIRST_STEP && can_afford(false));
     if (now >= 2 * last) /* whatever it costs, or quick steps would never be searched again */
