@@ -42,10 +42,11 @@ SUITE = """
         cycle = [mib(30)]
         cycle.append(cycle)
 
-    def test_after_garbage():
+    def test_after_garbage(data):
         import gc
         gc.collect()
-        mib(7)
+        data.clear()
+        mib(57)
 
     @pytest.mark.max_peak(0)
     @pytest.mark.no_leaks

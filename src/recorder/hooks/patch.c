@@ -118,14 +118,29 @@ static int patch_object(struct dl_phdr_info *info, size_t size, void *job)
     return 0;
 }
 
+static int count_loads(struct dl_phdr_info *info, size_t size, void *changes)
+{
+    (void)size;
+    *(uint64_t *)changes += info->dlpi_adds + info->dlpi_subs;
+    return 1;
+}
+
+/* PyTorch's relocations take milliseconds to read, and the pytest plugin comes here for each test.
+ */
 bool ms_patch_loaded_objects(void)
 {
+    static _Atomic uint64_t patched_at;
     int saved_errno = errno;
+    uint64_t changes = 0; /* it only rises */
     for (size_t i = 0; i < MS_COUNT(tables); i++)
         for (ms_hook *hook = tables[i]; hook->name; hook++)
-            ms_real(hook, NULL);
-    patching job = {0};
-    dl_iterate_phdr(patch_object, &job);
+            changes += ms_real(hook, NULL) != NULL;
+    dl_iterate_phdr(count_loads, &changes);
+    patching job = {.found = changes == patched_at};
+    if (!job.found)
+        dl_iterate_phdr(patch_object, &job);
+    if (job.found)
+        patched_at = changes;
     errno = saved_errno;
     return job.found;
 }
