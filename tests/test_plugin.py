@@ -224,6 +224,10 @@ def test_a_failure_names_its_line_first(session, name, marker):
     assert "no Python stack" not in session.failures[name]
 
 
+def test_a_leak_names_its_holder(session):
+    assert "held by test_it.kept[" in session.failures["test_leaks"]
+
+
 def test_a_body_that_fails_only_when_repeated_is_told_so(session):
     assert "no_leaks repeats the body. It passed 1 time(s)." in session.output
 

@@ -54,9 +54,14 @@ class Trial:
                 while done < repeats:
                     yield
                     gc.collect()
-                    _core.step(_core.STEP_EXPLICIT)
                     done += 1
+                    _core.want_holders(done == repeats)  # a search needs a step to follow
+                    _core.step(_core.STEP_EXPLICIT)
+                gc.unfreeze()
+                if self._repeated.has_leak():
+                    _core.search_at_end()
         finally:
+            _core.want_holders(False)
             _recording.takes_steps = True
             gc.unfreeze()
             if done < repeats and done + self._wants_peak:

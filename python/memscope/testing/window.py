@@ -4,7 +4,7 @@ import gc
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from memscope import _core, _recording
 from memscope.results import Check, from_json
@@ -82,6 +82,12 @@ class Window:
             yield
         finally:
             self._close()
+
+    def has_leak(self) -> bool:
+        """So far."""
+        with suppress(_core.Error):
+            return any(outcome.lines for outcome in self.check(no_leaks=True).checks)
+        return False
 
     def check(
         self,
