@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 import sqlite3
 from contextlib import closing
 
@@ -187,6 +188,10 @@ SAVED = {
     ).encode(),
     "all quoted": lambda table: csv_text(table, quoting=1).encode(),
     "formatted numbers": lambda table: csv_text(regroup(table)).encode(),
+    "exact exponents": lambda table: re.sub(
+        r",(\d)(\d{18}),", r",\1.\2E+18,", csv_text(table)
+    ).encode(),
+    "sums": lambda table: csv_text([*table, ["Total", "", "", "", 10**20]]).encode(),
     "gzipped": lambda table: gzip.compress(csv_text(table).encode()),
 }
 

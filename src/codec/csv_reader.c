@@ -12,7 +12,8 @@ ms_status ms_csv_reader_open(ms_csv_reader *csv, const char *path, ms_error *err
 /* Keeps the unread text and at least doubles it, so that a long row is scanned only a few times. */
 static ms_status refill(ms_csv_reader *csv, ms_error *err)
 {
-    size_t kept = csv->end - csv->at, wanted = kept * 2 + MS_DECODER_BLOCK_BYTES + 2;
+    size_t kept = csv->end - csv->at,
+           wanted = kept * 2 + MS_DECODER_BLOCK_BYTES + 2 + sizeof(uint64_t);
     if (kept > MS_CSV_MAX_ROW_BYTES)
         return ms_fail(err, MS_ERR_FORMAT,
                        "%s: line %" PRIu64 ": a row of over 16 MiB; look there for a quote that is "
@@ -36,7 +37,7 @@ static ms_status refill(ms_csv_reader *csv, ms_error *err)
         csv->drained = !got;
         csv->end += got;
     }
-    csv->text[csv->end] = '\n'; /* stops every scan */
+    memset(csv->text + csv->end, '\n', 2 + sizeof(uint64_t)); /* stops every scan */
     return MS_OK;
 }
 
@@ -56,6 +57,25 @@ void ms_csv_skip(ms_csv_reader *csv, size_t bytes, uint64_t lines)
 static bool ends_cell(char byte, char separator)
 {
     return byte == separator || byte == '\n' || byte == '\r';
+}
+
+/* The lowest bit that is set, if any, marks the first such byte. */
+static uint64_t find_byte(uint64_t word, char byte)
+{
+    static const uint64_t ones = 0x0101010101010101U;
+    word ^= ones * (uint8_t)byte;
+    return (word - ones) & ~word & ones << 7;
+}
+
+/* Eight bytes at a time, since this is a quarter of an import's work. */
+static const char *cell_end(const char *at, char separator)
+{
+    for (uint64_t word = 0;; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        uint64_t found = find_byte(word, separator) | find_byte(word, '\n') | find_byte(word, '\r');
+        if (found)
+            return at + __builtin_ctzll(found) / 8;
+    }
 }
 
 /* A quote that is neither doubled nor last is text: msMemScope escapes nothing. */
@@ -108,8 +128,7 @@ static const char *scan_row(ms_csv_reader *csv, findings *found)
             found->inner_lines += lines;
             escaped |= lines && csv->crlf;
         }
-        while (!ends_cell(*at, separator))
-            at++;
+        at = cell_end(at, separator);
         if (count < MS_CSV_MAX_CELLS) {
             csv->cells[count] = ms_slice_between(start, quote ? quote : at);
             found->escaped[count] = escaped;

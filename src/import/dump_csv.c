@@ -95,10 +95,13 @@ static void join_name(ms_dump_csv *csv)
     memmove(cells + 1, cells + 1 + extra, (csv->width - name - 1) * sizeof *cells);
 }
 
-/* Not a blank row, a note under the table, or the header of a second file that was appended. */
+/* Not a blank row, a note or a sum under the table, or the header of a second file that was
+ * appended. */
 static bool is_data(const ms_dump_row *row)
 {
     ms_slice time = row->cells[MS_COLUMN_TIMESTAMP];
+    if (!row->cells[MS_COLUMN_EVENT].length && !row->cells[MS_COLUMN_EVENT_TYPE].length)
+        return false;
     if (ms_is_digit(*time.at))
         return true;
     return ms_dump_column_named(time) != MS_COLUMN_TIMESTAMP &&

@@ -101,9 +101,25 @@ MS_COLD static bool read_formatted(ms_slice text, uint64_t *number)
            ms_slice_number((ms_slice){digits, count}, number);
 }
 
+/* `1.234E+3` has every digit. `1.23E+3` may have had any last one. */
+MS_COLD static bool read_scientific(ms_slice text, uint64_t *number)
+{
+    char digits[24];
+    size_t count = 0, at = 0;
+    uint64_t exponent = 0;
+    for (; at < text.length && count < sizeof digits && (text.at[at] | 0x20) != 'e'; at++)
+        if (at != 1 || (text.at[at] != '.' && text.at[at] != ','))
+            digits[count++] = text.at[at];
+    ms_slice rest = ms_slice_after(text, at);
+    return count + 1 == at && (ms_slice_starts(rest, "E+") || ms_slice_starts(rest, "e+")) &&
+           ms_slice_number(ms_slice_after(rest, 2), &exponent) && exponent + 1 == count &&
+           ms_slice_number((ms_slice){digits, count}, number);
+}
+
 static bool read_number(ms_slice text, uint64_t *number)
 {
-    return ms_slice_number(text, number) || read_formatted(text, number);
+    return ms_slice_number(text, number) || read_formatted(text, number) ||
+           read_scientific(text, number);
 }
 
 static bool has_exponent(ms_slice text)

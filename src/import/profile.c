@@ -88,7 +88,7 @@ static ms_status take_argument(reader *self, ms_slice key)
 
 static ms_status take_member(reader *self, ms_slice key)
 {
-    ms_slice text = self->json.text;
+    ms_slice text = ms_slice_trim(self->json.text);
     if (ms_slice_is(key, "name")) {
         self->name = (ms_slice){self->name_bytes, MS_MIN(text.length, sizeof self->name_bytes)};
         memcpy(self->name_bytes, text.at, self->name.length);

@@ -149,6 +149,23 @@ TEST(csv_cells_come_back_as_they_were_written)
     ms_csv_reader_close(&csv);
 }
 
+TEST(whole_numbers_agree_with_printf)
+{
+    dice random = {11};
+    uint64_t read = 0;
+    for (unsigned round = 0; round < 6000; round++) {
+        uint64_t number = roll_any_width(&random);
+        char text[32];
+        size_t length =
+            (size_t)snprintf(text, sizeof text, round % 2 ? "%" PRIu64 : "0x%" PRIx64, number);
+        assert_true(ms_slice_number(ms_slice_of(text), &read) && read == number);
+        text[roll(&random) % length] = "/:@G`g \x80\xff"[roll(&random) % 9];
+        assert_false(ms_slice_number(ms_slice_of(text), &read));
+    }
+    assert_false(ms_slice_number(ms_slice_of("18446744073709551616"), &read));
+    assert_false(ms_slice_number(ms_slice_of("0x10000000000000000"), &read));
+}
+
 TEST(json_numbers_keep_every_digit)
 {
     dice random = {10};
@@ -174,6 +191,7 @@ int main(void)
         cmocka_unit_test(the_sorter_is_stable_in_memory_and_on_disk),
         cmocka_unit_test(segments_cover_what_a_bitmap_does),
         cmocka_unit_test(csv_cells_come_back_as_they_were_written),
+        cmocka_unit_test(whole_numbers_agree_with_printf),
         cmocka_unit_test(json_numbers_keep_every_digit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

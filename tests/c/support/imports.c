@@ -15,7 +15,7 @@ static void check_totals(const ms_process *process)
 
 void check_import(const uint8_t *bytes, size_t count)
 {
-    enum { REPORTED_SHARE = 8 }; /* reports take ten times as long as reading */
+    enum { REPORTED_SHARE = 16 }; /* reports take ten times as long as reading */
     char path[4096];
     snprintf(path, sizeof path, "%s", scratch_path("input"));
     write_file(path, bytes, count);
