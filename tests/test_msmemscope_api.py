@@ -118,6 +118,11 @@ def test_labels(scenes):
     assert labels == ["outer@inner", "decorated", "split", "tensor", "address", "a@b", "", "engine"]
 
 
+def test_framework_hooks_come_and_go_with_decompose(scenes):
+    (attr,) = of_size(having(scenes("hooks").home().dump("cpu"), "MALLOC"), 1001)["attr"]
+    assert attr["owner"].startswith("HOST@vllm@") and "weights" in attr["owner"]
+
+
 def test_the_trace(scenes):
     scene = scenes("traces")
     (path,) = scene.home().path.glob("device_cpu/dump/*.db")

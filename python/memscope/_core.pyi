@@ -159,7 +159,7 @@ def compat_inherit() -> None:
 def compat_configure(keywords: dict[str, str], is_fixed: bool, /) -> str:
     """Returns the warnings."""
 
-def compat_settings() -> tuple[int, int, int, bool, bool, bool, bool, str, str]: ...
+def compat_settings() -> tuple[int, int, int, bool, bool, bool, bool, bool, str, str]: ...
 def compat_begin() -> str:
     """Make this process's home, and return the folder for a recording's traces."""
 

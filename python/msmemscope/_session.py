@@ -17,6 +17,7 @@ from typing import NamedTuple
 import memscope
 from memscope import _core, _faults
 from memscope._compiler import is_tracing, not_compiled, unseen
+from memscope.frameworks import automatic
 
 _CONFIG_VARIABLE = "MSMEMSCOPE_CONFIG_PATH"
 # stop() writes the dumps anew, so a job that stops after every step would end up doing only that.
@@ -30,6 +31,7 @@ class Settings(NamedTuple):
     is_deferred: bool
     traces_calls: bool
     has_steps: bool
+    decomposes: bool
     is_cpu_only: bool
     output: str
     watch: str
@@ -156,6 +158,13 @@ class Session:
             warn(str(error))
         self._follow_calls(has_calls)
 
+    def _set_hooks(self) -> None:
+        hooks = sys.modules.get("memscope.hooks")
+        if self.is_recording and settings().decomposes:
+            automatic.start(hooks.install().modules if hooks else ())
+        else:
+            automatic.pause_labels()
+
     def _mark_events(self) -> None:
         now = settings()
         mark(f"events:{now.written},{now.levels}")
@@ -174,6 +183,7 @@ class Session:
                 self.set_tracer(now.traces_calls)
             self._mark_events()
             self._set_events()
+            self._set_hooks()
             if was_started and not self._is_started:
                 self.start()
 
@@ -187,6 +197,7 @@ class Session:
             self._mark_events()
             mark("tracer-start" if self.is_tracer_on else "tracer-stop")
             self._set_events()
+            self._set_hooks()
             mark("start")
 
     def stop(self) -> None:
@@ -196,6 +207,9 @@ class Session:
             mark("stop")
             self.is_recording = self._is_started = False
             self._set_events()
+            self._set_hooks()
+            if hooks := sys.modules.get("memscope.hooks"):  # so that the owners are up to date
+                _core.run_guarded(hooks.install().survey, None)
             self._flush()
 
     def _flush(self) -> None:

@@ -309,7 +309,7 @@ static ms_status end(void *state, const ms_replay *replay)
             put_leaks(self, pool->device);
     }
     for (const meter *pool = self->meters; pool < last; pool++) {
-        if (!pool->is_seen)
+        if (!pool->is_seen || (self->process->is_worker && !self->step))
             continue;
         fprintf(self->out, "======= %s Gap Analysis of Device %s =======\n\t%-25s%-25s%-25s\n",
                 pool->name, pool->device, "MinAlloc/MaxAlloc(%)", "MinAllocMem(MB)", "StepId");

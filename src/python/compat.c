@@ -97,8 +97,9 @@ static PyObject *compat_settings(PyObject *module, PyObject *unused)
     ms_settings_watch(&settings, watch);
     const ms_dump_options *dump = &settings.dump;
     return Py_BuildValue(
-        "IIIiiiiNN", dump->written, dump->levels, ms_settings_extras(&settings), dump->deferred,
-        dump->traceback, dump->step_count != 0, dump->cpu && !dump->all_npus && !dump->npu_slots,
+        "IIIiiiiiNN", dump->written, dump->levels, ms_settings_extras(&settings), dump->deferred,
+        dump->traceback, dump->step_count != 0, (dump->analyses & MS_DUMP_DECOMPOSE) != 0,
+        dump->cpu && !dump->all_npus && !dump->npu_slots,
         PyUnicode_DecodeFSDefault(settings.output), PyUnicode_DecodeFSDefault(watch));
 }
 

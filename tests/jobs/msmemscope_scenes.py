@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import types
 
 import torch
 
@@ -122,6 +123,33 @@ def labels():
     describe.describe_label("engine", describe.COMPONENT)
     of_bytes(1008)
     describe.undescribe_label("engine", describe.COMPONENT)
+
+
+@scene
+def hooks():
+    engine = sys.modules["vllm_ascend.worker.model_runner_v1"] = types.ModuleType("engine")
+
+    class NPUModelRunner:
+        def load_model(self):
+            return of_bytes(1001)
+
+    engine.NPUModelRunner, plain = NPUModelRunner, vars(NPUModelRunner)["load_model"]
+
+    def is_hooked():
+        return vars(NPUModelRunner)["load_model"] is not plain
+
+    begin()
+    assert not is_hooked()
+    begin(analysis="decompose")
+    assert is_hooked()
+    NPUModelRunner().load_model()
+    msmemscope.stop()
+    assert not is_hooked()
+    msmemscope.init_framework_hooks("vllm_ascend", "11.0", "worker", "decompose")
+    assert is_hooked()
+    msmemscope.cleanup_framework_hooks()
+    msmemscope.start()
+    assert not is_hooked()
 
 
 def traced():

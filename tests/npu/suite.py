@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from cann import SOURCES, Cann, assert_counters_equal, events, pools_of
-from support import Recording, call, line_of, record, sizes, write
+from msmemscope_support import Home, check_invariants, having, of_size, with_api_env
+from support import Recording, call, line_of, notes_in, record, sizes, write
 
 MIB = 1 << 20
 TORCH_NPU = Path(importlib.util.find_spec("torch_npu").origin).parent
@@ -180,3 +181,30 @@ def test_a_watched_tensor_is_read_through_torch_npus_stream(env, tmp_path):
     assert (change["op"], change["nans"]) == ("aten::copy_", 1000)
     assert change["site"]["line"] == line_of(run.script, "copy")
     assert answer["tensors"][0]["device"] == "npu:0"
+
+
+def test_msmemscopes_api_after_the_npu_has_started(env, tmp_path):
+    source = """
+    import kit, msmemscope, torch
+    def empty(size):
+        return torch.empty(size - 32, dtype=torch.uint8, device="npu")
+    kept = [empty(3 << 20)]
+    msmemscope.config(events="alloc,free,launch", output_path="out")
+    msmemscope.start()
+    for _ in range(3):
+        kept.append(empty(1 << 19))
+        msmemscope.step()
+    msmemscope.take_snapshot()
+    kit.note(allocated=torch.npu.memory_allocated(), reserved=torch.npu.memory_reserved())
+    msmemscope.stop()
+    """
+    job = write(tmp_path / "job.py", source)
+    result = call(with_api_env(sys.executable, job), env=env, cwd=tmp_path)
+    assert re.findall(r"leak of (\S+) Mb.* step (\d)", result.stdout) == [("0.500000", "2")]
+    rows = Home(tmp_path / "out").dump(1)
+    assert check_invariants(rows) == 3 and "Warning" not in result.stderr
+    assert list(of_size(having(rows, kind="PTA"), 3 * MIB)["Event"]) == ["MALLOC", "FREE"]
+    assert list(having(rows, "SYSTEM")["Event Type"])[:2] == ["ACL_INIT", "START_TRACE"]
+    (totals,) = having(rows, "SNAPSHOT")["attr"]
+    own = notes_in(result.stdout)
+    assert {name: int(totals[name]) for name in own} == own

@@ -58,6 +58,12 @@ def start(earlier_modules: Iterable[object] = ()) -> None:
             _faults.absorb(error, "labelling a model that is older than the recording")
 
 
+def pause_labels() -> None:
+    """Until the next `start`, though the recorder runs on."""
+    if DECOMPOSE in _registrations:
+        _registrations.pop(DECOMPOSE).remove()
+
+
 def stop() -> None:
     """Hooks that the user registered stay, and so do these while `memscope run` records."""
     while _registrations and not _core.is_recording():
