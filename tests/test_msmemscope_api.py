@@ -120,7 +120,7 @@ def test_labels(scenes):
 
 def test_framework_hooks_come_and_go_with_decompose(scenes):
     (attr,) = of_size(having(scenes("hooks").home().dump("cpu"), "MALLOC"), 1001)["attr"]
-    assert attr["owner"].startswith("HOST@vllm@") and "weights" in attr["owner"]
+    assert attr["owner"] == "HOST@vllm@profile"
 
 
 def test_the_trace(scenes):

@@ -36,15 +36,21 @@ void ms_log_at(ms_log *log, ms_log_level level, const char *file, int line, cons
     static const char *const names[] = {"DEBUG", "INFO", "WARN", "ERROR"};
     if (level < log->level)
         return;
-    char text[2 * sizeof(ms_error)], when[32];
+    char text[2 * sizeof(ms_error)];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     time_t seconds = log->wall_ns ? (time_t)(log->wall_ns / 1000000000) : time(NULL);
     struct tm local;
-    strftime(when, sizeof when, "%Y-%m-%d %H:%M:%S", localtime_r(&seconds, &local));
-    fprintf(log->file, "%s [%s] [%s:%d] ", when, names[level], basename(file), line);
-    ms_put_text(log->file, text, 0);
+    if (seconds != log->shown_s && localtime_r(&seconds, &local))
+        strftime(log->when, sizeof log->when, "%Y-%m-%d %H:%M:%S", &local);
+    log->shown_s = seconds;
+    fprintf(log->file, "%s [%s] [%s:%d] ", log->when, names[level], basename(file), line);
+    const char *plain = text; /* most lines are, and there can be millions */
+    while (*plain >= ' ' && *plain <= '~')
+        plain++;
+    fwrite(text, 1, (size_t)(plain - text), log->file);
+    ms_put_text(log->file, plain, 0);
     fputc('\n', log->file);
 }

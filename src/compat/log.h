@@ -11,6 +11,8 @@ typedef struct {
     FILE *file;
     ms_log_level level;
     uint64_t wall_ns; /* the time of the next lines; 0 means the present */
+    time_t shown_s;   /* the second that `when` spells */
+    char when[32];
     char path[PATH_MAX];
 } ms_log;
 

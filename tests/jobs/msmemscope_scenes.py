@@ -17,6 +17,7 @@ from msmemscope import describe
 
 
 def scene(function):
+    gc.freeze()  # Each child would otherwise spend most of its time on PyTorch's own objects.
     sys.stdout.flush()
     if pid := os.fork():
         kit.note(**{function.__name__: {"pid": pid, "status": os.waitpid(pid, 0)[1]}})
@@ -130,19 +131,19 @@ def hooks():
     engine = sys.modules["vllm_ascend.worker.model_runner_v1"] = types.ModuleType("engine")
 
     class NPUModelRunner:
-        def load_model(self):
+        def profile_run(self):
             return of_bytes(1001)
 
-    engine.NPUModelRunner, plain = NPUModelRunner, vars(NPUModelRunner)["load_model"]
+    engine.NPUModelRunner, plain = NPUModelRunner, vars(NPUModelRunner)["profile_run"]
 
     def is_hooked():
-        return vars(NPUModelRunner)["load_model"] is not plain
+        return vars(NPUModelRunner)["profile_run"] is not plain
 
     begin()
     assert not is_hooked()
     begin(analysis="decompose")
     assert is_hooked()
-    NPUModelRunner().load_model()
+    NPUModelRunner().profile_run()
     msmemscope.stop()
     assert not is_hooked()
     msmemscope.init_framework_hooks("vllm_ascend", "11.0", "worker", "decompose")
@@ -192,7 +193,6 @@ def traceback_event():
 
 @scene
 def snapshots():
-    gc.collect()
     kept = of_bytes(1 << 20)
     msmemscope.take_snapshot(name="before config")
     msmemscope.config(device="cpu", output_path="o")

@@ -3,6 +3,7 @@
 As in real jobs, rank 1 also has a driver block on card 0. It keeps a block in three of its steps.
 """
 
+import gc
 import os
 import sys
 
@@ -56,6 +57,7 @@ def run(rank):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # for a quick census and exit
     children = []
     for rank in range(2):
         if not (pid := os.fork()):

@@ -185,7 +185,7 @@ def test_a_watched_tensor_is_read_through_torch_npus_stream(env, tmp_path):
 
 def test_msmemscopes_api_after_the_npu_has_started(env, tmp_path):
     source = """
-    import kit, msmemscope, torch
+    import msmemscope, torch, kit
     def empty(size):
         return torch.empty(size - 32, dtype=torch.uint8, device="npu")
     kept = [empty(3 << 20)]
@@ -202,7 +202,7 @@ def test_msmemscopes_api_after_the_npu_has_started(env, tmp_path):
     result = call(with_api_env(sys.executable, job), env=env, cwd=tmp_path)
     assert re.findall(r"leak of (\S+) Mb.* step (\d)", result.stdout) == [("0.500000", "2")]
     rows = Home(tmp_path / "out").dump(1)
-    assert check_invariants(rows) == 3 and "Warning" not in result.stderr
+    assert check_invariants(rows) == 3 and "[msmemscope]" not in result.stderr
     assert list(of_size(having(rows, kind="PTA"), 3 * MIB)["Event"]) == ["MALLOC", "FREE"]
     assert list(having(rows, "SYSTEM")["Event Type"])[:2] == ["ACL_INIT", "START_TRACE"]
     (totals,) = having(rows, "SNAPSHOT")["attr"]
