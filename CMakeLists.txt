@@ -37,13 +37,18 @@ set_target_properties(ascend_kernel_hook ms_tools_ext PROPERTIES PREFIX memscope
 target_link_options(ascend_kernel_hook PRIVATE -nostdlib -Wl,-z,noexecstack)
 target_link_options(ms_tools_ext PRIVATE -Wl,-soname,libms_tools_ext.so)
 
-sources_in(engine_sources base format codec symbols trace import model analysis report export compat)
+sources_in(engine_sources base format codec symbols trace import model analysis fold report export compat)
 include(web/embed.cmake)
 embed_page(${PROJECT_BINARY_DIR}/page.c)
 list(APPEND engine_sources ${PROJECT_BINARY_DIR}/page.c)
+list(FILTER engine_sources EXCLUDE REGEX "/fold/main\\.c$")
 add_library(memscope_engine STATIC ${engine_sources})
 
 target_link_libraries(memscope_engine PUBLIC pthread ${CMAKE_DL_LIBS})
+
+# The recorder starts this from its own folder, once a trace is long.
+add_executable(memscope-fold src/fold/main.c)
+target_link_libraries(memscope-fold PRIVATE memscope_engine)
 
 sources_in(cli_sources cli)
 add_executable(memscope ${cli_sources})
@@ -66,7 +71,8 @@ if(SKBUILD)
   install(TARGETS memscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(PROGRAMS src/cli/msmemscope/msmemscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(FILES include/memscope.h DESTINATION memscope/include)
-  install(TARGETS memscope_recorder ascend_kernel_hook ms_tools_ext DESTINATION memscope)
+  install(TARGETS memscope_recorder ascend_kernel_hook ms_tools_ext memscope-fold
+    DESTINATION memscope)
   install(FILES python/memscope.pth python/_memscope_boot.py python/_memscope_pytest.py
           DESTINATION .)
 endif()

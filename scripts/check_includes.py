@@ -16,6 +16,7 @@ BENEATH = {
     "import": ["trace"],
     "model": ["import", "symbols"],
     "analysis": ["model"],
+    "fold": ["analysis"],
     "report": ["analysis"],
     "export": ["report"],
     "compat": ["export"],

@@ -72,3 +72,12 @@ def pythons(request):
     if not found:
         pytest.skip(f"no CPython 3.{request.param}; name one in MEMSCOPE_TEST_PYTHONS")
     return found
+
+
+@pytest.fixture(scope="session")
+def busy(tmp_path_factory):
+    """The program tests/jobs/busy.c."""
+    program = tmp_path_factory.mktemp("busy") / "busy"
+    flags = ["-O2", "-pthread", f"-I{ROOT / 'include'}"]
+    subprocess.run(["cc", *flags, "-o", program, ROOT / "tests/jobs/busy.c", "-ldl"], check=True)
+    return program

@@ -101,6 +101,7 @@ def open_window(
     steps: str | None,
     native: bool,
     watch: str | None = None,
+    max_size: str | None = None,
     /,
 ) -> str: ...
 def close_window() -> None: ...

@@ -52,13 +52,14 @@ def record(
     watch: str | None = None,
     append: bool = False,
     holders: bool = False,
+    max_size: int | str | None = None,
 ) -> Iterator[Run]:
     """Record this process, and those that it forks, for the length of a `with` block.
 
     `folder` must be new or empty unless `append` is set; the default is a new
     `memscope-<date>-<time>`. Tensors that exist already count, without a site. The `Run` that
-    this gives can be read during the block and after it. `events`, `steps`, `native`, `watch`
-    and `holders` are as for `memscope run`. Raises `memscope.Error`.
+    this gives can be read during the block and after it. `events`, `steps`, `native`, `watch`,
+    `holders` and `max_size` are as for `memscope run`. Raises `memscope.Error`.
     """
     from memscope import hooks  # imports PyTorch
     from memscope.frameworks import automatic
@@ -68,8 +69,9 @@ def record(
     _core.connect(recorder)
     if give_way:
         give_way()
+    cap = None if max_size is None else str(max_size)
     path = _core.open_window(
-        folder, append, _as_list(events) or None, _as_list(steps), native, watch
+        folder, append, _as_list(events) or None, _as_list(steps), native, watch, cap
     )
     try:
         watcher = hooks.install()

@@ -76,6 +76,8 @@ class Process:
     snapshots: list[Snapshot]
     marks: int = 0
     kernels: int = 0
+    detail_from_step: int | None = None
+    detail_from_ns: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-/* Following every line's live memory through one process: step by step, and call by call. */
+/* Which lines of one process keep growing. */
 #ifndef MS_ANALYSIS_GROWTH_H
 #define MS_ANALYSIS_GROWTH_H
 

@@ -18,7 +18,8 @@ typedef struct {
     uint64_t released_below_bytes;
     uint64_t usual_bytes; /* the highest pile that the job has released before going on */
     uint32_t stack, count;
-    uint64_t first_eviction; /* the call of this step after which it freed an old block, or 0 */
+    uint64_t first_eviction;  /* the call of this step after which it freed an old block, or 0 */
+    uint64_t fallen_to_bytes; /* the lowest that a free has left in this step, or UINT64_MAX */
 } ms_pile;
 
 /** The line's level has fallen to `bytes`, and another step will finish after this. */

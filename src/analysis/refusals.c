@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* A driver asked again for another kind of page rounds the size differently. */
-enum { PAGE_BYTES = 2 << 20, MAX_WAITING = 64 };
+enum { PAGE_BYTES = 2 << 20, MAX_WAITING = MS_MAX_UNDECIDED };
 
 typedef struct {
     ms_refusal refusal;
@@ -80,6 +80,8 @@ static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refus
 {
     judge *self = state;
     const ms_pool *pool = &replay->now.pools[refusal->pool];
+    if (refusal->is_final)
+        return keep(self, replay, replay->now.failures);
     waiting *thread = waiting_for(self, refusal->tid);
     bool repeats = thread && is_same_call(&replay->names, thread->refusal.stack, refusal->stack) &&
                    ms_same_device(pool, &replay->now.pools[thread->refusal.pool]) &&
@@ -127,6 +129,10 @@ static ms_status on_free(void *self, const ms_replay *replay, const ms_block *bl
 static ms_status on_end(void *state, const ms_replay *replay)
 {
     judge *self = state;
+    self->found->left_out += replay->now.folded.failures_left_out;
+    self->found->undecided_count = self->count;
+    for (size_t i = 0; i < self->count; i++)
+        self->found->undecided[i] = self->threads[i].number;
     while (self->count)
         MS_TRY(settle(self, replay, self->threads, true));
     return MS_OK;
@@ -137,17 +143,22 @@ static int by_number(const void *left, const void *right)
     return MS_ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-ms_status ms_find_final_refusals(ms_run *run, const ms_process *process, ms_final_refusals *found,
-                                 ms_error *err)
+ms_status ms_judge_refusals(const ms_trace *trace, ms_store *store, ms_final_refusals *found,
+                            ms_error *err)
 {
     static const ms_observer observer = {.on_refusal = on_refusal,
                                          .on_alloc = on_alloc,
                                          .on_free = on_free,
                                          .on_step = on_step,
                                          .on_end = on_end};
-    if (process->totals.failures)
-        MS_TRY(ms_replay_trace(&process->trace, &run->store, &observer, &(judge){.found = found},
-                               err));
+    MS_TRY(ms_replay_trace(trace, store, &observer, &(judge){.found = found}, err));
     MS_SORT(found->numbers, by_number);
     return MS_OK;
+}
+
+ms_status ms_find_final_refusals(ms_run *run, const ms_process *process, ms_final_refusals *found,
+                                 ms_error *err)
+{
+    return process->totals.failures ? ms_judge_refusals(&process->trace, &run->store, found, err)
+                                    : MS_OK;
 }

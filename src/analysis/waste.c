@@ -49,6 +49,12 @@ typedef struct {
     uint64_t unjudged_bytes;
 } finder;
 
+/* 0 for one from before a checkpoint's end, whose uses are not known. */
+static uint64_t number_of(const finder *self, const ms_block *block)
+{
+    return block->id - MS_MIN(block->id, self->process->totals.folded.last_block);
+}
+
 static bool add_id(id_set *set, uint64_t id)
 {
     return MS_EXTEND(*set, id / 8 + 1) && (set->items[id / 8] |= (uint8_t)(1U << id % 8));
@@ -95,7 +101,7 @@ static bool is_judged(const finder *self, const ms_block *block)
     /* A dump may have accesses and no operators. */
     bool is_seen = block->setting.op || (self->process->trace.source && block->first_access_ns);
     return is_seen && !(block->flags & (MS_BLOCK_MAPPED | MS_BLOCK_EARLIER)) &&
-           block->alloc_ns > self->blind_ns && !has_id(&self->unjudged, block->id);
+           block->alloc_ns > self->blind_ns && !has_id(&self->unjudged, number_of(self, block));
 }
 
 static ms_status note_gap(finder *self, const ms_replay *replay, const ms_block *block,
@@ -137,6 +143,10 @@ static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
         return ms_out_of_memory(replay->err);
     *history_of(self, replay, block) =
         (history){.born = now_of(self, replay), .last_use = now_of(self, replay)};
+    if (replay->in_checkpoint) {
+        self->blind_ns = block->alloc_ns;
+        return MS_OK;
+    }
     const ms_frame *frame =
         block->setting.op ? NULL : ms_name_of(&replay->names, block->stack)->frame;
     if (frame && strstr(frame->file, "/torchinductor_")) /* its fused kernels are no operators */
@@ -165,8 +175,9 @@ static ms_status use(finder *self, const ms_replay *replay, const ms_block *bloc
     past->has_idled = true;
     past->idle_bytes =
         MS_MAX(past->idle_bytes, idle.until.allocated_bytes - idle.from.allocated_bytes);
-    return has_id(&self->lasting, block->id) ? MS_OK
-                                             : note_gap(self, replay, block, MS_WASTE_IDLE, idle);
+    return has_id(&self->lasting, number_of(self, block))
+               ? MS_OK
+               : note_gap(self, replay, block, MS_WASTE_IDLE, idle);
 }
 
 /* Filling a block, or computing it in the operator that made it, is no use of it. */
@@ -221,7 +232,7 @@ static ms_status note_edge(finder *self, const ms_replay *replay, const ms_block
     bool is_alike =
         past->has_idled &&
         past->idle_bytes >= (edge.until.allocated_bytes - edge.from.allocated_bytes) / 2;
-    return is_alike && !has_id(&self->lasting, block->id)
+    return is_alike && !has_id(&self->lasting, number_of(self, block))
                ? note_gap(self, replay, block, MS_WASTE_IDLE, edge)
                : MS_OK;
 }
@@ -279,13 +290,13 @@ static ms_status on_end(void *state, const ms_replay *replay)
 static ms_status screen_block(void *state, const ms_replay *replay, const ms_block *block)
 {
     finder *self = state;
-    if (block->pool != self->pool)
+    if (block->pool != self->pool || !number_of(self, block))
         return MS_OK;
     if (block->is_exposed)
         self->unjudged_bytes = MS_MAX(self->unjudged_bytes, block->size_bytes);
     bool lasts = block->category <= MS_CATEGORY_OPTIMIZER_STATE;
-    return (!block->is_exposed || add_id(&self->unjudged, block->id)) &&
-                   (!lasts || add_id(&self->lasting, block->id))
+    return (!block->is_exposed || add_id(&self->unjudged, number_of(self, block))) &&
+                   (!lasts || add_id(&self->lasting, number_of(self, block)))
                ? MS_OK
                : ms_out_of_memory(replay->err);
 }

@@ -53,6 +53,7 @@ bool ms_process_status_of(uint32_t pid, ms_process_status *status)
     status->dead = rest[2] == 'Z' || rest[2] == 'X';
     status->stopped = rest[2] == 'T';
     status->parent = (uint32_t)field(rest, 2);
+    status->cpu_ticks = field(rest, 12) + field(rest, 13);
     status->start_ticks = field(rest, 20);
     return true;
 }

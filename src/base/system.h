@@ -12,7 +12,8 @@ enum { MS_BOOT_ID_BYTES = 40 };
 typedef struct {
     uint32_t parent;
     uint64_t start_ticks; /* since boot: with the pid, this names one process for good */
-    bool dead;            /* it has ended, and its parent has not collected it yet */
+    uint64_t cpu_ticks;
+    bool dead; /* it has ended, and its parent has not collected it yet */
     bool stopped;
 } ms_process_status;
 

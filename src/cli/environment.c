@@ -3,9 +3,11 @@
 #include "base/arena.h"
 #include "cli/ascend.h"
 #include "format/ascend.h"
+#include "format/parts.h"
 #include "format/recorder_api.h"
 #include "trace/searches.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,8 +93,12 @@ ms_status ms_preload(const char *recorder, ms_error *err)
 ms_status ms_set_job_environment(const char *recorder, const char *folder,
                                  const ms_job_options *options, ms_error *err)
 {
-    bool ok = set(MS_RUN_VARIABLE, folder) && set(MS_EVENTS_VARIABLE, options->events) &&
-              set(MS_STEPS_VARIABLE, options->steps) && set(MS_WATCH_VARIABLE, options->watch) &&
+    char max_bytes[24];
+    snprintf(max_bytes, sizeof max_bytes, "%" PRIu64, options->max_bytes);
+    bool ok = set(MS_RUN_VARIABLE, folder) &&
+              set(MS_MAX_SIZE_VARIABLE, options->max_bytes ? max_bytes : NULL) &&
+              set(MS_EVENTS_VARIABLE, options->events) && set(MS_STEPS_VARIABLE, options->steps) &&
+              set(MS_WATCH_VARIABLE, options->watch) &&
               set(MS_NATIVE_VARIABLE, options->native ? "1" : NULL) &&
               set(MS_HOLDERS_VARIABLE, options->holders ? "1" : NULL) &&
               inject_into_cuda(recorder, options->events);

@@ -7,10 +7,12 @@
 #include <limits.h>
 
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef struct {
     const char *events, *steps, *watch; /* NULL if not given */
     bool native, holders;
+    uint64_t max_bytes; /* 0 for the default */
 } ms_job_options;
 
 /** Find the recorder that was installed with this program. */

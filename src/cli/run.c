@@ -25,17 +25,19 @@ static const char help[] =
     "Records every tensor in every process of a job, then prints its peak, any leak,\nand why any "
     "allocation failed.\n"
     "PROGRAM is any command, or a .py file or `-m module` for the first python on PATH.\n\n"
-    "  -o DIR         the run's folder, new or empty (default: memscope-<date>-<time>)\n"
-    "  --append       add to an existing run: other hosts, restarts\n"
-    "  --events LIST  also record launch (operators, kernels), access (reads and writes),\n"
-    "                 calls (Python), driver (what NCCL, cuBLAS and the like allocate)\n"
-    "  --steps LIST   record those only in these steps, as in 3,10-12\n"
-    "  --native       C and C++ frames too\n"
-    "  --holders      find out what keeps growing memory alive\n"
-    "  --watch SPEC   START[:OUTPUT],END[,full-content]: follow the contents of one operator's\n"
-    "                 outputs until another operator ends; `memscope watch` lists the changes\n"
-    "  -q             print no verdict\n"
-    "  -h, --help     print this\n\n"
+    "  -o DIR           the run's folder, new or empty (default: memscope-<date>-<time>)\n"
+    "  --append         add to an existing run: other hosts, restarts\n"
+    "  --events LIST    also record launch (operators, kernels), access (reads and writes),\n"
+    "                   calls (Python), driver (what NCCL, cuBLAS and the like allocate)\n"
+    "  --steps LIST     record those only in these steps, as in 3,10-12\n"
+    "  --native         C and C++ frames too\n"
+    "  --holders        find out what keeps growing memory alive\n"
+    "  --watch SPEC     START[:OUTPUT],END[,full-content]: follow the contents of one operator's\n"
+    "                   outputs until another operator ends; `memscope watch` lists the changes\n"
+    "  --max-size SIZE  cap each process's disk (default 2GiB, at least 16MiB): old detail goes;\n"
+    "                   totals, the peak, live blocks and the verdict stay\n"
+    "  -q               print no verdict\n"
+    "  -h, --help       print this\n\n"
     "  memscope run python train.py --epochs 3\n"
     "  memscope run -o runs/ddp torchrun --nproc-per-node 2 train.py\n";
 
@@ -105,15 +107,21 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
 
 int ms_command_run(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"output", required_argument, NULL, 'o'}, {"append", no_argument, NULL, 'a'},
-        {"events", required_argument, NULL, 'e'}, {"steps", required_argument, NULL, 's'},
-        {"native", no_argument, NULL, 'n'},       {"quiet", no_argument, NULL, 'q'},
-        {"holders", no_argument, NULL, 'H'},      {"watch", required_argument, NULL, 'w'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option known[] = {{"output", required_argument, NULL, 'o'},
+                                          {"append", no_argument, NULL, 'a'},
+                                          {"events", required_argument, NULL, 'e'},
+                                          {"steps", required_argument, NULL, 's'},
+                                          {"native", no_argument, NULL, 'n'},
+                                          {"quiet", no_argument, NULL, 'q'},
+                                          {"holders", no_argument, NULL, 'H'},
+                                          {"watch", required_argument, NULL, 'w'},
+                                          {"max-size", required_argument, NULL, 'z'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     ms_folder_request request = {.advice = "pass another -o",
                                  .append_advice = ", or --append to add to it"};
     ms_job_options options = {0};
+    const char *max_size = NULL;
     bool quiet = false;
     while (optind < argc && strncmp(argv[optind], "-m", 2) != 0) {
         int flag = getopt_long(argc, argv, "+:o:qh", known, NULL);
@@ -137,6 +145,7 @@ int ms_command_run(int argc, char **argv)
             return ms_complain(MS_EXIT_REFUSED, "--watch is given twice; to follow more tensors, "
                                                 "call memscope.watch(tensor) in the job");
         options.watch = flag == 'w' ? optarg : options.watch;
+        max_size = flag == 'z' ? optarg : max_size;
         options.native |= flag == 'n';
         options.holders |= flag == 'H';
         quiet |= flag == 'q';
@@ -149,7 +158,8 @@ int ms_command_run(int argc, char **argv)
     ms_error err;
     if (ms_read_extras(options.events, options.steps, options.native, &(ms_extras){0}, &err) !=
             MS_OK ||
-        ms_read_watch(options.watch, &(ms_extras){0}, &err) != MS_OK)
+        ms_read_watch(options.watch, &(ms_extras){0}, &err) != MS_OK ||
+        ms_read_max_size(max_size, &options.max_bytes, &err) != MS_OK)
         return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
     /* With a spare place in front, for an interpreter. */
     char **command = (char **)calloc((size_t)(argc - optind) + 2, sizeof(char *));

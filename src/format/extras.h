@@ -1,5 +1,5 @@
-/* What --events, --native and --steps ask for. The launcher checks the text; the job reads it
- * again. */
+/* What --events, --native, --steps and --max-size ask for. The launcher checks the text; the job
+ * reads it again. */
 #ifndef MS_FORMAT_EXTRAS_H
 #define MS_FORMAT_EXTRAS_H
 
@@ -30,6 +30,7 @@ typedef struct {
         uint64_t first, last;
     } ranges[MS_MAX_STEP_RANGES];
     ms_watch_spec watch;
+    uint64_t max_bytes; /* of disk for each process; 0 means the default */
 } ms_extras;
 
 const char *ms_extra_name(ms_extra extra);

@@ -33,3 +33,18 @@ uint64_t ms_file_bytes(const char *path)
     struct stat file;
     return stat(path, &file) == 0 ? (uint64_t)file.st_size : 0;
 }
+
+/* The checkpoint last, so that a fold in between makes the figure too high and not too low. */
+ms_disk ms_disk_use(char path[PATH_MAX], const char *trace, uint64_t *oldest, uint64_t newest,
+                    uint64_t max_bytes)
+{
+    ms_disk use = {.parts_bytes = newest ? ms_part_bytes(max_bytes) : 0};
+    for (uint64_t part = *oldest; part < newest; part++) {
+        uint64_t bytes = ms_file_bytes(ms_part_path(path, trace, part));
+        *oldest += !bytes && part == *oldest;
+        use.parts_bytes += bytes;
+    }
+    use.checkpoint_bytes = ms_file_bytes(ms_part_path(path, trace, MS_CHECKPOINT));
+    use.all_bytes = ms_file_bytes(trace) + use.parts_bytes + use.checkpoint_bytes;
+    return use;
+}

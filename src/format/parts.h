@@ -66,4 +66,13 @@ const char *ms_part_path(char path[PATH_MAX], const char *trace, uint64_t number
 /** The size of the file at `path`, or 0. */
 uint64_t ms_file_bytes(const char *path);
 
+typedef struct {
+    uint64_t all_bytes, parts_bytes, checkpoint_bytes;
+} ms_disk;
+
+/** What a trace takes once its `newest` part is full. This moves `*oldest` past the parts that have
+ * gone, and uses `path` as scratch. */
+ms_disk ms_disk_use(char path[PATH_MAX], const char *trace, uint64_t *oldest, uint64_t newest,
+                    uint64_t max_bytes);
+
 #endif

@@ -73,8 +73,10 @@ typedef enum {
 
 typedef enum { MS_MARK_POINT, MS_MARK_START, MS_MARK_END, MS_MARK_KINDS } ms_mark_kind;
 
-/** PyTorch's allocator was told to use expandable segments. */
-enum { MS_FAILURE_EXPANDABLE = 1 };
+enum {
+    MS_FAILURE_EXPANDABLE = 1, /* PyTorch's allocator was told to use expandable segments */
+    MS_FAILURE_FINAL = 2,      /* in a checkpoint: no retry made it good */
+};
 
 enum { MS_ACCESS_READ = 1, MS_ACCESS_WRITE = 2 };
 

@@ -3,9 +3,7 @@
 #include <search.h>
 #include <stdlib.h>
 
-typedef struct {
-    uint64_t from, to;
-} range;
+typedef ms_range range;
 
 /* The only kind of block that holds many storages. */
 struct ms_mapped_file {
@@ -168,6 +166,17 @@ bool ms_blocks_remove(ms_blocks *blocks, ms_block *block)
     ms_map_remove(&blocks->by_address, ms_block_key(block->pool, block->address));
     block->id = 0;
     return MS_PUSH(blocks->unused_rows, (uint32_t)(block - blocks->rows.items));
+}
+
+const ms_range *ms_weights_in(const ms_blocks *blocks, const ms_block *block, size_t *count)
+{
+    for (size_t i = 0; i < blocks->files.count; i++)
+        if (blocks->files.items[i].address == block->address) {
+            *count = blocks->files.items[i].weights.count;
+            return blocks->files.items[i].weights.items;
+        }
+    *count = 0;
+    return NULL;
 }
 
 static bool cover(struct ms_mapped_file *file, ms_block *block, range added)

@@ -25,6 +25,10 @@ typedef struct {
     uint8_t pool, flags, category; /* the category is final only when the block ends */
 } ms_block;
 
+typedef struct {
+    uint64_t from, to;
+} ms_range;
+
 /** Zeroed, it is empty. */
 typedef struct {
     MS_VECTOR(ms_block) rows;
@@ -62,6 +66,8 @@ ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block);
 MS_MUST_USE bool ms_blocks_remove(ms_blocks *blocks, ms_block *block);
 /** Apply a MS_EVENT_TAG. A storage that lies in no block is passed over. */
 MS_MUST_USE bool ms_blocks_tag(ms_blocks *blocks, const ms_event *tag);
+/** What weights cover of a live block that is a mapped file, from its start. */
+const ms_range *ms_weights_in(const ms_blocks *blocks, const ms_block *block, size_t *count);
 void ms_blocks_clear(ms_blocks *blocks);
 
 #define MS_EACH_LIVE_BLOCK(blocks, block)                                                          \

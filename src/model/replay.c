@@ -1,14 +1,11 @@
 #include "model/replay.h"
 
+#include "model/checkpoint.h"
+
 #include <stdlib.h>
 
 /* An expandable segment grows by many pieces at once. */
 enum { MAX_FRESH_BLOCKS = 1 << 16, PAGE_SLACK_BYTES = 2 << 20 };
-
-typedef struct {
-    uint64_t id, address;
-    uint8_t pool;
-} fresh_block;
 
 typedef struct ms_player {
     ms_replay replay;
@@ -17,9 +14,10 @@ typedef struct ms_player {
     const ms_observer *observer;
     void *self;
     ms_step_source step_source;
-    ms_spans spans;   /* kept only for an observer of them */
-    ms_map overtaken; /* by address: how many mappings we had to end before their unmap came */
-    MS_VECTOR(fresh_block) fresh; /* driver blocks that may yet turn out to be segments */
+    ms_spans spans;                                    /* kept only for an observer of them */
+    bool counts_folded_steps;                          /* the checkpoint's are of that source too */
+    ms_block *latest;                                  /* allocated last */
+    uint64_t shown[MS_MAX_POOLS][MS_POOL_FIRST_TOTAL]; /* by a checkpoint's next snapshot */
 } player;
 
 #define NOTIFY(play, callback, ...)                                                                \
@@ -75,7 +73,7 @@ static ms_status end_block(player *play, ms_block *block)
     return ms_blocks_remove(&replay->blocks, block) ? MS_OK : ms_out_of_memory(replay->err);
 }
 
-static ms_category first_category(const ms_shape *shape, const ms_pool *pool, uint8_t flags)
+ms_category ms_first_category(const ms_shape *shape, const ms_pool *pool, uint8_t flags)
 {
     if (flags & MS_BLOCK_FILE)
         return MS_CATEGORY_MAPPED_FILE;
@@ -87,13 +85,13 @@ static ms_category first_category(const ms_shape *shape, const ms_pool *pool, ui
 MS_COLD static bool follow_driver(player *play, const ms_pool *pool, const ms_block *block)
 {
     if (pool->kind != MS_LAYER_DRIVER) {
-        const fresh_block *last = &play->fresh.items[play->fresh.count - 1];
+        const ms_fresh_block *last = &play->replay.fresh.items[play->replay.fresh.count - 1];
         if (ms_same_device(pool, &play->replay.now.pools[last->pool]))
-            play->fresh.count = 0;
+            play->replay.fresh.count = 0;
         return true;
     }
-    play->fresh.count %= MAX_FRESH_BLOCKS;
-    return MS_PUSH(play->fresh, ((fresh_block){block->id, block->address, block->pool}));
+    play->replay.fresh.count %= MAX_FRESH_BLOCKS;
+    return MS_PUSH(play->replay.fresh, ((ms_fresh_block){block->id, block->address, block->pool}));
 }
 
 static ms_status play_reserved(player *play, const ms_event *event)
@@ -104,8 +102,8 @@ static ms_status play_reserved(player *play, const ms_event *event)
     pool->has_reserved = true;
     pool->reserved_bytes = event->fields[1];
     pool->peak_reserved_bytes = MS_MAX(pool->peak_reserved_bytes, pool->reserved_bytes);
-    for (size_t i = play->fresh.count; added_bytes && i-- > 0;) {
-        fresh_block fresh = play->fresh.items[i];
+    for (size_t i = play->replay.fresh.count; added_bytes && i-- > 0;) {
+        ms_fresh_block fresh = play->replay.fresh.items[i];
         ms_block *block = ms_blocks_find(&replay->blocks, fresh.pool, fresh.address);
         if (!block || block->id != fresh.id || block->tid != replay->tid || block->is_segment ||
             !ms_same_device(pool, &replay->now.pools[fresh.pool]))
@@ -146,13 +144,13 @@ static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
             return MS_OK; /* another thread made it as the census began */
         /* Its free is lost or late: PyTorch reports an unmapping only after it has happened. */
         if (block->flags & shape->flags & MS_BLOCK_MAPPED &&
-            !ms_map_put(&play->overtaken, block->address,
-                        ms_map_get(&play->overtaken, block->address) + 1))
+            !ms_map_put(&play->replay.overtaken, block->address,
+                        ms_map_get(&play->replay.overtaken, block->address) + 1))
             return ms_out_of_memory(replay->err);
         block->is_replaced = !(block->flags & shape->flags & MS_BLOCK_MAPPED);
         MS_TRY(end_block(play, block));
     }
-    block = ms_blocks_add(
+    play->latest = block = ms_blocks_add(
         &replay->blocks,
         &(ms_block){.id = ++now->last_block,
                     .address = event->fields[0],
@@ -166,8 +164,8 @@ static ms_status play_alloc(player *play, const ms_event *event, uint32_t tid)
                     .labels = ms_name_of(&replay->names, shape->setting.labels)->labels,
                     .pool = number,
                     .flags = flags,
-                    .category = (uint8_t)first_category(shape, pool, flags)});
-    if (!block || (MS_UNLIKELY(pool->kind == MS_LAYER_DRIVER || play->fresh.count) &&
+                    .category = (uint8_t)ms_first_category(shape, pool, flags)});
+    if (!block || (MS_UNLIKELY(pool->kind == MS_LAYER_DRIVER || play->replay.fresh.count) &&
                    !follow_driver(play, pool, block)))
         return ms_out_of_memory(replay->err);
     if (!(shape->flags & MS_BLOCK_EARLIER)) {
@@ -219,11 +217,11 @@ static ms_status play_free(player *play, const ms_event *event)
 
 static ms_status play_unmap(player *play, uint64_t address)
 {
-    if (ms_map_get(&play->overtaken, address)) {
-        if (ms_map_get(&play->overtaken, address) == 1)
-            ms_map_remove(&play->overtaken, address);
+    if (ms_map_get(&play->replay.overtaken, address)) {
+        if (ms_map_get(&play->replay.overtaken, address) == 1)
+            ms_map_remove(&play->replay.overtaken, address);
         else
-            ms_map_probe(&play->overtaken, address)->value--;
+            ms_map_probe(&play->replay.overtaken, address)->value--;
         return MS_OK;
     }
     ms_block *block = ms_blocks_find(&play->replay.blocks, MS_POOL_CPU, address);
@@ -244,9 +242,8 @@ static ms_status play_step(player *play, uint64_t source)
     return NOTIFY(play, on_step, &play->replay);
 }
 
-static ms_status play_label(player *play, const ms_event *event)
+static ms_status play_label(player *play, ms_block *block, const ms_event *event)
 {
-    ms_block *block = ms_blocks_find_storage(&play->replay.blocks, event->fields[0]);
     if (!block || event->fields[1] >= MS_LABEL_LEVELS)
         return MS_OK;
     ms_labels labels = block->labels ? *block->labels : (ms_labels){0};
@@ -323,12 +320,25 @@ static void take_resident(ms_progress *now, uint64_t bytes)
     }
 }
 
+static void swap_shown(player *play)
+{
+    for (size_t pool = 0; play->replay.in_checkpoint && pool < play->replay.now.pool_count; pool++)
+        for (size_t i = 0; i < MS_POOL_FIRST_TOTAL; i++) {
+            uint64_t own = ms_member_get(ms_pool_members, i, &play->replay.now.pools[pool]);
+            ms_member_set(ms_pool_members, i, &play->replay.now.pools[pool], play->shown[pool][i]);
+            play->shown[pool][i] = own;
+        }
+}
+
 static ms_status play_snapshot(player *play, const ms_event *event)
 {
     const char *name = ms_name_of(&play->replay.names, event->fields[0])->text;
     play->replay.now.snapshots++;
     take_resident(&play->replay.now, event->fields[1]);
-    return NOTIFY(play, on_snapshot, &play->replay, name ? name : "");
+    swap_shown(play);
+    ms_status status = NOTIFY(play, on_snapshot, &play->replay, name ? name : "");
+    swap_shown(play);
+    return status;
 }
 
 static ms_status play_refusal(player *play, const ms_event *event)
@@ -337,7 +347,8 @@ static ms_status play_refusal(player *play, const ms_event *event)
                           .requested_bytes = event->fields[1],
                           .stack = (uint32_t)event->fields[2],
                           .tid = play->replay.tid,
-                          .expandable = event->fields[3] & MS_FAILURE_EXPANDABLE};
+                          .expandable = event->fields[3] & MS_FAILURE_EXPANDABLE,
+                          .is_final = event->fields[3] & MS_FAILURE_FINAL};
     play->replay.now.failures++;
     return NOTIFY(play, on_refusal, &play->replay, &refusal);
 }
@@ -418,6 +429,78 @@ static ms_status play_check(player *play, const ms_event *event)
     return MS_OK;
 }
 
+static void skip(player *play, const uint64_t *fields)
+{
+    ms_progress *now = &play->replay.now;
+    uint64_t steps = play->counts_folded_steps ? fields[2] : 0;
+    /* Counts that no job reaches would make ids wrap round to 0, which marks an unused row. */
+    if ((now->last_block | now->steps | now->calls | fields[1] | fields[2] | fields[3]) >> 48)
+        return;
+    now->last_block += fields[1];
+    now->steps += steps;
+    now->intact_steps += now->time_ns < now->damage.from_ns ? steps : 0;
+    now->calls += fields[3];
+}
+
+static void end_checkpoint(ms_replay *replay, uint64_t first_fresh, uint64_t failures_left_out)
+{
+    size_t kept = 0;
+    for (size_t i = 0; first_fresh && i < replay->fresh.count; i++)
+        if (replay->fresh.items[i].id >= first_fresh)
+            replay->fresh.items[kept++] = replay->fresh.items[i];
+    replay->fresh.count = kept;
+    replay->in_checkpoint = false;
+    replay->now.folded.until_ns = replay->now.time_ns;
+    replay->now.folded.last_block = replay->now.last_block;
+    replay->now.folded.steps = replay->now.steps;
+    replay->now.folded.failures_left_out = failures_left_out;
+}
+
+MS_COLD static ms_status play_folded(player *play, const ms_event *event)
+{
+    ms_replay *replay = &play->replay;
+    ms_progress *now = &replay->now;
+    const uint64_t *fields = event->fields;
+    switch (fields[0]) {
+    case MS_FOLDED_SKIP:
+        skip(play, fields);
+        return MS_OK;
+    case MS_FOLDED_BLOCK:
+        if (!play->latest || !play->latest->id || play->latest->is_segment)
+            return MS_OK;
+        ms_member_set(ms_block_members, fields[1], play->latest, fields[2]);
+        return play->latest->is_segment ? NOTIFY(play, on_segment, replay, play->latest) : MS_OK;
+    case MS_FOLDED_LABEL:
+        return play_label(play, play->latest, event);
+    case MS_FOLDED_TOTAL:
+        ms_member_set(ms_total_members, fields[1], now, fields[2]);
+        return MS_OK;
+    case MS_FOLDED_POOL:
+        if (fields[1] < MS_POOL_FIRST_TOTAL)
+            play->shown[number_of(now, fields[3])][fields[1]] = fields[2];
+        else
+            ms_member_set(ms_pool_members, fields[1], pool_numbered(now, fields[3]), fields[2]);
+        return MS_OK;
+    case MS_FOLDED_STRIDE:
+        now->folded.step_stride = play->counts_folded_steps ? (uint32_t)fields[1] : 0;
+        return MS_OK;
+    case MS_FOLDED_DAMAGE:
+        ms_damage_add(&now->damage, fields[1], fields[2]);
+        now->damage.cut |= fields[3] != 0;
+        return MS_OK;
+    case MS_FOLDED_OVERTAKEN:
+        return !(uint32_t)fields[2] ||
+                       ms_map_put(&replay->overtaken, fields[1], (uint32_t)fields[2])
+                   ? MS_OK
+                   : ms_out_of_memory(replay->err);
+    case MS_FOLDED_END:
+        end_checkpoint(replay, fields[1], fields[2]);
+        return MS_OK;
+    default:
+        return NOTIFY(play, on_memo, replay, fields);
+    }
+}
+
 static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
 {
     ms_progress *now = &play->replay.now;
@@ -449,7 +532,8 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
     case MS_EVENT_ACCESS:
         return play_access(play, event, tid);
     case MS_EVENT_LABEL:
-        return play_label(play, event);
+        return play_label(play, ms_blocks_find_storage(&play->replay.blocks, event->fields[0]),
+                          event);
     case MS_EVENT_SNAPSHOT:
         return play_snapshot(play, event);
     case MS_EVENT_RESERVED:
@@ -475,6 +559,8 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
         return MS_OK;
     case MS_EVENT_CHECK:
         return play_check(play, event);
+    case MS_EVENT_FOLDED:
+        return play->replay.in_checkpoint ? play_folded(play, event) : MS_OK;
     case MS_EVENT_FINALIZING:
         return NOTIFY(play, on_finalizing, &play->replay);
     default:
@@ -499,11 +585,13 @@ ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_observ
         .replay = {.now = {.damage = trace->damage,
                            .pools = {{.device = "cpu", .layer = "tensor"}},
                            .pool_count = 1},
+                   .in_checkpoint = trace->folded_part != 0,
                    .err = err},
         .store = store,
         .observer = observer,
         .self = self,
         .step_source = ms_step_source_of(trace),
+        .counts_folded_steps = trace->folded_source == ms_step_source_of(trace),
         .spans = {.names = &play->replay.names, .deliver = deliver_span, .self = play, .err = err}};
     MS_TRY(ms_reader_open(trace, &play->replay.now.damage, &play->reader, err));
     MS_TRY(read_names(play));
@@ -552,8 +640,8 @@ void ms_player_close(ms_player *play)
     ms_names_clear(&play->replay.names);
     ms_blocks_clear(&play->replay.blocks);
     ms_spans_clear(&play->spans);
-    ms_map_clear(&play->overtaken);
-    free(play->fresh.items);
+    ms_map_clear(&play->replay.overtaken);
+    free(play->replay.fresh.items);
     free(play->replay.watches.items);
     free(play);
 }

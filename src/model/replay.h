@@ -21,16 +21,31 @@ typedef struct {
     uint64_t peak_resident_bytes; /* the highest sample */
     uint64_t tensors_at_peak_resident_bytes, pinned_at_peak_resident_bytes;
     ms_damage damage;
+    struct {
+        uint64_t until_ns, steps, last_block; /* where all detail begins; 0 with no checkpoint */
+        uint64_t step_stride;                 /* it keeps every so many steps */
+        uint64_t failures_left_out;
+    } folded;
     ms_pool pools[MS_MAX_POOLS];
     size_t pool_count;
 } ms_progress;
 
 typedef struct {
+    uint64_t id, address;
+    uint8_t pool;
+} ms_fresh_block;
+
+typedef struct {
     ms_progress now;
+    /* Among a checkpoint's events, which lack most blocks and steps and all spans and marks. Live
+       bytes are then right only at a peak, a failure, a snapshot and the last step. */
+    bool in_checkpoint;
     uint32_t tid; /* of the current event */
     ms_names names;
     ms_blocks blocks;
     ms_watches watches;
+    ms_map overtaken; /* by address: how many mappings we had to end before their unmap came */
+    MS_VECTOR(ms_fresh_block) fresh; /* driver blocks that may yet turn out to be segments */
     ms_error *err;
 } ms_replay;
 
@@ -40,6 +55,7 @@ typedef struct {
     uint32_t stack, tid;
     uint8_t pool;
     bool expandable; /* PyTorch's allocator was told to use expandable segments */
+    bool is_final;   /* a fold has found that no retry made it good */
 } ms_refusal;
 
 typedef struct {
@@ -82,11 +98,15 @@ typedef struct {
                           ms_watch_ending ending);
     /** The tensors in `replay->watches` have been read. */
     ms_status (*on_check)(void *self, const ms_replay *replay, const ms_reading *check);
+    /** A checkpoint's record from MS_FOLDED_MEMO up. */
+    ms_status (*on_memo)(void *self, const ms_replay *replay, const uint64_t *fields);
     ms_status (*on_finalizing)(void *self, const ms_replay *replay);
     ms_status (*on_end)(void *self,
                         const ms_replay *replay); /* what was never freed is still live */
 } ms_observer;
 
+/** What a block is until a tag says otherwise. */
+ms_category ms_first_category(const ms_shape *shape, const ms_pool *pool, uint8_t flags);
 /** The best source of steps that the process has used. */
 ms_step_source ms_step_source_of(const ms_trace *trace);
 

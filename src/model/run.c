@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_STEP_TIMES = 16384, SILENCE_S = 120 };
+enum { SILENCE_S = 120 };
 
 uint64_t ms_wall_ns(const ms_process *process, uint64_t time_ns)
 {
@@ -200,13 +200,14 @@ static ms_status note_step(void *self, const ms_replay *replay)
 {
     ms_process *process = self;
     ms_step_times *steps = &process->step_times;
+    steps->stride = MS_MAX(steps->stride, replay->now.folded.step_stride);
     if (!process->has_workers || replay->now.steps % steps->stride ||
         replay->now.steps > replay->now.intact_steps)
         return MS_OK;
     if (!MS_PUSH(steps->times_ns, replay->now.time_ns))
         return ms_out_of_memory(replay->err);
 
-    if (steps->times_ns.count == MAX_STEP_TIMES) {
+    if (steps->times_ns.count == MS_MAX_STEP_TIMES) {
         steps->times_ns.count /= 2;
         steps->stride *= 2;
         for (size_t i = 0; i < steps->times_ns.count; i++)

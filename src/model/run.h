@@ -7,6 +7,8 @@
 
 typedef enum { MS_ENDED_EXIT, MS_ENDED_KILLED, MS_ENDED_RUNNING } ms_ending;
 
+enum { MS_MAX_STEP_TIMES = 16384 };
+
 /** When steps ended: every `stride`th of them, so that a long history takes bounded memory. */
 typedef struct {
     MS_VECTOR(uint64_t) times_ns;

@@ -59,9 +59,9 @@ static PyObject *open_window(PyObject *module, PyObject *arguments)
     (void)module;
     PyObject *path = NULL;
     int append = 0, native = 0;
-    const char *events = NULL, *steps = NULL, *watch = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&pzzp|z", ms_optional_path, &path, &append, &events, &steps,
-                          &native, &watch))
+    const char *events = NULL, *steps = NULL, *watch = NULL, *max_size = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&pzzp|zz", ms_optional_path, &path, &append, &events, &steps,
+                          &native, &watch, &max_size))
         return NULL;
     ms_folder_request request = {.path = path ? PyBytes_AS_STRING(path) : NULL,
                                  .append = append,
@@ -73,6 +73,8 @@ static PyObject *open_window(PyObject *module, PyObject *arguments)
     ms_status status = ms_read_extras(events, steps, native, &extras, &err);
     if (status == MS_OK)
         status = ms_read_watch(watch, &extras, &err);
+    if (status == MS_OK)
+        status = ms_read_max_size(max_size, &extras.max_bytes, &err);
     if (status == MS_OK)
         status = start_window(&request, &extras, &folder, &err);
     Py_XDECREF(path);

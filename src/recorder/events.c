@@ -91,6 +91,7 @@ MS_COLD static bool make_room(ms_thread *self, ms_sink sink, ms_event_kind kind)
     if (ms_config.active & 1U << sink && file->state == MS_FILE_UNOPENED)
         ms_open_with_definitions(sink);
     bool ready = renew(self, sink);
+    now(self); /* under the lock, so that no event of a later part is earlier */
     if (!ready && kind >= MS_EVENT_FREE)
         ms_file_count_loss(file);
     ms_unlock(saved_errno);
@@ -102,7 +103,7 @@ MS_COLD static bool make_room(ms_thread *self, ms_sink sink, ms_event_kind kind)
     return ready;
 }
 
-MS_INLINE void emit_to(ms_thread *self, uint32_t sinks, const ms_event *event)
+MS_INLINE void emit_to(ms_thread *self, uint32_t sinks, ms_event *event)
 {
     sinks &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
     for (ms_sink sink = 0; sinks; sink++, sinks >>= 1) {
@@ -111,10 +112,14 @@ MS_INLINE void emit_to(ms_thread *self, uint32_t sinks, const ms_event *event)
             continue;
         uint32_t generation =
             atomic_load_explicit(&ms_self->files[sink].generation, memory_order_relaxed);
-        if (MS_LIKELY(stream->generation == generation &&
-                      stream->end - stream->at >= MS_EVENT_MAX_BYTES) ||
-            make_room(self, sink, event->kind))
-            append(self, sink, event);
+        if (MS_UNLIKELY(stream->generation != generation ||
+                        stream->end - stream->at < MS_EVENT_MAX_BYTES)) {
+            bool ready = make_room(self, sink, event->kind);
+            event->time_ns = self->time_ns;
+            if (!ready)
+                continue;
+        }
+        append(self, sink, event);
     }
 }
 

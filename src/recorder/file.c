@@ -1,6 +1,8 @@
 #include "recorder/file.h"
 
+#include "recorder/folding.h"
 #include "recorder/identity.h"
+#include "recorder/parts.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +14,12 @@
 #include <unistd.h>
 
 enum { NAME_TRIES = 100000, POPULATE_WRITE = 23 /* from Linux 5.14; earlier ones refuse it */ };
+
+uint64_t ms_file_get(const ms_file *file, ms_word word)
+{
+    const ms_file_header *header = file->header;
+    return header ? ms_word_value(header->words[word]) : 0;
+}
 
 void ms_file_set(ms_file *file, ms_word word, uint64_t value)
 {
@@ -49,7 +57,6 @@ void ms_file_stop(ms_file *file, int error)
     ms_file_set(file, MS_WORD_STOPPED, (uint64_t)error);
 }
 
-/* Written zeros reserve room on every file system, and leave the pages in the cache for mapping. */
 int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset)
 {
     struct rlimit limit; /* going past it would raise SIGXFSZ */
@@ -64,6 +71,13 @@ int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset)
             return wrote ? errno : ENOSPC;
     }
     return 0;
+}
+
+/* Written zeros reserve room on every file system, and leave the pages in the cache for mapping. */
+int ms_write_zeros(int fd, size_t count, uint64_t offset)
+{
+    static char zeros[MS_CHUNK_MAX_BYTES];
+    return ms_write_at(fd, zeros, MS_MIN(count, sizeof zeros), offset);
 }
 
 static void *map(int fd, void *over, size_t size_bytes, uint64_t offset)
@@ -161,7 +175,11 @@ void ms_file_open(ms_sink sink)
         ms_file_stop(file, error);
         return;
     }
-    file->generation = ++ms_config.counter;
+    uint64_t max_bytes = ms_config.extras[sink].max_bytes;
+    file->max_bytes = max_bytes ? MS_MAX(max_bytes, MS_LEAST_MAX_BYTES) : MS_DEFAULT_MAX_BYTES;
+    file->part = file->closed_part = 0;
+    file->oldest_part = 1;
+    file->generation = file->first_generation = ++ms_config.counter;
     file->state = MS_FILE_OPEN;
 }
 
@@ -177,6 +195,8 @@ void ms_file_close(ms_file *file)
 {
     file->generation = 0;
     ms_file_set(file, MS_WORD_ENDED, 1);
+    ms_end_folding(file);
+    file->folding.pid = 0;
     /* Another thread may be about to store to the header, so its address must stay mapped. */
     if (file->header)
         (void)mmap(file->header, sizeof *file->header, PROT_READ | PROT_WRITE,
@@ -188,29 +208,70 @@ void ms_file_close(ms_file *file)
 }
 
 /* Chunks grow with the file, so that the unused end of an open one stays a small share of it. */
-static size_t chunk_size(const ms_file *file, const ms_stream *stream, size_t needed_bytes)
+static size_t chunk_size(uint64_t length_bytes, const ms_stream *stream, size_t needed_bytes)
 {
     size_t page_bytes = (size_t)getpagesize();
-    size_t wanted = MS_MIN(file->length_bytes / 16, (uint64_t)stream->size_bytes * 2);
+    size_t wanted = MS_MIN(length_bytes / 16, (uint64_t)stream->size_bytes * 2);
     wanted = MS_MAX(wanted, needed_bytes + sizeof(ms_chunk_header));
     wanted = MS_MIN(wanted, (size_t)MS_CHUNK_MAX_BYTES);
     return (wanted + page_bytes - 1) / page_bytes * page_bytes;
 }
 
-static int grow(const ms_file *file, size_t size_bytes, ms_chunk_header **chunk)
+static void begin_chunk(ms_stream *stream, ms_chunk_header *chunk, size_t size_bytes,
+                        uint64_t offset)
 {
-    static char zeros[MS_CHUNK_MAX_BYTES];
-    int fd = (int)syscall(SYS_openat, AT_FDCWD, file->path, O_RDWR | O_CLOEXEC);
+    chunk->magic = MS_CHUNK_MAGIC;
+    chunk->stream = stream->id;
+    chunk->size_bytes = stream->size_bytes = (uint32_t)size_bytes;
+    chunk->opened_ns = ms_clock_ns(CLOCK_MONOTONIC);
+    chunk->commit = chunk->crc = stream->crc = ms_chunk_header_crc(chunk, offset);
+    stream->chunk = chunk;
+    stream->at = (uint8_t *)(chunk + 1);
+    stream->end = (uint8_t *)chunk + size_bytes;
+    stream->is_released = false;
+}
+
+/* Give `stream` a chunk at the end of its part. */
+static int grow(ms_file *file, ms_stream *stream, size_t needed_bytes)
+{
+    static char path[PATH_MAX]; /* under the lock */
+    uint64_t part = stream->part, *length = part ? &file->part_length_bytes : &file->length_bytes;
+    size_t size_bytes = chunk_size(*length, stream, needed_bytes);
+    int fd =
+        (int)syscall(SYS_openat, AT_FDCWD, part ? ms_part_path(path, file->path, part) : file->path,
+                     O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return errno;
     struct stat status;
+    ms_chunk_header *chunk = NULL;
     int error = ESTALE; /* someone has put another file in the place of ours */
-    if (fstat(fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode)
-        error = ms_write_at(fd, zeros, size_bytes, file->length_bytes);
-    if (!error && !(*chunk = map(fd, NULL, size_bytes, file->length_bytes)))
+    if (fstat(fd, &status) == 0 && status.st_dev == file->device &&
+        status.st_ino == (part ? file->part_inode : file->inode))
+        error = ms_write_zeros(fd, size_bytes, *length);
+    if (!error && !(chunk = map(fd, NULL, size_bytes, *length)))
         error = errno;
+    if (chunk) {
+        begin_chunk(stream, chunk, size_bytes, *length);
+        *length += size_bytes;
+        if (part)
+            error = ms_set_part_word(fd, MS_PART_LENGTH, *length);
+        else
+            ms_file_set(file, MS_WORD_LENGTH, *length);
+    }
     syscall(SYS_close, fd);
     return error;
+}
+
+static int find_room(ms_file *file, const ms_stream *stream, size_t needed_bytes)
+{
+    uint64_t length = file->part ? file->part_length_bytes : file->length_bytes;
+    ms_close_parts(file);
+    if (stream == &file->definitions)
+        return ms_await_room(file, chunk_size(file->length_bytes, stream, needed_bytes));
+    bool fits =
+        length + chunk_size(length, stream, needed_bytes) <=
+        (file->part ? ms_part_bytes(file->max_bytes) : ms_first_file_bytes(file->max_bytes));
+    return fits ? 0 : ms_start_part(file);
 }
 
 bool ms_file_next_chunk(ms_file *file, ms_stream *stream, size_t needed_bytes)
@@ -218,26 +279,15 @@ bool ms_file_next_chunk(ms_file *file, ms_stream *stream, size_t needed_bytes)
     drop_chunk(stream);
     if (file->state != MS_FILE_OPEN)
         return false;
-    if (stream->generation != file->generation) {
-        stream->generation = file->generation;
-        stream->id = stream == &file->definitions ? MS_DEFINITION_STREAM : ++file->last_stream;
-    }
-    size_t size_bytes = chunk_size(file, stream, needed_bytes);
-    ms_chunk_header *chunk = NULL;
-    int error = grow(file, size_bytes, &chunk);
-    if (!chunk) {
-        ms_file_stop(file, error);
-        return false;
-    }
-    chunk->magic = MS_CHUNK_MAGIC;
-    chunk->stream = stream->id;
-    chunk->size_bytes = stream->size_bytes = (uint32_t)size_bytes;
-    chunk->opened_ns = ms_clock_ns(CLOCK_MONOTONIC);
-    chunk->commit = chunk->crc = stream->crc = ms_chunk_header_crc(chunk, file->length_bytes);
-    stream->chunk = chunk;
-    stream->at = (uint8_t *)(chunk + 1);
-    stream->end = (uint8_t *)chunk + size_bytes;
-    file->length_bytes += size_bytes;
-    ms_file_set(file, MS_WORD_LENGTH, file->length_bytes);
-    return true;
+    bool defines = stream == &file->definitions;
+    if (stream->generation < file->first_generation)
+        stream->id = defines ? MS_DEFINITION_STREAM : ++file->last_stream;
+    int error = find_room(file, stream, needed_bytes);
+    stream->generation = file->generation;
+    stream->part = defines ? 0 : file->part;
+    if (!error && !(error = grow(file, stream, needed_bytes)))
+        return true;
+    drop_chunk(stream);
+    ms_file_stop(file, error);
+    return false;
 }

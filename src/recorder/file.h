@@ -22,12 +22,15 @@ bool ms_file_next_chunk(ms_file *file, ms_stream *stream, size_t needed_bytes);
 
 /* These need no lock, are safe in a signal handler, and do nothing before the file exists. */
 
+uint64_t ms_file_get(const ms_file *file, ms_word word);
 void ms_file_set(ms_file *file, ms_word word, uint64_t value);
 void ms_file_add_facts(ms_file *file, uint32_t facts);
 void ms_file_count_loss(ms_file *file);
 
 /** Write to any file, raising no signal at the size limit. Returns 0 or an errno. */
 int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset);
+/** The same for up to MS_CHUNK_MAX_BYTES zeros. */
+int ms_write_zeros(int fd, size_t count, uint64_t offset);
 
 /** Note in a child's trace, if it has one, that we are ending it. Also safe in a signal handler. */
 void ms_file_mark_dismissed(const char *folder, uint64_t pid);

@@ -2,6 +2,7 @@
 
 #include "recorder/backward.h"
 #include "recorder/file.h"
+#include "recorder/folding.h"
 #include "recorder/schedule.h"
 
 #include <errno.h>
@@ -32,7 +33,12 @@ void *ms_pages(size_t size_bytes)
 int ms_lock(void)
 {
     int saved_errno = errno;
+    ms_thread *self = ms_this_thread;
+    if (self)
+        self->at_lock = true;
     pthread_mutex_lock(&ms_self->lock);
+    if (self)
+        self->at_lock = false;
     return saved_errno;
 }
 
@@ -72,6 +78,7 @@ static void start_once(void)
     pthread_atfork(NULL, NULL, forget_parent);
     if (syscall(SYS_getcwd, ms_config.start_folder, PATH_MAX) < 0)
         ms_config.start_folder[0] = '\0';
+    ms_find_fold_program();
     struct timespec tick = {0};
     clock_getres(CLOCK_MONOTONIC, &tick);
     ms_config.coarse_clock = tick.tv_nsec > 1;
@@ -85,6 +92,7 @@ static void start_once(void)
         ms_parse_events(ms_variable(MS_EVENTS_VARIABLE), extras);
         ms_parse_steps(ms_variable(MS_STEPS_VARIABLE), extras);
         ms_parse_watch(ms_variable(MS_WATCH_VARIABLE), &extras->watch);
+        extras->max_bytes = strtoull(ms_variable(MS_MAX_SIZE_VARIABLE), NULL, 10);
         ms_schedule_update();
     }
 }

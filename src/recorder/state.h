@@ -8,6 +8,7 @@
 #ifndef MS_RECORDER_STATE_H
 #define MS_RECORDER_STATE_H
 
+#include "format/parts.h"
 #include "format/recorder_api.h"
 #include "recorder/operators/thread.h"
 #include "recorder/stacks/capture.h"
@@ -26,17 +27,25 @@ typedef struct {
     ms_chunk_header *chunk; /* mapped, or NULL */
     uint32_t size_bytes, crc, id;
     uint32_t generation; /* of the trace that `chunk` belongs to */
+    bool is_released;    /* `chunk` is plain memory by now */
+    uint64_t part;       /* that it lies in; 0 is the first file */
 } ms_stream;
 
 typedef enum { MS_FILE_UNOPENED, MS_FILE_OPEN, MS_FILE_STOPPED } ms_file_state;
 
 /** A trace being written. Changed only under the process's lock, but for the header's words. */
 typedef struct {
-    _Atomic uint32_t generation; /* nonzero while events may be written; new for every file */
+    _Atomic uint32_t generation; /* nonzero while events may be written; new for every part */
     _Atomic ms_file_state state;
     ms_file_header *_Atomic header; /* once mapped, this address stays valid */
     int error;
-    uint64_t device, inode, length_bytes;
+    uint64_t device, inode, length_bytes; /* of its first file */
+    uint32_t first_generation;
+    uint64_t max_bytes;
+    uint64_t part; /* that takes the events; 0 is the first file */
+    uint64_t part_inode, part_length_bytes, part_started_ns;
+    uint64_t oldest_part, closed_part;
+    ms_process_id folding; /* see folding.h */
     uint32_t last_stream;
     ms_stream definitions;
     size_t defined_bytes; /* how much of the process's definitions is in this file */
@@ -57,7 +66,8 @@ typedef struct {
 
 typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): hot members first
     uint32_t epoch;
-    atomic_bool busy; /* inside the recorder */
+    atomic_bool busy;    /* inside the recorder */
+    atomic_bool at_lock; /* waiting for the process's lock */
     bool muted;
     uint64_t time_ns;
     ms_context context;

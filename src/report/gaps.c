@@ -10,6 +10,17 @@
 /* Each says what is missing from one process, or gives NULL. */
 typedef const char *gap_finder(const ms_process *process, ms_arena *arena);
 
+const char *ms_why_stopped(uint64_t word)
+{
+    int error = (int)(word & 0xFFFF);
+    if (error == MS_STOP_OUTGROWN)
+        return "the live blocks and their stacks have outgrown the trace's cap; raise --max-size";
+    if (error == MS_STOP_NOT_FOLDED)
+        return "the trace reached its cap, and " MS_FOLD_PROGRAM
+               " could not fold it; raise --max-size";
+    return strerror(error);
+}
+
 static const char *stopped(const ms_process *process, ms_arena *arena)
 {
     int error = (int)(process->trace.words[MS_WORD_STOPPED] & 0xFFFF);
@@ -18,7 +29,7 @@ static const char *stopped(const ms_process *process, ms_arena *arena)
     const char *cause = error == EFBIG ? "the file-size limit was reached; raise `ulimit -f`"
                         : error == ENOSPC || error == EDQUOT
                             ? "the disk is full; free some room or pass another -o"
-                            : strerror(error);
+                            : ms_why_stopped((uint64_t)error);
     return ms_arena_printf(arena, "recording stopped in step %s and %s later events are lost: %s",
                            ms_show_count(process->totals.steps + 1).text,
                            ms_show_count(process->trace.words[MS_WORD_LOST]).text, cause);
@@ -53,6 +64,19 @@ static const char *damaged(const ms_process *process, ms_arena *arena)
         arena, "%s is %s: %s bytes are missing, and figures from step %s on may be wrong", path,
         damage->cut ? "cut short" : "damaged", ms_show_count(damage->bytes).text,
         ms_show_count(process->totals.intact_steps + 1).text);
+}
+
+static const char *folded(const ms_process *process, ms_arena *arena)
+{
+    const ms_progress *totals = &process->totals;
+    if (!totals->folded.until_ns)
+        return NULL;
+    return ms_arena_printf(
+        arena,
+        "full detail starts in step %s, %.1f s in, because of --max-size; totals, the peak, "
+        "live blocks, leaks and failures cover the whole run",
+        ms_show_count(totals->folded.steps + 1).text,
+        (double)(int64_t)(totals->folded.until_ns - process->trace.header.monotonic_ns) / 1e9);
 }
 
 static const char *unfinished(const ms_process *process, ms_arena *arena)
@@ -202,8 +226,8 @@ static void add_notices(ms_run *run, ms_warning **last)
 const ms_warning *ms_warnings_of(ms_run *run)
 {
     static gap_finder *const finders[] = {
-        stopped,        lost,        damaged,   unfinished,   running,    no_python_layer,
-        unknown_python, hook_failed, no_extras, calls_missed, no_unwinder};
+        stopped,        lost,        damaged,   unfinished,   running,     no_python_layer,
+        unknown_python, hook_failed, no_extras, calls_missed, no_unwinder, folded};
     static const ms_warning nothing = {
         .text = "nothing was recorded: no process allocated a tensor through PyTorch, "
                 "or the job dropped LD_PRELOAD, or its program is static or setuid"};

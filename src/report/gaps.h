@@ -11,6 +11,8 @@ typedef struct ms_warning {
     struct ms_warning *next;
 } ms_warning;
 
+/** For a trace's MS_WORD_STOPPED. */
+const char *ms_why_stopped(uint64_t word);
 /** One for each kind of gap in the selected processes, held by the run. NULL if there is none. */
 const ms_warning *ms_warnings_of(ms_run *run);
 /** Write a line for each, after `prefix`. Returns whether there was any. */

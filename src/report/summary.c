@@ -60,9 +60,12 @@ static ms_status json_process(ms_json *json, ms_run *run, const ms_process *proc
     ms_json_text(json, "imported_from", trace->source);
     ms_json_text(json, "ended", endings[process->ended]);
     ms_json_bool(json, "complete", ms_process_is_complete(process));
-    ms_json_text(json, "stopped", error ? strerror((int)(error & 0xFFFF)) : NULL);
+    ms_json_text(json, "stopped", error ? ms_why_stopped(error) : NULL);
     ms_json_number(json, "lost_events", trace->words[MS_WORD_LOST]);
     ms_json_number(json, "damaged_bytes", totals->damage.bytes);
+    ms_json_maybe(json, "detail_from_step", totals->folded.until_ns, totals->folded.steps + 1);
+    ms_json_maybe(json, "detail_from_ns", totals->folded.until_ns,
+                  ms_wall_ns(process, totals->folded.until_ns));
     ms_json_number(json, "steps", totals->steps);
     ms_json_text(json, "step_source", sources[process->step_source].name);
     ms_json_maybe(json, "peak_resident_bytes", totals->peak_resident_bytes,

@@ -1,5 +1,8 @@
 #include "trace/options.h"
 
+#include "base/size.h"
+#include "format/parts.h"
+
 ms_status ms_read_extras(const char *events, const char *steps, bool native, ms_extras *extras,
                          ms_error *err)
 {
@@ -29,5 +32,17 @@ ms_status ms_read_watch(const char *text, ms_extras *extras, ms_error *err)
                        "[START[:OUTPUT]],END[,full-content] with two operators of up to %d bytes, "
                        "as in aten::linear:0,aten::relu",
                        text, MS_OP_NAME_BYTES - 1);
+    return MS_OK;
+}
+
+ms_status ms_read_max_size(const char *text, uint64_t *bytes, ms_error *err)
+{
+    *bytes = 0;
+    if (!text)
+        return MS_OK;
+    MS_TRY(ms_parse_size(text, bytes, err));
+    if (*bytes < MS_LEAST_MAX_BYTES)
+        return ms_fail(err, MS_ERR_USAGE, "'%s' is too small a cap on a trace; give 16MiB or more",
+                       text);
     return MS_OK;
 }

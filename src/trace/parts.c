@@ -12,7 +12,7 @@
 
 enum { SNAPSHOT_TRIES = 1000 };
 
-bool ms_read_part_header(int fd, uint64_t words[MS_PART_WORDS])
+static bool read_header(int fd, uint64_t words[MS_PART_WORDS])
 {
     ms_part_header header = {0};
     bool whole = ms_read_settled(fd, &header, sizeof header, 0) == sizeof header &&
@@ -25,10 +25,19 @@ bool ms_read_part_header(int fd, uint64_t words[MS_PART_WORDS])
     return whole;
 }
 
-static int open_part(const ms_trace *trace, uint64_t number)
+static int open_part(const char *trace, uint64_t number)
 {
     char path[PATH_MAX];
-    return open(ms_part_path(path, trace->path, number), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return open(ms_part_path(path, trace, number), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+bool ms_part_words(const char *trace, uint64_t number, uint64_t words[MS_PART_WORDS])
+{
+    int fd = open_part(trace, number);
+    bool whole = fd >= 0 && read_header(fd, words);
+    if (fd >= 0)
+        close(fd);
+    return whole;
 }
 
 static uint64_t checkpoint_inode(const ms_trace *trace)
@@ -69,7 +78,7 @@ static uint64_t latest_opened_ns(const ms_trace *trace)
 static ms_status add_part(ms_trace *trace, int fd, uint64_t number, uint64_t words[MS_PART_WORDS],
                           bool *whole, ms_error *err)
 {
-    *whole = ms_read_part_header(fd, words);
+    *whole = read_header(fd, words);
     struct stat file; /* after the header: a running job's file is never shorter than it says */
     bool foreign = *whole && ((trace->identified && words[MS_PART_OWNER] != trace->header.crc) ||
                               (number != MS_CHECKPOINT && words[MS_PART_NUMBER] != number));
@@ -101,7 +110,7 @@ static ms_status index_once(ms_trace *trace, uint64_t last_part, bool *overtaken
 {
     uint64_t words[MS_PART_WORDS] = {0};
     bool whole = true;
-    int fd = open_part(trace, MS_CHECKPOINT);
+    int fd = open_part(trace->path, MS_CHECKPOINT);
     struct stat file = {0};
     if (fd >= 0) {
         (void)fstat(fd, &file);
@@ -112,7 +121,7 @@ static ms_status index_once(ms_trace *trace, uint64_t last_part, bool *overtaken
         trace->folded_source = (ms_step_source)MS_MIN(words[MS_PART_STATE], MS_STEPS_EXPLICIT);
     }
     for (uint64_t number = trace->folded_part + 1; number && number <= last_part;) {
-        if ((fd = open_part(trace, number)) < 0) {
+        if ((fd = open_part(trace->path, number)) < 0) {
             if ((*overtaken = checkpoint_inode(trace) != file.st_ino))
                 return MS_OK;
             ms_damage_add(&trace->damage, MS_ALIGN_BYTES, latest_opened_ns(trace));
@@ -183,7 +192,7 @@ size_t ms_read_part(const ms_trace *trace, ms_open_part *open, const ms_chunk *c
     const ms_part *part = &trace->parts.items[chunk->part - 1];
     if (open->part != chunk->part) {
         ms_close_part(open);
-        int fd = open_part(trace, part->number);
+        int fd = open_part(trace->path, part->number);
         struct stat file;
         if (fd >= 0 && (fstat(fd, &file) != 0 || file.st_ino != part->inode)) {
             close(fd);

@@ -4,8 +4,8 @@
 
 #include "trace/trace.h"
 
-/** A part's words, unpacked. False if the file is not a part, or any is damaged. */
-bool ms_read_part_header(int fd, uint64_t words[MS_PART_WORDS]);
+/** A part's words, unpacked. False if there is no such part, or its header is damaged. */
+bool ms_part_words(const char *trace, uint64_t number, uint64_t words[MS_PART_WORDS]);
 
 /** Index the checkpoint and the parts after it, up to `last_part`, as they were at one moment. */
 MS_MUST_USE ms_status ms_index_parts(ms_trace *trace, uint64_t last_part, ms_error *err);

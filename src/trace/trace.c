@@ -73,10 +73,10 @@ static ms_status read_header(ms_trace *trace, int fd, bool expected, ms_error *e
             " file in it, an msMemScope dump, a memory snapshot or a torch.profiler trace",
             trace->path, got ? "not a memscope trace" : "an empty file, not a memscope trace");
     if (ours && header->version > MS_TRACE_VERSION)
-        return ms_fail(
-            err, MS_ERR_VERSION,
-            "%s: trace format version %u is newer than this memscope reads (%d); upgrade memscope",
-            trace->path, header->version, MS_TRACE_VERSION);
+        return ms_fail(err, MS_ERR_VERSION,
+                       "%s: trace format version %u is newer than this memscope reads (%d), unless "
+                       "its header is damaged there; upgrade memscope",
+                       trace->path, header->version, MS_TRACE_VERSION);
     for (ms_word word = 0; word < MS_WORDS; word++) {
         uint64_t value = ms_word_value(header->words[word]);
         if (header->words[word] == ms_word_pack(value))

@@ -5,6 +5,7 @@
  */
 
 #include "recorder/file.h"
+#include "recorder/folding.h"
 #include "recorder/hooks/hooks.h"
 
 #include <errno.h>
@@ -20,8 +21,10 @@ static bool is_own_state(void)
 
 static void mark_ended(bool ended)
 {
-    for (ms_sink sink = 0; sink < MS_SINKS && is_own_state(); sink++)
+    for (ms_sink sink = 0; sink < MS_SINKS && is_own_state(); sink++) {
         ms_file_set(&ms_self->files[sink], MS_WORD_ENDED, ended);
+        ms_end_folding(&ms_self->files[sink]);
+    }
 }
 
 __attribute__((destructor)) static void on_unload(void)

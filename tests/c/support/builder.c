@@ -413,8 +413,7 @@ builder *build_random_job(uint64_t seed, unsigned steps)
     build_access(trace, MAPPED + 128, MS_ACCESS_READ, build_view(trace, 256));
     build_end(trace, MS_SPAN_OPERATOR, 0);
     build_end(trace, MS_SPAN_CALL, user);
-    emit(trace,
-         (ms_event){.kind = MS_EVENT_SNAPSHOT, .fields = {define_text(trace, "loaded"), 1 << 24}});
+    build_snapshot(trace, "loaded");
     build_device_events(trace, library);
     build_watch(trace, 1, "w", WEIGHT);
     build_content(trace, 1, 7, 0, 0);

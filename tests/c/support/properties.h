@@ -15,6 +15,8 @@ void check_text(const uint8_t *bytes, size_t count);
 void check_trace(const uint8_t *bytes, size_t count);
 /** The bytes are the records of a process and its worker, as build_pack gives them. */
 void check_records(const uint8_t *bytes, size_t count);
+/** The bytes say how to spoil the records of a checkpoint. */
+void check_checkpoint(const uint8_t *bytes, size_t count);
 
 /** Check every report of a run, in every form, and return a digest of them all. */
 uint64_t check_reports(ms_run *run);

@@ -1,0 +1,166 @@
+/*
+ * memscope-fold TRACE MAX_BYTES: keeps one trace under its cap for as long as it is written.
+ *
+ * The recorder starts it, with all signals blocked, once a trace has used a quarter of its cap. It
+ * prints nothing: what it has to say goes into the trace's header.
+ */
+#include "fold/fold.h"
+#include "trace/parts.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+enum { NAP_NS = 200 * 1000 * 1000, WATCH_US = 50 * 1000, FEWEST_PARTS = 3 };
+
+/* A job that has run out of room waits for one fold, so that is kept short. */
+#define BATCH_BYTES (UINT64_C(64) << 20)
+
+static ms_file_header *header; /* the job's own, mapped */
+
+static bool has_ended(void)
+{
+    ms_process_status status;
+    if (ms_word_value(header->words[MS_WORD_ENDED]))
+        return true;
+    if (!header->self.start_ticks) /* there is no /proc */
+        return kill((pid_t)header->self.pid, 0) != 0;
+    return !ms_process_status_of((uint32_t)header->self.pid, &status) || status.dead ||
+           status.start_ticks != header->self.start_ticks;
+}
+
+/* Nothing may change a run once its job is over, since people then copy or remove it. */
+static void leave_if_ended(int number)
+{
+    (void)number;
+    if (has_ended())
+        _exit(0);
+}
+
+static void watch_job(bool on)
+{
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    struct timeval every = {.tv_usec = on ? WATCH_US : 0};
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = leave_if_ended, .sa_flags = SA_RESTART},
+              NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){every, every}, NULL);
+    sigprocmask(on ? SIG_UNBLOCK : SIG_BLOCK, &alarm, NULL);
+}
+
+static void set_fact(uint64_t fact, bool on)
+{
+    _Atomic uint64_t *word = &header->words[MS_WORD_FACTS];
+    for (uint64_t old = *word; !atomic_compare_exchange_weak(
+             word, &old,
+             ms_word_pack(on ? ms_word_value(old) | fact : ms_word_value(old) & ~fact));) {
+    }
+}
+
+typedef struct {
+    const char *path;
+    uint64_t max_bytes;
+    uint64_t folded_part, closed_part, newest_part;
+    ms_disk use;
+} keeper;
+
+static void survey(keeper *self)
+{
+    uint64_t words[MS_PART_WORDS], oldest = self->folded_part + 1;
+    for (uint64_t part = MS_MAX(self->closed_part, self->folded_part) + 1;; part++) {
+        if (!ms_part_words(self->path, part, words))
+            break;
+        self->newest_part = part;
+        self->closed_part = words[MS_PART_STATE] & MS_PART_CLOSED ? part : self->closed_part;
+    }
+    char path[PATH_MAX];
+    self->use = ms_disk_use(path, self->path, &oldest, self->newest_part, self->max_bytes);
+}
+
+/* Returns the fact that ends all folding, or 0. */
+static uint64_t fold_through(keeper *self, uint64_t last_part)
+{
+    ms_error err;
+    ms_image image = {0};
+    watch_job(true);
+    ms_status status = ms_fold_trace(self->path, last_part,
+                                     ms_checkpoint_max_bytes(self->max_bytes), &image, &err);
+    watch_job(false);
+    survey(self);
+    bool is_too_large =
+        image.is_too_large || self->use.all_bytes + image.bytes.count > self->max_bytes;
+    set_fact(MS_FACT_COMMITTING, true);
+    if (status == MS_OK && !is_too_large && !has_ended() &&
+        (status = ms_commit_fold(self->path, last_part, &image, &err)) == MS_OK)
+        self->folded_part = last_part;
+    set_fact(MS_FACT_COMMITTING, false);
+    free(image.bytes.items);
+    return is_too_large ? MS_FACT_OUTGROWN : status != MS_OK ? MS_FACT_FOLD_FAILED : 0;
+}
+
+/* From three quarters of the room that parts may take, down to half of it. */
+static uint64_t keep_under_cap(keeper *self)
+{
+    uint64_t part_bytes = ms_part_bytes(self->max_bytes), fact = 0;
+    for (bool is_folding = false; !fact && !has_ended();) {
+        survey(self);
+        uint64_t taken = self->use.all_bytes - self->use.parts_bytes +
+                         ms_checkpoint_max_bytes(self->max_bytes),
+                 room = self->max_bytes - MS_MIN(taken, self->max_bytes),
+                 wanted = self->use.parts_bytes + part_bytes;
+        if (room < FEWEST_PARTS * part_bytes)
+            return MS_FACT_OUTGROWN;
+        is_folding = wanted > (is_folding ? room / 2 + part_bytes : room / 4 * 3) &&
+                     self->closed_part > self->folded_part;
+        uint64_t bytes =
+            MS_MIN(wanted - room / 2, MS_MAX(BATCH_BYTES, 4 * self->use.checkpoint_bytes));
+        if (is_folding)
+            fact = fold_through(
+                self, MS_MIN(self->folded_part + MS_MAX(bytes / part_bytes, 1), self->closed_part));
+        else
+            syscall(SYS_futex, &header->words[MS_WORD_ENDED], FUTEX_WAIT, 0,
+                    &(struct timespec){.tv_nsec = NAP_NS}, NULL, 0);
+    }
+    return fact;
+}
+
+/* The job's pipes and sockets must end when the job closes them. */
+static void close_inherited(void)
+{
+    enum { CLOSE_RANGE = 436 /* on every architecture, from Linux 5.9 */ };
+    if (syscall(CLOSE_RANGE, 0, ~0U, 0) != 0)
+        for (long fd = MS_MIN(sysconf(_SC_OPEN_MAX), 1L << 20); fd-- > 0;)
+            close((int)fd);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        (void)!open("/dev/null", O_RDWR);
+}
+
+int main(int argc, char **argv)
+{
+    keeper self = {.path = argc == 3 ? argv[1] : "",
+                   .max_bytes = argc == 3 ? strtoull(argv[2], NULL, 10) : 0};
+    int fd = self.max_bytes >= MS_LEAST_MAX_BYTES && ms_file_bytes(self.path) >= sizeof *header
+                 ? open(self.path, O_RDWR | O_CLOEXEC)
+                 : -1;
+    header = mmap(NULL, sizeof *header, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (header == MAP_FAILED || header->crc != ms_file_header_crc(header)) {
+        if (argc != 3)
+            fputs(MS_FOLD_PROGRAM " is started by memscope's recorder: see --max-size in `memscope "
+                                  "run --help`\n",
+                  stderr);
+        return 2;
+    }
+    close_inherited();
+    self.folded_part = ms_tidy_fold(self.path);
+    set_fact(MS_FACT_COMMITTING, false);
+    set_fact(keep_under_cap(&self), true);
+    return 0;
+}

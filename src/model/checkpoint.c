@@ -1,0 +1,59 @@
+#include "model/checkpoint.h"
+
+#include "model/replay.h"
+
+/* What a block learns after its allocation. */
+static const ms_member of_block[] = {
+    MS_MEMBER_UP_TO(ms_block, category, MS_CATEGORIES - 1),
+    MS_MEMBER_UP_TO(ms_block, is_exposed, 1),
+    MS_MEMBER(ms_block, reads),
+    MS_MEMBER(ms_block, writes),
+    MS_MEMBER(ms_block, first_access_ns),
+    MS_MEMBER(ms_block, last_access_ns),
+    MS_MEMBER(ms_block, view),
+    MS_MEMBER_UP_TO(ms_block, segment_of, MS_MAX_POOLS - 1),
+    MS_MEMBER_UP_TO(ms_block, is_segment, 1), /* nothing more is set after this */
+};
+
+static const ms_member of_total[] = {
+    MS_MEMBER(ms_progress, last_alloc_ns),
+    MS_MEMBER(ms_progress, snapshots),
+    MS_MEMBER(ms_progress, accesses),
+    MS_MEMBER(ms_progress, failures),
+    MS_MEMBER(ms_progress, marks),
+    MS_MEMBER(ms_progress, kernels),
+    MS_MEMBER(ms_progress, spans[MS_SPAN_OPERATOR]),
+    MS_MEMBER(ms_progress, spans[MS_SPAN_NODE]),
+    MS_MEMBER(ms_progress, spans[MS_SPAN_MODULE]),
+    MS_MEMBER(ms_progress, spans[MS_SPAN_CALL]),
+    MS_MEMBER(ms_progress, held[MS_CATEGORY_WEIGHT]),
+    MS_MEMBER(ms_progress, held[MS_CATEGORY_GRADIENT]),
+    MS_MEMBER(ms_progress, held[MS_CATEGORY_OPTIMIZER_STATE]),
+    MS_MEMBER(ms_progress, resident_bytes),
+    MS_MEMBER(ms_progress, peak_resident_bytes),
+    MS_MEMBER(ms_progress, tensors_at_peak_resident_bytes),
+    MS_MEMBER(ms_progress, pinned_at_peak_resident_bytes),
+    MS_MEMBER(ms_progress, watches),
+};
+
+static const ms_member of_pool[] = {
+    [MS_POOL_LIVE_BYTES] = MS_MEMBER(ms_pool, live_bytes),
+    [MS_POOL_LIVE_BLOCKS] = MS_MEMBER(ms_pool, live_blocks),
+    [MS_POOL_PEAK_BYTES] = MS_MEMBER(ms_pool, peak_bytes),
+    MS_MEMBER(ms_pool, allocs),
+    MS_MEMBER(ms_pool, frees),
+    MS_MEMBER(ms_pool, unmatched_frees),
+    MS_MEMBER(ms_pool, allocated_bytes),
+    MS_MEMBER_UP_TO(ms_pool, has_reserved, 1),
+    MS_MEMBER(ms_pool, reserved_bytes),
+    MS_MEMBER(ms_pool, peak_reserved_bytes),
+    MS_MEMBER(ms_pool, limit_bytes),
+    MS_MEMBER(ms_pool, capacity.total_bytes),
+    MS_MEMBER(ms_pool, capacity.free_bytes),
+    MS_MEMBER(ms_pool, capacity.taken_bytes),
+    MS_MEMBER(ms_pool, earlier_bytes),
+};
+
+const ms_members ms_block_members = {of_block, MS_COUNT(of_block)},
+                 ms_total_members = {of_total, MS_COUNT(of_total)},
+                 ms_pool_members = {of_pool, MS_COUNT(of_pool)};
