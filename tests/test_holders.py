@@ -9,7 +9,18 @@ import sys
 import pytest
 
 import memscope as api
-from support import MEMSCOPE, ROOT, Recording, call, line_of, memscope, record, started, write
+from support import (
+    MEMSCOPE,
+    ROOT,
+    Recording,
+    call,
+    line_of,
+    memscope,
+    notes_in,
+    record,
+    started,
+    write,
+)
 
 JOB = ROOT / "tests/jobs/holders.py"
 
@@ -224,25 +235,25 @@ def test_another_thread_may_be_in_backward(scenes):
 def test_a_window(folders):
     source = """
         import torch, memscope
+        from kit import note
 
-        def train(folder, **options):
+        def train(name, **options):
             kept = []
-            with memscope.record(folder, **options) as run:
+            with memscope.record(name, **options) as run:
                 for step in range(20):
                     kept.append(torch.ones(1024))
                     memscope.step()
-            return run.leaks()
+                if name == "asked":
+                    run.holders()
+            holder = run.leaks().leaks[0].holder
+            note(**{name: holder and holder.path})
 
-        print(train("a", holders=True).leaks[0].holder.path, train("b").leaks[0].holder)
+        train("wanted", holders=True), train("plain"), train("asked")
     """
     folder = folders()
-    path, without = (
-        call([sys.executable, write(folder / "job.py", source)], cwd=folder)
-        .stdout.strip()
-        .rsplit(" ", 1)
-    )
-    assert matches("<frame train>.kept[N]", path) and without == "None"
-    assert [path.name for path in (folder / "b").glob("*.holders")] == []
+    paths = notes_in(call([sys.executable, write(folder / "job.py", source)], cwd=folder).stdout)
+    assert matches("<frame train>.kept[N]", paths["wanted"]) and paths["asked"] == paths["wanted"]
+    assert paths["plain"] is None and not list((folder / "plain").glob("*.holders"))
 
 
 # No PyTorch: the blocks are the stand-in's, each behind a DLPack capsule.

@@ -176,6 +176,7 @@ class Run:
         device: str | None = None,
     ) -> Leaks:
         """Ask the running job what keeps its leaks alive, and wait `timeout` seconds (15)."""
+        _core.search_own_run(self.path)  # A job that asks itself makes no step while it waits.
         return _Question("holders", self.path, rank, pid, device).answer(Leaks, timeout)
 
     def oom(

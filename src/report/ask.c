@@ -75,6 +75,8 @@ static outcome pose(question *asked)
     if (process->trace.words[MS_WORD_STOPPED])
         return UNWRITTEN;
     asked->searches = look_at_searches(process);
+    if (process->pid == getpid() && process->trace.header.pid_namespace == ms_pid_namespace())
+        return asked->searches.st_size ? ANSWERED : UNWRITTEN; /* Run.holders() has just searched */
     int fd = open(process->trace.path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
     struct stat file;
     void *header =

@@ -1,9 +1,5 @@
 #include "python/holders/frames.h"
 
-#if PY_VERSION_HEX < 0x030B0000
-#include <frameobject.h>
-#endif
-
 /* The headers that have these need the interpreter's own build, so the offsets stand here. */
 enum {
 #if PY_VERSION_HEX < 0x030B0000

@@ -7,6 +7,8 @@
 
 #include "python/holders/peek.h"
 
+#include <frameobject.h>
+
 /** Whether this release's frames can be read. */
 #if PY_VERSION_HEX < 0x030F0000 && !defined(Py_GIL_DISABLED)
 #define MS_KNOWS_PYTHON 1

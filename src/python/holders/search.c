@@ -3,6 +3,7 @@
 #include "python/holders/frames.h"
 #include "python/holders/paths.h"
 
+#include <libgen.h>
 #include <pthread.h>
 
 /* docs/holders.md states these. */
@@ -168,7 +169,27 @@ static PyObject *search_at_end(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+static PyObject *search_own_run(PyObject *module, PyObject *argument)
+{
+    (void)module;
+    PyObject *given = NULL;
+    if (!PyUnicode_FSConverter(argument, (void *)&given))
+        return NULL;
+    char run[PATH_MAX], trace[PATH_MAX];
+    bool exists = realpath(PyBytes_AS_STRING(given), run), is_own = false;
+    Py_DECREF(given);
+    for (int window = 0; exists && ms_is_recording() && window < 2; window++) {
+        const char *path = ms_recorder->trace_path(window);
+        is_own |= path && realpath(path, trace) &&
+                  (strcmp(trace, run) == 0 || strcmp(dirname(trace), run) == 0);
+    }
+    if (is_own)
+        search_now(0);
+    Py_RETURN_NONE;
+}
+
 PyMethodDef ms_search_methods[] = {
+    {"search_own_run", search_own_run, METH_O, NULL},
     {"want_holders", want_holders, METH_O, NULL},
     {"batch_done", batch_done, METH_O, NULL},
     {"search_at_end", search_at_end, METH_NOARGS, NULL},

@@ -220,25 +220,20 @@ static void add_threads(ms_walk *walk)
     }
 }
 
-static void expand_levels(ms_walk *walk, unsigned count)
+/* Follow what waits, up to that kind. It may put off more, which is followed too. */
+static void follow_later(ms_walk *walk, ms_later last)
 {
-    while (count-- > 0)
-        expand_level(walk);
-}
-
-/* What waits may put off more, of either kind. */
-static void follow_the_rest(ms_walk *walk)
-{
-    size_t taken[MS_LATER_KINDS] = {0};
-    for (ms_later later = 0; later < MS_LATER_KINDS && !walk->has_stopped;) {
+    for (ms_later later = 0; later <= last && !walk->has_stopped;) {
         ms_walk_drain(walk);
-        for (later = 0; later < MS_LATER_KINDS && taken[later] == walk->later[later].count;)
+        for (later = 0; later <= last && !walk->later[later].count;)
             later++;
-        for (; later < MS_LATER_KINDS && taken[later] < walk->later[later].count; taken[later]++) {
-            ms_reference found = walk->later[later].items[taken[later]];
-            if (!ms_is_marked(&walk->seen, found.object))
-                ms_walk_add(walk, found);
-        }
+        if (later > last)
+            break;
+        walk->other_objects -= walk->later[later].count;
+        for (size_t i = 0; i < walk->later[later].count; i++)
+            if (!ms_is_marked(&walk->seen, walk->later[later].items[i].object))
+                ms_walk_add(walk, walk->later[later].items[i]);
+        walk->later[later].count = 0;
         walk->defers &= later != MS_LATER_AUTOGRAD;
     }
 }
@@ -257,14 +252,15 @@ void ms_walk_all(ms_walk *walk)
     add_globals(walk, &frames);
     expand_level(walk);
     add_frames(walk, &frames, true);
-    expand_levels(walk, HEAD_START_LEVELS);
+    for (unsigned level = 0; level < HEAD_START_LEVELS; level++)
+        expand_level(walk);
     take_modules(walk, NULL, false);
-    expand_levels(walk, HEAD_START_LEVELS);
+    follow_later(walk, MS_LATER_VARIABLES);
     add_frames(walk, &frames, false);
     free(frames.items);
     ms_walk_drain(walk);
     add_threads(walk);
-    follow_the_rest(walk);
+    follow_later(walk, MS_LATER_AUTOGRAD);
     walk->defers = false;
     if (!walk->has_stopped)
         ms_walk_unreached(walk);
