@@ -106,6 +106,11 @@ static ms_status refuse_empty(ms_run *run, ms_error *err)
 {
     for (size_t i = 0; i < run->selected.count; i++) {
         const ms_process *process = run->selected.items[i];
+        if (ms_process_has(process, MS_FACT_WATCHED))
+            return ms_fail(err, MS_ERR_USAGE,
+                           "%s: no watched tensor changed in the part of the recording that is "
+                           "left; `memscope summary` says what is missing",
+                           run->path);
         if (!ms_process_has(process, MS_FACT_WATCH_SPEC))
             continue;
         return ms_fail(err, MS_ERR_USAGE, "%s: no tensor was watched, because %s", run->path,
@@ -171,13 +176,13 @@ static int by_key(const void *left, const void *right)
 /* Its rank, its role, and its place among the watching processes that share both. */
 static uint64_t identity_of(const ms_run *run, const ms_process *process)
 {
-    uint64_t facts[] = {(uint64_t)MS_MAX(process->rank, 0), process->is_worker, 0};
+    uint64_t place = 0;
     for (size_t i = 0; i < run->selected.count && run->selected.items[i] != process; i++) {
         const ms_process *earlier = run->selected.items[i];
-        facts[2] += earlier->totals.watches && earlier->rank == process->rank &&
-                    earlier->is_worker == process->is_worker;
+        place += earlier->totals.watches && earlier->rank == process->rank &&
+                 earlier->is_worker == process->is_worker;
     }
-    return ms_hash_bytes(facts, sizeof facts);
+    return (uint64_t)MS_MAX(process->rank, 0) << 32 | place << 1 | process->is_worker;
 }
 
 static bool list_entries(const ms_run *run, const ms_changes *changes, entries *list)
@@ -230,9 +235,7 @@ static int likeness(const ms_version *a, const ms_version *b)
  */
 static int parting_side(const cursor cursors[2], uint64_t key, const uint64_t from[2])
 {
-    const ms_version *sides[] = {peek(&cursors[0], key), peek(&cursors[1], key)};
-    if (!sides[0] || !sides[1])
-        return !sides[0];
+    const ms_version *sides[] = {cursors[0].at->version, cursors[1].at->version};
     int next[2];
     for (int side = 0; side < 2; side++)
         next[side] =
@@ -250,9 +253,9 @@ static void compare_name(cursor cursors[2], uint64_t key, ms_difference *differe
         if (!sides[0] && !sides[1])
             return;
         if (!sides[0] || !sides[1] || sides[0]->content.checksum != sides[1]->content.checksum) {
-            int side = parting_side(cursors, key, from);
-            if (difference->side < 0 ||
-                is_earlier(sides[side], 0, difference->sides[difference->side], 0)) {
+            int side = sides[0] && sides[1] ? parting_side(cursors, key, from) : !sides[0];
+            const ms_version *best = difference->sides[difference->side == 1];
+            if (!best || (sides[side] && is_earlier(sides[side], 0, best, 0))) {
                 memcpy((void *)difference->sides, (void *)sides, sizeof sides);
                 difference->side = side;
             }

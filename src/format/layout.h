@@ -62,6 +62,7 @@ typedef enum {
 enum {
     /* Bits 1 to 4: a step from that ms_step_source was marked. */
     MS_FACT_WATCH_SPEC = 1 << 5,      /* --watch was given */
+    MS_FACT_WATCHED = 1 << 6,         /* some tensor was watched */
     MS_FACT_PROFILER_STEPS = 1 << 7,  /* imported: its range steps are torch.profiler's */
     MS_FACT_PYTHON_LAYER = 1 << 8,    /* memscope's Python hooks were in place */
     MS_FACT_UNKNOWN_PYTHON = 1 << 9,  /* an interpreter whose frames we cannot read */

@@ -47,13 +47,14 @@ typedef enum {
     MS_CHECK_MOMENTS,
 } ms_check_moment;
 
-/** Flags of a tensor's contents. The rest of that field is the watch's slot. */
+/** Flags of a tensor's contents. The rest of that field is the watch's slot and definition. */
 enum {
     MS_CONTENT_ARGUMENT = 1, /* the operator was given this memory */
     MS_CONTENT_WRITTEN = 2,  /* as one that it writes */
     MS_CONTENT_KEPT = 4,     /* in MS_CONTENTS_FOLDER */
     MS_CONTENT_RENEWED = 8,  /* its storage had shrunk away, so these are new, not changed */
     MS_CONTENT_SLOT_SHIFT = 4,
+    MS_CONTENT_DEFINITION_SHIFT = 16,
 };
 
 #endif

@@ -381,7 +381,7 @@ static ms_status play_kernel(player *play, const ms_event *event)
 static ms_status end_watch(player *play, ms_watch *watch, ms_watch_ending ending)
 {
     MS_TRY(NOTIFY(play, on_watch, &play->replay, watch, ending));
-    *watch = (ms_watch){0};
+    *watch = (ms_watch){.has_ended = true};
     return MS_OK;
 }
 
@@ -402,12 +402,29 @@ static ms_status play_watch(player *play, const ms_event *event)
         return ms_out_of_memory(replay->err);
     replay->watches.items[slot] =
         (ms_watch){.what = what,
-                   .definition = (uint32_t)event->fields[1],
-                   .address = event->fields[2],
                    .block = block ? block->id : 0,
                    .block_row = block ? (uint32_t)(block - replay->blocks.rows.items) : 0};
     replay->now.watches++;
     return NOTIFY(play, on_watch, replay, &replay->watches.items[slot], MS_WATCH_OPEN);
+}
+
+/* If the start of its watch went with old detail or with damage, it is still a change. */
+static ms_status play_content(player *play, const ms_event *event)
+{
+    ms_watches *watches = &play->replay.watches;
+    uint64_t slot = (event->fields[0] >> MS_CONTENT_SLOT_SHIFT) % MS_MAX_WATCHES;
+    bool is_lost =
+        slot >= watches->count || (!watches->items[slot].what && !watches->items[slot].has_ended);
+    if (is_lost)
+        MS_TRY(play_watch(
+            play, &(ms_event){.kind = MS_EVENT_WATCH,
+                              .fields = {slot, event->fields[0] >> MS_CONTENT_DEFINITION_SHIFT}}));
+    ms_watch *watch = ms_watch_in(watches, slot);
+    if (watch) {
+        ms_watch_take_content(watch, event);
+        watch->readings += is_lost;
+    }
+    return MS_OK;
 }
 
 static ms_status play_check(player *play, const ms_event *event)
@@ -555,8 +572,7 @@ static ms_status play_event(player *play, const ms_event *event, uint32_t tid)
     case MS_EVENT_WATCH:
         return play_watch(play, event);
     case MS_EVENT_CONTENT:
-        ms_watches_take_content(&play->replay.watches, event);
-        return MS_OK;
+        return play_content(play, event);
     case MS_EVENT_CHECK:
         return play_check(play, event);
     case MS_EVENT_FOLDED:

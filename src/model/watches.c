@@ -8,14 +8,13 @@ ms_watch *ms_watch_in(ms_watches *watches, uint64_t slot)
     return slot < watches->count && watches->items[slot].what ? &watches->items[slot] : NULL;
 }
 
-void ms_watches_take_content(ms_watches *watches, const ms_event *event)
+void ms_watch_take_content(ms_watch *watch, const ms_event *event)
 {
-    ms_watch *watch = ms_watch_in(watches, event->fields[0] >> MS_CONTENT_SLOT_SHIFT);
     ms_content content = {.flags = event->fields[0] & ((1 << MS_CONTENT_SLOT_SHIFT) - 1),
                           .checksum = event->fields[1],
                           .nans = event->fields[2],
                           .infinities = event->fields[3]};
-    if (!watch || (watch->readings && watch->now.checksum == content.checksum))
+    if (watch->readings && watch->now.checksum == content.checksum)
         return;
     watch->before = watch->now;
     watch->now = content;

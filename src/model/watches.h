@@ -17,10 +17,10 @@ typedef struct {
     const ms_watched *what; /* NULL in a slot that is not in use */
     uint64_t readings;      /* how many contents it has had; `now` is valid from 1 */
     bool is_new;            /* `now` was found by this check */
+    bool has_ended;         /* the slot's last watch, so that later contents are nobody's */
     ms_content now, before;
-    uint64_t block;   /* for a bare address: the id of the block around it, or 0 */
-    uint64_t address; /* likewise */
-    uint32_t block_row, definition;
+    uint64_t block; /* for a bare address: the id of the block around it, or 0 */
+    uint32_t block_row;
 } ms_watch;
 
 /** By slot. Zeroed, it is empty. */
@@ -35,7 +35,7 @@ typedef struct {
 
 /** NULL if that slot is not in use. */
 ms_watch *ms_watch_in(ms_watches *watches, uint64_t slot);
-void ms_watches_take_content(ms_watches *watches, const ms_event *event);
+void ms_watch_take_content(ms_watch *watch, const ms_event *event);
 /** The recorder cannot tell when the memory at a bare address is freed, but the replay can. */
 bool ms_watch_has_lost_block(const ms_watch *watch, const ms_blocks *blocks);
 /** The file with the bytes of `content`. False if they were not kept. */

@@ -56,12 +56,13 @@ TEST(a_bare_address_is_followed_until_its_block_is_freed)
     builder *trace = build_process(7);
     uint32_t op = build_operator(trace, "aten::fill_");
     build_alloc(trace, 0x1000, 4096, (block_details){0});
-    build_watch(trace, 0, "inside", 0x1100);
-    build_content(trace, 0, 1, 0, 0);
-    build_content(trace, 0, 2, 0, op);
+    uint32_t watched = build_watched(trace, "inside");
+    build_watch(trace, watched, 0x1100);
+    build_content(trace, watched, 1, 0, 0);
+    build_content(trace, watched, 2, 0, op);
     build_free(trace, 0x1000);
     build_alloc(trace, 0x1000, 4096, (block_details){0});
-    build_content(trace, 0, 3, 1, op);
+    build_content(trace, watched, 3, 1, op);
     build_save(trace, scratch_path("a" MS_TRACE_SUFFIX));
     ms_error err;
     ms_run *run = NULL;
@@ -75,11 +76,30 @@ TEST(a_bare_address_is_followed_until_its_block_is_freed)
     ms_run_close(run);
 }
 
+TEST(a_change_is_listed_though_the_start_of_its_watch_is_gone)
+{
+    builder *trace = build_process(7);
+    uint32_t watched = build_watched(trace, "w");
+    build_content(trace, watched, 2, 1, build_operator(trace, "aten::div_"));
+    build_save(trace, scratch_path("a" MS_TRACE_SUFFIX));
+    ms_error err;
+    ms_run *run = NULL;
+    ms_changes changes = {0};
+    assert_int_equal(ms_run_open(scratch_folder(), EVERY_PROCESS, &run, &err), MS_OK);
+    assert_int_equal(ms_find_changes(run, &changes, &err), MS_OK);
+    assert_string_equal(changes.tensors.items[0].what->name, "w");
+    assert_string_equal(changes.first_nan->call.op, "aten::div_");
+    assert_false(changes.first_nan->is_first);
+    ms_changes_clear(&changes);
+    ms_run_close(run);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_every_spelling_of_an_operator),
         cmocka_unit_test(refuses_wrong_specs),
+        cmocka_unit_test(a_change_is_listed_though_the_start_of_its_watch_is_gone),
         cmocka_unit_test(any_spec_is_read_rightly_or_refused),
         cmocka_unit_test(a_bare_address_is_followed_until_its_block_is_freed),
     };

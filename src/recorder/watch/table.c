@@ -2,6 +2,7 @@
 
 #include "recorder/dictionary.h"
 #include "recorder/events.h"
+#include "recorder/file.h"
 #include "recorder/marks.h"
 #include "recorder/operators/torch_abi.h"
 #include "recorder/watch/digest.h"
@@ -108,12 +109,14 @@ ms_watch_slot *ms_watches_add(ms_watch_visit *visit, const ms_watch_slot *wanted
     ms_config.watch_count++;
     ms_watch_slot *slot = &table->slots[i];
     *slot = *wanted;
+    slot->definition = define_watch(slot, tensor, op, output);
     if (tensor)
         ms_hold_storage(slot->region.storage);
     ms_emit(visit->self, slot->sinks,
             (ms_event){.kind = MS_EVENT_WATCH,
-                       .fields = {i, define_watch(slot, tensor, op, output),
-                                  tensor ? 0 : slot->region.offset_bytes}});
+                       .fields = {i, slot->definition, tensor ? 0 : slot->region.offset_bytes}});
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
+        ms_file_add_facts(&ms_self->files[sink], slot->sinks >> sink & 1 ? MS_FACT_WATCHED : 0);
     return slot;
 }
 
@@ -148,7 +151,7 @@ static void take_fully(void *self, const uint8_t *bytes, size_t count)
     ms_contents_add(reading->contents, bytes, count);
 }
 
-static bool record_contents(ms_watch_visit *visit, ms_watch_slot *slot, unsigned flags)
+static bool record_contents(ms_watch_visit *visit, ms_watch_slot *slot, uint64_t flags)
 {
     ms_watch_table *table = visit->table;
     full_reading reading = {.dtype = slot->region.dtype, .contents = &table->contents};
@@ -158,7 +161,8 @@ static bool record_contents(ms_watch_visit *visit, ms_watch_slot *slot, unsigned
     uint32_t kept = ms_contents_end(&table->contents, whole, reading.digest.checksum);
     if (!whole)
         return false;
-    flags |= (unsigned)(slot - table->slots) << MS_CONTENT_SLOT_SHIFT |
+    flags |= (uint64_t)slot->definition << MS_CONTENT_DEFINITION_SHIFT |
+             (uint64_t)(slot - table->slots) << MS_CONTENT_SLOT_SHIFT |
              (slot->was_absent ? MS_CONTENT_RENEWED : 0);
     for (ms_sink sink = 0; sink < MS_SINKS; sink++)
         ms_emit(visit->self, slot->sinks & 1U << sink,

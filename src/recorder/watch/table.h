@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     ms_region region;
     uint32_t sinks; /* 0 once it has ended; the slot is free when its storage is let go too */
-    uint32_t name;
+    uint32_t name, definition;
     uint64_t checks_left;
     uint32_t quick; /* CRC-32C of what it held last */
     bool was_read, was_absent, full_contents, by_spec, is_numbered;

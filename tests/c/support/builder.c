@@ -207,19 +207,25 @@ void build_access(builder *trace, uint64_t address, uint32_t mode, uint32_t view
     emit(trace, (ms_event){.kind = MS_EVENT_ACCESS, .fields = {address, mode, view}});
 }
 
-void build_watch(builder *trace, uint64_t slot, const char *name, uint64_t address)
+uint32_t build_watched(builder *trace, const char *name)
 {
     uint64_t fields[] = {define_text(trace, name), 0, 0, 16, 0, 0};
     fields[1] = define_text(trace, "cpu");
     fields[2] = build_view(trace, 4);
-    uint32_t id = define_fields(trace, MS_DEFINE_WATCH, fields, MS_COUNT(fields));
-    emit(trace, (ms_event){.kind = MS_EVENT_WATCH, .fields = {slot, id, address}});
+    return define_fields(trace, MS_DEFINE_WATCH, fields, MS_COUNT(fields));
 }
 
-void build_content(builder *trace, uint64_t slot, uint64_t checksum, uint64_t nans, uint32_t op)
+void build_watch(builder *trace, uint32_t watched, uint64_t address)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_WATCH, .fields = {1, watched, address}});
+}
+
+void build_content(builder *trace, uint32_t watched, uint64_t checksum, uint64_t nans, uint32_t op)
 {
     emit(trace, (ms_event){.kind = MS_EVENT_CONTENT,
-                           .fields = {slot << MS_CONTENT_SLOT_SHIFT, checksum, nans}});
+                           .fields = {(uint64_t)watched << MS_CONTENT_DEFINITION_SHIFT |
+                                          1 << MS_CONTENT_SLOT_SHIFT,
+                                      checksum, nans}});
     emit(trace, (ms_event){.kind = MS_EVENT_CHECK,
                            .fields = {op ? MS_CHECK_AFTER : MS_CHECK_BETWEEN, op}});
 }
@@ -415,9 +421,10 @@ builder *build_random_job(uint64_t seed, unsigned steps)
     build_end(trace, MS_SPAN_CALL, user);
     build_snapshot(trace, "loaded");
     build_device_events(trace, library);
-    build_watch(trace, 1, "w", WEIGHT);
-    build_content(trace, 1, 7, 0, 0);
-    build_content(trace, 1, seed, 1, build_operator(trace, "aten::div_"));
+    uint32_t watched = build_watched(trace, "w");
+    build_watch(trace, watched, WEIGHT);
+    build_content(trace, watched, 7, 0, 0);
+    build_content(trace, watched, seed, 1, build_operator(trace, "aten::div_"));
     for (unsigned step = 0; step < steps; step++) {
         for (uint64_t i = 0, count = roll_between(&random, 1, 3); i < count; i++) {
             block_details details = {.stack = stacks[roll(&random) % MS_COUNT(stacks)],

@@ -65,10 +65,11 @@ void build_end(builder *trace, ms_span_kind kind, uint32_t stack);
 void build_access(builder *trace, uint64_t address, uint32_t mode, uint32_t view);
 void build_mark(builder *trace, ms_mark_kind kind, uint64_t range, const char *text);
 void build_snapshot(builder *trace, const char *name);
-/** `address` is 0 for a tensor. */
-void build_watch(builder *trace, uint64_t slot, const char *name, uint64_t address);
+uint32_t build_watched(builder *trace, const char *name);
+/** One at a time. `address` is 0 for a tensor. */
+void build_watch(builder *trace, uint32_t watched, uint64_t address);
 /** As found after `op`, or with 0 between operators. */
-void build_content(builder *trace, uint64_t slot, uint64_t checksum, uint64_t nans, uint32_t op);
+void build_content(builder *trace, uint32_t watched, uint64_t checksum, uint64_t nans, uint32_t op);
 void build_resident(builder *trace, uint64_t bytes);
 void build_pool(builder *trace, uint8_t number, const char *device, const char *layer);
 void build_pool_alloc(builder *trace, uint8_t pool, uint64_t address, uint64_t size_bytes,
