@@ -173,8 +173,9 @@ ms_status ms_searches_read(ms_searches *searches, const char *trace_path, ms_err
         return MS_OK;
     struct stat file;
     size_t count = fstat(fd, &file) == 0 ? (size_t)MS_MIN(file.st_size, MS_SEARCHES_MAX_BYTES) : 0;
-    uint8_t *bytes = malloc(count + 1);
-    bool ok = bytes && ms_searches_parse(searches, bytes, ms_read_at(fd, bytes, count, 0));
+    uint8_t *bytes = count ? malloc(count) : NULL;
+    bool ok =
+        !count || (bytes && ms_searches_parse(searches, bytes, ms_read_at(fd, bytes, count, 0)));
     free(bytes);
     close(fd);
     return ok ? MS_OK : ms_out_of_memory(err);

@@ -223,11 +223,10 @@ static void add_threads(ms_walk *walk)
 /* Follow what waits, up to that kind. It may put off more, which is followed too. */
 static void follow_later(ms_walk *walk, ms_later last)
 {
-    for (ms_later later = 0; later <= last && !walk->has_stopped;) {
+    while (!walk->has_stopped) {
         ms_walk_drain(walk);
-        for (later = 0; later <= last && !walk->later[later].count;)
-            later++;
-        if (later > last)
+        ms_later later = walk->later[MS_LATER_VARIABLES].count ? MS_LATER_VARIABLES : last;
+        if (!walk->later[later].count)
             break;
         walk->other_objects -= walk->later[later].count;
         for (size_t i = 0; i < walk->later[later].count; i++)
