@@ -36,17 +36,23 @@ static ms_snapshot_stack read_frame(ms_snapshot_frames *frames, ms_value frame)
 
 typedef ms_snapshot_stack value_reader(ms_snapshot_frames *frames, ms_value value);
 
+/* PyTorch shares frames, but may give each entry a list of its own: equal items make equal lists.
+ */
 static ms_snapshot_stack once(ms_snapshot_frames *frames, ms_value value, value_reader *read)
 {
     uint32_t *seen = &frames->seen.items[ms_value_identity(value)];
-    if (*seen)
+    ms_values items = *seen ? (ms_values){0} : ms_value_items(frames->data, value);
+    uint64_t key =
+        items.count
+            ? ms_slice_hash((ms_slice){(const char *)items.items, items.count * sizeof value}, 0)
+            : 0;
+    if (*seen || (key && (*seen = ms_map_get(&frames->numbers, key))))
         return frames->facts.items[*seen - 1];
     ms_snapshot_stack facts = read(frames, value);
-    if (!(*seen = ms_map_get(&frames->numbers, facts.stack)) &&
-        ms_conversion_check(
-            frames->writer->conversion,
-            MS_PUSH(frames->facts, facts) &&
-                ms_map_put(&frames->numbers, facts.stack, (uint32_t)frames->facts.count)) == MS_OK)
+    if (ms_conversion_check(frames->writer->conversion,
+                            MS_PUSH(frames->facts, facts) &&
+                                (!key || ms_map_put(&frames->numbers, key,
+                                                    (uint32_t)frames->facts.count))) == MS_OK)
         *seen = (uint32_t)frames->facts.count;
     return facts;
 }

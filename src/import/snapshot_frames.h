@@ -18,7 +18,7 @@ typedef struct {
     bool shows_torch_npu;
     MS_VECTOR(uint32_t) seen; /* by identity: a list's or a frame's index in `facts`, plus one */
     MS_VECTOR(ms_snapshot_stack) facts;
-    ms_map numbers; /* the same by id, since many equal lists are not shared */
+    ms_map numbers; /* the same, by a hash of a list's items */
 } ms_snapshot_frames;
 
 /** Of the `frames` in the dictionary `owner`. A failure is the conversion's. */

@@ -73,8 +73,9 @@ static bool find_cuda(void)
     for (size_t i = 0; i < MS_COUNT(driver); i++)
         if (!find("libcuda.so.1", driver[i].name, driver[i].slot))
             return false;
-    return cuda.found = find("libtorch_cuda.so", "aoti_torch_get_current_cuda_stream",
-                             (void *)&cuda.torch_stream);
+    cuda.found =
+        find("libtorch_cuda.so", "aoti_torch_get_current_cuda_stream", (void *)&cuda.torch_stream);
+    return cuda.found;
 }
 
 static bool find_npu(void)
@@ -82,12 +83,12 @@ static bool find_npu(void)
     if (npu.found)
         return true;
     find(MS_ACL_LIBRARY, "aclmdlRICaptureGetInfo", (void *)&npu.capture_info); /* with graphs */
-    return npu.found =
-               find(MS_ACL_LIBRARY, "aclrtMemcpy", (void *)&npu.copy) &&
-               find(MS_ACL_LIBRARY, "aclrtSynchronizeStream", (void *)&npu.wait) &&
-               find("libtorch_npu.so", "_ZN7c10_npu19getCurrentNPUStreamEa",
-                    (void *)&npu.torch_stream) &&
-               find("libtorch_npu.so", "_ZNK7c10_npu9NPUStream6streamEv", (void *)&npu.drain);
+    npu.found =
+        find(MS_ACL_LIBRARY, "aclrtMemcpy", (void *)&npu.copy) &&
+        find(MS_ACL_LIBRARY, "aclrtSynchronizeStream", (void *)&npu.wait) &&
+        find("libtorch_npu.so", "_ZN7c10_npu19getCurrentNPUStreamEa", (void *)&npu.torch_stream) &&
+        find("libtorch_npu.so", "_ZNK7c10_npu9NPUStream6streamEv", (void *)&npu.drain);
+    return npu.found;
 }
 
 /*
