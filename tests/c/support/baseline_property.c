@@ -30,9 +30,10 @@ void check_baseline(const uint8_t *bytes, size_t count)
     memcpy(exact, bytes, count);
     char *once = rewritten((ms_slice){exact, count});
     char *twice = once ? rewritten(ms_slice_of(once)) : NULL;
-    REQUIRE(!once || twice);
-    /* Only a path that is made shorter may change. */
-    REQUIRE(!once || strstr(once, "-packages/") || strcmp(once, twice) == 0);
+    /* Writing shortens a path, and reading gives it a "./". After that nothing changes. */
+    char *thrice = twice ? rewritten(ms_slice_of(twice)) : NULL;
+    REQUIRE(!once || (thrice && (strstr(once, "-packages/") || strcmp(twice, thrice) == 0)));
+    free(thrice);
     char *text = strndup(exact, count);
     ms_allowance allowance;
     ms_error err;
