@@ -120,8 +120,9 @@ def cpu(request, folders):
         "--call-stack=python",
         "-oout",
     ]
-    job = torchrun(JOBS / "two_ranks_cpu.py", mode, form)
-    return run(folders(), mode, form, [MSMEMSCOPE, *options, *job] if mode == "cli" else job)
+    job = JOBS / "two_ranks_cpu.py", mode, form
+    command = [MSMEMSCOPE, *options, *torchrun(*job)] if mode == "cli" else [sys.executable, *job]
+    return run(folders(), mode, form, command, env={"GLOO_SOCKET_IFNAME": "lo"})
 
 
 def test_each_cpu_rank_has_one_dump(cpu):

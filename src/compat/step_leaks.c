@@ -67,7 +67,8 @@ static ms_status begin(void *state, const ms_replay *replay)
         if (!name || !self->places[i].is_shown)
             continue;
         meter *found = self->meters, *end = found + self->meter_count;
-        while (found < end && (strcmp(found->name, name) || strcmp(found->device, device)))
+        while (found < end &&
+               (strcmp(found->name, name) != 0 || strcmp(found->device, device) != 0))
             found++;
         if (found == end)
             self->meters[self->meter_count++] = (meter){.name = name, .device = device};
@@ -184,8 +185,9 @@ static bool judge_block(analysis *self, const ms_block *block)
            "[npu %s]: ptr: 0x%" PRIx64 " has last for %" PRIu64
            " steps. Please check if there is leaks in %s.",
            pool->device, block->address, self->step - step, pool->name);
-    uint64_t parts[] = {block->address, (uint64_t)(pool - self->meters), step};
-    uint64_t key = ms_hash_bytes(parts, sizeof parts);
+    /* The multiplier spreads the two small numbers over the whole key. */
+    uint64_t key = block->address +
+                   (step * MS_MAX_POOLS + (uint64_t)(pool - self->meters)) * 0x9E3779B97F4A7C15U;
     leak found = {step, block->address, block->id, block->size_bytes, block->note >> STEP_BITS,
                   pool};
     return ms_map_get(&self->known, key) ||

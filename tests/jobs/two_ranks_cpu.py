@@ -1,5 +1,10 @@
-"""DDP over gloo, for torchrun: `two_ranks_cpu.py cli|api FORMAT`. Rank 1 keeps a tensor a step."""
+"""DDP over gloo: `two_ranks_cpu.py cli|api FORMAT`. Rank 1 keeps a tensor a step.
 
+Without torchrun it forks its own ranks, which saves importing PyTorch three times.
+"""
+
+import gc
+import importlib
 import os
 import sys
 
@@ -10,7 +15,16 @@ import kit
 import msmemscope
 
 mode, form = sys.argv[1:]
-dist.init_process_group("gloo")
+child = 0
+if "RANK" in os.environ:
+    dist.init_process_group("gloo")
+else:
+    importlib.import_module("torch._dynamo")
+    gc.freeze()
+    child = os.fork()
+    dist.init_process_group(
+        "gloo", f"file://{os.getcwd()}/store", rank=int(not child), world_size=2
+    )
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(37, 41))
 if mode == "api":
     msmemscope.config(
@@ -36,3 +50,4 @@ if mode == "api":
 addresses = [tensor.data_ptr() for tensor in kept]
 kit.note(**{f"rank{dist.get_rank()}": {"pid": os.getpid(), "kept": addresses}})
 dist.destroy_process_group()
+assert not child or os.waitpid(child, 0)[1] == 0

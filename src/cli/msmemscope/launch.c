@@ -18,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { POLL_US = 20 * 1000, GRACE_POLLS = 100, SLOW_POLL_US = 500 * 1000 };
+enum { POLL_US = 20 * 1000, GRACE_POLLS = 100, SLOW_POLL_US = 500 * 1000, INHERITED_FDS = 1024 };
 
 /* In shared memory: the home is named after the job's pid, so the job's process makes it. */
 typedef struct {
@@ -113,9 +113,8 @@ static void finish_later(const launch *self, ms_process_ids *running)
     if (fork() != 0)
         return;
     setsid();
-    for (int fd = 0, nothing = open("/dev/null", O_RDWR); fd < 1024; fd++)
-        if (fd != nothing)
-            fd <= STDERR_FILENO ? dup2(nothing, fd) : close(fd);
+    for (int fd = 0; fd < INHERITED_FDS; fd++)
+        close(fd);
     while (running->count) {
         for (; running->count; running->count--)
             while (is_alive(running->items[running->count - 1]))

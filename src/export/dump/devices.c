@@ -125,7 +125,8 @@ static ms_dump_device *find_home(ms_dump_writer *self)
             best = i;
         }
     }
-    return self->pools[best].device->is_shown ? self->pools[best].device : NULL;
+    ms_dump_device *home = self->pools[best].device;
+    return home && home->is_shown ? home : NULL;
 }
 
 ms_status ms_dump_name_devices(ms_dump_writer *self)
