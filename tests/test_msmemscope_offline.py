@@ -94,16 +94,24 @@ def test_compare_by_its_rules(tmp_path):
     ]
 
 
+def test_compare_reads_cells_with_blanks_before_them(tmp_path):
+    clean = save(tmp_path / "a.csv", [op("a"), block("MALLOC", 1, 10)])
+    spaced = save(tmp_path / "b.csv", [op(" a", kind=" ATEN_END"), block("MALLOC", 1, 10, " PTA")])
+    assert compare(tmp_path, clean, spaced) == [["OP_LAUNCH", "a", "0", "10", "10", "0"]]
+
+
 def test_compare_refuses(tmp_path):
     pta = save(tmp_path / "pta.csv", [block("MALLOC", 1, 1)])
     spore = save(tmp_path / "spore.csv", [block("MALLOC", 1, 1, "MINDSPORE"), kernel("k")])
     save(tmp_path / "other.csv", [], [*COLUMNS[:-1], "Notes"])
+    save(tmp_path / "bare.csv", [(*block("MALLOC", 1, 1)[:-1], "")])
     (tmp_path / "empty.csv").touch()
     (tmp_path / "a.db").touch()
     for pair, cause in [
         ("pta.csv,spore.csv", "both PTA and MINDSPORE"),
         ("spore.csv,spore.csv", "--level=kernel"),
         ("pta.csv,other.csv", "Call Stack(C)"),
+        ("pta.csv,bare.csv", "bare.csv: line 2: the column `Attr` has no size"),
         ("pta.csv,empty.csv", "empty.csv"),
         ("pta.csv,a.db", "a.db: --compare takes .csv"),
         ("absent.csv,pta.csv", "absent.csv: No such file"),

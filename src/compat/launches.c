@@ -67,7 +67,7 @@ static uint32_t number_of(comparison *self, ms_slice name)
 
 static bool is_allocation(comparison *self, const ms_dump_row *row)
 {
-    ms_slice type = row->cells[MS_COLUMN_EVENT_TYPE];
+    ms_slice type = ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]);
     if (row->event != MS_ROW_MALLOC && row->event != MS_ROW_FREE)
         return false;
     bool is_pta = ms_slice_is(type, "PTA"), is_mindspore = ms_slice_is(type, "MINDSPORE");
@@ -76,15 +76,19 @@ static bool is_allocation(comparison *self, const ms_dump_row *row)
     return is_pta || is_mindspore || ms_row_is_cpu_tensor(row);
 }
 
-static ms_status take_row(comparison *self, entries *side, const ms_dump_row *row)
+static ms_status take_row(comparison *self, const char *path, entries *side, const ms_dump_row *row)
 {
-    ms_slice type = row->cells[MS_COLUMN_EVENT_TYPE];
+    ms_slice type = ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]);
     entry made = {.time_ns = row->time_ns, .place = row->place, .device = (uint32_t)row->device};
     if (row->device == MS_ROW_NO_DEVICE)
         return MS_OK;
     if (is_allocation(self, row)) {
         uint64_t bytes = 0;
-        ms_row_number(row, "size", &bytes);
+        if (!ms_row_number(row, "size", &bytes))
+            return ms_fail(self->err, MS_ERR_FORMAT,
+                           "%.1500s: line %" PRIu64
+                           ": the column `Attr` has no size; mend or remove that row",
+                           path, row->place);
         made.bytes = (int64_t)MS_MIN(bytes, (uint64_t)INT64_MAX / 2);
         if (ms_slice_starts(ms_row_text(row, "size"), "-")) /* an old dump's FREE */
             made.bytes = -made.bytes;
@@ -96,7 +100,8 @@ static ms_status take_row(comparison *self, entries *side, const ms_dump_row *ro
     } else {
         return MS_OK;
     }
-    if (made.kind != ALLOCATION && !(made.name = number_of(self, row->cells[MS_COLUMN_NAME])))
+    if (made.kind != ALLOCATION &&
+        !(made.name = number_of(self, ms_slice_trim(row->cells[MS_COLUMN_NAME]))))
         return ms_out_of_memory(self->err);
     return MS_PUSH(*side, made) ? MS_OK : ms_out_of_memory(self->err);
 }
@@ -136,7 +141,7 @@ static ms_status read_side(comparison *self, const char *path, entries *side)
                              path, ms_dump_column_names[column]);
     for (const ms_dump_row *row = NULL;
          status == MS_OK && (status = ms_dump_rows_next(rows, &row, self->err)) == MS_OK && row;)
-        status = take_row(self, side, row);
+        status = take_row(self, path, side, row);
     if (status == MS_OK && ms_dump_rows_cut_at(rows))
         MS_LOG(self->log, WARNING, "%s ends inside line %" PRIu64 ", which is left out.", path,
                ms_dump_rows_cut_at(rows));

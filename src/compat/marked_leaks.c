@@ -19,7 +19,7 @@ typedef struct {
 } entry;
 
 typedef struct {
-    const char *mark;
+    ms_slice mark; /* the start of a terminated text, without blanks around it */
     uint64_t first, skipped_rows;
     MS_VECTOR(entry) entries;
     ms_map devices;
@@ -29,11 +29,13 @@ typedef struct {
 
 static ms_row_event part_of(const check *self, const ms_dump_row *row)
 {
-    ms_slice type = row->cells[MS_COLUMN_EVENT_TYPE];
+    ms_slice type = ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]);
+    ms_slice name = ms_slice_trim(row->cells[MS_COLUMN_NAME]);
     if (row->event == MS_ROW_MALLOC || row->event == MS_ROW_FREE)
         return ms_slice_is(type, "HAL") || ms_row_is_cpu_tensor(row) ? row->event : MS_ROW_OTHER;
     return row->event == MS_ROW_MSTX && ms_slice_is(type, "Mark") &&
-                   ms_slice_is(row->cells[MS_COLUMN_NAME], self->mark)
+                   name.length == self->mark.length &&
+                   memcmp(name.at, self->mark.at, name.length) == 0
                ? MS_ROW_MSTX
                : MS_ROW_OTHER;
 }
@@ -123,7 +125,7 @@ static ms_status check_device(const check *self, entry *all, size_t count)
     if (seen < 3 || seen - 3 < self->first) {
         fprintf(self->out, "Device %s is skipped: it has %" PRIu64 " mark(s) named '", device,
                 seen);
-        ms_put_text(self->out, self->mark, 200);
+        ms_put_text(self->out, self->mark.at, 200);
         fprintf(self->out, "', and start_index %" PRIu64 " needs %" PRIu64 ".\n", self->first,
                 self->first + 3);
         return MS_OK;
@@ -158,7 +160,7 @@ static ms_status check_rows(check *self, ms_dump_rows *rows)
 ms_status ms_check_marked_leaks(const char *path, const char *mark, uint64_t first, FILE *out,
                                 ms_error *err)
 {
-    check self = {.mark = mark, .first = first, .out = out, .err = err};
+    check self = {.mark = ms_slice_trim(ms_slice_of(mark)), .first = first, .out = out, .err = err};
     ms_dump_rows *rows = NULL;
     ms_status status = ms_dump_rows_open(path, &rows, err);
     if (status == MS_OK)

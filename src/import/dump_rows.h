@@ -106,7 +106,8 @@ static inline bool ms_row_number(const ms_dump_row *row, const char *key, uint64
 /** The newest msMemScope calls pinned memory `HOST` too. */
 static inline bool ms_row_is_cpu_tensor(const ms_dump_row *row)
 {
-    return ms_slice_is(row->cells[MS_COLUMN_EVENT_TYPE], "HOST") && !ms_row_text(row, "pinned").at;
+    return ms_slice_is(ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]), "HOST") &&
+           !ms_row_text(row, "pinned").at;
 }
 
 /** A row that msMemScope made up: such a FREE is no real free. */
