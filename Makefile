@@ -78,6 +78,7 @@ fuzz: all
 
 bench: all .venv/ready-bench
 	python bench/run.py
+	python bench/footprint.py
 	python bench/importing.py
 
 clean:

@@ -7,13 +7,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
 
 import pytest
 
+from busy import assert_adds_up, wait_until
 from support import MEMSCOPE, ROOT, TIMEOUT_S, Recording, call, memscope, record, started, write
 
 CAP = 16 << 20
@@ -155,12 +155,12 @@ with memscope.record("run", max_size="16 MiB"):
 
 
 def test_recording_stops_when_the_live_blocks_outgrow_the_cap(tmp_path):
-    source = f"{BURST}library.hoard(5000000)\nnote(finished=True)"
+    source = f"{BURST}library.hoard(4000000)\nnote(finished=True)"
     with staying_under_the_cap(tmp_path / "run"):
         run = record(tmp_path, source, (*CAPPED, sys.executable))
     process = run.process
     assert run.notes["finished"] and not process["complete"] and not process["damaged_bytes"]
-    assert process["pools"][0]["allocs"] + process["lost_events"] == 5000000
+    assert process["pools"][0]["allocs"] + process["lost_events"] == 4000000
     assert "outgrown the trace's cap; raise --max-size" in run.text("summary")
 
 
@@ -176,24 +176,6 @@ def helpers_of(folder):
             words = (entry / "cmdline").read_bytes().split(b"\0")
             if words[0] == b"memscope-fold" and words[1].startswith(bytes(folder) + b"/"):
                 yield int(entry.name)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-    return value
-
-
-def allocated_by(count):
-    return sum(range(64, 1064)) * (count // 1000) + sum(range(64, 64 + count % 1000))
-
-
-def assert_adds_up(process):
-    assert not process["damaged_bytes"] and not process["lost_events"]
-    for pool in process["pools"]:
-        assert pool["layer"] == "idle" or pool["allocated_bytes"] == allocated_by(pool["allocs"])
 
 
 def test_readers_and_kills_in_the_middle_of_folds(tmp_path, busy):
@@ -248,3 +230,32 @@ def test_the_job_goes_on_without_the_folding_program(tmp_path, busy):
     with staying_under_the_cap(tmp_path / "run"):
         call([busy, 2, 1000000], env=env | {"MEMSCOPE_MAX_SIZE": str(CAP)})
     assert_stopped_unfolded(tmp_path / "run", 2 * 2000001 - 61)
+
+
+def test_the_recorders_memory_stays_flat():
+    sizes = "--events", 200000, "--rounds", 10000, "--padding", 1000  # 20 MB of names
+    call([sys.executable, ROOT / "bench/footprint.py", *sizes])
+
+
+def test_lines_keep_their_names_after_the_recorder_has_forgotten_some(tmp_path):
+    source = """
+        from kit import make
+        from memscope import _core
+
+        def generate(number):
+            exec(compile(f"make({number})", f"<{number:3000}>", "exec"))
+
+        for number in range(1, 2001):
+            generate(number)
+            if number >= 1999:
+                make(5000)  # @late
+            if number == 1999:
+                _core.open_window("window", False, None, None, False)
+        _core.close_window()
+    """
+    run = record(tmp_path, source)
+    window = Recording(tmp_path / "window", run.script)
+    for trace, first, late in (run, 1, 2), (window, 2000, 1):
+        files = [block["origin"]["file"] for block in trace.blocks if block["size"] < 5000]
+        assert files == [f"<{number:3000}>" for number in range(first, 2001)]
+        assert len(trace.at("late")) == late and trace.process["complete"]

@@ -1,12 +1,16 @@
 """A trace outlives whatever befalls the job, and the job whatever befalls the trace."""
 
 import os
+import random
 import shutil
 import signal
+import struct
 import sys
+import time
 
 import pytest
 
+from busy import assert_adds_up, wait_until
 from support import MEMSCOPE, Recording, call, notes_in, record, sizes, started, write
 
 ALLOCATE = """
@@ -40,6 +44,33 @@ def test_every_event_up_to_the_last_is_readable(tmp_path, ending, status, ended)
     process = run.process
     assert (process["ended"], process["complete"]) == (ended, ended == "exit")
     assert (process["lost_events"], process["damaged_bytes"]) == (0, 0)
+
+
+KILLS = int(os.environ.get("MEMSCOPE_TEST_KILLS", 200))
+
+
+@pytest.mark.parametrize("folding", [False, True])
+def test_a_busy_job_killed_at_any_moment_has_all_that_it_completed(tmp_path, busy, folding):
+    dice, progress, folder = random.Random(1), tmp_path / "progress", tmp_path / "run"
+    command = [MEMSCOPE, "run", "-q", "-o", folder, "--max-size", "16MiB", busy, 4, 10**9, progress]
+    for _ in range(KILLS // 40 if folding else KILLS):
+        progress.write_bytes(bytes(4096))
+        with started(command) as job:
+            wait_until(
+                lambda: any(folder.glob("*.checkpoint") if folding else progress.read_bytes())
+            )
+            time.sleep(dice.uniform(0, 0.3 if folding else 0.01))
+            os.killpg(job.pid, signal.SIGKILL)
+            job.communicate()  # its pipes close when the last thread has gone
+        process = Recording(folder).process
+        assert_adds_up(process)
+        recorded = {pool["layer"]: pool["allocs"] for pool in process["pools"]}
+        for thread in range(4):
+            (completed,) = struct.unpack_from("Q", progress.read_bytes(), 64 * thread)
+            assert recorded.get(f"busy-{thread}", 0) - completed in (0, 1)
+        assert not any(pool["unmatched_frees"] for pool in process["pools"])
+        assert {file.stat().st_mode & 0o777 for file in folder.glob("*.mstrace*")} == {0o600}
+        shutil.rmtree(folder)
 
 
 def assert_stopped(run, advice):

@@ -1,6 +1,7 @@
 #include "recorder/dictionary.h"
 
 #include "recorder/file.h"
+#include "recorder/schedule.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -8,7 +9,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { FIRST_BYTES = 256 * 1024, FIRST_BITS = 12, HEAD_MAX_BYTES = 1 + 2 * MS_VARINT_MAX_BYTES };
+enum {
+    MOST_BYTES = 1536 * 1024,
+    FIRST_BYTES = 256 * 1024,
+    FIRST_BITS = 12,
+    HEAD_MAX_BYTES = 1 + 2 * MS_VARINT_MAX_BYTES
+};
 
 typedef struct {
     uint8_t kind;
@@ -27,6 +33,14 @@ static entry entry_at(const ms_dictionary *dictionary, size_t offset)
     found.length = ms_take_varint(&in);
     found.body = in.at;
     return found;
+}
+
+static uint8_t *put_entry(uint8_t *out, entry added)
+{
+    *out++ = added.kind;
+    out = ms_put_varint(ms_put_varint(out, added.id), added.length);
+    memcpy(out, added.body, added.length);
+    return out + added.length;
 }
 
 static size_t end_of(const ms_dictionary *dictionary, entry stored)
@@ -82,41 +96,79 @@ static bool grow_bytes(ms_dictionary *dictionary)
     return true;
 }
 
-static void write_new(const ms_dictionary *dictionary, ms_file *file)
+static void write_entry(ms_file *file, entry added)
 {
     ms_stream *stream = &file->definitions;
-    while (file->state == MS_FILE_OPEN && file->defined_bytes < dictionary->used_bytes) {
-        size_t from = file->defined_bytes;
-        size_t count = end_of(dictionary, entry_at(dictionary, from)) - from;
-        if ((size_t)(stream->end - stream->at) < count && !ms_file_next_chunk(file, stream, count))
-            return;
-        memcpy(stream->at, dictionary->bytes + from, count);
-        ms_stream_commit(stream, stream->at + count, ms_crc32c(stream->crc, stream->at, count));
-        file->defined_bytes += count;
-    }
+    size_t most_bytes = HEAD_MAX_BYTES + added.length;
+    if ((size_t)(stream->end - stream->at) < most_bytes &&
+        !ms_file_next_chunk(file, stream, most_bytes))
+        return;
+    uint8_t *end = put_entry(stream->at, added);
+    ms_stream_commit(stream, end, ms_crc32c(stream->crc, stream->at, (size_t)(end - stream->at)));
+    file->last_id = added.id;
+}
+
+/* Ids rise by one in a trace, so those that were forgotten before it began are empty texts. */
+static void write_to(ms_file *file, entry added)
+{
+    while (file->state == MS_FILE_OPEN && file->last_id < added.id)
+        write_entry(file, file->last_id + 1 == added.id
+                              ? added
+                              : (entry){MS_DEFINE_TEXT, file->last_id + 1, added.body, 0});
+}
+
+static uint32_t look_up(const ms_dictionary *dictionary, entry wanted)
+{
+    uint32_t offset = dictionary->index ? *find(dictionary, wanted) : 0;
+    return offset ? entry_at(dictionary, offset - 1).id : 0;
+}
+
+static void forget_passing(void)
+{
+    ms_dictionary *passing = &ms_self->passing;
+    if (passing->index)
+        memset(passing->index, 0, sizeof *passing->index << passing->bits);
+    passing->used_bytes = passing->count = 0;
+}
+
+static ms_dictionary *dictionary_for_new(void)
+{
+    /* Native frames multiply the stacks that a healthy job keeps coming back to. */
+    size_t most_bytes = (ms_sinks_wanting(MS_EXTRA_NATIVE) ? 8 : 1) * (size_t)MOST_BYTES;
+    if (!ms_self->may_pass || ms_self->lasting.used_bytes < most_bytes)
+        return &ms_self->lasting;
+    if (ms_self->passing.used_bytes >= most_bytes)
+        forget_passing();
+    return &ms_self->passing;
 }
 
 static uint32_t intern(entry wanted)
 {
-    ms_dictionary *dictionary = &ms_self->dictionary;
-    if ((size_t)dictionary->count * 2 + 2 > (size_t)1 << dictionary->bits &&
-        !grow_index(dictionary))
+    uint32_t id = look_up(&ms_self->lasting, wanted);
+    if (id || (ms_self->may_pass && (id = look_up(&ms_self->passing, wanted))))
+        return id;
+    ms_dictionary *dictionary = dictionary_for_new();
+    if (ms_self->last_id == UINT32_MAX - 1 ||
+        ((size_t)dictionary->count * 2 + 2 > (size_t)1 << dictionary->bits &&
+         !grow_index(dictionary)) ||
+        (dictionary->size_bytes - dictionary->used_bytes < HEAD_MAX_BYTES + wanted.length &&
+         !grow_bytes(dictionary)))
         return 0;
-    uint32_t *slot = find(dictionary, wanted);
-    if (*slot)
-        return entry_at(dictionary, *slot - 1).id;
-    if (dictionary->size_bytes - dictionary->used_bytes < HEAD_MAX_BYTES + wanted.length &&
-        !grow_bytes(dictionary))
-        return 0;
-    *slot = (uint32_t)dictionary->used_bytes + 1;
-    uint8_t *out = dictionary->bytes + dictionary->used_bytes;
-    *out++ = wanted.kind;
-    out = ms_put_varint(ms_put_varint(out, ++dictionary->count), wanted.length);
-    memcpy(out, wanted.body, wanted.length);
-    dictionary->used_bytes = (size_t)(out - dictionary->bytes) + wanted.length;
+    wanted.id = ++ms_self->last_id;
+    dictionary->count++;
+    *find(dictionary, wanted) = (uint32_t)dictionary->used_bytes + 1;
+    dictionary->used_bytes =
+        (size_t)(put_entry(dictionary->bytes + dictionary->used_bytes, wanted) - dictionary->bytes);
     for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        write_new(dictionary, &ms_self->files[sink]);
-    return dictionary->count;
+        write_to(&ms_self->files[sink], wanted);
+    return wanted.id;
+}
+
+int ms_lock_for_passing(void)
+{
+    int saved_errno = ms_lock();
+    ms_self->may_pass = true;
+    return saved_errno;
 }
 
 uint32_t ms_define_text(const char *text, size_t length)
@@ -126,19 +178,30 @@ uint32_t ms_define_text(const char *text, size_t length)
                           .length = MS_MIN(length, (size_t)MS_TEXT_MAX_BYTES)});
 }
 
-uint32_t ms_define_cached_text(ms_thread *self, const char *text)
+static uint32_t define_cached(ms_thread *self, const char *text, bool may_pass)
 {
     if (!text)
         return 0;
     size_t length = strnlen(text, MS_TEXT_MAX_BYTES);
-    uint64_t hash = ms_hash_word(ms_hash_bytes(text, length), 64);
+    uint64_t hash =
+        ms_hash_word(ms_hash_bytes(text, length) + (may_pass ? ms_self->id_epoch + 1 : 0), 64);
     ms_known_text *known = &self->texts[hash >> (64 - MS_TEXT_CACHE_BITS)];
     if (known->hash != hash || !known->id) {
-        int saved_errno = ms_lock();
+        int saved_errno = may_pass ? ms_lock_for_passing() : ms_lock();
         *known = (ms_known_text){hash, ms_define_text(text, length)};
         ms_unlock(saved_errno);
     }
     return known->id;
+}
+
+uint32_t ms_define_cached_text(ms_thread *self, const char *text)
+{
+    return define_cached(self, text, false);
+}
+
+uint32_t ms_define_passing_text(ms_thread *self, const char *text)
+{
+    return define_cached(self, text, true);
 }
 
 static bool join_if_there(ms_builder *path, const char *folder, const char *name)
@@ -172,5 +235,14 @@ uint32_t ms_define(ms_definition kind, const uint64_t *fields, unsigned count)
 void ms_open_with_definitions(ms_sink sink)
 {
     ms_file_open(sink);
-    write_new(&ms_self->dictionary, &ms_self->files[sink]);
+    const ms_dictionary *lasting = &ms_self->lasting;
+    for (size_t offset = 0; offset < lasting->used_bytes;) {
+        entry stored = entry_at(lasting, offset);
+        write_to(&ms_self->files[sink], stored);
+        offset = end_of(lasting, stored);
+    }
+    if (ms_self->last_id > lasting->count) {
+        forget_passing();
+        ms_self->id_epoch++;
+    }
 }

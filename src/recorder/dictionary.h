@@ -2,12 +2,20 @@
  * Texts, frames, stacks and modules, each stored once and known by its id.
  *
  * A definition reaches every open trace before its id is returned, so no event can cite one that
- * a kill has lost. A trace opened later gets them all. All functions need the process's lock.
+ * a kill has lost. All functions need the process's lock.
+ *
+ * Generated code and numbered marks bring new names without end. So once the lasting dictionary is
+ * large, new stacks and marks go into a passing one, which is emptied whenever it is full. What it
+ * has forgotten gets a second id if it comes again. A trace opened later gets only the lasting
+ * ones.
  */
 #ifndef MS_RECORDER_DICTIONARY_H
 #define MS_RECORDER_DICTIONARY_H
 
 #include "recorder/state.h"
+
+/** ms_lock, for defining what only events cite, and what is cached only for one `id_epoch`. */
+int ms_lock_for_passing(void);
 
 /** The id for this content, or 0 if there is no memory. Text is cut at MS_TEXT_MAX_BYTES. */
 uint32_t ms_define_text(const char *text, size_t length);
@@ -17,6 +25,8 @@ uint32_t ms_define_path(const char *name, size_t length);
 uint32_t ms_define(ms_definition kind, const uint64_t *fields, unsigned count);
 /** The one exception: between ms_enter and ms_leave, without the lock. 0 for NULL. */
 uint32_t ms_define_cached_text(ms_thread *self, const char *text);
+/** The same for a text that only the next event cites. */
+uint32_t ms_define_passing_text(ms_thread *self, const char *text);
 /** Create the sink's trace, with all that is defined so far. */
 void ms_open_with_definitions(ms_sink sink);
 

@@ -202,7 +202,7 @@ void ms_file_close(ms_file *file)
         (void)mmap(file->header, sizeof *file->header, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     drop_chunk(&file->definitions);
-    file->defined_bytes = 0;
+    file->last_id = 0;
     file->last_stream = 0;
     file->state = MS_FILE_UNOPENED;
 }

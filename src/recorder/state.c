@@ -44,6 +44,7 @@ int ms_lock(void)
 
 void ms_unlock(int saved_errno)
 {
+    ms_self->may_pass = false;
     pthread_mutex_unlock(&ms_self->lock);
     errno = saved_errno;
 }
@@ -93,7 +94,7 @@ static void start_once(void)
         ms_parse_steps(ms_variable(MS_STEPS_VARIABLE), extras);
         ms_parse_watch(ms_variable(MS_WATCH_VARIABLE), &extras->watch);
         extras->max_bytes = strtoull(ms_variable(MS_MAX_SIZE_VARIABLE), NULL, 10);
-        ms_schedule_update();
+        ms_schedule_update_locked();
     }
 }
 
@@ -138,7 +139,7 @@ ms_thread *ms_thread_create(void)
     int saved_errno = ms_lock();
     if (!ms_self->epoch) {
         ms_self->pid = getpid();
-        ms_schedule_update();
+        ms_schedule_update_locked();
         ms_self->epoch = ++ms_config.counter;
     }
     ms_thread *self = take_state();

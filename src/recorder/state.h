@@ -48,7 +48,7 @@ typedef struct {
     ms_process_id folding; /* see folding.h */
     uint32_t last_stream;
     ms_stream definitions;
-    size_t defined_bytes; /* how much of the process's definitions is in this file */
+    uint32_t last_id; /* that is defined in it */
     char path[PATH_MAX];
 } ms_file;
 
@@ -95,11 +95,14 @@ typedef struct {
 } ms_dictionary;
 
 typedef struct {
-    _Atomic uint32_t epoch; /* differs from the parent's; 0 until first use */
-    pthread_mutex_t lock;   /* never held while calling into the job or the loader */
+    _Atomic uint32_t epoch;    /* differs from the parent's; 0 until first use */
+    _Atomic uint32_t id_epoch; /* rises when ids from `passing` must no longer be cited */
+    pthread_mutex_t lock;      /* never held while calling into the job or the loader */
     pid_t pid;
     ms_thread *threads, *idle_threads;
-    ms_dictionary dictionary;
+    ms_dictionary lasting, passing; /* see dictionary.h */
+    uint32_t last_id;
+    bool may_pass; /* what is being defined */
     ms_file files[MS_SINKS];
     _Atomic uint64_t steps[MS_SINKS][MS_STEPS_EXPLICIT + 1]; /* by source, where steps are chosen */
     _Atomic uint64_t *_Atomic nodes; /* the stacks that made recent autograd nodes */
@@ -117,6 +120,7 @@ typedef struct {
     _Atomic uint32_t active;                  /* a bit for each ms_sink */
     _Atomic uint32_t wanted[MS_EXTRAS];       /* see schedule.h */
     _Atomic uint32_t spec_sinks, watch_count; /* see watch/watch.h */
+    _Atomic uint32_t limited_sinks;           /* those with chosen steps */
     bool coarse_clock;
     bool preloaded; /* by a launcher, or by `source msmemscope --load-api-env` */
     _Atomic uint32_t facts;

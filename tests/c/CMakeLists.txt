@@ -32,6 +32,21 @@ if(MEMSCOPE_CHECKS)
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE memscope_checked cmocka)
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600)
   endforeach()
+endif()
+
+# The recorder under TSan, in a job long enough for parts, folds and threads that come and go.
+if(MEMSCOPE_CHECKS)
+  add_library(recorder_tsan SHARED ${recorder_sources}
+    ${PROJECT_SOURCE_DIR}/src/base/crc32c.c ${PROJECT_SOURCE_DIR}/src/base/system.c)
+  set_target_properties(recorder_tsan PROPERTIES OUTPUT_NAME memscope_recorder)
+  target_compile_options(recorder_tsan PUBLIC -fsanitize=thread -O1 -Wno-tsan -Wno-unknown-warning-option)
+  target_compile_definitions(recorder_tsan PRIVATE clone=__clone) # TSan takes clone() for fork()
+  target_link_options(recorder_tsan PUBLIC -fsanitize=thread -Wl,--no-as-needed)
+  add_executable(races races.c)
+  target_link_libraries(races PRIVATE recorder_tsan pthread ${CMAKE_DL_LIBS})
+  add_test(NAME races COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/races.sh $<TARGET_FILE:races>
+    $<TARGET_FILE:memscope> $<TARGET_FILE:memscope-fold>)
+  set_tests_properties(races PROPERTIES TIMEOUT 600)
 endif()

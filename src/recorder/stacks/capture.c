@@ -71,10 +71,10 @@ MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame)
         return caller;
     uint64_t bit = ms_hash_word((uintptr_t)frame.code, SEEN_BITS);
     seen_code[bit / 8] |= (uint8_t)(1U << bit % 8);
-    int saved_errno = ms_lock();
+    int saved_errno = ms_lock_for_passing();
     uint32_t name = ms_define_text(text, ms_read_text(&python, frame.name, text, sizeof text));
     uint32_t file = ms_define_path(text, ms_read_text(&python, frame.file, text, sizeof text));
-    uint32_t known = ms_self->dictionary.count;
+    uint32_t known = ms_self->last_id;
     uint32_t frame_id = ms_define(MS_DEFINE_FRAME, (uint64_t[]){file, name, frame.line}, 3);
     if (frame_id > known)
         ms_define_source(frame_id, text, frame.line);
@@ -89,7 +89,7 @@ MS_COLD static uint32_t define_native_stack(uint32_t caller, uintptr_t address)
         ms_define_native_frame(address, support == READABLE ? (void *)python.this_thread : NULL);
     if (!frame)
         return caller;
-    int saved_errno = ms_lock();
+    int saved_errno = ms_lock_for_passing();
     uint32_t stack = ms_define(MS_DEFINE_STACK, (uint64_t[]){caller, frame}, 2);
     ms_unlock(saved_errno);
     return stack;
@@ -217,7 +217,8 @@ uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread)
         cache->innermost = frame;
         return cache->pinned_stack;
     }
-    uint32_t epoch = atomic_load_explicit(&code_epoch, memory_order_relaxed);
+    uint32_t epoch = atomic_load_explicit(&code_epoch, memory_order_relaxed) +
+                     atomic_load_explicit(&ms_self->id_epoch, memory_order_relaxed);
     if (MS_UNLIKELY(cache->code_epoch != epoch || !cache->bits)) {
         empty_cache(cache, MS_MAX(cache->bits, FIRST_CACHE_BITS));
         cache->code_epoch = epoch;

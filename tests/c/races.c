@@ -1,0 +1,65 @@
+/*
+ * races WINDOW_FOLDER: all that threads may do to the recorder at once, for TSan to watch. Threads
+ * come and go, free each other's blocks, define names and count steps while windows open and close.
+ */
+#include "format/recorder_api.h"
+
+#include <memscope.h>
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { LANES = 4, THREADS_IN_A_LANE = 25, BLOCKS = 7000, SLOTS = 61 };
+
+extern const ms_recorder_api ms_recorder_api_table;
+
+static memscope_pool pool = MEMSCOPE_POOL("shared", "cpu");
+static void *_Atomic slots[SLOTS];
+
+static void *work(void *unused)
+{
+    for (unsigned i = 0; i < BLOCKS; i++) {
+        void *block = malloc(1);
+        memscope_alloc(&pool, (uintptr_t)block, (uint64_t)i << 20);
+        ms_recorder_api_table.tag((uintptr_t)block, MS_CATEGORY_GRADIENT, 0, 0);
+        /* Relaxed, since any order of ours would hide the recorder's lack of one. */
+        if ((block = atomic_exchange_explicit(&slots[i % SLOTS], block, memory_order_relaxed)))
+            memscope_free(&pool, (uintptr_t)block);
+        if (i % 500 == 0) {
+            char text[32];
+            snprintf(text, sizeof text, "mark %p", block);
+            memscope_mark(&pool, text);
+            memscope_reserved(&pool, i);
+            memscope_step(&pool);
+        }
+    }
+    return unused;
+}
+
+static void *run_lane(void *window)
+{
+    for (unsigned i = 0; i < THREADS_IN_A_LANE; i++) {
+        pthread_t thread;
+        bool opens = window && i % 5 == 0;
+        if ((opens && ms_recorder_api_table.open_window(window, &(ms_extras){0})) ||
+            pthread_create(&thread, NULL, work, NULL) || pthread_join(thread, NULL))
+            abort();
+        if (opens)
+            ms_recorder_api_table.close_window();
+    }
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    pthread_t lanes[LANES];
+    if (argc != 2 || !memscope_connect(&pool))
+        return 2;
+    for (size_t i = 0; i < LANES; i++)
+        if (pthread_create(&lanes[i], NULL, run_lane, i ? NULL : argv[1]))
+            return 2;
+    for (size_t i = 0; i < LANES; i++)
+        pthread_join(lanes[i], NULL);
+    return 0;
+}
