@@ -129,6 +129,7 @@ static bool add_row(ms_operator_rows *rows, size_t first, int64_t rank, const ca
                     const call *other)
 {
     const call *shown = other ? other : base;
+    assert(shown);
     ms_operator_row row = {.name = shown->name,
                            .site = shown->site,
                            .net_bytes = {base ? base->net_bytes : 0, other ? other->net_bytes : 0},

@@ -62,7 +62,8 @@ static uint64_t fold(uint64_t a, uint64_t b)
 uint64_t ms_slice_hash(ms_slice slice, uint64_t seed)
 {
     uint64_t hash = fold(seed, slice.length), words[2];
-    for (; slice.length > sizeof words; slice = ms_slice_after(slice, sizeof words)) {
+    const size_t stride = sizeof words;
+    for (; slice.length > stride; slice = ms_slice_after(slice, stride)) {
         memcpy(words, slice.at, sizeof words);
         hash = fold(words[0], words[1] ^ hash);
     }

@@ -26,7 +26,8 @@ static ms_status refill(ms_csv_reader *csv, ms_error *err)
         csv->text = text;
         csv->capacity = wanted;
     }
-    memmove(csv->text, csv->text + csv->at, kept);
+    if (kept)
+        memmove(csv->text, csv->text + csv->at, kept);
     csv->at = 0;
     for (csv->end = kept; !csv->drained && csv->end <= kept * 2;) {
         size_t got = 0;

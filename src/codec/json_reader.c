@@ -32,7 +32,8 @@ static ms_status refill(ms_json_reader *json, ms_error *err)
         json->buffer = buffer;
         json->capacity = wanted;
     }
-    memmove(json->buffer, json->buffer + json->at, kept);
+    if (kept)
+        memmove(json->buffer, json->buffer + json->at, kept);
     json->at = 0;
     for (json->end = kept; !json->drained && json->end <= kept * 2;) {
         size_t got = 0;

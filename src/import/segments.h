@@ -10,24 +10,25 @@
 
 typedef struct {
     uint64_t from, to;
-} ms_range;
+} ms_interval;
 
 /** Set `err` and zero the rest. */
 typedef struct ms_segments {
     void *tree; /* tsearch()'s */
     uint64_t total_bytes;
     /** If set, it hears of each whole range that has come or gone. */
-    ms_status (*on_change)(void *self, ms_range range, bool added);
+    ms_status (*on_change)(void *self, ms_interval range, bool added);
     void *self;
     ms_error *err;
 } ms_segments;
 
 /** It replaces whatever it overlaps, and if it `joins`, it becomes one with what it touches. */
-MS_MUST_USE ms_status ms_segments_add(ms_segments *segments, ms_range range, bool joins);
-MS_MUST_USE ms_status ms_segments_remove(ms_segments *segments, ms_range range);
+MS_MUST_USE ms_status ms_segments_add(ms_segments *segments, ms_interval range, bool joins);
+MS_MUST_USE ms_status ms_segments_remove(ms_segments *segments, ms_interval range);
 /** Set `on_change`, which first hears of every range that is there. */
 MS_MUST_USE ms_status ms_segments_watch(ms_segments *segments,
-                                        ms_status (*on_change)(void *, ms_range, bool), void *self);
+                                        ms_status (*on_change)(void *, ms_interval, bool),
+                                        void *self);
 void ms_segments_clear(ms_segments *segments);
 
 #endif

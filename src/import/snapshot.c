@@ -71,7 +71,7 @@ static bool number_at(const importer *self, ms_value dict, const char *key, uint
 }
 
 static ms_status read_range(const importer *self, ms_value dict, const char *address_key,
-                            const char *size_key, ms_range *range)
+                            const char *size_key, ms_interval *range)
 {
     uint64_t size_bytes = 0;
     const char *missing =
@@ -125,7 +125,7 @@ static bool time_of(const importer *self, ms_value entry, uint64_t *time_ns)
     return true;
 }
 
-static ms_status add(importer *self, uint8_t kind, ms_range range, uint32_t stack)
+static ms_status add(importer *self, uint8_t kind, ms_interval range, uint32_t stack)
 {
     ms_note *note = &self->note;
     note->kind = kind;
@@ -137,7 +137,7 @@ static ms_status add(importer *self, uint8_t kind, ms_range range, uint32_t stac
     return ms_sorter_add(self->conversion->sorter, note, self->conversion->err);
 }
 
-static ms_status on_segment(void *state, ms_range range, bool added)
+static ms_status on_segment(void *state, ms_interval range, bool added)
 {
     importer *self = state;
     return add(self,
@@ -149,7 +149,7 @@ static ms_status on_segment(void *state, ms_range range, bool added)
 
 static ms_status change_segments(importer *self, ms_value entry, action what, bool backwards)
 {
-    ms_range range = {0};
+    ms_interval range = {0};
     MS_TRY(read_range(self, entry, "addr", "size", &range));
     self->expandable |= what == SEGMENT_MAP;
     return (what <= SEGMENT_MAP) != backwards
@@ -160,7 +160,7 @@ static ms_status change_segments(importer *self, ms_value entry, action what, bo
 
 static ms_status take_block(importer *self, ms_value block, uint64_t *next_address)
 {
-    ms_range range = {.from = *next_address};
+    ms_interval range = {.from = *next_address};
     number_at(self, block, "address", &range.from);
     MS_TRY(read_range(self, block, NULL, "size", &range));
     *next_address = range.to;
@@ -181,7 +181,7 @@ static ms_status take_block(importer *self, ms_value block, uint64_t *next_addre
 
 static ms_status take_segment(importer *self, ms_value segment)
 {
-    ms_range range = {0};
+    ms_interval range = {0};
     MS_TRY(read_range(self, segment, "address", "total_size", &range));
     MS_TRY(ms_segments_add(&self->segments, range, false));
     self->expandable |= get(self, segment, "is_expandable") != 0;
@@ -197,7 +197,7 @@ static ms_status find_freed_earlier(importer *self, ms_values entries)
 {
     for (size_t i = 0; i < entries.count; i++) {
         action what = action_of(self, entries.items[i]);
-        ms_range range = {0};
+        ms_interval range = {0};
         if (what != ALLOC && what != FREE_COMPLETED)
             continue;
         MS_TRY(read_range(self, entries.items[i], "addr", "size", &range));
@@ -255,7 +255,7 @@ static ms_status take_entry(importer *self, ms_value entry)
         return MS_OK;
     if (what >= SEGMENT_ALLOC && what <= SEGMENT_UNMAP)
         return change_segments(self, entry, what, false);
-    ms_range range = {0};
+    ms_interval range = {0};
     MS_TRY(read_range(self, entry, what == OOM ? NULL : "addr", "size", &range));
     if (what == FREE_COMPLETED) {
         self->live_bytes -= MS_MIN(self->live_bytes, range.to - range.from);
@@ -359,7 +359,7 @@ static ms_status take_annotations(importer *self)
         self->note.order = 2;
         self->note.name = is_optimizer ? MS_STEPS_OPTIMIZER : MS_STEPS_RANGE;
         self->has_steps = true;
-        MS_TRY(add(self, STEP, (ms_range){0}, 0));
+        MS_TRY(add(self, STEP, (ms_interval){0}, 0));
     }
     return MS_OK;
 }

@@ -64,7 +64,7 @@ ms_code_kind ms_code_kind_of(const char *path, const char *const *folders, size_
     if (*path == '/' || !strchr(path, '\\'))
         return kind_of(path, folders, folder_count);
     char plain[PATH_MAX] = ""; /* an imported file may come from Windows */
-    strncat(plain, path, sizeof plain - 1);
+    memcpy(plain, path, strnlen(path, sizeof plain - 1));
     for (char *slash = plain; (slash = strchr(slash, '\\'));)
         *slash = '/';
     return strstr(plain, "/Lib/") && !ms_within_packages(plain)

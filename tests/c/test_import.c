@@ -85,12 +85,12 @@ TEST(the_sorter_is_stable_in_memory_and_on_disk)
     }
 }
 
-static uint64_t bits_of(ms_range range)
+static uint64_t bits_of(ms_interval range)
 {
     return ((uint64_t)1 << range.to) - ((uint64_t)1 << range.from);
 }
 
-static ms_status mirror(void *state, ms_range range, bool added)
+static ms_status mirror(void *state, ms_interval range, bool added)
 {
     uint64_t *bits = state;
     REQUIRE((*bits & bits_of(range)) == (added ? 0 : bits_of(range)));
@@ -105,7 +105,7 @@ TEST(segments_cover_what_a_bitmap_does)
     ms_segments segments = {.err = &err};
     uint64_t expected = 0, told = 0;
     for (unsigned round = 0; round < 5000; round++) {
-        ms_range range = {.from = roll(&random) % 50};
+        ms_interval range = {.from = roll(&random) % 50};
         range.to = range.from + roll(&random) % 12;
         bool adds = roll(&random) % 2;
         expected = adds ? expected | bits_of(range) : expected & ~bits_of(range);
