@@ -61,6 +61,11 @@ test-gates: all .venv/ready-examples
 test-cuda:
 	PYTHON="$(PYTHON)" scripts/test-cuda
 
+# Real torchrun and Ray on two hosts, made of namespaces. It needs root and iproute2.
+.PHONY: test-cluster
+test-cluster: all .venv/ready-cluster
+	python -m pytest -q tests/cluster/suite.py
+
 .PHONY: test-npu
 test-npu: all
 	scripts/test-npu

@@ -3,6 +3,9 @@
 PYTEST_DONT_REWRITE, or pytest warns when this is imported before it.
 """
 
+import importlib
+from types import ModuleType
+
 try:
     from memscope._core import Error
 except ModuleNotFoundError as missing:
@@ -28,3 +31,10 @@ __all__ = [
     "unwatch",
     "watch",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`memscope.ray` needs no import of its own, and costs other jobs nothing."""
+    if name != "ray":
+        raise AttributeError(f"module 'memscope' has no attribute {name!r}")
+    return importlib.import_module("memscope.ray")

@@ -36,7 +36,7 @@ def get_include() -> str:
     return os.path.join(os.path.dirname(_core.__file__), "include")
 
 
-def _as_list(values: Iterable[object] | None) -> str | None:
+def as_list(values: Iterable[object] | None) -> str | None:
     if isinstance(values, range) and values.step == 1:
         return f"{values.start}-{values.stop - 1}"
     return values if values is None or isinstance(values, str) else ",".join(map(str, values))
@@ -71,7 +71,7 @@ def record(
         give_way()
     cap = None if max_size is None else str(max_size)
     path = _core.open_window(
-        folder, append, _as_list(events) or None, _as_list(steps), native, watch, cap
+        folder, append, as_list(events) or None, as_list(steps), native, watch, cap
     )
     try:
         watcher = hooks.install()

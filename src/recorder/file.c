@@ -110,11 +110,26 @@ static int open_trace(ms_builder path, const char *folder, uint64_t pid, unsigne
     return (int)syscall(SYS_openat, AT_FDCWD, path.text, O_RDWR | O_CLOEXEC | flags, 0600);
 }
 
+/* The launcher has made the folder, but only on its own host. */
+static void make_folder(ms_builder path, const char *folder)
+{
+    ms_build_text(&path, folder);
+    ms_build_text(&path, "/");
+    for (char *slash = path.text; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path.text, 0777);
+    }
+}
+
 static int create(ms_file *file, const char *folder, uint64_t pid)
 {
     ms_builder path = {.text = file->path, .capacity = sizeof file->path};
     for (unsigned counter = 0; counter < NAME_TRIES; counter++) {
         int fd = open_trace(path, folder, pid, counter, O_CREAT | O_EXCL);
+        if (fd < 0 && errno == ENOENT) {
+            make_folder(path, folder);
+            fd = open_trace(path, folder, pid, counter, O_CREAT | O_EXCL);
+        }
         if (fd >= 0 || (errno != EEXIST && errno != EINTR))
             return fd;
     }
