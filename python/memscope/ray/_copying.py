@@ -91,7 +91,7 @@ def gather(
 
     try:
         os.makedirs(destination, exist_ok=True)
-        owners |= _nodes.identities(destination)
+        owners.update(_nodes.identities(destination).keys())
         with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
             list(pool.map(copy_from, shares))
     except OSError as error:

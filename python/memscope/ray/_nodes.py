@@ -31,30 +31,34 @@ def result_of(reference: Any) -> Any:
         raise Error(f"a node could not read its traces: {cause}") from error
 
 
-def identities(folder: str) -> set[Identity]:
-    found = set()
+def identities(folder: str) -> dict[Identity, bool]:
+    """With whether each was written on this host. docs/trace-format.md has the offsets."""
+    found = {}
+    host = os.fsencode(os.uname().nodename)
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
         if name.endswith(SUFFIX) and not name.startswith("."):
             with open(os.path.join(folder, name), "rb") as trace:
-                found.add((name, trace.read(16)[12:]))
+                header = trace.read(288)
+            found[name, header[12:16]] = header[216:].partition(b"\0")[0] == host
     return found
 
 
 def share_out(folder: str) -> dict[str, set[Identity]]:
-    """Each trace goes to one node that has it: this one if it can, for a shared folder's sake."""
+    """Each trace goes to one node: its writer's if that is there, since a copy may be stale."""
     import ray
 
     if not ray.is_initialized():
         raise Error("Ray is not connected; call this between ray.init() and ray.shutdown()")
     here = ray.get_runtime_context().get_node_id()
-    nodes = sorted((node["NodeID"] for node in ray.nodes() if node["Alive"]), key=here.__ne__)
-    listings = [on_node(node, identities).remote(folder) for node in nodes]
+    nodes = sorted((node["NodeID"] for node in ray.nodes() if node["Alive"]), key=here.__eq__)
+    listings = result_of([on_node(node, identities).remote(folder) for node in nodes])
     shares: dict[str, set[Identity]] = {}
     taken: set[Identity] = set()
-    for node, listing in zip(nodes, listings, strict=True):
-        if share := result_of(listing) - taken:
-            shares[node] = share
-            taken |= share
+    for own_only in True, False:
+        for node, listing in zip(nodes, listings, strict=True):
+            if share := {trace for trace, own in listing.items() if own or not own_only} - taken:
+                shares.setdefault(node, set()).update(share)
+                taken |= share
     if not shares:
         raise Error(
             f"{folder}: no node has a trace there; give ray.init() the runtime_env(), and "

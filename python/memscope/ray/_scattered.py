@@ -19,7 +19,7 @@ def _answer(folder: str, traces: set[_nodes.Identity], command: str) -> Any:
         for trace, _ in traces:
             for name in _nodes.files_of(folder, trace):
                 os.symlink(os.path.join(folder, name), os.path.join(share, name))
-        whole = traces == _nodes.identities(folder)
+        whole = traces == _nodes.identities(folder).keys()
         return getattr(Run(folder if whole else share), command)()
 
 

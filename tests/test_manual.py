@@ -1,0 +1,56 @@
+"""The manual's commands print what it says they do, and its links lead somewhere."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from support import MEMSCOPE, ROOT, call
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# What differs between machines: pids, the clock, and memory that is not tensors.
+VARIES = r"pid \d+|memscope-\d+-\d+|[\d.,]+ (?:MiB$|MiB of trace|m?s\b)|(?<=other )[\d.,]+ MiB"
+
+
+def examples_in(page):
+    """Each command of a console block, with the lines shown for it. `...` leaves some out."""
+    for block in re.findall(r"```console\n(.*?)```", page.read_text(), re.S):
+        for example in re.split(r"^\$ ", block, flags=re.M)[1:]:
+            command, *lines = example.splitlines()
+            yield command, [line for line in lines if line.strip() != "..."]
+
+
+def run_in(folder, command):
+    if not (folder / "examples").exists():
+        (folder / "examples").symlink_to(ROOT / "examples")
+    command = command.replace("torchrun", "python -m torch.distributed.run --standalone")
+    env = {"PATH": f"{MEMSCOPE.parent}:{os.environ['PATH']}", "LC_ALL": "C.UTF-8"}
+    return call(["sh", "-c", f"{command} 2>&1"], cwd=folder, env=env, status=None).stdout
+
+
+def steady(line):
+    return re.sub(VARIES, "?", " ".join(line.split()))
+
+
+@pytest.mark.parametrize("page", sorted((ROOT / "docs/guides").iterdir()), ids=lambda p: p.stem)
+def test_a_guide_shows_real_output(page, tmp_path):
+    examples = list(examples_in(page))
+    assert any(shown for _, shown in examples)
+    for command, shown in examples:
+        printed = run_in(tmp_path, command)
+        rest = map(steady, printed.splitlines())
+        assert [line for line in shown if steady(line) not in rest][:1] == [], printed
+
+
+def anchors_of(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(Path(target)), f"{path}#{anchor}"
