@@ -41,6 +41,16 @@ void churn_replace(uint64_t count, uint64_t among)
     }
 }
 
+/* For any number of threads, each with a number of its own. */
+void churn_alone(uint64_t thread, uint64_t count)
+{
+    for (; count; count--) {
+        uint64_t address = (thread + 1) << 40 | count % SPARE * BLOCK_BYTES;
+        memscope_alloc(&pool, address, BLOCK_BYTES);
+        memscope_free(&pool, address);
+    }
+}
+
 void churn_step(void)
 {
     memscope_step(&pool);

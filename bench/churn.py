@@ -14,12 +14,16 @@ MEMSCOPE = str(Path(sys.executable).with_name("memscope"))
 STEPS, LINES = 100, 50
 
 
-def record(run: Path, *arguments: int, options: tuple[str, ...] = ()) -> Path:
-    """Record this job into the folder `run`."""
-    here, library = Path(__file__).parent, run.with_name("churn.so")
+def build(folder: Path) -> Path:
+    here, library = Path(__file__).parent, folder / "churn.so"
     compiler = ["cc", "-O2", "-shared", "-fPIC", "-I", str(here.parent / "include")]
     subprocess.run([*compiler, "-o", str(library), str(here / "churn.c")], check=True)
-    job = [sys.executable, "-S", __file__, str(library), *map(str, arguments)]
+    return library
+
+
+def record(run: Path, *arguments: int, options: tuple[str, ...] = ()) -> Path:
+    """Record this job into the folder `run`."""
+    job = [sys.executable, "-S", __file__, str(build(run.parent)), *map(str, arguments)]
     subprocess.run([MEMSCOPE, "run", "-q", "-o", str(run), *options, *job], check=True)
     return run
 

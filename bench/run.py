@@ -40,7 +40,7 @@ def memscope(*options: str) -> list[str]:
 
 TOOLS = {
     "memscope": Tool(
-        memscope(), max_slowdown={"train": 1.05, "decode": 1.06, "storm": 1.20}, max_event_bytes=10
+        memscope(), max_slowdown={"train": 1.02, "decode": 1.03, "storm": 1.10}, max_event_bytes=10
     ),
     "launch,access": Tool(
         memscope("--events", "launch,access"),

@@ -4,7 +4,7 @@ PYTEST_DONT_REWRITE, or pytest warns when this is imported before it.
 """
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING
 
 try:
     from memscope._core import Error
@@ -15,9 +15,12 @@ except ModuleNotFoundError as missing:
     ) from missing
 
 from memscope._recording import get_include, record, step
-from memscope._run import Run, open
 from memscope.labels import label, snapshot
 from memscope.watching import unwatch, watch
+
+if TYPE_CHECKING:
+    from memscope import ray as ray
+    from memscope._run import Run, open
 
 __all__ = [
     "Error",
@@ -33,8 +36,18 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    """`memscope.ray` needs no import of its own, and costs other jobs nothing."""
-    if name != "ray":
-        raise AttributeError(f"module 'memscope' has no attribute {name!r}")
-    return importlib.import_module("memscope.ray")
+def _load(name: str) -> object:
+    """What only a reader needs. It would be most of the time that a recorded job takes to start."""
+    if name in ("Run", "open"):
+        return getattr(importlib.import_module("memscope._run"), name)
+    if name in ("ray", "results"):
+        return importlib.import_module(f"memscope.{name}")
+    raise AttributeError(f"module 'memscope' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:  # or a checker would accept any name
+    __getattr__ = _load

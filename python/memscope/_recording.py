@@ -3,9 +3,12 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from memscope import _core, levels
-from memscope._run import Run
+
+if TYPE_CHECKING:
+    from memscope._run import Run
 
 # Set by the pytest plugin, whose window yields to the test's own, and whose steps are its repeats.
 give_way: Callable[[], None] | None = None
@@ -53,7 +56,7 @@ def record(
     append: bool = False,
     holders: bool = False,
     max_size: int | str | None = None,
-) -> Iterator[Run]:
+) -> Iterator["Run"]:
     """Record this process, and those that it forks, for the length of a `with` block.
 
     `folder` must be new or empty unless `append` is set; the default is a new
@@ -62,6 +65,7 @@ def record(
     `holders` and `max_size` are as for `memscope run`. Raises `memscope.Error`.
     """
     from memscope import hooks  # imports PyTorch
+    from memscope._run import Run
     from memscope.frameworks import automatic
     from memscope.hooks import census, devices, npu
 
