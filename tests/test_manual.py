@@ -9,8 +9,8 @@ import pytest
 from support import MEMSCOPE, ROOT, call
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# What differs between machines: pids, the clock, and memory that is not tensors.
-VARIES = r"pid \d+|memscope-\d+-\d+|[\d.,]+ (?:MiB$|MiB of trace|m?s\b)|(?<=other )[\d.,]+ MiB"
+# What differs between machines: a process's resident memory, in the last column, and a trace's size.
+VARIES = r"[\d.,]+ MiB$|[\d.,]+ MiB of trace"
 
 
 def examples_in(page):

@@ -193,12 +193,24 @@ static void put_heading(FILE *out, const ms_run *run)
     put_extras(out, run, busiest);
 }
 
+/* Processes lie in order of starting, which settles the rest. */
+static int by_rank(const void *left, const void *right)
+{
+    const ms_process *a = process_of(left), *b = process_of(right);
+    return a->rank != b->rank ? MS_ORDER(a->rank, b->rank) : MS_ORDER(a, b);
+}
+
 static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
 {
     ms_crowd *crowds = NULL;
+    void *ordered = ms_arena_copy(&run->store.arena, (const void *)run->selected.items,
+                                  run->selected.count, sizeof(ms_process *));
+    if (!ordered)
+        return ms_out_of_memory(err);
+    ms_sort(ordered, run->selected.count, sizeof(ms_process *), by_rank);
     MS_TRY(ms_fold(run,
-                   (ms_folding){(const void *)run->selected.items, run->selected.count,
-                                sizeof(ms_process *), process_of, all ? never : agree},
+                   (ms_folding){ordered, run->selected.count, sizeof(ms_process *), process_of,
+                                all ? never : agree},
                    &crowds, err));
     put_heading(out, run);
     int width = (int)strlen("process"), pool_width = (int)strlen("device ");
