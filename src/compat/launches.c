@@ -6,6 +6,7 @@
 
 #include "analysis/align.h"
 #include "base/output.h"
+#include "codec/csv.h"
 #include "import/dump_rows.h"
 
 #include <errno.h>
@@ -151,17 +152,6 @@ static ms_status read_side(comparison *self, const char *path, entries *side)
     return status;
 }
 
-/* A spreadsheet must not take a name for a formula. */
-static void put_name(FILE *out, const char *name)
-{
-    bool is_formula = *name && strchr("=+-@\t\r", *name);
-    const char *quote = strpbrk(name, ",\"\r\n") ? "\"" : "";
-    fprintf(out, "%s%s", quote, is_formula ? "'" : "");
-    for (; *name; name++)
-        fprintf(out, *name == '"' ? "%c\"" : "%c", *name);
-    fputs(quote, out);
-}
-
 static void put_bytes(FILE *out, const entry *side)
 {
     if (side)
@@ -174,7 +164,7 @@ static void put_row(const comparison *self, FILE *out, const entry *base, const 
 {
     const entry *either = base ? base : other;
     fputs(either->kind == KERNEL ? "KERNEL_LAUNCH," : "OP_LAUNCH,", out);
-    put_name(out, self->names.items[either->name - 1]);
+    ms_csv_put_text(out, self->names.items[either->name - 1], false);
     if (either->device == (uint32_t)MS_ROW_ON_HOST)
         fputs(",cpu", out);
     else
