@@ -3,6 +3,7 @@ project(memscope VERSION 0.1.0 LANGUAGES C)
 
 option(MEMSCOPE_CHECKS "Build the C tests with ASan and UBSan, and make warnings errors" OFF)
 option(MEMSCOPE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+set(MEMSCOPE_CARRIED "" CACHE PATH "Libraries and their licences for the wheel to carry")
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -53,11 +54,19 @@ target_link_libraries(memscope-fold PRIVATE memscope_engine)
 sources_in(cli_sources cli)
 add_executable(memscope ${cli_sources})
 target_link_libraries(memscope PRIVATE memscope_engine)
-target_compile_definitions(memscope PRIVATE
-  MS_VERSION="${PROJECT_VERSION}"
-  MS_PYTHON_FOLDER="python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
+target_compile_definitions(memscope PRIVATE MS_VERSION="${PROJECT_VERSION}")
 
-if(Python_Development.Module_FOUND)
+# Such as python3.12, python3.14t or pypy3.11.
+get_filename_component(python_folder "${Python_STDLIB}" NAME)
+set_source_files_properties(src/base/installed.c PROPERTIES
+  COMPILE_DEFINITIONS MS_PYTHON_FOLDER="${python_folder}")
+
+# The module uses the interpreter's own structures, so it is built only where it has been tried.
+# Importing it would turn a free-threaded interpreter's GIL back on.
+if(NOT python_folder MATCHES "^python3\\.1[0-5]$")
+  message(WARNING "memscope knows the default builds of CPython 3.10 to 3.14, so jobs on "
+                  "${python_folder} will be recorded without Python stacks, steps or categories.")
+elseif(Python_Development.Module_FOUND)
   sources_in(python_sources python)
   Python_add_library(_core MODULE WITH_SOABI ${python_sources})
   target_link_libraries(_core PRIVATE memscope_engine ${CMAKE_DL_LIBS})
@@ -75,6 +84,10 @@ if(SKBUILD)
     DESTINATION memscope)
   install(FILES python/memscope.pth python/_memscope_boot.py python/_memscope_pytest.py
           DESTINATION .)
+endif()
+
+if(MEMSCOPE_CARRIED)
+  install(DIRECTORY ${MEMSCOPE_CARRIED}/ DESTINATION memscope/carried)
 endif()
 
 if(MEMSCOPE_CHECKS OR MEMSCOPE_FUZZ)

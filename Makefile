@@ -27,6 +27,10 @@ setup: all .venv/ready-examples .venv/ready-lint
 	scripts/pip-install -r $<
 	touch $@
 
+.venv/ready-wheel: requirements/wheel.txt .venv/ready
+	scripts/pip-install -r $<
+	touch $@
+
 .venv/installed: .venv/ready $(SOURCES)
 	scripts/pip-install --pip --no-build-isolation -Cbuild-dir=build/wheel .
 	touch $@
@@ -69,6 +73,17 @@ test-cluster: all .venv/ready-cluster
 .PHONY: test-npu
 test-npu: all
 	scripts/test-npu
+
+# These three fetch from conda-forge, with micromamba, into MEMSCOPE_ENVS: see docs/installing.md.
+.PHONY: wheel test-install test-matrix
+wheel: .venv/ready-wheel
+	scripts/build-wheel
+
+test-install: all wheel
+	python -m pytest -q tests/install/suite.py
+
+test-matrix:
+	scripts/test-matrix $(CELLS)
 
 lint: all .venv/ready-examples .venv/ready-lint
 	scripts/lint

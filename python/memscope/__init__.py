@@ -10,8 +10,8 @@ try:
     from memscope._core import Error
 except ModuleNotFoundError as missing:
     raise ImportError(
-        "memscope was built without Python's headers, so only its command works; "
-        "install python3-dev (or python3-devel), then install memscope again"
+        "only memscope's command works here: its Python API needs a default build of CPython "
+        "3.10 to 3.14, whose headers (python3-dev or python3-devel) are there when it is installed"
     ) from missing
 
 from memscope._recording import get_include, record, step

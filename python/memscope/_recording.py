@@ -1,27 +1,44 @@
 """Starting and marking a recording from inside the job."""
 
 import os
+import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from memscope import _core, levels
+from memscope import _core, _faults, levels
 
 if TYPE_CHECKING:
     from memscope._run import Run
+    from memscope.hooks.watcher import Watcher
 
 # Set by the pytest plugin, whose window yields to the test's own, and whose steps are its repeats.
 give_way: Callable[[], None] | None = None
 takes_steps = True
 
 
+def _install_hooks() -> "Watcher | None":
+    """If they do not fit this PyTorch, blocks and stacks are still recorded, and reports say so."""
+    try:
+        from memscope import hooks
+
+        return hooks.install()
+    except Exception as error:
+        if _faults.belongs_to_job(error):
+            raise
+        if os.environ.get("MEMSCOPE_DEBUG") and not isinstance(error, ImportError):
+            traceback.print_exception(error)
+        _core.add_facts(_core.FACT_PYTHON_LAYER)  # or they would ask for memscope to be installed
+        _core.notice(f"recorded without modules, categories or automatic steps: {error}")
+        return None
+
+
 def attach() -> None:
     """Hook into a PyTorch that is imported, if `memscope run` is recording this process."""
-    if _core.connect(None):
-        from memscope import hooks
+    if _core.connect(None) and (watcher := _install_hooks()):
         from memscope.frameworks import automatic
 
-        _core.run_guarded(hooks.install().extras.update, None)
+        _core.run_guarded(watcher.extras.update, None)
         automatic.start()
 
 
@@ -64,10 +81,9 @@ def record(
     this gives can be read during the block and after it. `events`, `steps`, `native`, `watch`,
     `holders` and `max_size` are as for `memscope run`. Raises `memscope.Error`.
     """
-    from memscope import hooks  # imports PyTorch
+    import torch  # noqa: F401  (the recorder hooks into libraries that are loaded)
+
     from memscope._run import Run
-    from memscope.frameworks import automatic
-    from memscope.hooks import census, devices, npu
 
     recorder = os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY)
     _core.connect(recorder)
@@ -77,26 +93,26 @@ def record(
     path = _core.open_window(
         folder, append, as_list(events) or None, as_list(steps), native, watch, cap
     )
-    try:
-        watcher = hooks.install()
-        _core.run_guarded(devices.take_census, None)
-        _core.run_guarded(npu.take_census, None)
-        _core.run_guarded(census.take, watcher)
-        _core.run_guarded(watcher.extras.update, None)
-        automatic.start(watcher.modules)
+    with ExitStack() as after_closing, ExitStack() as at_end:
+        at_end.callback(_core.close_window)
+        at_end.callback(_core.want_holders, False)
+        if watcher := _install_hooks():
+            from memscope.frameworks import automatic
+            from memscope.hooks import census, devices, npu
+
+            after_closing.callback(automatic.stop)
+            after_closing.callback(watcher.extras.update, None)
+            _core.run_guarded(devices.take_census, None)
+            _core.run_guarded(npu.take_census, None)
+            _core.run_guarded(census.take, watcher)
+            _core.run_guarded(watcher.extras.update, None)
+            automatic.start(watcher.modules)
+            at_end.callback(_core.search_at_end)
+            at_end.callback(_core.run_guarded, watcher.survey, None)
+            at_end.enter_context(devices.nvtx_injected(recorder))
         levels.publish()
         _core.want_holders(bool(holders))
-        try:
-            with devices.nvtx_injected(recorder):
-                yield Run(path)
-        finally:
-            _core.run_guarded(watcher.survey, None)
-            _core.search_at_end()
-    finally:
-        _core.want_holders(False)
-        _core.close_window()
-        hooks.install().extras.update(None)
-        automatic.stop()
+        yield Run(path)
 
 
 _core.connect(None)  # so that step() counts even before PyTorch is imported

@@ -1,6 +1,7 @@
 #include "cli/environment.h"
 
 #include "base/arena.h"
+#include "base/installed.h"
 #include "cli/ascend.h"
 #include "format/ascend.h"
 #include "format/parts.h"
@@ -15,32 +16,18 @@
 
 ms_status ms_find_recorder(char path[PATH_MAX], ms_error *err)
 {
-    /* From the program's folder: the build tree, pip's schemes, and `pip install --target`. */
-    static const char *const places[] = {".",
-                                         "../lib/" MS_PYTHON_FOLDER "/site-packages/memscope",
-                                         "../lib64/" MS_PYTHON_FOLDER "/site-packages/memscope",
-                                         "../lib/" MS_PYTHON_FOLDER "/dist-packages/memscope",
-                                         "../lib/python3/dist-packages/memscope",
-                                         "../memscope"};
-    char home[PATH_MAX] = "";
-    if (realpath("/proc/self/exe", home))
-        *strrchr(home, '/') = '\0';
-    for (size_t i = 0; i < MS_COUNT(places); i++) {
-        char candidate[2 * PATH_MAX];
-        snprintf(candidate, sizeof candidate, "%s/%s/" MS_RECORDER_LIBRARY, home, places[i]);
-        if (!realpath(candidate, path))
-            continue;
-        if (strpbrk(path, ":;"))
-            return ms_fail(err, MS_ERR_USAGE,
-                           "%s: the loader cannot preload from a path with ':' or ';'; install "
-                           "memscope elsewhere",
-                           path);
-        return MS_OK;
-    }
-    return ms_fail(err, MS_ERR_IO,
-                   "cannot find " MS_RECORDER_LIBRARY
-                   " from %s; link to this program rather than copy it, or install memscope again",
-                   home);
+    if (!ms_find_installed(MS_RECORDER_LIBRARY, path))
+        return ms_fail(
+            err, MS_ERR_IO,
+            "cannot find " MS_RECORDER_LIBRARY
+            " from %s; link to this program rather than copy it, or install memscope again",
+            path);
+    if (strpbrk(path, ":;"))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "%s: the loader cannot preload from a path with ':' or ';'; install "
+                       "memscope elsewhere",
+                       path);
+    return MS_OK;
 }
 
 static bool set(const char *name, const char *value)

@@ -1,5 +1,7 @@
 #include "codec/input.h"
 
+#include "base/installed.h"
+
 #include "base/work.h"
 
 #include <dlfcn.h>
@@ -22,7 +24,7 @@ static struct {
 
 static void load_zlib(void)
 {
-    void *library = dlopen("libz.so.1", RTLD_NOW | RTLD_LOCAL);
+    void *library = ms_load_carried("libz.so.1");
 #define FIND(name) (*(void **)&zlib.name = dlsym(library, #name))
     zlib.loaded = library && FIND(gzdopen) && FIND(gzread) && FIND(gzerror) && FIND(gzclose);
 }

@@ -1,5 +1,7 @@
 #include "codec/sqlite.h"
 
+#include "base/installed.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -9,7 +11,7 @@ static bool loaded;
 
 static void load(void)
 {
-    void *library = dlopen("libsqlite3.so.0", RTLD_NOW | RTLD_LOCAL);
+    void *library = ms_load_carried("libsqlite3.so.0");
     loaded = library;
 #define FIND(result, name, parameters)                                                             \
     loaded = loaded && (*(void **)&functions.name = dlsym(library, "sqlite3_" #name));

@@ -5,6 +5,8 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(memscope_checked STATIC
   ${engine_sources} ${support_sources} ${PROJECT_SOURCE_DIR}/src/recorder/stacks/lines.c
   ${PROJECT_SOURCE_DIR}/src/recorder/operators/traits.c)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/base/installed.c PROPERTIES
+  COMPILE_DEFINITIONS MS_PYTHON_FOLDER="${python_folder}")
 target_link_libraries(memscope_checked PUBLIC ${CMAKE_DL_LIBS})
 target_compile_options(memscope_checked PUBLIC ${sanitizers} -fno-omit-frame-pointer)
 target_link_options(memscope_checked PUBLIC ${sanitizers} -Wl,--wrap=stat) # see support/scratch.c

@@ -11,6 +11,10 @@ import os
 import torch
 
 from memscope import _core
+
+if not hasattr(torch._C, "_data_address"):
+    raise ImportError(f"memscope's hooks need PyTorch 2.3 or newer, not {torch.__version__}")
+
 from memscope.hooks import devices, intercept, npu
 from memscope.hooks.watcher import Watcher
 

@@ -1,0 +1,18 @@
+/* The files that were installed with this code, in the Python package's folder. */
+#ifndef MS_BASE_INSTALLED_H
+#define MS_BASE_INSTALLED_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+/** Whether `name` is there. If not, `path` is the folder from which it was sought. */
+bool ms_find_installed(const char *name, char path[PATH_MAX]);
+
+/**
+ * Load the system's library, or else the wheel's copy of it; NULL if there is neither.
+ *
+ * A copy has a soname of its own, so the job can never be given it in place of the system's.
+ */
+void *ms_load_carried(const char *soname);
+
+#endif
