@@ -26,10 +26,10 @@ def _install_hooks() -> "Watcher | None":
     except Exception as error:
         if _faults.belongs_to_job(error):
             raise
-        if os.environ.get("MEMSCOPE_DEBUG") and not isinstance(error, ImportError):
+        if os.environ.get("MEMSCOPE_DEBUG"):
             traceback.print_exception(error)
-        _core.add_facts(_core.FACT_PYTHON_LAYER)  # or they would ask for memscope to be installed
-        _core.notice(f"recorded without modules, categories or automatic steps: {error}")
+        _core.add_facts(_core.FACT_HOOK_FAILED)
+        _core.notice(f"only memscope.step() marks steps here: {error}")
         return None
 
 

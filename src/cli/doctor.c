@@ -91,7 +91,7 @@ static void check_hooks(doctor *self)
     check_feature(
         self, "steps", process->totals.steps && !ms_process_has(process, MS_FACT_HOOK_FAILED),
         "steps, modules and categories",
-        installed
+        installed || ms_process_has(process, MS_FACT_HOOK_FAILED)
             ? "run a job with MEMSCOPE_DEBUG=1 to see which hook fails"
             : "`pip install` memscope into this Python, with its headers (python3-dev) present");
     if (installed)

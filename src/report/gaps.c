@@ -98,6 +98,14 @@ static const char *running(const ms_process *process, ms_arena *arena)
                                               : NULL;
 }
 
+/* Whether something other than a missing installation has kept the Python hooks out. */
+static bool hooks_do_not_fit(const ms_process *process)
+{
+    return !ms_process_has(process, MS_FACT_PYTHON_LAYER) &&
+           (ms_process_has(process, MS_FACT_HOOK_FAILED) ||
+            ms_process_has(process, MS_FACT_UNKNOWN_PYTHON));
+}
+
 static const char *no_python_layer(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
@@ -109,7 +117,7 @@ static const char *no_python_layer(const ms_process *process, ms_arena *arena)
         has_tensors |=
             process->totals.pools[i].kind == MS_LAYER_TENSOR && process->totals.pools[i].peak_block;
     return !known || !has_tensors || process->step_source == MS_STEPS_RANGE ||
-                   ms_process_has(process, MS_FACT_PYTHON_LAYER)
+                   ms_process_has(process, MS_FACT_PYTHON_LAYER) || hooks_do_not_fit(process)
                ? NULL
                : "recorded without steps, modules or categories, because memscope is not installed "
                  "in its Python; `pip install` it there";
@@ -117,16 +125,20 @@ static const char *no_python_layer(const ms_process *process, ms_arena *arena)
 
 static const char *unknown_python(const ms_process *process, ms_arena *arena)
 {
-    (void)arena;
-    return ms_process_has(process, MS_FACT_UNKNOWN_PYTHON)
-               ? "recorded without Python stacks, which need a default build of CPython 3.10 to "
-                 "3.14"
-               : NULL;
+    if (!ms_process_has(process, MS_FACT_UNKNOWN_PYTHON))
+        return NULL;
+    return ms_arena_printf(
+        arena,
+        "recorded without Python stacks%s, which need a default build of CPython 3.10 to 3.14",
+        hooks_do_not_fit(process) ? ", steps or categories" : "");
 }
 
 static const char *hook_failed(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
+    if (ms_process_has(process, MS_FACT_HOOK_FAILED) && hooks_do_not_fit(process))
+        return "recorded without modules or categories, because the hooks do not fit its "
+               "PyTorch; docs/installing.md lists the releases";
     return ms_process_has(process, MS_FACT_HOOK_FAILED)
                ? "a hook into PyTorch failed, so steps or categories may be missing; "
                  "MEMSCOPE_DEBUG=1 shows why"
@@ -141,7 +153,10 @@ static const char *no_extras(const ms_process *process, ms_arena *arena)
         return NULL; /* a program without Python has nothing else to show */
     if (!has_python && (ms_process_asked_for(process, MS_EXTRA_LAUNCH) ||
                         ms_process_asked_for(process, MS_EXTRA_CALLS)))
-        return "--events recorded nothing, because it needs memscope installed in the job's Python";
+        return hooks_do_not_fit(process)
+                   ? "--events recorded nothing, because it needs the Python hooks"
+                   : "--events recorded nothing, because it needs memscope installed in the job's "
+                     "Python";
     if (ms_process_asked_for(process, MS_EXTRA_LAUNCH) &&
         !ms_process_has(process, MS_FACT_SEES_OPERATORS))
         return "recorded without operators, because this PyTorch's operator callbacks failed their "

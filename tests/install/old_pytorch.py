@@ -41,7 +41,8 @@ def check(run, loss):
     assert leak["holder"] is None or "kept" in leak["holder"]["path"]
     summary = call([MEMSCOPE, "summary", run.path])
     said = summary.stdout + summary.stderr
-    assert "need PyTorch 2.3 or newer" in said and "not installed" not in said
+    assert "do not fit its PyTorch" in said and "need PyTorch 2.3 or newer" in said
+    assert "not installed" not in said
 
 
 def test_under_the_launcher(folders, loss):
