@@ -109,7 +109,9 @@ def test_report(installed):
 
 
 def test_msmemscope(installed):
-    installed.call("msmemscope", "--output=dump", "--device=cpu", "python", "leaky_training.py")
+    installed.call(
+        "msmemscope", "--output-path=dump", "--device=cpu", "python", "leaky_training.py"
+    )
     (dump,) = (installed.work / "dump").rglob("memscope_dump_*.csv")
     assert "MALLOC" in dump.read_text()
 
@@ -127,9 +129,26 @@ def test_the_test_runner_and_the_plugin(installed):
     assert "exec ut test_large failed" in output and "4.00 MiB" in output
 
 
+def test_a_long_trace_is_folded(installed):
+    """By memscope-fold, which the recorder starts from the package."""
+    burst = installed.work / "burst.so"
+    call(["cc", "-shared", "-fPIC", "-o", burst, ROOT / "tests/jobs/burst.c"])
+    source = f"""if True:
+        import ctypes, memscope, os
+        ctypes.CDLL(os.environ["STAND_IN_C10"], ctypes.RTLD_GLOBAL)
+        for _ in range(600):
+            ctypes.CDLL("{burst}").burst(3000, 64)
+            memscope.step()
+    """
+    installed.call("memscope", "run", "--max-size", "16MiB", "-o", "long", "python", "-c", source)
+    (process,) = installed.json("summary", "long")["processes"]
+    assert process["pools"][0]["allocs"] == 600 * 3000 and process["detail_from_step"] > 1
+
+
 def test_no_program_is_left_untried(installed):
-    ours = {path.name for path in installed.bin.glob("*memscope*")}
-    assert ours == {"memscope", "msmemscope", "memscope-test"}
+    files = [*installed.bin.glob("*memscope*"), *installed.packages.glob("memscope/*")]
+    ours = {path.name for path in files if path.is_file() and not path.suffix}
+    assert ours == {"memscope", "msmemscope", "memscope-test", "memscope-fold"}
 
 
 def test_the_source_distribution_has_every_tracked_file_and_no_build_output(tmp_path):
