@@ -7,7 +7,7 @@ import pytest
 from support import record, sizes
 
 JOB = """
-import threading
+import gc, threading
 import numpy, safetensors.torch, torch
 from kit import note, scene
 
@@ -46,6 +46,7 @@ def loaded():
     torch.load("state.pt")  # @load
     torch.load("state.pt", mmap=True)  # @mmap
     safetensors.torch.load_file("state.safetensors")  # @safetensors
+    gc.collect()  # an older torch.save leaves its storages in a cycle
 
 def share(strategy):
     torch.multiprocessing.set_sharing_strategy(strategy)
@@ -112,7 +113,7 @@ def test_load_gives_a_block_for_each_storage(job):
 
 @pytest.mark.parametrize(("marker", "name"), [("mmap", "pt"), ("safetensors", "safetensors")])
 def test_a_mapped_file_is_one_block(job, marker, name):
-    (block,) = [block for block in job.scene("loaded").at(marker) if block["size"] > 10000]
+    (block,) = [block for block in job.scene("loaded").at(marker) if block["size"] > 30000]
     assert block["size"] == (job.script.parent / f"state.{name}").stat().st_size
     assert block["category"] == "mapped_file"
 

@@ -200,7 +200,7 @@ def test_the_carried_libraries_serve_where_the_system_has_none(old_node):
     packed.write_bytes(
         gzip.compress((ROOT / "tests/fixtures/imports/profile/trace.json").read_bytes())
     )
-    export = "export", ROOT / "tests/fixtures/v2", "--format", "db", "-o"
+    export = "export", ROOT / "tests/fixtures/v2", "--to", "db", "-o"
     assert old_node.json("summary", packed)["processes"]
     old_node.call("memscope", *export, "db")
     (database,) = (old_node.work / "db").rglob("*.db")
