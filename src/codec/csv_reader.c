@@ -19,15 +19,14 @@ static ms_status refill(ms_csv_reader *csv, ms_error *err)
                        "%s: line %" PRIu64 ": a row of over 16 MiB; look there for a quote that is "
                        "never closed",
                        csv->decoder.input.path, csv->next_line);
-    if (wanted > csv->capacity) {
+    if (!csv->text || wanted > csv->capacity) {
         char *text = realloc(csv->text, wanted);
         if (!text)
             return ms_out_of_memory(err);
         csv->text = text;
         csv->capacity = wanted;
     }
-    if (kept)
-        memmove(csv->text, csv->text + csv->at, kept);
+    memmove(csv->text, csv->text + csv->at, kept);
     csv->at = 0;
     for (csv->end = kept; !csv->drained && csv->end <= kept * 2;) {
         size_t got = 0;

@@ -25,15 +25,14 @@ static ms_status refill(ms_json_reader *json, ms_error *err)
     size_t kept = json->end - json->at, wanted = kept * 2 + MS_DECODER_BLOCK_BYTES;
     if (kept > MS_JSON_MAX_TOKEN_BYTES)
         return refuse(json, "a string of over 16 MiB, or a quote that is never closed", err);
-    if (wanted > json->capacity) {
+    if (!json->buffer || wanted > json->capacity) {
         char *buffer = realloc(json->buffer, wanted);
         if (!buffer)
             return ms_out_of_memory(err);
         json->buffer = buffer;
         json->capacity = wanted;
     }
-    if (kept)
-        memmove(json->buffer, json->buffer + json->at, kept);
+    memmove(json->buffer, json->buffer + json->at, kept);
     json->at = 0;
     for (json->end = kept; !json->drained && json->end <= kept * 2;) {
         size_t got = 0;
