@@ -96,10 +96,11 @@ fuzz: all
 	scripts/fuzz build/fuzz $(FUZZ_SECONDS)
 	MEMSCOPE_FUZZ_EXAMPLES=$$(($(FUZZ_SECONDS) * 100)) python -m pytest -q tests/test_runner_choice.py
 
-bench: all .venv/ready-bench
+bench: all .venv/ready-bench .venv/ready-examples
 	python bench/run.py
 	python bench/footprint.py
 	python bench/importing.py
+	python bench/page.py
 
 clean:
 	rm -rf build .venv/installed

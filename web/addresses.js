@@ -1,7 +1,7 @@
 /* The address map: a pool's segments end to end, wrapped like text, with its blocks inside. */
 import { block, boxChart, tile } from "./canvas.js";
 import { CATEGORIES } from "./data.js";
-import { el, fill, panel, swatch } from "./dom.js";
+import { el, fill, panel, prose, swatch } from "./dom.js";
 import { counted, locationOf, placeTag, showSize, showStep, sized } from "./format.js";
 import { blockPalette } from "./stack.js";
 import { choice, switcher, watch } from "./state.js";
@@ -31,6 +31,15 @@ function gapsOf(map) {
   return gaps;
 }
 
+/** One tile of the hatching that tells free room from grey blocks, in either theme. */
+function diagonals() {
+  const canvas = el("canvas", { width: "6", height: "6" });
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.fillStyle = "#80889650";
+  for (let i = 0; i < 6; i++) pen.fillRect(i, 5 - i, 1, 1);
+  return canvas;
+}
+
 /**
  * @param {AddressMap} map
  * @param {ReturnType<typeof blockPalette>} palette
@@ -41,6 +50,7 @@ function addressChart(map, palette) {
   const rowBytes = Math.max(lastOffset + lastSize, 1) / MAP_ROWS;
   return boxChart("Address map", MAP_ROWS * 32, (surface) => {
     const pitch = surface.height / MAP_ROWS;
+    const hatching = surface.pen.createPattern(diagonals(), "repeat");
     /** @type {import("./canvas.js").Box[]} */
     const boxes = [];
     /**
@@ -61,6 +71,10 @@ function addressChart(map, palette) {
           height: pitch - 8,
         };
         tile(surface, colour, box, words);
+        if (colour === "free" && hatching) {
+          surface.pen.fillStyle = hatching;
+          surface.pen.fillRect(box.x, box.y, box.width, box.height);
+        }
         boxes.push({ ...box, describe });
       }
     };
@@ -90,7 +104,7 @@ function addressChart(map, palette) {
       ]);
     for (const [offset, size] of map.segments) {
       const at = offset / rowBytes + 1e-9;
-      if ((size / rowBytes) * surface.width > 3)
+      if ((size / rowBytes) * surface.width > 6)
         block(
           surface,
           "ink",
@@ -127,7 +141,7 @@ export function addressPanel(data) {
       map.occasion === "failure" && figure(view.timeline.failures[0].requested_bytes, "refused"),
     ];
     const note = map.guessed
-      ? "Not all segments were recorded, so blocks that lie close are drawn as one, and a gap may not be the pool's. --events driver records them."
+      ? "Not all segments were recorded, so blocks that lie close are drawn as one, and a gap may not be the pool's. `--events driver` records them."
       : `${counted(
           map.segments.reduce((sum, segment) => sum + segment[2], 0),
           "segment",
@@ -136,7 +150,7 @@ export function addressPanel(data) {
     const drawing = addressChart(map, palette);
     const legend = [
       ...palette.legend(),
-      el("span", "", swatch("free"), map.guessed ? "gap" : "free"),
+      el("span", "", swatch("free", "hatched"), map.guessed ? "gap" : "free"),
       el("span", "", swatch("ink", "upright"), "start of a segment"),
     ];
     fill(
@@ -144,7 +158,7 @@ export function addressPanel(data) {
       el("div", "figures", figures),
       el("div", "legend", legend),
       drawing,
-      el("p", "hint", note),
+      el("p", "hint", prose(note)),
     );
   });
   const titles = Object.fromEntries(occasions.map((occasion) => [occasion, names[occasion]]));

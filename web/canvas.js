@@ -24,7 +24,11 @@ export function chart(label, keys, paint) {
     const pen = canvas.getContext("2d");
     if (!width || !pen) return;
     const style = getComputedStyle(canvas);
-    const colour = (/** @type {string} */ name) => style.getPropertyValue(`--${name}`);
+    const colours = new Map();
+    const colour = (/** @type {string} */ name) => {
+      if (!colours.has(name)) colours.set(name, style.getPropertyValue(`--${name}`));
+      return colours.get(name);
+    };
     canvas.width = Math.round(width * devicePixelRatio);
     canvas.height = Math.round(height * devicePixelRatio);
     pen.scale(devicePixelRatio, devicePixelRatio);

@@ -1,6 +1,6 @@
 /* What changed at the peak since the baseline. */
 import { categoryNamed } from "./data.js";
-import { el, fill, meter, panel } from "./dom.js";
+import { el, fill, meter, panel, prose } from "./dom.js";
 import { counted, placeTag, showChange, showCount, sized } from "./format.js";
 import { choice, chosenIndex, menu, switcher, watch } from "./state.js";
 
@@ -59,13 +59,13 @@ export function comparisonPanel({ path, pairs, left_out: leftOut }) {
     const note = [
       count ? `${showCount(rows.length)} of ${counted(count, "change")}.` : "Nothing changed.",
       leftOut ? `${counted(leftOut, "more pool")} changed less.` : "",
-      "memscope compare lists them all, and operators too.",
+      "`memscope compare` lists them all, and operators too.",
     ];
     fill(
       body,
       el("div", "figures", figures),
       rows.length && el("div", "wide", table),
-      el("p", "hint", note.join(" ")),
+      el("p", "hint", prose(note.join(" "))),
     );
   });
   const pools =

@@ -3,7 +3,7 @@ import { hideTip, showTip } from "./canvas.js";
 import { frameOf } from "./data.js";
 import { button, el, fill, swatch } from "./dom.js";
 import { counted, gistOf, locationOf, placeTag, showShare, showSize, sized } from "./format.js";
-import { change, choice, setting, watch } from "./state.js";
+import { change, choice, chosenIndex, setting, watch } from "./state.js";
 
 /**
  * @typedef {object} Call
@@ -18,7 +18,7 @@ import { change, choice, setting, watch } from "./state.js";
 const FRAMEWORK = 2;
 const CODE_KINDS = ["your code", "libraries", "PyTorch and Python"];
 const ROW_HEIGHT = 24;
-const NARROWEST_SHARE = 0.002;
+const NARROWEST_SHARE = 0.001;
 
 /**
  * @param {View} view
@@ -188,7 +188,7 @@ export function flameGraph(view) {
     const calls = callTree(view, choice("frames", ["folded", "all"]) === "folded");
     const query = setting("find").trim().toLowerCase();
     const hadFocus = graph.contains(document.activeElement);
-    const { cells, rows } = flameCells(view, calls[Number(setting("root"))] || calls[0], query);
+    const { cells, rows } = flameCells(view, calls[chosenIndex("root", calls.length)], query);
     fill(graph, cells).style.height = `${rows * ROW_HEIGHT}px`;
     if (hadFocus)
       cells.filter((cell) => cell.classList.contains("focus"))[0].focus({ preventScroll: true });

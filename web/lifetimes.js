@@ -1,7 +1,7 @@
 /* The blocks of one step: each a bar from its allocation to its free, as tall as it is large. */
 import { boxChart, tile, write } from "./canvas.js";
 import { CATEGORIES } from "./data.js";
-import { el, fill, panel } from "./dom.js";
+import { el, fill, panel, prose } from "./dom.js";
 import {
   capital,
   counted,
@@ -122,11 +122,16 @@ export function lifetimesPanel(data) {
     const note = [
       `${some}${counted(step.count, "block")}, each as tall as it is large.`,
       step.through_bytes ? `Another ${showSize(step.through_bytes)} is live throughout.` : "",
-      view.lifetimes.length < view.steps ? "--step N adds any step to this page." : "",
+      view.lifetimes.length < view.steps ? "`--step N` adds any step to this page." : "",
     ];
     const palette = blockPalette(data);
     const figure = lifetimeChart(view, step, palette);
-    fill(body, el("div", "legend", palette.legend()), figure, el("p", "hint", note.join(" ")));
+    fill(
+      body,
+      el("div", "legend", palette.legend()),
+      figure,
+      el("p", "hint", prose(note.join(" "))),
+    );
   });
   return panel(
     "lifetimes",

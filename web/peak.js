@@ -12,16 +12,17 @@ const OPEN_LEVELS = 2;
  * @param {number} bytes of their parent
  * @param {number} total
  * @param {number} depth
+ * @param {string} noun
  * @returns {HTMLElement[]}
  */
-function treeRows(nodes, bytes, total, depth) {
+function treeRows(nodes, bytes, total, depth, noun) {
   const rest = nodes.reduce((left, node) => left - node.bytes, bytes);
   const all =
     rest > 0
       ? [...nodes, { label: "(the rest)", bytes: rest, children: [], colour: "rest" }]
       : nodes;
   return all.map((node) => {
-    const title = node.label || (depth ? "(no further label)" : "(no label)");
+    const title = node.label || `(no ${depth ? "further " : ""}${noun})`;
     const share = node.bytes / total;
     const cells = [
       el("span", { title }, title),
@@ -30,7 +31,7 @@ function treeRows(nodes, bytes, total, depth) {
       meter(share, node.colour),
     ];
     if (!node.children.length) return el("div", "node", cells);
-    const children = treeRows(node.children, node.bytes, total, depth + 1);
+    const children = treeRows(node.children, node.bytes, total, depth + 1, noun);
     return el(
       "details",
       { open: depth < OPEN_LEVELS ? "open" : "" },
@@ -44,18 +45,15 @@ function treeRows(nodes, bytes, total, depth) {
 export function peakPanel(view) {
   const trees = {
     owner: view.owners,
-    module: view.modules.map(({ name, bytes }) => ({
-      label: name || "(no module)",
-      bytes,
-      children: [],
-    })),
+    module: view.modules,
     category: Object.entries(view.by_category).map(([name, bytes]) => {
       const { title: label, colour } = categoryNamed(name);
       return { label, bytes, children: [], colour };
     }),
   };
   const labelled = view.owners.some(({ label }) => label);
-  const usual = labelled ? "owner" : view.modules.some(({ name }) => name) ? "module" : "category";
+  const inModules = view.modules.some(({ label, bytes }) => label && bytes > view.peak_bytes / 5);
+  const usual = labelled ? "owner" : inModules ? "module" : "category";
   const tree = el("div", { id: "tree", class: "scroller", tabindex: "0" });
   watch(tree, ["tree"], () => {
     const by = choice("tree", ["owner", "module", "category"], usual);
@@ -68,7 +66,13 @@ export function peakPanel(view) {
     );
     fill(
       tree,
-      treeRows(trees[by], view.peak_bytes, view.peak_bytes, 0),
+      treeRows(
+        trees[by],
+        view.peak_bytes,
+        view.peak_bytes,
+        0,
+        by === "module" ? "module" : "label",
+      ),
       by === "owner" && !labelled && hint,
     );
   });

@@ -2,7 +2,7 @@
 import { chart, flag, roundStep, roundTime, showTip, sizeAxis, stroke, write } from "./canvas.js";
 import { VIEWS, clamp, highestOf, unpack } from "./data.js";
 import { button, el, fill, panel, swatch } from "./dom.js";
-import { showCount, showSize, showTime, sized } from "./format.js";
+import { capital, showCount, showSize, showTime, sized } from "./format.js";
 import { chosenIndex, showView, watch } from "./state.js";
 
 const LISTED_RANKS = 64;
@@ -108,7 +108,11 @@ export function ranksPanel(ranks) {
   const side = el(
     "div",
     "",
-    el("h3", { id: "odd" }, odd ? `${odd.name} stands out: ${odd.odd}` : "No rank stands out"),
+    el(
+      "h3",
+      { id: "odd" },
+      odd ? capital(`${odd.name} stands out: ${odd.odd}`) : "No rank stands out",
+    ),
     el(
       "p",
       "faint",

@@ -166,7 +166,7 @@ interface View {
   peak_step: number;
   by_category: Record<string, number>;
   owners: Owner[];
-  modules: { name: string | null; bytes: number }[];
+  modules: Owner[];
   flame_left_out: number;
   /** The caller is 1 + its index. The kinds are the user's code, a library's and the framework's. */
   flame: [caller: number, frame: number, kind: number, bytes: number][];

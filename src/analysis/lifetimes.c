@@ -17,7 +17,7 @@ static ms_step_blocks *find_step(const gatherer *self, uint64_t step)
 
 static bool add_step(gatherer *self, uint64_t step)
 {
-    if (find_step(self, step))
+    if (ms_map_get(&self->numbers, step))
         return true;
     self->out->steps[self->out->count++].step = step;
     return ms_map_put(&self->numbers, step, (uint32_t)self->out->count);

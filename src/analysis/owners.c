@@ -62,3 +62,20 @@ bool ms_owner_tree(const ms_peak *peak, ms_arena *arena, ms_owner_node **roots)
     ms_sort(shares, peak->owner_count, sizeof *shares, by_owner);
     return !peak->owner_count || build(shares, peak->owner_count, 0, arena, roots);
 }
+
+bool ms_module_tree(const ms_peak *peak, ms_arena *arena, ms_owner_node **roots)
+{
+    ms_peak labelled = {.owners = ms_arena_alloc(arena, peak->module_count, sizeof(ms_owner_share)),
+                        .owner_count = peak->module_count};
+    for (size_t i = 0; labelled.owners && i < peak->module_count; i++) {
+        ms_module module = peak->modules[i].module;
+        char *path = ms_arena_printf(arena, "%s.%s", module.path ? module.root : "",
+                                     module.path ? module.path : "");
+        if (!path)
+            return false;
+        for (char *dot = path; (dot = strchr(dot, '.'));)
+            *dot = '@';
+        labelled.owners[i] = (ms_owner_share){path, peak->modules[i].bytes};
+    }
+    return labelled.owners && ms_owner_tree(&labelled, arena, roots);
+}

@@ -12,5 +12,7 @@ typedef struct ms_owner_node {
 
 /** Builds in `arena`. False if memory runs out. */
 MS_MUST_USE bool ms_owner_tree(const ms_peak *peak, ms_arena *arena, ms_owner_node **roots);
+/** The same of its modules, split at each '.', beneath the classes of their roots. */
+MS_MUST_USE bool ms_module_tree(const ms_peak *peak, ms_arena *arena, ms_owner_node **roots);
 
 #endif

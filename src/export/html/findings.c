@@ -28,13 +28,16 @@ static void put_callers(ms_page *page, const ms_stack *stack, const ms_frame *si
     size_t at = 0, shown = 0;
     while (at < stack->depth && stack->frames[at++] != site) {
     }
+    const ms_frame *last = site;
     ms_json_open(&page->json, "callers", '[');
-    for (; at < stack->depth && shown < MAX_CALLERS; at++)
-        if (stack->frames[at]->line &&
-            ms_code_kind_of(stack->frames[at]->file, NULL, 0) == MS_CODE_USER) {
-            ms_page_frame(page, NULL, stack->frames[at]);
+    for (; last && at < stack->depth && shown < MAX_CALLERS; at++) {
+        const ms_frame *frame = stack->frames[at];
+        bool repeats = frame->file == last->file && frame->line == last->line; /* a comprehension */
+        if (frame->line && !repeats && ms_code_kind_of(frame->file, NULL, 0) == MS_CODE_USER) {
+            ms_page_frame(page, NULL, last = frame);
             shown++;
         }
+    }
     ms_json_close(&page->json, ']');
 }
 
@@ -129,7 +132,7 @@ static void put_growth(ms_page *page, const ms_crowd *crowd)
           growth->pool);
     ms_put_growth_title(page->sentence, page->run, crowd);
     ms_page_sentence(page, "title");
-    ms_page_say(page, "detail", "what this line allocates reached %s in %s block%s%s",
+    ms_page_say(page, "detail", "this line has reached %s in %s block%s%s",
                 ms_show_size(growth->live.bytes).text, ms_show_count(growth->live.blocks).text,
                 ms_plural(growth->live.blocks),
                 growth->replaced ? ", replaced by ever larger ones" : "");

@@ -1,7 +1,6 @@
 /* The run set beside others: rank against rank, and against the baseline. */
 #include "base/size.h"
 #include "export/html/page.h"
-#include "report/crowd.h"
 #include "report/fields.h"
 
 enum { MAX_PAIRS = 8, MAX_CHANGES = 40 };
@@ -38,8 +37,7 @@ void ms_page_ranks(ms_page *page)
     for (const ms_curve *curve = ranks->curves; curve < ranks->curves + ranks->count; curve++) {
         const ms_peak *peak = curve->peak;
         ms_json_open(json, NULL, '{');
-        ms_page_say(page, "name", "%s, %s", ms_name_process(peak->process).text,
-                    ms_name_pool(peak->pool, false).text);
+        ms_page_pool_name(page, peak->process, peak->pool);
         ms_json_process(json, peak->process);
         ms_page_cite_view(page, peak->process, peak->pool);
         ms_json_number(json, "peak_bytes", peak->pool->peak_bytes);
@@ -93,8 +91,7 @@ void ms_page_comparison(ms_page *page)
     ms_json_open(json, "pairs", '[');
     for (const ms_peak_pair *pair = comparison->pairs; pair < comparison->pairs + count; pair++) {
         ms_json_open(json, NULL, '{');
-        ms_page_say(page, "name", "%s, %s", ms_name_process(pair->processes[1]).text,
-                    ms_name_pool(pair->peaks[pair->peaks[1] != NULL]->pool, false).text);
+        ms_page_pool_name(page, pair->processes[1], pair->peaks[pair->peaks[1] != NULL]->pool);
         ms_json_number(json, "base_bytes", pair->bytes[0]);
         ms_json_number(json, "other_bytes", pair->bytes[1]);
         put_changes(page, "line", &pair->sites);

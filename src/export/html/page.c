@@ -1,5 +1,8 @@
 #include "export/html/page.h"
 
+#include "report/crowd.h"
+
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -111,6 +114,21 @@ void ms_page_series(ms_page *page, const char *key, const uint64_t *first, size_
         last = i;
     }
     ms_json_close(&page->json, ']');
+}
+
+void ms_page_pool_name(ms_page *page, const ms_process *process, const ms_pool *pool)
+{
+    bool shares_rank = false; /* as after a restart */
+    for (size_t i = 0; process->rank >= 0 && !process->is_worker && i < page->view_count; i++) {
+        const ms_process *other = page->views[i]->process;
+        shares_rank |= other != process && other->rank == process->rank && !other->is_worker;
+    }
+    if (shares_rank)
+        fprintf(page->sentence, "%s (pid %" PRId64 "), ", ms_name_process(process).text,
+                process->pid);
+    else if (page->run->all.count > 1)
+        fprintf(page->sentence, "%s, ", ms_name_process(process).text);
+    ms_page_say(page, "name", "%s", ms_name_pool(pool, false).text);
 }
 
 bool ms_is_pool_of(const ms_peak *peak, const ms_process *process, const ms_pool *pool)

@@ -64,6 +64,8 @@ void ms_page_excerpt(ms_page *page, const char *key, const ms_frame *frame,
  */
 void ms_page_series(ms_page *page, const char *key, const uint64_t *first, size_t stride_bytes,
                     size_t count, uint64_t base);
+/** The member `name`, as in "rank 1, cuda:1". */
+void ms_page_pool_name(ms_page *page, const ms_process *process, const ms_pool *pool);
 /** The member `view`: which of `views` shows `pool`, or a copy of it. */
 void ms_page_cite_view(ms_page *page, const ms_process *process, const ms_pool *pool);
 /** Whether `pool`, which may be a copy, is that of `peak`. */

@@ -6,7 +6,6 @@
 #include "analysis/lifetimes.h"
 #include "analysis/owners.h"
 #include "export/html/page.h"
-#include "report/crowd.h"
 #include "report/fields.h"
 
 #include <inttypes.h>
@@ -20,7 +19,6 @@ enum {
     STEP_BLOCKS = 20000,
     EXTENTS = 2000,
     OWNERS = 1000,
-    MODULES = 200,
 };
 enum { MIN_BANDS = 16, MAX_MARKS = 300, MAX_LABELS = 200, MAX_FAILURES = 100, MAX_MAPS = 3 };
 
@@ -266,21 +264,17 @@ static void put_owners(view *self, const char *key, const ms_owner_node *node, s
 static void put_peak(view *self)
 {
     const ms_peak *peak = self->peak;
-    ms_owner_node *owners = NULL;
+    ms_owner_node *owners = NULL, *modules = NULL;
     ms_json_number(self->json, "peak_bytes", peak->pool->peak_bytes);
     ms_json_number(self->json, "peak_step", peak->pool->peak_step);
     ms_json_categories(self->json, peak->by_category);
-    self->page->out_of_memory |= !ms_owner_tree(peak, &self->arena, &owners);
-    put_owners(self, "owners", self->page->out_of_memory ? NULL : owners,
-               OWNERS / self->coarseness);
-    ms_json_open(self->json, "modules", '[');
-    for (size_t i = 0; i < MS_MIN(peak->module_count, MODULES / self->coarseness); i++) {
-        ms_json_open(self->json, NULL, '{');
-        put_module(self, peak->modules[i].module);
-        ms_json_number(self->json, "bytes", peak->modules[i].bytes);
-        ms_json_close(self->json, '}');
+    if (ms_owner_tree(peak, &self->arena, &owners) &&
+        ms_module_tree(peak, &self->arena, &modules)) {
+        put_owners(self, "owners", owners, OWNERS / self->coarseness);
+        put_owners(self, "modules", modules, OWNERS / self->coarseness);
+    } else {
+        self->page->out_of_memory = true;
     }
-    ms_json_close(self->json, ']');
     put_flame(self);
 }
 
@@ -390,9 +384,7 @@ ms_status ms_page_view(ms_page *page, const ms_peak *peak, size_t coarseness)
     ms_status status = scan_twice(&self);
     if (status == MS_OK) {
         ms_json_open(self.json, "view", '{');
-        ms_page_say(page, "name", "%s%s%s",
-                    page->run->all.count > 1 ? ms_name_process(peak->process).text : "",
-                    page->run->all.count > 1 ? ", " : "", ms_name_pool(peak->pool, false).text);
+        ms_page_pool_name(page, peak->process, peak->pool);
         ms_json_process(self.json, peak->process);
         ms_page_text(page, "device", peak->pool->device);
         ms_json_number(self.json, "steps", peak->process->totals.steps);

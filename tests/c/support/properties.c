@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "codec/json.h"
 #include "codec/text.h"
+#include "export/html/html.h"
 #include "recorder/stacks/lines.h"
 #include "runs.h"
 #include "scratch.h"
@@ -227,6 +228,20 @@ static bool is_answered(ms_run *run, const ms_report *report)
     return status == MS_OK;
 }
 
+static void check_page(ms_run *run)
+{
+    ms_error err;
+    char *path = strdup(scratch_path("page.html"));
+    REQUIRE(path);
+    scratch_confine(true);
+    ms_status status = ms_write_html(run, &(ms_html_options){.baseline = run}, path, &err);
+    if (status == MS_ERR_USAGE) /* there is nothing to compare */
+        status = ms_write_html(run, &(ms_html_options){0}, path, &err);
+    scratch_confine(false);
+    REQUIRE(status == MS_OK && remove(path) == 0);
+    free(path);
+}
+
 uint64_t check_reports(ms_run *run)
 {
     const ms_report_options forms[] = {{.json = true, .other = run},
@@ -236,6 +251,8 @@ uint64_t check_reports(ms_run *run)
     for (const ms_report *report = ms_reports; report->name; report++)
         for (size_t i = is_answered(run, report) ? 0 : MS_COUNT(forms); i < MS_COUNT(forms); i++)
             digest = digest * 31 + check_report(run, report->write, forms[i]);
+    if (digest % 8 == 0) /* a page costs as much as all the rest */
+        check_page(run);
     return digest;
 }
 
