@@ -275,7 +275,7 @@ static ms_status set_watch(const request *asked)
 {
     ms_watch_spec spec;
     ms_slice rest = ms_slice_of(asked->value);
-    if (!ms_parse_watch(asked->value, &spec))
+    if (strpbrk(asked->value, "\t\r\n") || !ms_parse_watch(asked->value, &spec))
         return refuse(
             asked, rest,
             "[start[:outid]],end[,full-content], with operators' names of up to 254 bytes");

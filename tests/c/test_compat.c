@@ -40,6 +40,8 @@ static const char *const option_pieces[] = {"\n--level=",
 
 TEST(any_command_line_is_refused_or_reaches_the_children)
 {
+    static const char blank_start[] = "--watch=\r:0,b\nprog";
+    check_arguments((const uint8_t *)blank_start, strlen(blank_start));
     dice random = {1};
     for (unsigned turn = 0; turn < 1500; turn++) {
         uint8_t text[300] = "prog";

@@ -162,7 +162,7 @@ ms_status ms_dump_place_pools(ms_run *run, const ms_process *process,
         return ms_out_of_memory(err);
     *self = (ms_dump_writer){.run = run, .process = process, .options = *options, .err = err};
     ms_status status = ms_dump_name_devices(self);
-    for (size_t i = 0; status == MS_OK && i < process->totals.pool_count; i++) {
+    for (size_t i = 0; status == MS_OK && i < MS_MAX_POOLS && self->pools[i].device; i++) {
         memcpy(places[i].id, self->pools[i].device->id, sizeof places[i].id);
         places[i].is_shown = self->pools[i].device->is_shown;
     }
