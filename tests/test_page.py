@@ -381,6 +381,28 @@ def test_an_empty_run_and_a_cut_one_say_so_first(visit, ranks, report, tmp_path)
         assert warning[1:] in page.locator("main > :first-child").inner_text()
 
 
+def test_a_folded_run_keeps_its_early_peak_and_shows_only_whole_steps(visit, report, tmp_path):
+    source = """
+    import memscope
+    from kit import drop, make
+    for step in range(100):
+        drop(make(1 << 26 if step == 2 else 8))
+        for size in range(8000):
+            drop(make(1 + size))
+        memscope.step()
+    """
+    run = record(tmp_path, source, ("--max-size", "16MiB", sys.executable))
+    first_step = run.process["detail_from_step"]
+    with visit(report(run.path)) as page:
+        assert f"full detail starts in step {first_step}" in page.locator("#warnings").inner_text()
+        assert figures(page.locator("#instant h3 data")) == [1 << 26]
+        assert figures(page.locator("#lifetimes option"))[0] == first_step + 1 > 3
+        page.locator("#timeline canvas").press("Home")
+        expect(page.locator("#instant")).to_contain_text("folded")
+        page.keyboard.press("End")
+        expect(page.locator("#instant")).not_to_contain_text("folded")
+
+
 def test_a_notebook_shows_it_in_a_frame_of_its_own(visit, ranks, tmp_path):
     shown = api.open(ranks.path)._repr_html_()
     (host := tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{shown}{shown}<p>after")

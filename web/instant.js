@@ -68,6 +68,9 @@ function notesAt(data, column, near) {
     .filter(({ bytes }) => bytes[column])
     .map(({ title, bytes }) => `${title} ${showSize(bytes[column])}`);
   return [
+    column < data.folded && column !== data.peak
+      ? "folded by --max-size: more may have been live"
+      : "",
     levels.join(" · "),
     data.label[column] ? `label: ${labels[data.label[column] - 1]}` : "",
     ...marks

@@ -107,6 +107,13 @@ export function linesPanel(view) {
     "Lines",
     [searchBox("Filter lines", "filter")],
     el("div", "wide", table),
-    el("div", "hint", count, more),
+    el(
+      "div",
+      "hint",
+      count,
+      more,
+      view.timeline.folded_ns !== null &&
+        "Highest, Allocated and Blocks leave out what --max-size has folded.",
+    ),
   );
 }

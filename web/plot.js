@@ -302,6 +302,18 @@ export function drawTimeline(surface, shown) {
   );
   const yOf = sizeAxis(surface, plot, Math.max(...highest, room, 1) * 1.02);
   drawBands(surface, plot, yOf);
+  const folded = plot.xOfPixel(picks.filter((column) => column < data.folded).length) - left;
+  if (folded) {
+    surface.pen.globalAlpha = 0.6;
+    block(surface, "wash", left, plot.top, Math.max(folded, 2), plot.bottom - plot.top);
+    surface.pen.globalAlpha = 1;
+    write(
+      surface,
+      fitted(surface, ["folded: only the blocks that were kept", "folded"], folded - 8),
+      left + 4,
+      plot.top + 9,
+    );
+  }
   // With many steps to a pixel the bands show only the crests, and a leak lifts the troughs.
   if (data.step[picks[picks.length - 1]] - data.step[picks[0]] > picks.length / 2) {
     const trough = (/** @type {number} */ pixel) =>

@@ -40,8 +40,9 @@ function ranksChart(ranks) {
             .slice(curve.from)
             .map((point) => [xOf(point), yOf(curve.bytes[point])]);
           stroke(surface, colour, points, colour === "faint" ? 1 : 2.25);
-          const point = curve.bytes.lastIndexOf(curve.peak_bytes);
-          if (curve.odd) flag(surface, curve.name, xOf(point), yOf(curve.peak_bytes) - 14, "alarm");
+          const point = curve.bytes.lastIndexOf(highestOf(curve.bytes));
+          if (curve.odd)
+            flag(surface, curve.name, xOf(point), yOf(curve.bytes[point]) - 14, "alarm");
         }
       const grain = (ranks.by_step ? roundStep : roundTime)((ranks.length * 100) / width);
       for (let value = grain; value < ranks.length * 0.98; value += grain)
@@ -62,7 +63,7 @@ function ranksChart(ranks) {
     );
     const bytes = ((area.bottom - offsetY) / (area.bottom - area.top)) * most;
     const away = (/** @type {typeof curves[0]} */ curve) =>
-      point < curve.to ? Math.abs(curve.bytes[point] - bytes) : Infinity;
+      point >= curve.from && point < curve.to ? Math.abs(curve.bytes[point] - bytes) : Infinity;
     return {
       point,
       curve: curves.reduce((best, curve) => (away(curve) < away(best) ? curve : best)),

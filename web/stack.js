@@ -79,6 +79,8 @@ export function unpackTimeline(view) {
     high,
     times,
     firsts,
+    /** How many columns lack blocks. */
+    folded: timeline.folded_ns === null ? 0 : indexAt(times, timeline.folded_ns) + 1,
     low: columns("low"),
     step: columns("step"),
     label: columns("label"),

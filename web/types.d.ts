@@ -106,6 +106,8 @@ interface Timeline extends Record<ColumnSeries | StepSeries, Series> {
   count: number;
   end: number;
   end_ns: number;
+  /** Before this, --max-size has left only some of the blocks. */
+  folded_ns: number | null;
   step_count: number;
   labels: string[];
   marks: { column: number; text: string; count: number }[];

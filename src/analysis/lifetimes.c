@@ -27,19 +27,23 @@ static bool begin(void *state, const ms_scan *scan)
 {
     gatherer *self = state;
     ms_lifetimes *out = self->out;
-    uint64_t steps = scan->process->totals.steps + 1;
-    uint64_t usual = MS_MIN(scan->totals->allocs / steps + 1, (uint64_t)MAX_STEP_BLOCKS / 2);
+    const ms_progress *totals = &scan->process->totals;
+    /* A step that a fold has touched lacks blocks. */
+    uint64_t lost = totals->folded.until_ns ? MS_MIN(totals->folded.steps + 1, totals->steps) : 0;
+    uint64_t steps = MS_MAX(totals->steps + 1 - lost, (uint64_t)1);
+    uint64_t usual = MS_MIN(scan->totals->allocs / MS_MAX(steps + lost, steps) + 1,
+                            (uint64_t)MAX_STEP_BLOCKS / 2);
     uint64_t spread = MS_MAX(out->max_blocks / (2 * usual), (uint64_t)MIN_SPREAD_STEPS);
     spread = MS_MIN(MS_MIN(spread, steps), (uint64_t)MAX_SPREAD_STEPS);
     out->steps = ms_arena_alloc(scan->arena, spread + out->wanted_count, sizeof *out->steps);
     self->floors = ms_arena_alloc(scan->arena, spread + out->wanted_count, sizeof *self->floors);
     bool ok = out->steps && self->floors;
     for (size_t i = 0; ok && i < out->wanted_count; i++)
-        ok = add_step(self, out->wanted[i]);
+        ok = out->wanted[i] <= lost || add_step(self, out->wanted[i]);
     /* What follows the last step is mostly the job's exit, so it is there only if all steps are. */
     uint64_t last = spread == steps ? steps : steps - 1;
     for (uint64_t i = 0; ok && i < spread; i++)
-        ok = add_step(self, 1 + i * (last - 1) / MS_MAX(spread - 1, (uint64_t)1));
+        ok = add_step(self, lost + 1 + i * (last - 1) / MS_MAX(spread - 1, (uint64_t)1));
     self->limit =
         MS_MIN(out->max_blocks / MS_MAX(out->count, (size_t)1) + 1, (size_t)MAX_STEP_BLOCKS);
     for (size_t i = 0; ok && i < out->count; i++)

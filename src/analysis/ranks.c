@@ -55,6 +55,8 @@ static bool follow(void *state, const ms_scan *scan)
     tracer *self = state;
     ms_curve *curve = self->curve;
     const ms_progress *now = &scan->replay->now;
+    if (scan->replay->in_checkpoint) /* its levels are too low */
+        return true;
     uint64_t wall_ns = ms_wall_ns(scan->process, now->time_ns);
     /* What follows the last step joins it. */
     uint64_t at = self->ranks->by_step ? MS_MIN(now->steps, scan->process->totals.steps - 1)

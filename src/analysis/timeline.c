@@ -4,12 +4,13 @@ typedef struct {
     ms_timeline *out;
     uint64_t stride, span_ns, step_stride;
     uint64_t changed_ns, labelled_bytes;
+    bool was_folded;
     const char *label; /* of the latest allocation */
 } builder;
 
 static size_t capacity_of(const ms_timeline *timeline)
 {
-    return 3 * timeline->resolution + 4;
+    return 4 * timeline->resolution + 4;
 }
 
 static ms_column *last_of(const builder *self)
@@ -77,6 +78,11 @@ static void change(builder *self, const ms_scan *scan)
     const ms_progress *now = &scan->replay->now;
     uint64_t live_bytes = scan->now->live_bytes, last_ns = scan->process->totals.time_ns;
     self->changed_ns = now->time_ns;
+    if (self->was_folded && !scan->replay->in_checkpoint) { /* the totals count what is gone too */
+        uint64_t all = ms_pool_changes(scan->totals);
+        self->stride = (all - MS_MIN(all, ms_pool_changes(scan->now))) / self->out->resolution + 1;
+    }
+    self->was_folded = scan->replay->in_checkpoint;
     if (!self->out->column_count) {
         self->span_ns = (last_ns - MS_MIN(last_ns, now->time_ns)) / self->out->resolution + 1;
         self->out->end_ns = now->time_ns;

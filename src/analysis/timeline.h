@@ -24,7 +24,7 @@ typedef struct {
 } ms_step_end;
 
 typedef struct {
-    size_t resolution; /* set by the caller: there are at most three times as many columns */
+    size_t resolution; /* set by the caller: there are at most four times as many columns */
     ms_column *columns;
     ms_step_end *steps; /* every nth, at most `resolution` */
     size_t column_count, step_count;

@@ -203,6 +203,9 @@ static void put_timeline(view *self)
     ms_json_number(self->json, "count", count);
     ms_json_number(self->json, "end", timeline->end);
     ms_json_number(self->json, "end_ns", timeline->end_ns - first->first_ns);
+    uint64_t folded_ns = self->peak->process->totals.folded.until_ns;
+    ms_json_maybe(self->json, "folded_ns", folded_ns,
+                  folded_ns - MS_MIN(folded_ns, first->first_ns));
     ms_page_series(page, "first", &first->first, sizeof *first, count, 0);
     ms_page_series(page, "first_ns", &first->first_ns, sizeof *first, count, first->first_ns);
     ms_page_series(page, "step", &first->step, sizeof *first, count, 0);
