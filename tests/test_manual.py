@@ -9,7 +9,7 @@ import pytest
 from support import MEMSCOPE, ROOT, call
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# What differs between machines: a process's resident memory, in the last column, and a trace's size.
+# What differs between machines: resident memory, in the last column, and a trace's size.
 VARIES = r"[\d.,]+ MiB$|[\d.,]+ MiB of trace"
 
 
