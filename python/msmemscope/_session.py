@@ -20,6 +20,7 @@ from memscope._compiler import is_tracing, not_compiled, unseen
 from memscope.frameworks import automatic
 
 _CONFIG_VARIABLE = "MSMEMSCOPE_CONFIG_PATH"
+_NO_CAP = str(1 << 50)  # a dump has a row for every event, so none may be folded away
 # stop() writes the dumps anew, so a job that stops after every step would end up doing only that.
 _FREE_FLUSH_S, _FLUSH_SHARE = 30, 0.2
 
@@ -61,7 +62,7 @@ def _window(traces: str, watch: str | None) -> Iterator[None]:
     """Preloaded, the recorder can wait for PyTorch; a MindSpore job never imports it."""
     is_preloaded = _core.RECORDER_LIBRARY in os.environ.get("LD_PRELOAD", "")
     if "torch" in sys.modules or (not is_preloaded and importlib.util.find_spec("torch")):
-        with memscope.record(traces, watch=watch, append=True):
+        with memscope.record(traces, watch=watch, append=True, max_size=_NO_CAP):
             yield
         return
     if not is_preloaded:
@@ -69,7 +70,7 @@ def _window(traces: str, watch: str | None) -> Iterator[None]:
             "PyTorch is not installed, and nothing else can be recorded unless you first run "
             "`source msmemscope --load-api-env`"
         )
-    _core.open_window(traces, True, None, None, False, watch)
+    _core.open_window(traces, True, None, None, False, watch, _NO_CAP)
     try:
         importlib.import_module("_memscope_boot")
         yield

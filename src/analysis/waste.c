@@ -324,6 +324,11 @@ static ms_status examine(finder *self, ms_run *run, findings *found, ms_error *e
     if (!saved)
         return ms_out_of_memory(err);
     MS_TRY(ms_savings_finish(&self->savings, saved, self->tallies.count, err));
+    /* The latest steps stand for a folded peak only if they come near it. */
+    uint64_t peak_bytes = self->process->totals.pools[self->pool].peak_bytes;
+    if (self->process->totals.folded.until_ns &&
+        self->savings.peak_bytes < peak_bytes - peak_bytes / NOTABLE_SHARE)
+        memset(saved, 0, self->tallies.count * sizeof *saved);
     for (size_t i = 0; i < self->tallies.count; i++) {
         tally *row = &self->tallies.items[i];
         row->finding.peak_saving_bytes = saved[i];

@@ -123,8 +123,9 @@ static uint64_t keep_under_cap(keeper *self)
         uint64_t bytes =
             MS_MIN(wanted - room / 2, MS_MAX(BATCH_BYTES, 4 * self->use.checkpoint_bytes));
         if (is_folding)
-            fact = fold_through(
-                self, MS_MIN(self->folded_part + MS_MAX(bytes / part_bytes, 1), self->closed_part));
+            fact = fold_through(self,
+                                MS_MIN(self->folded_part + MS_MAX(bytes / MS_MAX(part_bytes, 1), 1),
+                                       self->closed_part));
         else
             syscall(SYS_futex, &header->words[MS_WORD_ENDED], FUTEX_WAIT, 0,
                     &(struct timespec){.tv_nsec = NAP_NS}, NULL, 0);

@@ -17,6 +17,8 @@
 
 #define MS_DEFAULT_MAX_BYTES (UINT64_C(2) << 30)
 #define MS_LEAST_MAX_BYTES (UINT64_C(16) << 20)
+/** A cap that no disk reaches. */
+#define MS_NO_MAX_BYTES (UINT64_C(1) << 50)
 
 /** In place of a part's number, which counts from 1. */
 #define MS_CHECKPOINT UINT64_MAX

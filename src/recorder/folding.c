@@ -34,7 +34,7 @@ void ms_find_fold_program(void)
  * large job is copied and none of its fork handlers runs. All of it is under the lock. */
 static struct {
     _Alignas(16) char stacks[2][STACK_BYTES];
-    char *arguments[4];
+    char **arguments;
     int pid;
     bool failed;
 } start;
@@ -76,8 +76,7 @@ void ms_keep_folding(ms_file *file)
     char max_bytes[24];
     ms_build_number(&(ms_builder){.text = max_bytes, .capacity = sizeof max_bytes}, file->max_bytes,
                     10);
-    memcpy((void *)start.arguments, (char *[]){MS_FOLD_PROGRAM, file->path, max_bytes, NULL},
-           sizeof start.arguments);
+    start.arguments = (char *[]){MS_FOLD_PROGRAM, file->path, max_bytes, NULL};
     start.pid = -1;
     start.failed = false;
     sigset_t all, before; /* it keeps them blocked, and so outlasts Ctrl-C if the job does */
@@ -88,6 +87,7 @@ void ms_keep_folding(ms_file *file)
     if (child > 0)
         syscall(SYS_wait4, child, NULL, __WCLONE, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    start.arguments = NULL;
     ms_process_status status = {0};
     if (start.failed) {
         ms_file_add_facts(file, MS_FACT_FOLD_FAILED);

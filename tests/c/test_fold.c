@@ -1,5 +1,6 @@
 /* A folded trace must give the answers that the whole one gives. */
 #include "analysis/oom.h"
+#include "analysis/waste.h"
 #include "fold/fold.h"
 #include "support/parts.h"
 #include "support/properties.h"
@@ -148,7 +149,7 @@ static void save_random_job(uint64_t seed)
 static void cut_out(char *text, const char *from, char until)
 {
     for (char *at, *end; (at = strstr(text, from)) && (end = strchr(at, until));)
-        memmove(at, end + 1, strlen(end));
+        memmove(at, end + 1, strlen(end + 1) + 1);
 }
 
 static int by_text(const void *left, const void *right)
@@ -426,6 +427,36 @@ TEST(failures_give_way_before_the_checkpoint_is_too_large)
     ms_run_close(run);
 }
 
+TEST(waste_claims_no_saving_off_a_peak_that_it_cannot_see)
+{
+    for (uint64_t early_bytes = 0; early_bytes <= 8 * MIB; early_bytes += 8 * MIB) {
+        builder *trace = build_process(7);
+        trace->words[MS_WORD_FACTS] |=
+            MS_FACT_SEES_OPERATORS | 1 << (MS_FACT_EXTRAS_SHIFT + MS_EXTRA_ACCESS);
+        uint32_t stack = build_stack(trace, 0, "/job/train.py", 1),
+                 empty = build_operator(trace, "aten::empty");
+        build_alloc(trace, 64, early_bytes, (block_details){0});
+        build_free(trace, 64);
+        for (int step = 0; step < 100; step++) {
+            build_begin(trace, MS_SPAN_OPERATOR, empty, stack);
+            build_alloc(trace, 64, MIB, (block_details){.stack = stack, .op = empty});
+            build_end(trace, MS_SPAN_OPERATOR, 0);
+            build_free(trace, 64);
+            build_step(trace, MS_STEPS_OPTIMIZER);
+        }
+        scratch_empty();
+        save_in_parts(trace, "only" MS_TRACE_SUFFIX, PARTS);
+        fold_through(path, 3, UINT64_MAX);
+        ms_error err;
+        ms_waste waste;
+        ms_run *run = run_at(scratch_folder(), EVERY_PROCESS);
+        REQUIRE(ms_find_waste(run, &waste, &err) == MS_OK);
+        assert_int_equal(waste.count ? waste.findings[0].peak_saving_bytes : 0,
+                         early_bytes ? 0 : MIB);
+        ms_run_close(run);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -438,6 +469,7 @@ int main(void)
         cmocka_unit_test(a_better_source_of_steps_may_come_after_a_fold),
         cmocka_unit_test(a_worker_is_judged_by_its_parents_steps_though_both_are_folded),
         cmocka_unit_test(failures_give_way_before_the_checkpoint_is_too_large),
+        cmocka_unit_test(waste_claims_no_saving_off_a_peak_that_it_cannot_see),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -50,8 +50,9 @@ static ms_status set_up(launch *self, ms_error *err)
     char steps[64], watch[MS_WATCH_SPEC_BYTES], config[PATH_MAX + sizeof "/config.json"];
     MS_TRY(ms_traces_create(settings, self->traces, &self->home, err));
     ms_settings_watch(settings, watch);
-    ms_job_options options = {.watch = *watch && !settings->dump.deferred ? watch : NULL};
-    if (!settings->dump.deferred) { /* else start() asks for them */
+    ms_job_options options = {.watch = *watch && !settings->dump.deferred ? watch : NULL,
+                              .max_bytes = MS_NO_MAX_BYTES}; /* a dump has a row for every event */
+    if (!settings->dump.deferred) {                          /* else start() asks for them */
         uint32_t extras = ms_settings_extras(settings);
         options.native = extras & 1U << MS_EXTRA_NATIVE;
         if (extras & 1U << MS_EXTRA_LAUNCH) {

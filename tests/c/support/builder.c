@@ -150,10 +150,11 @@ void build_end_chunk(builder *trace)
 
 void build_alloc(builder *trace, uint64_t address, uint64_t size_bytes, block_details details)
 {
-    ms_shape shape = {.size_bytes = size_bytes,
-                      .stack = details.stack,
-                      .setting = {.module = details.module, .labels = details.labels},
-                      .flags = details.flags};
+    ms_shape shape = {
+        .size_bytes = size_bytes,
+        .stack = details.stack,
+        .setting = {.module = details.module, .labels = details.labels, .op = details.op},
+        .flags = details.flags};
     emit(trace, (ms_event){.kind = MS_EVENT_ALLOC, .fields = {address}, .shape = &shape});
 }
 

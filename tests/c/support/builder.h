@@ -50,7 +50,7 @@ void build_rank(builder *trace, uint64_t rank);
 
 /** What a test may say of a block besides its place and size. */
 typedef struct {
-    uint32_t stack, module, flags, labels;
+    uint32_t stack, module, flags, labels, op;
 } block_details;
 
 void build_alloc(builder *trace, uint64_t address, uint64_t size_bytes, block_details details);

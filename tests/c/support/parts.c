@@ -9,7 +9,7 @@ byte_vector read_whole(const char *path)
 {
     byte_vector bytes = {0};
     FILE *file = fopen(path, "rb");
-    REQUIRE(file && MS_EXTEND(bytes, ms_file_bytes(path)));
+    REQUIRE(file && MS_EXTEND(bytes, ms_file_bytes(path)) && bytes.items);
     REQUIRE(fread(bytes.items, 1, bytes.count, file) == bytes.count && fclose(file) == 0);
     return bytes;
 }
