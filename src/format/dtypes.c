@@ -51,7 +51,8 @@ const char *ms_dtype_name(uint64_t scalar_type)
                                          "int6",
                                          "int7",
                                          "float8_e8m0fnu",
-                                         "float4_e2m1fn_x2"};
+                                         "float4_e2m1fn_x2",
+                                         "bcomplex32"};
     return scalar_type < MS_COUNT(dtypes) ? dtypes[scalar_type] : NULL;
 }
 
@@ -59,6 +60,6 @@ uint8_t ms_dtype_bytes(uint64_t scalar_type)
 {
     static const uint8_t sizes[] = {1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2,
                                     1, 1, 1, 1, 1, 1, 2, 1, 1, 1, 1,  2, 4, 8, 1, 1,
-                                    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,  1, 1, 1};
+                                    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,  1, 1, 1, 4};
     return scalar_type < MS_COUNT(sizes) ? sizes[scalar_type] : 0;
 }

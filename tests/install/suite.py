@@ -21,9 +21,14 @@ from support import ROOT, call, write
 
 STAND_IN_JOB = """
 import sys, kit
+try:
+    from memscope import step
+except ImportError:
+    step = int
 for _ in range(30):
     kit.make(4096)
-sys.exit(hasattr(sys, "_is_gil_enabled") and sys._is_gil_enabled() and "t" in sys.abiflags)
+    step()
+print("GIL" if sys._is_gil_enabled() else "no GIL")
 """
 
 
@@ -211,13 +216,18 @@ def test_the_carried_libraries_serve_where_the_system_has_none(old_node):
     assert "needs SQLite" in old_node.call("memscope", *export, "other", status=2).stderr
 
 
-@pytest.mark.parametrize("package", ["python-freethreading=3.14", "python=3.15"])
-def test_an_unknown_interpreter_is_recorded_without_python_stacks(tmp_path, package):
+@pytest.mark.parametrize(
+    ("package", "output", "steps"),
+    [("python-freethreading=3.14", "no GIL\n", 0), ("python=3.15", "GIL\n", 30)],
+)
+def test_an_unknown_interpreter_is_recorded_without_python_stacks(tmp_path, package, output, steps):
     python = conda_env(package.replace("=", "-"), package) / "bin/python"
     environment = Environment(tmp_path, python)
     environment.install(ROOT)
     job = write(environment.work / "job.py", STAND_IN_JOB)
-    result = environment.call("memscope", "run", "-o", "run", "python", job)
-    assert "recorded without Python stacks" in result.stderr
+    result = environment.call("memscope", "run", "--holders", "-o", "run", "python", job)
+    assert result.stdout == output and "recorded without Python stacks" in result.stderr
+    assert "not installed" not in result.stderr
     (process,) = environment.json("summary", "run")["processes"]
     assert process["complete"] and process["pools"][0]["allocs"] == 30
+    assert process["steps"] == steps

@@ -30,6 +30,16 @@ def _probe_operators() -> None:
             _core.mute(False)
 
 
+def _dispatch_custom_operators() -> None:
+    """From 2.14, those written in Python take a short cut that no operator callback sees."""
+    overload: Any = torch._ops.OpOverload
+    if hasattr(overload, "_enable_pyobj_dispatch"):
+        overload._can_enable_pyobj_dispatch = lambda _: False
+        definitions: list[Any] = list(torch._library.custom_ops.OPDEFS.values())
+        for definition in definitions:
+            definition._opoverload._enable_pyobj_dispatch(False)
+
+
 def _notice_exposure() -> None:
     """These let NumPy, another library or torch.save read a tensor without any operator."""
     private: Any = torch._C
@@ -52,6 +62,7 @@ class Extras:
         if not self._probed:
             self._probed = True
             _probe_operators()
+            _dispatch_custom_operators()
 
     def update(self, _: object) -> None:
         """Follow what the recordings now ask for."""

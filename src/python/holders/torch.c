@@ -1,5 +1,6 @@
 #include "python/holders/torch.h"
 
+#include "format/dtypes.h"
 #include "python/holders/classes.h"
 #include "python/holders/saved.h"
 
@@ -130,15 +131,12 @@ static void report_storage(ms_graph *graph, uintptr_t storage, uint64_t used_byt
 /* 0 unless the sizes agree with the number of elements. */
 static uint64_t bytes_in_view(ms_graph *graph, uintptr_t sizes)
 {
-    /* In the order of c10::ScalarType. */
-    static const uint8_t widths[] = {1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2};
     uint64_t dimensions = peek(graph, sizes), count = 1;
     for (uint64_t i = 1; i <= dimensions && i <= INLINE_DIMENSIONS; i++)
         count *= peek(graph, sizes + i * WORD);
     uint16_t dtype = (uint16_t)peek(graph, sizes + SIZES_TO_NUMEL + WORD);
-    return dimensions <= INLINE_DIMENSIONS && count == peek(graph, sizes + SIZES_TO_NUMEL) &&
-                   dtype < MS_COUNT(widths)
-               ? count * widths[dtype]
+    return dimensions <= INLINE_DIMENSIONS && count == peek(graph, sizes + SIZES_TO_NUMEL)
+               ? count * ms_dtype_bytes(dtype)
                : 0;
 }
 

@@ -21,8 +21,9 @@ static const float_format half = IEEE(2, 0x7FFF, 0x7C00), brain = IEEE(2, 0x7FFF
 
 /* By c10::ScalarType. The others have no such values. */
 static const float_format *const formats[] = {
-    [5] = &half,   [6] = &single, [7] = &wide,    [8] = &half,  [9] = &single, [10] = &wide,
-    [15] = &brain, [23] = &e5m2,  [24] = &e4m3fn, [25] = &fnuz, [26] = &fnuz,  [44] = &e8m0};
+    [5] = &half,  [6] = &single, [7] = &wide,  [8] = &half,    [9] = &single,
+    [10] = &wide, [15] = &brain, [23] = &e5m2, [24] = &e4m3fn, [25] = &fnuz,
+    [26] = &fnuz, [44] = &e8m0,  [46] = &brain};
 
 /* The constant is not reflected, though the shift is to the right: this is no standard CRC. */
 static uint64_t crc64(uint64_t crc, const uint8_t *bytes, size_t count)
