@@ -133,17 +133,6 @@ static uint64_t keep_under_cap(keeper *self)
     return fact;
 }
 
-/* The job's pipes and sockets must end when the job closes them. */
-static void close_inherited(void)
-{
-    enum { CLOSE_RANGE = 436 /* on every architecture, from Linux 5.9 */ };
-    if (syscall(CLOSE_RANGE, 0, ~0U, 0) != 0)
-        for (long fd = MS_MIN(sysconf(_SC_OPEN_MAX), 1L << 20); fd-- > 0;)
-            close((int)fd);
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        (void)!open("/dev/null", O_RDWR);
-}
-
 int main(int argc, char **argv)
 {
     keeper self = {.path = argc == 3 ? argv[1] : "",
@@ -159,7 +148,7 @@ int main(int argc, char **argv)
                   stderr);
         return 2;
     }
-    close_inherited();
+    close(fd);
     self.folded_part = ms_tidy_fold(self.path);
     set_fact(MS_FACT_COMMITTING, false);
     set_fact(keep_under_cap(&self), true);

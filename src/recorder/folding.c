@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
@@ -39,9 +40,21 @@ static struct {
     bool failed;
 } start;
 
+/* The job's pipes and sockets must end when the job closes them. */
+static void close_inherited(void)
+{
+    enum { CLOSE_RANGE = 436 /* on every architecture, from Linux 5.9 */ };
+    if (syscall(CLOSE_RANGE, 0, ~0U, 0) != 0)
+        for (long fd = MS_MIN(sysconf(_SC_OPEN_MAX), 1L << 20); fd-- > 0;)
+            syscall(SYS_close, fd);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+}
+
 static int become_program(void *unused)
 {
     (void)unused;
+    close_inherited();
     syscall(SYS_execve, program, start.arguments, (char *[]){NULL}); /* so it loads no recorder */
     start.failed = true;
     return 1;
