@@ -1,0 +1,57 @@
+/* The inside of the replay, which replay.c shares with the files that play its rarer events. */
+#ifndef MS_MODEL_PLAYER_H
+#define MS_MODEL_PLAYER_H
+
+#include "model/checkpoint.h"
+#include "model/replay.h"
+
+struct ms_player {
+    ms_replay replay;
+    ms_reader *reader;
+    ms_store *store;
+    const ms_observer *observer;
+    void *self;
+    ms_step_source step_source;
+    ms_spans spans;                                    /* kept only for an observer of them */
+    bool counts_folded_steps;                          /* the checkpoint's are of that source too */
+    ms_block *latest;                                  /* allocated last */
+    uint64_t shown[MS_MAX_POOLS][MS_POOL_FIRST_TOTAL]; /* by a checkpoint's next snapshot */
+};
+
+#define MS_NOTIFY(play, callback, ...)                                                             \
+    ((play)->observer->callback ? (play)->observer->callback((play)->self, __VA_ARGS__) : MS_OK)
+
+/* One that is cited but not defined, after damage or in a running job, is nameless. */
+static inline ms_pool *ms_pool_numbered(ms_progress *now, uint64_t number)
+{
+    number = MS_MIN(number, (uint64_t)MS_MAX_POOLS - 1);
+    for (; MS_UNLIKELY(now->pool_count <= number); now->pool_count++)
+        now->pools[now->pool_count] = ms_pool_named((ms_pool_name){0});
+    return &now->pools[number];
+}
+
+static inline uint8_t ms_number_of_pool(ms_progress *now, uint64_t cited)
+{
+    return (uint8_t)(ms_pool_numbered(now, cited) - now->pools);
+}
+
+/* play_notes.c */
+ms_status ms_play_label(ms_player *play, ms_block *block, const ms_event *event);
+ms_status ms_play_span(ms_player *play, const ms_event *event, uint32_t tid);
+ms_status ms_play_access(ms_player *play, const ms_event *event, uint32_t tid);
+ms_status ms_play_expose(ms_replay *replay, uint64_t address);
+void ms_take_resident(ms_progress *now, uint64_t bytes);
+ms_status ms_play_snapshot(ms_player *play, const ms_event *event);
+ms_status ms_play_refusal(ms_player *play, const ms_event *event);
+ms_status ms_play_mark(ms_player *play, const ms_event *event);
+ms_status ms_play_kernel(ms_player *play, const ms_event *event);
+
+/* play_watches.c */
+ms_status ms_play_watch(ms_player *play, const ms_event *event);
+ms_status ms_play_content(ms_player *play, const ms_event *event);
+ms_status ms_play_check(ms_player *play, const ms_event *event);
+
+/* play_checkpoint.c */
+ms_status ms_play_folded(ms_player *play, const ms_event *event);
+
+#endif
