@@ -84,7 +84,7 @@ def test_the_job_dies_with_a_killed_launcher(tmp_path):
         ("missing.py", 127, "not found"),
         ("./plain", 126, "make it executable"),
         ("./full", 126, "cannot run"),
-        ("./orphan", 126, "interpreter is missing"),
+        ("-q ./orphan", 126, "interpreter is missing"),
         ("", 2, "needs a program"),
         ("--bogus true", 2, "--bogus"),
         ("-o", 2, "needs a value"),

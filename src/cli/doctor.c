@@ -1,6 +1,7 @@
 /* memscope doctor: what can be recorded in this environment, and what to do about the rest. */
 #include "base/size.h"
 #include "cli/ascend.h"
+#include "cli/cautions.h"
 #include "cli/cli.h"
 #include "cli/environment.h"
 #include "cli/job.h"
@@ -11,7 +12,6 @@
 
 #include <dlfcn.h>
 #include <getopt.h>
-#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -188,22 +188,16 @@ static void check_native(doctor *self)
 
 static void check_disk(doctor *self)
 {
-    enum { LUSTRE_MAGIC = 0x0BD00BD0, FUSE_MAGIC = 0x65735546, GPFS_MAGIC = 0x47504653 };
-    static const char advice[] = "pass -o with a folder on a local disk";
+    static const char advice[] = MS_LOCAL_DISK_ADVICE;
     struct statfs disk;
     if (access(".", W_OK) != 0 || statfs(".", &disk) != 0) {
         say(self, "disk", BROKEN, advice, "the current folder cannot be written");
         return;
     }
     uint64_t bytes = (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize;
-    long type = disk.f_type;
-    if (type == TMPFS_MAGIC)
-        say(self, "disk", LIMITED, advice,
-            "the current folder lies in memory, which traces would take from the job");
-    else if (type == NFS_SUPER_MAGIC || type == LUSTRE_MAGIC || type == FUSE_MAGIC ||
-             type == GPFS_MAGIC)
-        say(self, "disk", LIMITED, advice,
-            "the current folder is on a network file system, which may stall the job");
+    const char *caution = ms_disk_caution(".");
+    if (caution)
+        say(self, "disk", LIMITED, advice, "the current folder %s", caution);
     else
         say(self, "disk", bytes >> 30 ? WORKS : LIMITED, bytes >> 30 ? NULL : "free some room",
             "%s free in the current folder", ms_show_size(bytes).text);

@@ -1,4 +1,5 @@
 /* memscope run: start the job under the recorder, then say what it found. */
+#include "cli/cautions.h"
 #include "cli/cli.h"
 #include "cli/display.h"
 #include "cli/environment.h"
@@ -92,6 +93,9 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
         ms_folder_claim(&request, &folder, &err) != MS_OK ||
         ms_set_job_environment(recorder, folder.absolute, options, &err) != MS_OK)
         return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
+    bool speaks = !quiet && ms_find_launch().is_first_task;
+    if (speaks)
+        ms_print_cautions(program, folder.name);
     ms_kill_counter kills = ms_read_kill_counter();
     status = ms_run_job(program, command, own_arguments, NULL);
     if (status < 0) {
@@ -100,7 +104,7 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
         return ms_complain_of_start(*command, error);
     }
     ms_note_kills(folder.absolute, &kills);
-    if (!quiet && ms_find_launch().is_first_task)
+    if (speaks)
         give_verdict(folder.name);
     return status;
 }

@@ -18,6 +18,8 @@ const char *ms_why_stopped(uint64_t word)
     if (error == MS_STOP_NOT_FOLDED)
         return "the trace reached its cap, and " MS_FOLD_PROGRAM
                " could not fold it; raise --max-size";
+    if (error == ENODEV)
+        return "its file system cannot map files; pass -o with a folder on a local disk";
     return strerror(error);
 }
 
