@@ -4,6 +4,7 @@
  * The recorder starts it, with all signals blocked, once a trace has used a quarter of its cap. It
  * prints nothing: what it has to say goes into the trace's header.
  */
+#include "fold/cache.h"
 #include "fold/fold.h"
 #include "trace/parts.h"
 
@@ -70,6 +71,7 @@ typedef struct {
     uint64_t max_bytes;
     uint64_t folded_part, closed_part, newest_part;
     ms_disk use;
+    ms_shedding cache;
 } keeper;
 
 static void survey(keeper *self)
@@ -122,6 +124,8 @@ static uint64_t keep_under_cap(keeper *self)
                      self->closed_part > self->folded_part;
         uint64_t bytes =
             MS_MIN(wanted - room / 2, MS_MAX(BATCH_BYTES, 4 * self->use.checkpoint_bytes));
+        if (!is_folding)
+            ms_shed_cache(&self->cache, self->path, self->folded_part + 1, self->closed_part);
         if (is_folding)
             fact = fold_through(self,
                                 MS_MIN(self->folded_part + MS_MAX(bytes / MS_MAX(part_bytes, 1), 1),
