@@ -35,7 +35,10 @@ def _install_hooks() -> "Watcher | None":
 
 def attach() -> None:
     """Hook into a PyTorch that is imported, if `memscope run` is recording this process."""
-    if _core.connect(None) and (watcher := _install_hooks()):
+    if not _core.connect(None):
+        return
+    _core.torch_loaded()
+    if watcher := _install_hooks():
         from memscope.frameworks import automatic
 
         _core.run_guarded(watcher.extras.update, None)

@@ -121,6 +121,9 @@ typedef struct {
     void (*has_answered)(void);
     /** The trace that the window, or the launcher's recording, is writing now; or NULL. */
     const char *(*trace_path)(bool window);
+
+    /** Call once PyTorch's libraries are loaded, holding no lock that their hooks run under. */
+    void (*torch_loaded)(void);
 } ms_recorder_api;
 
 #endif

@@ -114,6 +114,7 @@ FORWARD(tag_weight, 3, tag(n[0], MS_CATEGORY_WEIGHT, n[1], n[2]))
 FORWARD(npu_refused, 4, npu_refused((int)n[0], n[1], n[2]))
 FORWARD(held, 2, held((ms_category)n[0], n[1]))
 FORWARD(finalizing, 0, finalizing())
+FORWARD(torch_loaded, 0, torch_loaded())
 
 /* These start with a device's type and index. */
 #define POOL(layer) ms_recorder->pool((int)n[0], (int)n[1], (ms_layer)(layer))
@@ -268,6 +269,7 @@ PyMethodDef ms_recording_methods[] = {
     FAST(npu_refused),
     FAST(held),
     FAST(finalizing),
+    FAST(torch_loaded),
     FAST(adopt_on_device),
     FAST(reserved),
     FAST(capacity),

@@ -71,6 +71,7 @@ static int open_window(const char *folder, const ms_extras *extras)
     ms_schedule_update();
     ms_sync_operator_callbacks();
     ms_ascend_check_window();
+    ms_prepare_hooks();
     if (!error && !(ms_config.active & 1U << MS_SINK_RUN))
         ms_note_npus_in_use();
     return error;
@@ -105,6 +106,14 @@ static void set_extras(bool window, uint32_t kinds)
     ms_file_add_facts(&ms_self->files[sink], kinds << MS_FACT_EXTRAS_SHIFT);
     ms_schedule_update();
     ms_sync_operator_callbacks();
+}
+
+static void torch_loaded(void)
+{
+    int saved_errno = errno;
+    ms_prepare_hooks();
+    ms_patch_if_deeply_bound();
+    errno = saved_errno;
 }
 
 static void cuda_started(void)
@@ -317,4 +326,5 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .is_asked = is_asked,
     .has_answered = has_answered,
     .trace_path = trace_path,
+    .torch_loaded = torch_loaded,
 };

@@ -8,6 +8,7 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -92,13 +93,17 @@ void ms_keep_folding(ms_file *file)
     start.arguments = (char *[]){MS_FOLD_PROGRAM, file->path, max_bytes, NULL};
     start.pid = -1;
     start.failed = false;
-    sigset_t all, before; /* it keeps them blocked, and so outlasts Ctrl-C if the job does */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigset_t before =
+        ms_block_signals(); /* it keeps them so, and outlasts Ctrl-C if the job does */
+    int adopts_orphans = 0; /* it would get ours, and could wait for that for ever */
+    if (prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans) == 0 && adopts_orphans)
+        prctl(PR_SET_CHILD_SUBREAPER, 0L);
     /* A child that ends with no signal is invisible to the job's own wait(). */
     int child = clone(leave_orphan, start.stacks[0] + STACK_BYTES, CLONE_VM | CLONE_VFORK, NULL);
     if (child > 0)
         syscall(SYS_wait4, child, NULL, __WCLONE, NULL);
+    if (adopts_orphans)
+        prctl(PR_SET_CHILD_SUBREAPER, 1L);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     start.arguments = NULL;
     ms_process_status status = {0};

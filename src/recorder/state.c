@@ -6,6 +6,7 @@
 #include "recorder/schedule.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -19,7 +20,9 @@
 
 ms_settings ms_config;
 ms_recorder *ms_self;
-_Thread_local ms_thread *ms_this_thread;
+_Thread_local ms_thread *ms_this_thread __attribute__((tls_model("initial-exec")));
+
+enum { FEWEST_THREADS_TO_SWEEP = 8 };
 
 static pthread_key_t exit_key;
 
@@ -34,8 +37,11 @@ int ms_lock(void)
 {
     int saved_errno = errno;
     ms_thread *self = ms_this_thread;
-    if (self)
+    if (self) {
         self->at_lock = true;
+        if (!atomic_exchange(&self->busy, true)) /* or a signal handler would wait for us */
+            self->busy_for_lock = true;
+    }
     pthread_mutex_lock(&ms_self->lock);
     if (self)
         self->at_lock = false;
@@ -46,7 +52,20 @@ void ms_unlock(int saved_errno)
 {
     ms_self->may_pass = false;
     pthread_mutex_unlock(&ms_self->lock);
+    ms_thread *self = ms_this_thread;
+    if (self && self->busy_for_lock) {
+        self->busy_for_lock = false;
+        ms_leave(self);
+    }
     errno = saved_errno;
+}
+
+sigset_t ms_block_signals(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    return before;
 }
 
 /* For kernels before 4.14. Later ones also wipe the state in forks that run no handlers. */
@@ -56,17 +75,37 @@ static void forget_parent(void)
         memset(ms_self, 0, sizeof *ms_self);
 }
 
+static void make_idle(ms_thread *thread)
+{
+    thread->ends_with_tid = thread->muted = thread->busy = false;
+    thread->next_idle = ms_self->idle_threads;
+    ms_self->idle_threads = thread;
+}
+
 /* A later destructor may still free a tensor. It then takes a state anew, and we run again. */
 static void retire_thread(void *state)
 {
     ms_thread *self = state;
+    sigset_t before = ms_block_signals(); /* without a state, we cannot be marked as busy */
     ms_this_thread = NULL;
-    if (self->epoch != ms_self->epoch)
-        return;
-    int saved_errno = ms_lock();
-    self->next_idle = ms_self->idle_threads;
-    ms_self->idle_threads = self;
-    ms_unlock(saved_errno);
+    if (self->epoch == ms_self->epoch) {
+        int saved_errno = ms_lock();
+        make_idle(self);
+        ms_unlock(saved_errno);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+/* Nothing retires a state that is taken in the last round of destructors. */
+static void sweep_threads(void)
+{
+    ms_self->threads_until_sweep = FEWEST_THREADS_TO_SWEEP;
+    for (ms_thread *thread = ms_self->threads; thread; thread = thread->next)
+        if (thread->ends_with_tid && syscall(SYS_tgkill, ms_self->pid, thread->tid, 0) != 0 &&
+            errno == ESRCH && !thread->busy)
+            make_idle(thread);
+        else
+            ms_self->threads_until_sweep++;
 }
 
 static void start_once(void)
@@ -114,6 +153,10 @@ __attribute__((constructor)) static void on_load(void)
 
 static ms_thread *take_state(void)
 {
+    if (ms_self->threads_until_sweep)
+        ms_self->threads_until_sweep--;
+    else if (!ms_self->idle_threads)
+        sweep_threads();
     ms_thread *self = ms_self->idle_threads;
     if (self) {
         ms_self->idle_threads = self->next_idle;
@@ -132,10 +175,9 @@ static ms_thread *take_state(void)
     return self;
 }
 
-ms_thread *ms_thread_create(void)
+static ms_thread *create_thread(void)
 {
-    if (!ms_start())
-        return NULL;
+    ms_this_thread = NULL; /* in a forked child, the parent's */
     int saved_errno = ms_lock();
     if (!ms_self->epoch) {
         ms_self->pid = getpid();
@@ -143,15 +185,28 @@ ms_thread *ms_thread_create(void)
         ms_self->epoch = ++ms_config.counter;
     }
     ms_thread *self = take_state();
-    ms_unlock(saved_errno);
     if (self) {
         self->tid = (uint32_t)syscall(SYS_gettid);
+        self->ends_with_tid = getpid() == ms_self->pid; /* after vfork, it stays with the parent */
+    }
+    ms_unlock(saved_errno);
+    if (self) {
         self->context.is_autograd = ms_is_autograd_thread();
         self->context.phase = self->context.is_autograd ? MS_PHASE_BACKWARD : MS_PHASE_FORWARD;
         ms_this_thread = self;
         pthread_setspecific(exit_key, self);
     }
     errno = saved_errno;
+    return self;
+}
+
+ms_thread *ms_thread_create(void)
+{
+    sigset_t before = ms_block_signals();
+    ms_thread *self = ms_this_thread; /* a handler may have made it just now */
+    if (ms_start() && (!self || self->epoch != ms_self->epoch))
+        self = create_thread();
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return self;
 }
 

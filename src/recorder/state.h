@@ -16,6 +16,7 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 /** A process writes up to two traces at once: the launcher's, and a window of record(). */
@@ -67,11 +68,13 @@ typedef struct {
 typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): hot members first
     uint32_t epoch;
     atomic_bool busy;    /* inside the recorder */
-    atomic_bool at_lock; /* waiting for the process's lock */
+    atomic_bool at_lock; /* waiting for the process's lock, or for the watches' */
     bool muted;
+    bool busy_for_lock; /* and for nothing else */
     uint64_t time_ns;
     ms_context context;
     uint32_t tid, module_calls;
+    bool ends_with_tid; /* it is in use, and is free once `tid` has gone */
     uint32_t range_depth;
     uint64_t resident_ns; /* when this thread last sampled resident memory */
     struct ms_thread *next, *next_idle;
@@ -100,6 +103,7 @@ typedef struct {
     pthread_mutex_t lock;      /* never held while calling into the job or the loader */
     pid_t pid;
     ms_thread *threads, *idle_threads;
+    uint32_t threads_until_sweep;
     ms_dictionary lasting, passing; /* see dictionary.h */
     uint32_t last_id;
     bool may_pass; /* what is being defined */
@@ -140,6 +144,8 @@ bool ms_start(void);
 /** Zeroed memory straight from the kernel, or NULL. */
 void *ms_pages(size_t size_bytes);
 ms_thread *ms_thread_create(void);
+/** Returns the mask to put back. */
+sigset_t ms_block_signals(void);
 /** Count an event that no trace will hold. Safe in a signal handler. */
 void ms_lose_event(void);
 
@@ -173,7 +179,7 @@ MS_INLINE void ms_leave(ms_thread *self)
     atomic_store_explicit(&self->busy, false, memory_order_release);
 }
 
-/** Take the process's lock. Returns errno, for ms_unlock to put back. */
+/** Take the process's lock, and be busy meanwhile. Returns errno, for ms_unlock to put back. */
 int ms_lock(void);
 void ms_unlock(int saved_errno);
 

@@ -47,5 +47,12 @@ MS_INLINE void *ms_real(ms_hook *hook, const void *caller)
 bool ms_patch_loaded_objects(void);
 /** Point one loaded library at `hooks`, which need not be exported. False if it uses none. */
 bool ms_patch_library(const char *library, const ms_hook *hooks);
+/** Patch everything if PyTorch has passed the preload by, as it does under RTLD_DEEPBIND. */
+void ms_patch_if_deeply_bound(void);
+/**
+ * With PyTorch loaded, do now all that its hooks would need the loader for. A hook that waits for
+ * the loader's lock deadlocks with a library whose constructor waits for the hook's thread.
+ */
+void ms_prepare_hooks(void);
 
 #endif

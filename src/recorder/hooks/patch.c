@@ -1,6 +1,7 @@
 /* Writing our hooks into the global offset tables of the objects that are loaded now. */
 #include "recorder/hooks/hooks.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <stdint.h>
@@ -16,6 +17,8 @@ enum { JUMP_SLOT = R_AARCH64_JUMP_SLOT, GLOB_DAT = R_AARCH64_GLOB_DAT };
 #error "memscope records on x86-64 and AArch64"
 #endif
 
+enum { MAX_TRIES = 10000 };
+
 static ms_hook *const tables[] = {ms_c10_hooks, ms_process_hooks, ms_hal_hooks, ms_acl_hooks,
                                   ms_launch_hooks};
 
@@ -28,7 +31,8 @@ typedef struct {
 typedef struct {
     const char *library; /* with `hooks`: only these, and only there. NULL for all of `tables` */
     const ms_hook *hooks;
-    bool found;
+    bool found, changed;
+    uint64_t settled; /* the loader's count of changes, when it last had none under way */
 } patching;
 
 static const ms_hook *hook_named(const patching *job, const char *name)
@@ -74,8 +78,11 @@ static void patch_table(const object *target, const Elf64_Rela *rows, size_t cou
             hook_named(job, target->names + target->symbols[ELF64_R_SYM(rows[i].r_info)].st_name);
         uintptr_t slot = target->base + rows[i].r_offset;
         /* An empty slot is a weak reference, which tells its object that a function is absent. */
-        if (hook && *(void **)slot && store(target, slot, hook->ours))
+        const void *before = hook ? *(void **)slot : NULL;
+        if (before && store(target, slot, hook->ours)) {
             job->found |= job->hooks || hook == &ms_c10_hooks[0];
+            job->changed |= before != hook->ours;
+        }
     }
 }
 
@@ -88,6 +95,8 @@ static const void *address_in(const object *target, uintptr_t value)
 static int patch_object(struct dl_phdr_info *info, size_t size, void *job)
 {
     (void)size;
+    if (info->dlpi_adds + info->dlpi_subs != ((patching *)job)->settled)
+        return 1;
     const char *only = ((patching *)job)->library;
     if (only && strcmp(basename(info->dlpi_name), only) != 0)
         return 0;
@@ -125,6 +134,22 @@ static int count_loads(struct dl_phdr_info *info, size_t size, void *changes)
     return 1;
 }
 
+/*
+ * An object is listed before it is relocated, and the loader would crash on a page that we had
+ * protected meanwhile. dladdr waits for a dlopen to end, and the count shows any that began later.
+ */
+static bool patch_objects(patching *job)
+{
+    for (unsigned tries = 0; tries < MAX_TRIES; tries++) {
+        job->settled = 0;
+        dl_iterate_phdr(count_loads, &job->settled);
+        dladdr(tables, &(Dl_info){0});
+        if (dl_iterate_phdr(patch_object, job) == 0)
+            break;
+    }
+    return job->found;
+}
+
 /* PyTorch's relocations take milliseconds to read, and the pytest plugin comes here for each test.
  */
 bool ms_patch_loaded_objects(void)
@@ -136,18 +161,23 @@ bool ms_patch_loaded_objects(void)
         for (ms_hook *hook = tables[i]; hook->name; hook++)
             changes += ms_real(hook, NULL) != NULL;
     dl_iterate_phdr(count_loads, &changes);
-    patching job = {.found = changes == patched_at};
-    if (!job.found)
-        dl_iterate_phdr(patch_object, &job);
-    if (job.found)
+    bool found = changes == patched_at || patch_objects(&(patching){0});
+    if (found)
         patched_at = changes;
     errno = saved_errno;
-    return job.found;
+    return found;
 }
 
 bool ms_patch_library(const char *library, const ms_hook *hooks)
 {
-    patching job = {.library = library, .hooks = hooks};
-    dl_iterate_phdr(patch_object, &job);
-    return job.found;
+    return patch_objects(&(patching){.library = library, .hooks = hooks});
+}
+
+void ms_patch_if_deeply_bound(void)
+{
+    const ms_hook *first = ms_c10_hooks;
+    patching job = {.library = first->library, .hooks = ms_c10_hooks};
+    /* Another tool that is preloaded in front of us keeps its place. */
+    if (dlsym(RTLD_DEFAULT, first->name) == first->ours && patch_objects(&job) && job.changed)
+        ms_patch_loaded_objects();
 }

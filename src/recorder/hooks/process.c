@@ -1,7 +1,8 @@
 /*
- * How a process ends, so that a worker's os._exit or an exec is not mistaken for a kill.
+ * How a process ends, so that a worker's os._exit or an exec is not mistaken for a kill; and when
+ * a library goes.
  *
- * All of this may run in a signal handler, or in a vfork child that shares its parent's memory.
+ * The former may run in a signal handler, or in a vfork child that shares its parent's memory.
  */
 
 #include "recorder/file.h"
@@ -10,9 +11,11 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-enum { EXIT, EXECV, EXECVP, EXECVE, EXECVPE, FEXECVE, KILL };
+enum { EXIT, EXECV, EXECVP, EXECVE, EXECVPE, FEXECVE, EXECL, EXECLP, EXECLE, KILL, DLCLOSE };
 
 static bool is_own_state(void)
 {
@@ -37,6 +40,7 @@ __attribute__((constructor)) static void resolve_early(void)
 {
     for (ms_hook *hook = ms_process_hooks; hook->name; hook++)
         ms_real(hook, NULL);
+    at_quick_exit(on_unload);
 }
 
 static void exit_now(int status)
@@ -70,6 +74,38 @@ EXEC_HOOK(EXECVPE, exec_search_env, (const char *name, char *const *args, char *
           (name, args, env))
 EXEC_HOOK(FEXECVE, exec_fd, (int fd, char *const *args, char *const *env), (fd, args, env))
 
+/* libc's own execl() and its kin pass the hooks above by. */
+static int exec_list(int row, const char *path, const char *first, va_list rest)
+{
+    size_t count = 1;
+    va_list counting;
+    va_copy(counting, rest);
+    for (const char *word = first; word; word = va_arg(counting, const char *))
+        count++;
+    va_end(counting);
+    char *args[count];
+    args[0] = (char *)first;
+    for (size_t i = 1; i < count; i++)
+        args[i] = va_arg(rest, char *);
+    if (row == EXECLE)
+        return exec_path_env(path, args, va_arg(rest, char *const *));
+    return row == EXECLP ? exec_search(path, args) : exec_path(path, args);
+}
+
+#define EXEC_LIST_HOOK(row, function)                                                              \
+    static int function(const char *path, const char *first, ...)                                  \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        int result = exec_list(row, path, first, rest);                                            \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+EXEC_LIST_HOOK(EXECL, exec_list_path)
+EXEC_LIST_HOOK(EXECLP, exec_list_search)
+EXEC_LIST_HOOK(EXECLE, exec_list_env)
+
 /* A pool ends its workers with SIGTERM. They cannot note that, so the sender does. */
 static int send_signal(pid_t pid, int number)
 {
@@ -79,6 +115,14 @@ static int send_signal(pid_t pid, int number)
             ms_file_mark_dismissed(ms_config.folders[sink], (uint64_t)pid);
     errno = saved_errno;
     return MS_REAL(ms_process_hooks[KILL], send_signal)(pid, number);
+}
+
+/* Unlike dlopen, it does not care who calls it. */
+static int close_library(void *handle)
+{
+    int result = MS_REAL(ms_process_hooks[DLCLOSE], close_library)(handle);
+    ms_forget_objects();
+    return result;
 }
 
 #define LIBC_HOOK(row, function, symbol)                                                           \
@@ -91,7 +135,11 @@ ms_hook ms_process_hooks[] = {
     LIBC_HOOK(EXECVE, exec_path_env, "execve"),
     LIBC_HOOK(EXECVPE, exec_search_env, "execvpe"),
     LIBC_HOOK(FEXECVE, exec_fd, "fexecve"),
+    LIBC_HOOK(EXECL, exec_list_path, "execl"),
+    LIBC_HOOK(EXECLP, exec_list_search, "execlp"),
+    LIBC_HOOK(EXECLE, exec_list_env, "execle"),
     LIBC_HOOK(KILL, send_signal, "kill"),
+    LIBC_HOOK(DLCLOSE, close_library, "dlclose"),
     {0},
 };
 
@@ -102,4 +150,8 @@ MS_INTERPOSE(exec_search, "execvp");
 MS_INTERPOSE(exec_path_env, "execve");
 MS_INTERPOSE(exec_search_env, "execvpe");
 MS_INTERPOSE(exec_fd, "fexecve");
+MS_INTERPOSE(exec_list_path, "execl");
+MS_INTERPOSE(exec_list_search, "execlp");
+MS_INTERPOSE(exec_list_env, "execle");
 MS_INTERPOSE(send_signal, "kill");
+MS_INTERPOSE(close_library, "dlclose");

@@ -28,3 +28,25 @@ void *ms_resolve(ms_hook *hook, const void *caller)
     errno = saved_errno;
     return real;
 }
+
+void ms_prepare_hooks(void)
+{
+    if (!ms_config.active)
+        return;
+    int saved_errno = errno;
+    for (ms_hook *hook = ms_c10_hooks; hook->name; hook++)
+        ms_real(hook, NULL);
+    ms_find_python();
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
+        if (ms_config.extras[sink].kinds & 1U << MS_EXTRA_NATIVE)
+            ms_find_unwinder();
+    errno = saved_errno;
+}
+
+/* For a program that is linked to PyTorch. */
+__attribute__((constructor)) static void prepare_early(void)
+{
+    if (ms_start() && ms_config.active && dlsym(RTLD_NEXT, ms_c10_hooks->name))
+        ms_prepare_hooks();
+    dlerror();
+}

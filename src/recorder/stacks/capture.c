@@ -5,6 +5,7 @@
 #include "recorder/stacks/interpreter.h"
 #include "recorder/stacks/source.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 
 enum {
@@ -40,17 +41,18 @@ static void on_code_destroyed(void *code)
     destroy_code(code);
 }
 
-MS_COLD static bool search_interpreter(void)
+MS_COLD bool ms_find_python(void)
 {
-    if (support == UNREADABLE)
-        return false;
+    if (support == READABLE)
+        return true;
     int saved_errno = errno;
     ms_interpreter found;
     ms_python_support result = ms_find_interpreter(&found);
+    dlerror(); /* our misses are not the job's */
     if (result == MS_PYTHON_UNKNOWN)
         ms_record_facts(MS_FACT_UNKNOWN_PYTHON);
     ms_lock();
-    if (support == UNSEARCHED && result == MS_PYTHON_READABLE) {
+    if (support != READABLE && result == MS_PYTHON_READABLE) {
         python = found;
         void (*_Atomic * destructor)(void *) = (void *)(python.code_type + TYPE_DEALLOC);
         if (!destroy_code) { /* else a fork came between these lines in another thread */
@@ -128,14 +130,16 @@ static uint32_t remember(ms_stack_cache *cache, ms_stack_step step)
     return step.stack;
 }
 
-/* With no `frame`, the position is a native address. */
+/* With no `frame`, the position is a native address and the objects' epoch. */
 static uint32_t look_up(ms_stack_cache *cache, uint32_t caller, uint64_t position,
                         const char *frame)
 {
     const ms_stack_step *known = recall(cache, caller, position);
     if (known)
         return known->stack;
-    uint32_t stack = frame ? define_stack(caller, frame) : define_native_stack(caller, position);
+    uint32_t stack =
+        frame ? define_stack(caller, frame)
+              : define_native_stack(caller, position % (UINT64_C(1) << MS_OBJECTS_EPOCH_SHIFT));
     return remember(cache, (ms_stack_step){position, caller, stack});
 }
 
@@ -203,7 +207,7 @@ MS_INLINE const char *readable_thread(const ms_stack_cache *cache, const char *k
 uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread)
 {
     if (MS_UNLIKELY(atomic_load_explicit(&support, memory_order_acquire) != READABLE) &&
-        !search_interpreter())
+        (support == UNREADABLE || !ms_find_python()))
         return 0;
     const char *thread = readable_thread(cache, python_thread);
     const char *frame = thread ? ms_pointer_at(thread, python.layout.thread_frame) : NULL;
@@ -237,7 +241,8 @@ uint32_t ms_capture_mixed_stack(ms_stack_cache *cache, uint32_t python_stack)
     while (natives || pythons) {
         if (natives &&
             (!pythons || cache->natives[natives - 1].stack_at > cache->evaluated_at[pythons - 1])) {
-            stack = look_up(cache, stack, cache->natives[--natives].address, NULL);
+            stack =
+                look_up(cache, stack, cache->natives[--natives].address | ms_objects_epoch(), NULL);
         } else {
             stack = add_frame(cache, stack, cache->frames[--pythons]);
         }

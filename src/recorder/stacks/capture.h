@@ -9,6 +9,8 @@
 
 #include "recorder/stacks/unwind.h"
 
+#include <stdbool.h>
+
 enum { MS_STACK_MAX_FRAMES = 1024, MS_STACK_CACHE_BITS = 12, MS_STACK_CACHE_WAYS = 4 };
 
 /** A position names one instruction of one code object, for as long as that object lives. */
@@ -32,6 +34,8 @@ typedef struct {
     uintptr_t evaluated_at[MS_STACK_MAX_FRAMES];
 } ms_stack_cache;
 
+/** Look for CPython, by the loader. Else the first capture does, and a miss is final. */
+bool ms_find_python(void);
 /** `base` on a thread that runs no Python. `python_thread` may be NULL. Call after ms_enter. */
 uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread);
 /** The stack just captured, with the C and C++ frames in their places among the Python ones. */

@@ -12,15 +12,63 @@ static bool holds(const ms_object *object, uintptr_t address)
     return address >= object->from && address < object->to;
 }
 
-/* dladdr, not dl_iterate_phdr: a fork can leave the latter's lock held. It is slow, but rare. */
+/* glibc's struct dl_find_object, which older headers lack. */
+typedef struct {
+    uint64_t flags;
+    void *start, *end;
+    struct link_map *map;
+    uint64_t rest[12];
+} found_object;
+
+static int (*find_without_lock)(void *address, found_object *found);
+static _Atomic uint64_t epoch;
+
+__attribute__((constructor)) static void find_finder(void)
+{
+    find_without_lock = (int (*)(void *, found_object *))dlsym(RTLD_DEFAULT, "_dl_find_object");
+    dlerror(); /* it came with glibc 2.35 */
+}
+
+void ms_forget_objects(void)
+{
+    epoch += UINT64_C(1) << MS_OBJECTS_EPOCH_SHIFT;
+}
+
+uint64_t ms_objects_epoch(void)
+{
+    return atomic_load_explicit(&epoch, memory_order_relaxed);
+}
+
+static bool is_elf(const void *start)
+{
+    return memcmp(start, ELFMAG, SELFMAG) == 0;
+}
+
+/*
+ * dladdr waits for any dlopen, whose constructors may be waiting for us. Still, it is better than
+ * dl_iterate_phdr, whose lock a fork can leave held.
+ */
+static const Elf64_Ehdr *find_object(void *address, struct link_map **map)
+{
+    found_object found;
+    Dl_info info;
+    if (find_without_lock && find_without_lock(address, &found) != 0)
+        return NULL;
+    if (find_without_lock && is_elf(found.start)) { /* else a program whose segments lie apart */
+        *map = found.map;
+        return found.start;
+    }
+    return dladdr1(address, &info, (void **)map, RTLD_DL_LINKMAP) && is_elf(info.dli_fbase)
+               ? info.dli_fbase
+               : NULL;
+}
+
 static ms_object describe(uintptr_t address, const void *interpreter)
 {
-    Dl_info info;
     struct link_map *map = NULL;
-    if (!dladdr1((void *)address, &info, (void **)&map, RTLD_DL_LINKMAP) ||
-        memcmp(info.dli_fbase, ELFMAG, SELFMAG) != 0)
+    const Elf64_Ehdr *header = find_object((void *)address, &map);
+    if (!header)
         return (ms_object){0};
-    const Elf64_Ehdr *header = info.dli_fbase;
     const Elf64_Phdr *parts = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
     ms_object object = {.from = (uintptr_t)header, .bias = map->l_addr};
     char build_id[MS_BUILD_ID_TEXT_BYTES] = "";
@@ -32,7 +80,7 @@ static ms_object describe(uintptr_t address, const void *interpreter)
             ms_find_build_id((ms_cursor){.at = start, .end = start + part->p_memsz}, part->p_align,
                              build_id);
     }
-    const char *path = *map->l_name ? map->l_name : info.dli_fname;
+    const char *path = *map->l_name ? map->l_name : program_invocation_name;
     bool is_launcher = interpreter && !*map->l_name; /* python's own main() */
     if (is_launcher || holds(&object, (uintptr_t)interpreter) ||
         holds(&object, (uintptr_t)describe) || strstr(path, "/memscope/_core."))
@@ -47,8 +95,13 @@ static ms_object describe(uintptr_t address, const void *interpreter)
 
 uint32_t ms_define_native_frame(uintptr_t address, const void *interpreter)
 {
+    static uint64_t known_epoch; /* under the lock */
     ms_object object = {0};
     int saved_errno = ms_lock();
+    uint64_t now = epoch;
+    if (known_epoch != now)
+        ms_self->object_count = 0;
+    known_epoch = now;
     for (uint32_t i = 0; i < ms_self->object_count && !object.to; i++)
         if (holds(&ms_self->objects[i], address))
             object = ms_self->objects[i];
@@ -56,7 +109,7 @@ uint32_t ms_define_native_frame(uintptr_t address, const void *interpreter)
         ms_unlock(saved_errno);
         object = describe(address, interpreter);
         ms_lock();
-        if (object.to && ms_self->object_count < MS_MAX_OBJECTS)
+        if (object.to && known_epoch == now && ms_self->object_count < MS_MAX_OBJECTS)
             ms_self->objects[ms_self->object_count++] = object;
     }
     uint32_t frame = object.id ? ms_define(MS_DEFINE_NATIVE_FRAME,

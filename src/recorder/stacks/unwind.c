@@ -17,8 +17,10 @@ static uintptr_t (*_Atomic return_address_of)(void *frame),
     (*_Atomic stack_address_of)(void *frame);
 static atomic_bool searched;
 
-static void search(void)
+void ms_find_unwinder(void)
 {
+    if (searched)
+        return;
     void *library = dlopen("libgcc_s.so.1", RTLD_NOW);
     if (library) {
         return_address_of = (uintptr_t (*)(void *))dlsym(library, "_Unwind_GetIP");
@@ -45,8 +47,7 @@ uint32_t ms_unwind(ms_native_frame frames[MS_NATIVE_MAX_FRAMES])
 {
     int saved_errno = errno;
     collection found = {.frames = frames};
-    if (!searched)
-        search();
+    ms_find_unwinder();
     if (walk)
         walk(visit, &found);
     errno = saved_errno;

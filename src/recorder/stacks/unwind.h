@@ -11,6 +11,8 @@ typedef struct {
     uintptr_t stack_at; /* the lowest address of its part of the C stack */
 } ms_native_frame;
 
+/** Calls the loader, the first time. Else ms_unwind does that. */
+void ms_find_unwinder(void);
 /** Innermost first. Returns how many; 0, with a fact noted, if there is no unwinder. */
 uint32_t ms_unwind(ms_native_frame frames[MS_NATIVE_MAX_FRAMES]);
 

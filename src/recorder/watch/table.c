@@ -29,8 +29,11 @@ bool ms_watches_enter(ms_watch_visit *visit, uint64_t more_devices)
         visit->ready = ms_wait_for(visit->table->devices | more_devices);
         visit->self = ms_enter();
     }
-    if (visit->self)
+    if (visit->self) {
+        visit->self->at_lock = true; /* its holder may be waiting for our part to be closed */
         pthread_mutex_lock(&visit->table->lock);
+        visit->self->at_lock = false;
+    }
     errno = visit->saved_errno;
     return visit->self != NULL;
 }

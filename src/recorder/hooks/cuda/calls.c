@@ -11,7 +11,7 @@ typedef struct {
     int type, handle_types, location, location_id;
 } allocation_properties;
 
-_Thread_local unsigned ms_cuda_depth;
+_Thread_local unsigned ms_cuda_depth __attribute__((tls_model("initial-exec")));
 static _Thread_local bool took_block __attribute__((tls_model("initial-exec")));
 static _Atomic uint64_t reported_bytes[MAX_DEVICES];
 

@@ -1,0 +1,164 @@
+/* What is hard to come by: this program stands in front of the libc calls that the recorder makes.
+ */
+#include "driver.h"
+#include "format/recorder_api.h"
+
+#include <memscope.h>
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+enum { TICK_NS = 4 * 1000 * 1000 };
+
+static memscope_pool pool = MEMSCOPE_POOL("handler", "cpu");
+static atomic_bool interrupts, refuses_files;
+static atomic_long handled;
+
+int pthread_mutex_unlock(pthread_mutex_t *lock)
+{
+    static __typeof__(&pthread_mutex_unlock) real;
+    if (!real)
+        real = (__typeof__(real))dlsym(RTLD_NEXT, "pthread_mutex_unlock");
+    if (interrupts)
+        raise(SIGUSR1);
+    return real(lock);
+}
+
+void *mmap(void *at, size_t size_bytes, int protection, int flags, int fd, off_t offset)
+{
+    CHECK(offset % getpagesize() == 0);
+    if (refuses_files && fd >= 0) {
+        errno = ENODEV;
+        return MAP_FAILED;
+    }
+    return (void *)syscall(SYS_mmap, at, size_bytes, (long)protection, (long)flags, (long)fd,
+                           offset);
+}
+
+int getpagesize(void)
+{
+    return getenv("LARGE_PAGES") ? 65536 : (int)sysconf(_SC_PAGESIZE);
+}
+
+int clock_getres(clockid_t clock, struct timespec *tick)
+{
+    (void)clock;
+    *tick = (struct timespec){.tv_nsec = getenv("COARSE") ? TICK_NS : 1};
+    return 0;
+}
+
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    long status = syscall(SYS_clock_gettime, clock, now);
+    now->tv_nsec -= getenv("COARSE") ? now->tv_nsec % TICK_NS : 0;
+    return (int)status;
+}
+
+/* With a text, so that it needs the recorder's lock. */
+static void on_signal(int number)
+{
+    (void)number;
+    if (handled >= 3000)
+        return;
+    long count = ++handled;
+    memscope_alloc(&pool, (uint64_t)count, 1);
+    memscope_mark(&pool, "in a handler");
+}
+
+static void *churn_a_little(void *unused)
+{
+    churn(2000);
+    return unused;
+}
+
+/* FOLDER. Prints how often the handler ran. */
+static void interrupt_under_the_lock(char **arguments)
+{
+    const ms_recorder_api *api = dlsym(RTLD_DEFAULT, MS_RECORDER_API_SYMBOL);
+    CHECK(api && memscope_connect(&pool));
+    memscope_alloc(&pool, 0, 1);
+    signal(SIGUSR1, on_signal);
+    interrupts = true;
+    for (int i = 0; i < 10; i++)
+        join(start_thread(churn_a_little, NULL));
+    CHECK(api && api->open_window(*arguments, &(ms_extras){0}) == 0);
+    churn(2000);
+    if (api)
+        api->close_window();
+    interrupts = false;
+    printf("%ld\n", handled);
+}
+
+/* Mostly in the middle of a record, since the thread does little else. */
+static void interrupt_anywhere(char **arguments)
+{
+    (void)arguments;
+    static memscope_pool own = MEMSCOPE_POOL("own", "cpu");
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1};
+    struct timespec often = {.tv_nsec = 100 * 1000L};
+    timer_t timer;
+    long rounds = 0;
+    CHECK(memscope_connect(&own) && memscope_connect(&pool));
+    memscope_alloc(&pool, 0, 1);
+    signal(SIGUSR1, on_signal);
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
+          timer_settime(timer, 0, &(struct itimerspec){often, often}, NULL) == 0);
+    for (; handled < 1000; rounds++) {
+        memscope_alloc(&own, 1, 64);
+        memscope_free(&own, 1);
+    }
+    signal(SIGUSR1, SIG_IGN);
+    printf("%ld %ld\n", handled, rounds);
+}
+
+static void refuse_mappings(char **arguments)
+{
+    (void)arguments;
+    refuses_files = true;
+    churn(1000);
+}
+
+static void only_churn(char **arguments)
+{
+    churn(strtol(*arguments, NULL, 10));
+}
+
+static void *take_turns(void *parity)
+{
+    static atomic_long turn;
+    static memscope_pool shared = MEMSCOPE_POOL("shared", "cpu");
+    for (long own = (long)parity; own < 400; own += 2) {
+        while (turn != own)
+            usleep(10);
+        if (own)
+            memscope_free(&shared, 1);
+        else
+            CHECK(memscope_connect(&shared));
+        memscope_alloc(&shared, 1, (uint64_t)own + 1);
+        turn++;
+    }
+    return NULL;
+}
+
+static void reuse_one_address(char **arguments)
+{
+    (void)arguments;
+    pthread_t other = start_thread(take_turns, (void *)1);
+    take_turns(NULL);
+    join(other);
+}
+
+int main(int argc, char **argv)
+{
+    static const scene scenes[] = {{"interrupt_under_the_lock", interrupt_under_the_lock},
+                                   {"interrupt_anywhere", interrupt_anywhere},
+                                   {"only_churn", only_churn},
+                                   {"refuse_mappings", refuse_mappings},
+                                   {"reuse_one_address", reuse_one_address},
+                                   {0}};
+    return argc > 1 ? play(scenes, argv) : 2;
+}
