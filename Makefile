@@ -96,11 +96,12 @@ fuzz: all
 	scripts/fuzz build/fuzz $(FUZZ_SECONDS)
 	MEMSCOPE_FUZZ_EXAMPLES=$$(($(FUZZ_SECONDS) * 100)) python -m pytest -q tests/test_runner_choice.py
 
+# All of them run, and it fails if any has missed a target.
+BENCHES ?= run recording reading footprint holders watch importing page
 bench: all .venv/ready-bench .venv/ready-examples
-	python bench/run.py
-	python bench/footprint.py
-	python bench/importing.py
-	python bench/page.py
+	@status=0; for name in $(BENCHES); do \
+	    echo "== bench/$$name.py"; python bench/$$name.py || status=1; \
+	done; exit $$status
 
 clean:
 	rm -rf build .venv/installed
