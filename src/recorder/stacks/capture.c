@@ -176,18 +176,56 @@ MS_COLD static uint32_t learn_stack(ms_stack_cache *cache, uint64_t hash)
     return remember(cache, (ms_stack_step){hash, WHOLE_STACK, stack});
 }
 
-/* One look-up for the whole stack, since each is likely to miss the processor's cache. */
-MS_INLINE uint32_t capture(ms_stack_cache *cache, const char *frame, bool is_310)
+MS_INLINE uint64_t add_to_hash(uint64_t hash, uint64_t position)
+{
+    return ms_hash_word((hash << 32 | hash >> 32) ^ position, 64);
+}
+
+/*
+ * Quicker than a walk, since no load waits for the one before it. A remembered frame is read only
+ * once the frame inside it has been seen to point there.
+ */
+MS_INLINE bool has_same_callers(const ms_stack_cache *cache, const char *frame, bool is_310)
 {
     const int previous_at = python.layout.frame_previous,
               position_at = python.layout.frame_position;
-    uint64_t hash = (uint64_t)cache->base << 16;
-    cache->innermost = frame;
-    for (uint32_t left = MS_STACK_MAX_FRAMES; frame && left > 0; left--) {
-        hash =
-            ms_hash_word((hash << 32 | hash >> 32) ^ position_of(frame, is_310, position_at), 64);
+    for (uint32_t i = 0; i < cache->caller_count; i++) {
+        const char *remembered = cache->callers[i].frame, *compared = remembered;
+        __asm__("" : "+r"(compared)); /* or the compiler would read through `frame` after all */
+        if (frame != compared ||
+            position_of(remembered, is_310, position_at) != cache->callers[i].position)
+            return false;
+        frame = ms_pointer_at(remembered, previous_at);
+    }
+    return !frame;
+}
+
+MS_INLINE void walk_callers(ms_stack_cache *cache, const char *frame, bool is_310)
+{
+    const int previous_at = python.layout.frame_previous,
+              position_at = python.layout.frame_position;
+    uint64_t hash = 0;
+    uint32_t count = 0;
+    for (; frame && count + 1 < MS_STACK_MAX_FRAMES; count++) {
+        cache->callers[count].frame = frame;
+        hash = add_to_hash(hash, cache->callers[count].position =
+                                     position_of(frame, is_310, position_at));
         frame = ms_pointer_at(frame, previous_at);
     }
+    cache->caller_count = count;
+    cache->callers_hash = hash;
+}
+
+/* One look-up for the whole stack, since each is likely to miss the processor's cache. */
+MS_INLINE uint32_t capture(ms_stack_cache *cache, const char *frame, bool is_310)
+{
+    const char *caller = ms_pointer_at(frame, python.layout.frame_previous);
+    cache->innermost = frame;
+    if (!has_same_callers(cache, caller, is_310))
+        walk_callers(cache, caller, is_310);
+    uint64_t hash = add_to_hash(
+        add_to_hash(cache->callers_hash, position_of(frame, is_310, python.layout.frame_position)),
+        cache->base);
     const ms_stack_step *known = recall(cache, WHOLE_STACK, hash);
     return MS_LIKELY(known) ? known->stack : learn_stack(cache, hash);
 }

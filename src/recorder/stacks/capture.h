@@ -2,7 +2,8 @@
  * The calling thread's Python stack, as an id.
  *
  * Its own frames cannot move while it is in a hook, so no GIL is needed. The usual cost is one
- * walk down the frames, and one look-up by their 64-bit hash.
+ * walk down the frames, or a check that the callers are the last ones again, and one look-up by
+ * their 64-bit hash.
  */
 #ifndef MS_RECORDER_STACKS_CAPTURE_H
 #define MS_RECORDER_STACKS_CAPTURE_H
@@ -27,6 +28,12 @@ typedef struct {
     uint32_t pinned_stack;
     uint32_t base;         /* another thread's stack, on top of which ours are put; or 0 */
     const char *innermost; /* of the stack captured last */
+    uint32_t caller_count; /* its callers, innermost first, and their hash */
+    uint64_t callers_hash;
+    struct {
+        const char *frame;
+        uint64_t position;
+    } callers[MS_STACK_MAX_FRAMES];
     _Alignas(64) ms_stack_step known[1 << MS_STACK_CACHE_BITS][MS_STACK_CACHE_WAYS];
     /* Scratch, innermost first: */
     const char *frames[MS_STACK_MAX_FRAMES];
