@@ -108,6 +108,13 @@ PyObject *ms_variable_name(const PyCodeObject *code, size_t slot)
     return NULL;
 }
 
+/* A property would. Binding a method does not, and an attribute may hide one, such as `inner`. */
+static bool could_run_code(const PyObject *in_class)
+{
+    const PyTypeObject *type = Py_TYPE(in_class);
+    return type->tp_descr_get && type != &PyFunction_Type && type != &PyMethodDescr_Type;
+}
+
 /* From 3.11 an instance's class has the names. Asking for its __dict__ would build one. */
 PyObject *ms_inline_attribute(ms_peeker *peeker, PyObject *object, const PyObject *value)
 {
@@ -121,8 +128,8 @@ PyObject *ms_inline_attribute(ms_peeker *peeker, PyObject *object, const PyObjec
     for (size_t i = 0; i < count && i < MAX_SHARED_KEYS; i++) {
         PyObject *name = object_of_type(peeker, entries + i * KEY_BYTES, &PyUnicode_Type);
         const PyObject *in_class = name ? _PyType_Lookup(type, name) : NULL;
-        if (!name || (in_class && Py_TYPE(in_class)->tp_descr_get))
-            continue; /* that could be a property */
+        if (!name || (in_class && could_run_code(in_class)))
+            continue;
         PyObject *found = PyObject_GenericGetAttr(object, name);
         Py_XDECREF(found);
         PyErr_Clear();
