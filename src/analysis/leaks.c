@@ -38,7 +38,13 @@ static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_j
                                "this is %s without steps, and %d are needed to tell a leak from "
                                "warm-up; `memscope blocks --live` lists what was never freed",
                                process->trace.source, MS_MIN_TICKS);
-    if (!best->steps && !ms_process_has(process, MS_FACT_PYTHON_LAYER))
+    bool lacks_hooks = !best->steps && !ms_process_has(process, MS_FACT_PYTHON_LAYER);
+    if (lacks_hooks && ms_process_has(process, MS_FACT_HOOK_FAILED))
+        return "there are no steps, because the hooks do not fit the job's PyTorch; call "
+               "memscope.step() in its loop, and record again";
+    if (lacks_hooks && ms_process_has(process, MS_FACT_UNKNOWN_PYTHON))
+        return "there are no steps; record on a default build of CPython 3.10 to 3.14";
+    if (lacks_hooks)
         return "there are no steps, because memscope is not installed in the job's Python; install "
                "it there and record again";
     if (!best->steps)

@@ -39,12 +39,11 @@ class Environment:
         self.home, self.work = folder / "env", folder / "work"
         self.bin = self.home / "bin"
         self.work.mkdir()
-        call([python, "-m", "venv", "--without-pip", self.home])
+        call([python, "-m", "venv", self.home])
         self.variables = {"PATH": f"{self.bin}:/usr/bin:/bin"}
 
     def install(self, *arguments, **options):
-        pip = [sys.executable, "-m", "pip", "--python", self.bin / "python"]
-        call([*pip, "install", "--no-compile", *arguments], cwd=self.work, **options)
+        call([self.bin / "pip", "install", "--no-compile", *arguments], cwd=self.work, **options)
 
     @property
     def packages(self):
