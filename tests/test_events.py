@@ -55,7 +55,7 @@ def accesses():
     @torch.library.custom_op("mine::look", mutates_args=[])
     def look(x: torch.Tensor) -> None:
         pass
-    look(x)  # @custom
+    look(x)  # @look
     try:
         x @ x
     except RuntimeError:
@@ -119,7 +119,7 @@ def test_each_operator_has_its_reads_and_writes(job):
     assert seen("alias", "aten::neg_") == [("read_write", x, "float32", [3, 4])]
     assert seen("foreign", "aten::any")[0] == ("read", None, "uint8", [8])
     assert seen("dimensions", "aten::neg")[0][3] == [1] * 7
-    assert [access[1] for access in seen("custom", "mine::look")] == [x]
+    assert [access[1] for access in seen("look", "mine::look")] == [x]
     wrapped = [e for e in events if e["site"]["line"] == line_of(job.script, "wrapper")]
     assert {x, out} <= {a["block"] for e in wrapped for a in e["accesses"] if a["mode"] == "read"}
 
