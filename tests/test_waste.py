@@ -5,7 +5,8 @@ import sys
 import pytest
 
 import memscope as api
-from support import line_of, memscope, record
+from foreign import Dump
+from support import Recording, line_of, memscope, record
 
 MIB = 1 << 20
 
@@ -81,6 +82,16 @@ def output():
     result.sum().item()
 
 @scene
+def sparse():
+    places = torch.zeros(2, N // 4, dtype=torch.long)  # @places
+    values = torch.ones(N // 4)  # @values
+    matrix = torch.sparse_coo_tensor(places, values, (4, 4), check_invariants=False)
+    rows = torch.ones(512, 512).to_sparse_csr()  # @compressed
+    for _ in range(2):
+        heavy().item()
+        (matrix @ torch.ones(4, 4)).sum().item(), (rows @ torch.ones(512, 4)).sum().item()
+
+@scene
 def reachable():
     array = torch.zeros(N).numpy()  # @numpy
     raw = torch.zeros(N)  # @pointer
@@ -133,6 +144,34 @@ def test_what_numpy_or_a_pointer_can_reach_is_not_judged(run):
     assert set(kinds_at(run, "reachable", "plain")) == {"never_used"}
     typed = api.open(run.path).waste(pid=run.notes["reachable"]["pid"])
     assert "never_used" in {finding.kind for finding in typed.findings}
+
+
+def test_a_sparse_tensor_in_use_is_not_freed_late(run):
+    assert [kinds_at(run, "sparse", name) for name in ("places", "values")] == [{}] * 2
+    assert "late_deallocation" not in kinds_at(run, "sparse", "compressed")
+
+
+@pytest.mark.parametrize("launch", [True, False])
+def test_a_dump_with_accesses(tmp_path, launch):
+    early, late, unused, idle, result, heavy = (i << 28 for i in range(1, 7))
+    dump = Dump()
+    for address, size, line in (early, 1, 1), (late, 2, 2), (unused, 3, 3), (idle, 4, 4):
+        dump.operator("zeros", writes=[address], makes=(address, size * MIB, line), launch=launch)
+    dump.operator("add", [late, idle], [result], (result, 5 * MIB, 5), launch)
+    dump.operator("ones", writes=[heavy], makes=(heavy, 64 * MIB, 6), launch=launch)
+    dump.operator("sum", [heavy], launch=launch)
+    dump.free(heavy)
+    dump.operator("addcmul", [early, idle, result], launch=launch)
+    for address in early, late, unused, idle, result:
+        dump.free(address)
+    findings = Recording(dump.csv(tmp_path / "dump.csv")).json("waste")["findings"]
+    assert [(f["site"]["line"], f["kind"], f["peak_saving_bytes"]) for f in findings[:5]] == [
+        (5, "temporary_idleness", 5 * MIB),
+        (4, "temporary_idleness", 4 * MIB),
+        (3, "never_used", 3 * MIB),
+        (2, "late_deallocation", 2 * MIB),
+        (1, "early_allocation", MIB),
+    ]
 
 
 def test_a_run_without_accesses_names_the_flag(tmp_path):

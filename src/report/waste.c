@@ -106,7 +106,8 @@ static ms_status write_text(ms_run *run, const ms_waste *waste, bool all, FILE *
     if (waste->unjudged_bytes)
         fprintf(
             out,
-            "\nBlocks that NumPy or a raw pointer can reach are not judged; the largest is %s.\n",
+            "\nBlocks that NumPy, a raw pointer or a sparse tensor can reach are not judged; the "
+            "largest is %s.\n",
             ms_show_size(waste->unjudged_bytes).text);
     return MS_OK;
 }

@@ -98,6 +98,9 @@ void ms_record_accesses(ms_thread *self, const ms_op_level *level)
         ms_tensor tensor = ms_read_tensor(found);
         if (!tensor.address)
             continue;
+        if (MS_UNLIKELY(level->traits.flags & MS_OP_LENDS_PART))
+            ms_emit(self, level->access_sinks,
+                    (ms_event){.kind = MS_EVENT_EXPOSE, .fields = {tensor.address}});
         output_kind kind = match_output(self, level, found, tensor.address);
         any_view |= kind == OUTPUT_VIEW;
         only_views &= kind == OUTPUT_VIEW;

@@ -14,11 +14,13 @@ static const struct {
     ms_op_traits traits;
 } exceptions[] = {
     {"is_nonzero ", {0, 0}},
+    {"_values values _indices indices crow_indices col_indices ccol_indices row_indices ",
+     {NO_DATA | MS_OP_LENDS_PART, 0}},
+    {"_has_compatible_shallow_copy_type ", {NO_DATA | MS_OP_SETS_DATA, 0}},
     {"empty* new_empty* resize_ resize_as_ set_ set_data t_ transpose_ squeeze_ unsqueeze_ "
      "swapaxes_ swapdims_ as_strided_ "
      "detach_ requires_grad_ retain_grad record_stream size stride numel dim sym_* is_* "
-     "result_type "
-     "_has_* _fused_sdp_choice _values values _indices indices ",
+     "result_type _has_* _fused_sdp_choice ",
      {NO_DATA, 0}},
     {"*_like new_* ", {MS_OP_READS_NOTHING, 0}},
     {"copy_ fill_ zero_ normal_ uniform_ bernoulli_ random_ exponential_ cauchy_ geometric_ "

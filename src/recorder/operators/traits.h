@@ -13,10 +13,12 @@ enum {
     MS_OP_OVERWRITES = 32,    /* it does not read the arguments that it writes */
     MS_OP_ONLY_TRAINING = 64, /* it writes them only if the argument after them is true */
     MS_OP_MAY_TAKE_OUT = 128, /* a named overload, so an argument may be its out= */
+    MS_OP_LENDS_PART = 256, /* its result is a part of a sparse tensor, which kernels read unseen */
+    MS_OP_SETS_DATA = 512,  /* all that a callback sees of `tensor.data = other` */
 };
 
 typedef struct {
-    uint8_t flags;
+    uint16_t flags;
     uint8_t written; /* a bit for each argument that it changes in place */
 } ms_op_traits;
 
