@@ -56,6 +56,19 @@ def writers():
     alias.add_(1)
 
 @scene
+def assigned():
+    layer = torch.nn.Linear(4, 1, bias=False)
+    p, alias = layer.weight, layer.weight.detach()
+    memscope.watch(p, name="p"), memscope.watch(alias, name="alias")
+    p.data = p.data - 1  # @assigned
+    moved = torch.multiprocessing.reductions.StorageWeakRef(p.untyped_storage())
+    p.data = p.data.clone()
+    assert moved.expired()
+    p.data.mul_(2)  # @after_assignment
+    layer.double()
+    p.data = p.data / 0  # @assigned_infinity
+
+@scene
 def overflow():
     memory = numpy.zeros(16, numpy.float32)
     first, second = torch.from_numpy(memory[:8]), torch.from_numpy(memory[8:])
@@ -218,6 +231,18 @@ def test_every_kind_of_write_is_caught_and_nothing_else(scenes):
     assert re.search(r"between operators aten::sum at \S+ and aten::mean at", run.text("watch"))
     assert [(t["watches"], t["ended"]) for t in answer["tensors"]] == [(1, "stopped")]
     assert answer["first_nonfinite"] is None and answer["first_difference"] is None
+
+
+def test_a_watch_goes_along_with_an_assignment_to_data(scenes):
+    run = scenes.scene("assigned")
+    answer = run.json("watch")
+    assert told(run, answer["changes"]) == [
+        ("p", "aten::set_data", "assigned"),
+        ("p", "aten::mul_", "after_assignment"),
+        ("p", "aten::set_data", "assigned_infinity"),
+    ]
+    assert answer["first_nonfinite"] == answer["changes"][-1]
+    assert {change["argument"] for change in answer["changes"]} == {"written"}
 
 
 def test_a_write_out_of_bounds_is_laid_at_its_operator(scenes):

@@ -98,19 +98,40 @@ static uint32_t define_watch(const ms_watch_slot *slot, const char *tensor, uint
     return id;
 }
 
-ms_watch_slot *ms_watches_add(ms_watch_visit *visit, const ms_watch_slot *wanted,
-                              const char *tensor, uint32_t op, uint32_t output)
+static ms_watch_slot *free_slot(ms_watch_table *table)
 {
-    ms_watch_table *table = visit->table;
     uint32_t i = 0;
     while (i < table->count && (table->slots[i].sinks || table->slots[i].region.storage))
         i++;
     if (i == MS_MAX_WATCHES)
         return NULL;
     table->count = MS_MAX(table->count, i + 1);
+    return &table->slots[i];
+}
+
+bool ms_watches_move(ms_watch_visit *visit, ms_watch_slot *slot, const ms_region *region)
+{
+    ms_watch_slot *left =
+        free_slot(visit->table); /* lets go of the old storage, outside the lock */
+    if (!left)
+        return false;
+    left->region = slot->region;
+    visit->table->has_ended_slots = true;
+    slot->region = *region;
+    ms_hold_storage(region->storage);
+    return true;
+}
+
+ms_watch_slot *ms_watches_add(ms_watch_visit *visit, const ms_watch_slot *wanted,
+                              const char *tensor, uint32_t op, uint32_t output)
+{
+    ms_watch_table *table = visit->table;
+    ms_watch_slot *slot = free_slot(table);
+    if (!slot)
+        return NULL;
+    uint64_t i = (uint64_t)(slot - table->slots);
     table->devices |= ms_device_bit(wanted->region.device);
     ms_config.watch_count++;
-    ms_watch_slot *slot = &table->slots[i];
     *slot = *wanted;
     slot->definition = define_watch(slot, tensor, op, output);
     if (tensor)

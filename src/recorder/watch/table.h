@@ -19,7 +19,8 @@ typedef struct {
 
 typedef struct {
     ms_region region;
-    uint32_t sinks; /* 0 once it has ended; the slot is free when its storage is let go too */
+    const char *tensor; /* only ever compared: it may be gone */
+    uint32_t sinks;     /* 0 once it has ended; the slot is free when its storage is let go too */
     uint32_t name, definition;
     uint64_t checks_left;
     uint32_t quick; /* CRC-32C of what it held last */
@@ -58,6 +59,8 @@ void ms_watches_leave(ms_watch_visit *visit);
 /** `tensor` is NULL for a bare address; `op` made it as its `output`, or is 0. NULL when full. */
 ms_watch_slot *ms_watches_add(ms_watch_visit *visit, const ms_watch_slot *wanted,
                               const char *tensor, uint32_t op, uint32_t output);
+/** Go on in another storage, with elements of the same kind and number. False when full. */
+bool ms_watches_move(ms_watch_visit *visit, ms_watch_slot *slot, const ms_region *region);
 void ms_watches_end(ms_watch_visit *visit, ms_watch_slot *slot, ms_watch_ending ending);
 /** Record its contents if they have changed, with these MS_CONTENT_ flags; or its free. */
 void ms_watches_read(ms_watch_visit *visit, ms_watch_slot *slot, unsigned flags);

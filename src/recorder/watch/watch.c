@@ -155,11 +155,60 @@ static const ms_op_level *operator_around(const ms_thread *self, const ms_op_lev
     return NULL;
 }
 
+static bool is_alike(const ms_region *a, const ms_region *b)
+{
+    return a->dtype == b->dtype && a->size_bytes == b->size_bytes &&
+           memcmp(&a->device, &b->device, sizeof a->device) == 0;
+}
+
+/* `tensor.data = source`, as in model.to(). Another dtype, size or device starts a new watch. */
+static void follow_assignment(ms_watch_visit *visit, const ms_op_level *level)
+{
+    ms_tensor_walk walk = {.values = ms_inputs_of(level->call)};
+    const char *tensor = ms_next_tensor(&walk), *source = ms_next_tensor(&walk);
+    ms_region from, to;
+    if (!source || ms_region_of_tensor(tensor, &from) || ms_region_of_tensor(source, &to) ||
+        memcmp(&from, &to, sizeof from) == 0)
+        return;
+    EACH_WATCH(slot, visit)
+    {
+        if (slot->tensor != tensor || memcmp(&slot->region, &from, sizeof from) != 0)
+            continue;
+        if (is_alike(&from, &to) && ms_watches_move(visit, slot, &to)) {
+            ms_claim *claim = claim_of(slot, level);
+            if (claim)
+                claim->writes = claim->may_write = true;
+            continue;
+        }
+        ms_watch_slot next = {.region = to,
+                              .tensor = tensor,
+                              .sinks = slot->sinks,
+                              .name = slot->name,
+                              .checks_left = slot->checks_left,
+                              .full_contents = slot->full_contents,
+                              .is_numbered = slot->is_numbered};
+        ms_watches_end(visit, slot, MS_WATCH_STOPPED);
+        ms_watches_add(visit, &next, source, 0, 0);
+    }
+}
+
+static uint32_t define_assignment(ms_thread *self)
+{
+    uint64_t texts[] = {ms_define_cached_text(self, "aten::set_data"), 0};
+    int saved_errno = ms_lock();
+    uint32_t id = ms_define(MS_DEFINE_OPERATOR, texts, MS_COUNT(texts));
+    ms_unlock(saved_errno);
+    return id;
+}
+
 void ms_watch_before(ms_op_level *level)
 {
     ms_watch_visit visit;
     if (!ms_watches_enter(&visit, 0))
         return;
+    bool assigns = level->traits.flags & MS_OP_SETS_DATA;
+    if (assigns)
+        level->op = define_assignment(visit.self);
     level->spec_parts = parts_of(visit.self, level->call);
     level->call_count = count_call(visit.table, level->op);
     const ms_op_level *outer = operator_around(visit.self, level);
@@ -172,6 +221,8 @@ void ms_watch_before(ms_op_level *level)
     {
         claim_inputs(slot, level);
     }
+    if (assigns)
+        follow_assignment(&visit, level);
     ms_watches_leave(&visit);
 }
 
@@ -330,7 +381,8 @@ static bool is_watched_already(ms_watch_visit *visit, const ms_watch_slot *wante
 
 const char *ms_watch_start(const ms_watch_request *request)
 {
-    ms_watch_slot wanted = {.sinks = ms_config.active,
+    ms_watch_slot wanted = {.tensor = request->tensor,
+                            .sinks = ms_config.active,
                             .checks_left = request->checks,
                             .full_contents = request->full_contents,
                             .is_numbered = !request->name};
