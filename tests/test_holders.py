@@ -70,6 +70,14 @@ HOLDERS = {
     "tensor_attribute": ("reference", "__main__.tagged[N].extra", None),
     "subclass": ("reference", "__main__.wrapped[N].inner", None),
     "sparse": ("reference", "__main__.sparse[N]._values()", None),
+    "onednn": ("reference", "__main__.opaque[N]", None),
+    "accumulation_hook": (
+        "reference",
+        "__main__.probed._post_accumulate_grad_hooks[N].__self__",
+        ".remove()",
+    ),
+    "torchscript": ("native", "<Tensor>", None),
+    "future": ("native", "<Tensor>", None),
     "beside_bounded": ("reference", "__main__.trainer.history['other'][N][0]", None),
     "replaced": ("reference", "__main__.state.cache", None),
     "grad": ("reference", "__main__.leaves[N].grad", None),
@@ -143,7 +151,7 @@ def test_the_reports_show_it(every_kind):
 
 
 SCENES = """
-import os, resource, signal, sys, threading
+import os, resource, signal, sys, threading, time
 import torch, torch._dynamo
 import memscope
 from kit import note, scene
@@ -179,6 +187,15 @@ def beside_a_larger_buffer():
         rows = [torch.ones(1024) for _ in range(4)]
         batch += rows
         history.append({"sample": rows[0]})
+        memscope.step()
+
+@scene
+def beside_a_ring():
+    ring, state = [None] * 10, {"logs": {"all": []}}
+    for step in range(30):
+        ring[step % 10] = row = torch.ones(1024)
+        state["logs"]["all"].append(row)
+        time.sleep(0.5 * (step == 16))
         memscope.step()
 
 @scene
@@ -225,6 +242,11 @@ def test_a_failure_names_the_holder_of_its_leak(scenes):
 def test_a_buffer_that_is_emptied_is_not_blamed(scenes):
     (leak,) = scenes.scene("beside_a_larger_buffer").json("leaks")["leaks"]
     assert ".history[" in leak["holder"]["path"]
+
+
+def test_a_ring_with_the_newest_blocks_is_not_blamed_after_a_pause(scenes):
+    (leak,) = scenes.scene("beside_a_ring").json("leaks")["leaks"]
+    assert matches("<frame beside_a_ring>.state['logs']['all'][N]", leak["holder"]["path"])
 
 
 def test_another_thread_may_be_in_backward(scenes):

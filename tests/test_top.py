@@ -11,7 +11,7 @@ from support import MEMSCOPE, ROOT, Recording, line_of, memscope, started, write
 from terminals import on_terminal, read_all, screen_of, shown
 
 JOB = """
-    import collections, os, sys, threading, time, torch, memscope
+    import collections, os, select, sys, threading, time, torch, memscope
 
     kept = []
 
@@ -35,6 +35,10 @@ JOB = """
                     batons.append(torch.empty(1 << 20, dtype=torch.uint8))
             threads = [threading.Thread(target=run) for _ in range(3)]
             [t.start() for t in threads], [t.join() for t in threads], batons.clear()
+        elif request[0] == "on":  # until the next request
+            print("done", flush=True)
+            while not select.select([0], [], [], 0.5)[0]:
+                train(1, 1 << 18)
         elif request[0] != "fork":
             train(request[0], 1 << 18)
             print("done", flush=True)
@@ -82,6 +86,17 @@ def test_it_follows_a_job_through_growth_new_processes_resizes_and_its_end(job, 
         screen.until("exited")
         screen.press("q")
         screen.until("status 0")
+
+
+def test_h_asks_the_job_what_holds_its_growth(job, tmp_path):
+    job.ask(25), job.ask("on")
+    with screen_of(tmp_path, "top", tmp_path / "run", columns=160) as screen:
+        screen.until("h holders")
+        screen.until("running")
+        screen.press("h")
+        assert re.search(r"held by __main__\.kept\[\d+\]", screen.until("Holders"))
+        screen.press("Escape")
+        assert "held by" not in screen.until("h holders")
 
 
 def test_threads_that_free_each_others_blocks_leave_no_ghosts(job, tmp_path):

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* A block that is no part of the growth only breaks ties. */
-static const double BYSTANDER = 1e-9;
+static const double BYSTANDER = 1e-18;
 
 typedef struct {
     ms_suspect suspect;
@@ -74,6 +74,20 @@ static bool is_after_warm_up(const matcher *self, const ms_holder_question *ques
     return self->process->is_worker || block->step > ms_warm_up(steps);
 }
 
+/*
+ * A loop variable or a bounded buffer has the young blocks; a leak keeps the old ones. Age is not
+ * taken from the clock, by which one pause, such as a search, makes all before it equally old.
+ */
+static double weight_of(const matcher *self, const ms_holder_question *question,
+                        const ms_progress *now, const ms_block *block)
+{
+    bool by_steps = !question->inside_step && !self->process->is_worker;
+    double age = question->replaced ? 1
+                 : by_steps         ? (double)(now->steps + 2 - MS_MIN(block->step, now->steps + 1))
+                                    : (double)(now->last_block - block->id + 1);
+    return ((double)block->size_bytes + 1) * (age * age) * (age * age);
+}
+
 static bool take_sightings(matcher *self, const ms_replay *replay)
 {
     uint32_t number = (uint32_t)self->steps.count;
@@ -86,10 +100,8 @@ static bool take_sightings(matcher *self, const ms_replay *replay)
             replay->now.steps > self->questions[line - 1].until_step)
             continue;
         const ms_holder_question *question = &self->questions[line - 1];
-        /* A loop variable or a bounded buffer has the young blocks; a leak keeps the old ones. */
-        double age = question->replaced ? 1 : (double)(search->time_ns - block->alloc_ns) + 1;
         sighting seen = {{find_storage(search, block), block->size_bytes,
-                          ((double)block->size_bytes + 1) * age * age},
+                          weight_of(self, question, &replay->now, block)},
                          .question = line - 1,
                          .search = number,
                          .earlier = (uint32_t)block->note,

@@ -191,6 +191,21 @@ ctypes.pythonapi.Py_IncRef(unowned)
 unowned = id(unowned.value)
 
 
+class Scripted(nn.Module):
+    items: list[torch.Tensor]
+
+    def __init__(self):
+        super().__init__()
+        self.items = []
+
+    def forward(self, value):
+        self.items.append(value)
+
+
+scripted, futures, opaque = torch.jit.script(Scripted()), [], []
+probed = nn.Parameter(torch.ones(1))
+
+
 def append_to_unowned(value):
     ctypes.pythonapi.PyList_Append(ctypes.c_void_p(unowned), ctypes.py_object(value))
 
@@ -238,6 +253,11 @@ def leak_by_references(step):
     wrapped.append(Wrapped(torch.ones(N)))  # @subclass
     values = torch.ones(N)  # @sparse
     sparse.append(torch.sparse_coo_tensor(torch.arange(N)[None], values, check_invariants=False))
+    opaque.append(torch.ones(N).to_mkldnn())  # @onednn
+    probed.register_post_accumulate_grad_hook(torch.ones(N).add)  # @accumulation_hook
+    scripted(torch.ones(N))  # @torchscript
+    futures.append(torch.futures.Future())
+    futures[-1].set_result(torch.ones(N))  # @future
     both = torch.ones(N)  # @beside_bounded
     recent.append(both)
     trainer.history["other"].append([both])

@@ -27,6 +27,8 @@ static uint32_t bits_of(ms_graph *graph, uintptr_t type, unsigned depth)
         {"N3c1019UndefinedTensorImplE", MS_CLASS_UNDEFINED},
         {"N2at16SparseTensorImplE", MS_CLASS_SPARSE},
         {"N2at19SparseCsrTensorImplE", MS_CLASS_COMPRESSED},
+        {"N2at16OpaqueTensorImplI", MS_CLASS_OPAQUE},
+        {"N2at6native25IntrusivePtrTargetWrapperIN5ideep", MS_CLASS_ONEDNN_HANDLE},
         {"N3c1011StorageImplE", MS_CLASS_STORAGE},
         {"N3c1020intrusive_ptr_targetE", MS_CLASS_INTRUSIVE},
         {"N5torch8autograd12AutogradMetaE", MS_CLASS_META},

@@ -20,6 +20,8 @@ enum {
     MS_CLASS_SAVED_HOOKS = 1 << 13,
     MS_CLASS_PYTHON_HOOK = 1 << 14,
     MS_CLASS_INTRUSIVE = 1 << 15,
+    MS_CLASS_OPAQUE = 1 << 16,
+    MS_CLASS_ONEDNN_HANDLE = 1 << 17,
 };
 
 enum { MS_CLASS_NAME_BYTES = 160 };

@@ -170,6 +170,20 @@ static bool is_dictionary_of(PyObject *holder, PyObject *object)
     return type->tp_dictoffset < 0; /* it lies where only the interpreter knows */
 }
 
+/* A tensor's own fields end with its two tables of hooks. */
+static bool name_tensor_hooks(ms_graph *graph, PyObject *holder, const PyObject *object,
+                              ms_naming *naming)
+{
+    if (ms_kind_of(graph, holder) != MS_OBJECT_TENSOR)
+        return false;
+    PyObject **end = (PyObject **)((char *)holder + graph->tensor_type->tp_basicsize);
+    if (!name_if(naming, object == end[-2], "._backward_hooks", MS_PART_NONE) &&
+        !name_if(naming, object == end[-1], "._post_accumulate_grad_hooks", MS_PART_NONE))
+        return false;
+    naming->role = MS_LINK_HOOKS;
+    return true;
+}
+
 /* tp_traverse gives no names, so find out how the holder has the object. */
 static void name_other(ms_walk *walk, const ms_reference *reference, ms_part part,
                        ms_naming *naming)
@@ -179,7 +193,8 @@ static void name_other(ms_walk *walk, const ms_reference *reference, ms_part par
     PyTypeObject *type = Py_TYPE(holder);
     if (name_if(naming, object == (PyObject *)type, ".__class__", MS_PART_NONE) ||
         name_in_frame(&walk->graph.peeker, holder, object, naming) ||
-        name_in_builtin(holder, object, part, naming) || name_member(holder, object, naming))
+        name_in_builtin(holder, object, part, naming) || name_member(holder, object, naming) ||
+        name_tensor_hooks(&walk->graph, holder, object, naming))
         return;
     bool of_module = is_torch_module(&walk->graph, holder),
          is_dictionary = is_dictionary_of(holder, object);

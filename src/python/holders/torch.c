@@ -152,6 +152,16 @@ static void expand_sparse(ms_graph *graph, uintptr_t tensor, uint32_t bits)
             refer(graph, peek(graph, at), MS_EDGE_FIELD, (uintptr_t)*name++);
 }
 
+/* It has no storage. One of the shared pointers in its handle is to the memory. */
+static void expand_onednn(ms_graph *graph, uintptr_t tensor)
+{
+    enum { FIRST_POINTER = 16, POINTER_BYTES = 16, POINTERS = 5 };
+    uintptr_t handle = find(graph, tensor + TENSOR_TWIN + WORD + SIZES_TO_PARTS, PARTS_BYTES,
+                            MS_CLASS_ONEDNN_HANDLE);
+    for (uintptr_t i = 0; handle && i < POINTERS; i++)
+        graph->on_storage(graph, peek(graph, handle + FIRST_POINTER + i * POINTER_BYTES), 0, false);
+}
+
 /* Each vector of hooks in this stretch. A hook of Python's starts with its dictionary. */
 static void expand_hooks(ms_graph *graph, uintptr_t from, size_t bytes, const char *text)
 {
@@ -180,6 +190,8 @@ static void expand_tensor(ms_graph *graph, uintptr_t tensor)
     report_storage(graph, storage, used_bytes, ms_class_of(graph, node) & MS_CLASS_NODE);
     if (bits & (MS_CLASS_SPARSE | MS_CLASS_COMPRESSED))
         expand_sparse(graph, tensor, bits);
+    if (bits & MS_CLASS_OPAQUE)
+        expand_onednn(graph, tensor);
     if (!(meta_bits & MS_CLASS_META))
         return;
     refer(graph, peek(graph, grad), MS_EDGE_FIELD, (uintptr_t)".grad");
