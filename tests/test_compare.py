@@ -1,10 +1,12 @@
+import itertools
 import json
 import sys
 
 import pytest
 
 import memscope as api
-from support import Recording, memscope, record, write
+from foreign import Dump
+from support import ROOT, Recording, memscope, record, write
 
 TORCH_JOB = """
 import torch
@@ -125,3 +127,31 @@ def test_ranks_are_matched_by_rank_and_an_extra_one_is_named(tmp_path):
     assert compare(tmp_path / "base", tmp_path / "other", "--rank", 0)["peak_delta_bytes"] == 0
     assert "needs two runs" in memscope("compare", tmp_path / "base", status=2).stderr
     assert len(Recording(tmp_path / "other").processes) == 3
+
+
+def test_any_two_kinds_of_input_can_be_compared(traces):
+    imports = [next(path.iterdir()) for path in (ROOT / "tests/fixtures/imports").iterdir()]
+    peaks = {
+        path: sorted(peak["live_bytes"] for peak in Recording(path).json("peak")["peaks"])
+        for path in (traces["base"], *imports)
+    }
+    for base, other in itertools.product(peaks, repeat=2):
+        answer = compare(base, other)
+        for path, side in (base, "base_bytes"), (other, "other_bytes"):
+            assert sorted(row[side] for row in answer["peaks"] if row[side]) == peaks[path]
+        assert sum(row["delta_bytes"] for row in answer["sites"]) == answer["peak_delta_bytes"]
+    snapshot = ROOT / "tests/fixtures/imports/snapshot/snapshot.pickle"
+    answer = compare(traces["base"], snapshot)
+    assert answer["categories"] == answer["modules"] == []
+    assert "Peak on cpu, then on cuda:1: " in memscope("compare", traces["base"], snapshot).stdout
+
+
+def test_the_processes_of_dumps_are_matched_by_device(tmp_path):
+    for name, blocks in {"base": (3, 2), "other": (3, 5)}.items():
+        for device, count in enumerate(blocks):
+            dump = Dump(pid=20 - device)
+            for i in range(count):
+                dump.malloc(0x1000 * (i + 1), 512, device=device)
+            dump.csv(tmp_path / name / f"device_{device}/dump/memscope_dump_20250101000000.csv")
+    peaks = compare(tmp_path / "base", tmp_path / "other")["peaks"]
+    assert [(row["device"], row["delta_bytes"]) for row in peaks] == [("npu:1", 1536), ("npu:0", 0)]

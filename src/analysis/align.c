@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { EXACT_WORK = 400 * 1000 * 1000, PIECE_EDITS = 256 };
+enum { EXACT_WORK = 400 * 1000 * 1000, PIECE_EDITS = 256, NEAR_ITEMS = 4096 };
 
 /* A sequence without the symbols that the other lacks, and where each item came from. */
 typedef struct {
@@ -91,6 +91,18 @@ static point find_middle(aligner *self, point from, point to)
                      .b = self->b.symbols + to.y - 1,
                      .reach = self->backward};
     ahead.reach[0] = behind.reach[0] = 0;
+    /* A piece of a large box needs no search from the far end, unless it comes close to that. */
+    if (self->work_left < 0 && MS_MIN(size.x, size.y) > 2 * NEAR_ITEMS) {
+        search alone = ahead;
+        for (int32_t edits = 0; edits < PIECE_EDITS; edits++)
+            advance(&alone, size, 1);
+        middle = furthest(&alone);
+        if (middle.x < size.x - NEAR_ITEMS && middle.y < size.y - NEAR_ITEMS) {
+            self->is_shortest = false;
+            return middle;
+        }
+        ahead.reach[0] = 0;
+    }
     for (int32_t edits = 1;; edits++) {
         self->work_left -= advance(&ahead, size, 1);
         if (find_meeting(&ahead, &behind, size, &middle))

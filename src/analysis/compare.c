@@ -72,17 +72,32 @@ bool ms_compare_sites(const ms_peak *const peaks[2], const ms_lines lines[2], ms
     return close_ledger(&book, arena, changes);
 }
 
+/* Another tool's file may not tell, and then nothing has moved from one name to another. */
+static bool tells_categories(const ms_peak *peak)
+{
+    return !peak || !peak->process->trace.source ||
+           peak->by_category[MS_CATEGORY_OTHER] != peak->pool->peak_bytes;
+}
+
+static bool tells_modules(const ms_peak *peak)
+{
+    return !peak || !peak->process->trace.source || peak->module_count > 1 ||
+           (peak->module_count && peak->modules->module.path && *peak->modules->module.path);
+}
+
 static bool add_pair(comparer *self, const ms_side sides[2], const ms_peak *base,
                      const ms_peak *other)
 {
     ms_peak_pair pair = {.peaks = {base, other}, .processes = {sides[0].process, sides[1].process}};
     ledger categories = {0}, modules = {0};
+    bool by_category = tells_categories(base) == tells_categories(other),
+         by_module = tells_modules(base) == tells_modules(other);
     for (size_t side = 0; side < 2; side++) {
         const ms_peak *peak = pair.peaks[side];
         pair.bytes[side] = peak ? peak->pool->peak_bytes : 0;
-        for (ms_category category = 0; peak && category < MS_CATEGORIES; category++)
+        for (ms_category category = 0; peak && by_category && category < MS_CATEGORIES; category++)
             enter_name(&categories, side, ms_category_name(category), peak->by_category[category]);
-        for (size_t i = 0; peak && i < peak->module_count; i++)
+        for (size_t i = 0; peak && by_module && i < peak->module_count; i++)
             enter_name(&modules, side,
                        peak->modules[i].module.path ? peak->modules[i].module.path : "",
                        peak->modules[i].bytes);
@@ -143,34 +158,65 @@ static ms_status compare_processes(comparer *self, const ms_process *base, const
     return ms_align_operators(sides, &self->result->operators, &self->result->is_shortest, err);
 }
 
-/* The one process of a job without ranks is its rank 0. Of several, the busiest comes first. */
+typedef struct {
+    const ms_process *process;
+    int64_t rank;
+} member;
+
+/* The number of the accelerator that has most of its tensors; after all others if it has none. */
+static int64_t device_number(const ms_process *process)
+{
+    const ms_pool *fullest = NULL;
+    for (size_t i = 0; i < process->totals.pool_count; i++) {
+        const ms_pool *pool = &process->totals.pools[i];
+        if (strchr(pool->device, ':') && pool->peak_bytes &&
+            (!fullest || (pool->kind != fullest->kind ? pool->kind == MS_LAYER_TENSOR
+                                                      : pool->peak_bytes > fullest->peak_bytes)))
+            fullest = pool;
+    }
+    return fullest ? strtol(strchr(fullest->device, ':') + 1, NULL, 10) : INT64_MAX;
+}
+
+/* Of several with one rank, the busiest comes first. */
 static int by_rank(const void *left, const void *right)
 {
-    const ms_process *a = *(const ms_process *const *)left, *b = *(const ms_process *const *)right;
-    if (a->is_worker != b->is_worker)
-        return MS_ORDER(a->is_worker, b->is_worker);
-    int order = MS_ORDER(MS_MAX(a->rank, 0), MS_MAX(b->rank, 0));
+    const ms_process *a = ((const member *)left)->process, *b = ((const member *)right)->process;
+    int order = MS_ORDER(a->is_worker, b->is_worker);
+    order = order ? order : MS_ORDER(((const member *)left)->rank, ((const member *)right)->rank);
     order = order ? order : MS_ORDER(b->totals.last_block, a->totals.last_block);
     return order ? order : MS_ORDER(a, b);
 }
 
-/* Workers differ by chance from run to run, so they count only where nothing else is selected. */
-static const ms_process **line_up(ms_run *run, size_t *count)
+/*
+ * The one process of a job without ranks is its rank 0. Other tools' files name no ranks, so there
+ * the order of the devices stands for them. Workers differ by chance from run to run, so they count
+ * only where nothing else is selected.
+ */
+static member *line_up(ms_run *run, size_t *count)
 {
-    const ms_process **line =
-        (const ms_process **)ms_arena_copy(&run->store.arena, (const void *)run->selected.items,
-                                           run->selected.count, sizeof(ms_process *));
+    size_t selected = run->selected.count;
+    member *line = ms_arena_alloc(&run->store.arena, selected, sizeof *line);
     if (!line)
         return NULL;
-    ms_sort((void *)line, run->selected.count, sizeof(ms_process *), by_rank);
-    for (*count = 0; *count < run->selected.count && line[*count]->is_worker == line[0]->is_worker;)
+    bool by_device = true;
+    for (size_t i = 0; i < selected; i++)
+        by_device &= run->selected.items[i]->trace.source && run->selected.items[i]->rank < 0;
+    for (size_t i = 0; i < selected; i++) {
+        const ms_process *process = run->selected.items[i];
+        line[i] = (member){process, by_device ? device_number(process) : MS_MAX(process->rank, 0)};
+    }
+    ms_sort(line, selected, sizeof *line, by_rank);
+    for (size_t i = 0; by_device && i < selected; i++)
+        line[i].rank = (int64_t)i;
+    for (*count = 0;
+         *count < selected && line[*count].process->is_worker == line->process->is_worker;)
         ++*count;
     return line;
 }
 
 static ms_status compare_all(comparer *self, ms_error *err)
 {
-    const ms_process **lines[2];
+    const member *lines[2];
     size_t counts[2] = {0}, at[2] = {0};
     for (size_t side = 0; side < 2; side++) {
         if (!(lines[side] = line_up(self->runs[side], &counts[side])))
@@ -182,12 +228,10 @@ static ms_status compare_all(comparer *self, ms_error *err)
         MS_TRY(ms_find_peaks(self->runs[side], &self->peaks[side], err));
     }
     while (at[0] < counts[0] && at[1] < counts[1]) {
-        const ms_process *base = lines[0][at[0]], *other = lines[1][at[1]];
-        int order = counts[0] + counts[1] == 2
-                        ? 0
-                        : MS_ORDER(MS_MAX(base->rank, 0), MS_MAX(other->rank, 0));
+        const member *base = &lines[0][at[0]], *other = &lines[1][at[1]];
+        int order = counts[0] + counts[1] == 2 ? 0 : MS_ORDER(base->rank, other->rank);
         if (!order)
-            MS_TRY(compare_processes(self, base, other, err));
+            MS_TRY(compare_processes(self, base->process, other->process, err));
         else
             self->result->unmatched[order > 0]++;
         at[0] += order <= 0;

@@ -110,7 +110,11 @@ static size_t fill_gaps(const calls lists[2], uint32_t *partners)
 static ms_status find_partners(const calls lists[2], uint32_t *symbols[2], uint32_t *partners,
                                uint32_t *spare, bool *is_shortest, ms_error *err)
 {
-    MS_TRY(align_by(lists, false, symbols, partners, is_shortest, err));
+    bool is_exact = true;
+    MS_TRY(align_by(lists, false, symbols, partners, &is_exact, err));
+    *is_shortest &= is_exact;
+    if (!is_exact) /* a second search would take as long again, to break ties in an estimate */
+        return MS_OK;
     size_t matches = 0, differing = 0;
     for (size_t i = 0; i < lists[0].count; i++) {
         matches += partners[i] != 0;

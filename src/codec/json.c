@@ -1,3 +1,4 @@
+/* One thread writes a stream, so it is not locked: a comparison has a million rows. */
 #include "codec/json.h"
 
 #include "codec/text.h"
@@ -6,34 +7,34 @@
 
 static void put_string(FILE *out, const char *text)
 {
-    fputc('"', out);
+    fputc_unlocked('"', out);
     const char *plain = text;
     while (*text) {
-        uint32_t point = 0;
-        size_t length = ms_utf8_next(text, &point);
+        uint32_t point = (uint8_t)*text;
+        size_t length = point < 0x80 ? 1 : ms_utf8_next(text, &point);
         if (length && point >= 0x20 && point != '"' && point != '\\' &&
             (point < 0x7F || point >= 0xA0)) {
             text += length;
             continue;
         }
-        fwrite(plain, 1, (size_t)(text - plain), out);
+        fwrite_unlocked(plain, 1, (size_t)(text - plain), out);
         if (*text == '"' || *text == '\\')
             fprintf(out, "\\%c", *text);
         else
             fprintf(out, "\\u%04x", length ? point : 0xDC00U + (uint8_t)*text);
         plain = text += length ? length : 1;
     }
-    fputs(plain, out);
-    fputc('"', out);
+    fputs_unlocked(plain, out);
+    fputc_unlocked('"', out);
 }
 
 static void begin_value(ms_json *json, const char *key)
 {
     if (json->needs_comma)
-        fputs(", ", json->out);
+        fputs_unlocked(", ", json->out);
     if (key) {
         put_string(json->out, key);
-        fputs(": ", json->out);
+        fputs_unlocked(": ", json->out);
     }
     json->needs_comma = true;
 }
@@ -41,29 +42,29 @@ static void begin_value(ms_json *json, const char *key)
 void ms_json_open(ms_json *json, const char *key, char bracket)
 {
     begin_value(json, key);
-    fputc(bracket, json->out);
+    fputc_unlocked(bracket, json->out);
     json->depth++;
     json->needs_comma = false;
 }
 
 void ms_json_close(ms_json *json, char bracket)
 {
-    fputc(bracket, json->out);
+    fputc_unlocked(bracket, json->out);
     json->needs_comma = --json->depth > 0;
     if (!json->depth)
-        fputc('\n', json->out);
+        fputc_unlocked('\n', json->out);
 }
 
 void ms_json_null(ms_json *json, const char *key)
 {
     begin_value(json, key);
-    fputs("null", json->out);
+    fputs_unlocked("null", json->out);
 }
 
 void ms_json_bool(ms_json *json, const char *key, bool value)
 {
     begin_value(json, key);
-    fputs(value ? "true" : "false", json->out);
+    fputs_unlocked(value ? "true" : "false", json->out);
 }
 
 void ms_json_number(ms_json *json, const char *key, uint64_t value)

@@ -198,7 +198,11 @@ static void put_changes(FILE *out, const char *title, const ms_peak_pair *pair,
 
 static void put_pair(FILE *out, const ms_peak_pair *pair, bool names_process)
 {
-    fprintf(out, "Peak on %s", ms_name_pool(pool_of(pair), false).text);
+    const ms_pool *pool = pool_of(pair);
+    fputs("Peak on ", out);
+    if (pair->peaks[0] && !ms_same_device(pair->peaks[0]->pool, pool))
+        fprintf(out, "%s, then on ", ms_name_pool(pair->peaks[0]->pool, false).text);
+    fputs(ms_name_pool(pool, false).text, out);
     if (names_process)
         fprintf(out, " (%s)", ms_name_process(pair->processes[1]).text);
     if (!pair->peaks[0] || !pair->peaks[1])
@@ -226,7 +230,8 @@ static void put_operator_rows(FILE *out, const ms_operator_row *rows, size_t cou
         bool seen = false;
         for (size_t j = 0; !all && !seen && j < count; j++)
             if (rows[j].name == rows[i].name && rows[j].site == rows[i].site &&
-                rows[j].present[0] == rows[i].present[0]) {
+                rows[j].present[0] == rows[i].present[0] &&
+                rows[j].present[1] == rows[i].present[1]) {
                 seen = j < i;
                 repeats++;
             }
@@ -282,8 +287,7 @@ static void write_text(ms_run *runs[2], const ms_comparison *result, bool all, F
         put_changes(out, "\nBy module:\n", pair, &pair->modules, limit);
     }
     if (shown < result->pair_count)
-        fprintf(out, "%zu more peaks are left out (--all lists them).\n",
-                result->pair_count - shown);
+        fprintf(out, "%zu more left out (--all lists them).\n", result->pair_count - shown);
     put_operators(out, result, all);
 }
 
