@@ -5,7 +5,7 @@ import pytest
 from support import record
 
 JOB = """
-import copy, sys
+import copy, gc, sys
 import torch, torch._dynamo
 from kit import bytes_behind, note, scene
 from torch import nn
@@ -75,6 +75,7 @@ def from_meta():
 @scene
 def mapped():
     torch.save(Net().state_dict() | {"unused": torch.ones(5000)}, "net.pt")
+    gc.collect()  # an older torch.save leaves its storages in a cycle
     model = Net()
     model.load_state_dict(torch.load("net.pt", mmap=True), assign=True, strict=False)
     train("mapped", model)
