@@ -139,7 +139,7 @@ static void align_box(aligner *self, point from, point to, bool is_whole)
             keep(self, from);
         while (from.x < to.x && from.y < to.y && a[to.x - 1] == b[to.y - 1])
             keep(self, to = (point){to.x - 1, to.y - 1});
-        if (from.x == to.x || from.y == to.y ||
+        if (from.x >= to.x || from.y >= to.y ||
             (is_whole && match_as_subsequence(self, from, to, false) &&
              match_as_subsequence(self, from, to, true)))
             return;
