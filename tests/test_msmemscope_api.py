@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from msmemscope_support import Home, check_invariants, having, of_size, read_table
+from msmemscope_support import Home, check_invariants, having, of_size, read_dump, read_table
 from support import ROOT, call, notes_in, write
 
 
@@ -160,6 +160,17 @@ def test_children_have_the_settings_and_their_own_pid(scenes):
     rows = scene.home(scene.notes["child"]).dump("cpu")
     assert set(rows["Process Id"]) == {scene.notes["child"]} and len(of_size(rows, 1001)) == 2
     assert scene.notes["inherited"] == scene.home().config
+
+
+@pytest.mark.parametrize("name", ["unjoined", "orphan"])
+def test_a_child_that_outlives_its_parents_script_has_its_rows(scenes, name):
+    scene = scenes(name)
+    paths = scene.folder.glob(f"o/msmemscope_{scene.notes[f'{name}_pid']}_*/device_cpu/dump/*")
+    assert [event for path in paths for event in events(read_dump(path), 1001)] == [
+        "MALLOC",
+        "FREE",
+    ]
+    assert ("ended with its parent" in scene.stderr) == (name == "orphan")
 
 
 def test_a_damaged_config_file_gives_a_warning_and_the_defaults(tmp_path):

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from msmemscope_support import MSMEMSCOPE, Home, having, msmemscope, of_size
-from support import TIMEOUT_S, call, memscope, notes_in, started, write
+from support import ROOT, TIMEOUT_S, call, memscope, notes_in, started, write
 
 SHOW = ["sh", "-c", 'cat "$MSMEMSCOPE_CONFIG_PATH"']
 NO_WATCH = {"isWatched": False, "fullContent": False, "start": "", "end": "", "outputId": 2**32 - 1}
@@ -225,3 +225,34 @@ def test_a_job_on_the_cpu_is_told_of_the_device_list(tmp_path):
     result = msmemscope(sys.executable, write(tmp_path / "a.py", WAITING), cwd=tmp_path)
     assert "put 'cpu' in the list" in result.stderr
     assert not list(tmp_path.rglob("memscope_dump_*"))
+
+
+def test_a_job_without_pytorch_is_not_told_to_install_memscope(tmp_path):
+    job = "import msmemscope; msmemscope.step()"
+    assert "Warning" not in msmemscope(sys.executable, "-c", job, cwd=tmp_path).stderr
+
+
+SMALL_DISK = """
+    #include <sys/statfs.h>
+    int fstatfs(int fd, struct statfs *disk)
+    {
+        *disk = (struct statfs){.f_bsize = 4096, .f_blocks = 8192, .f_bavail = 2048};
+        return 0;
+    }
+"""
+
+
+def test_the_trace_of_a_stopped_job_does_not_fill_the_disk(tmp_path):
+    source = """
+        import ctypes, os, kit, msmemscope
+        ctypes.CDLL(os.environ["STAND_IN_C10"], ctypes.RTLD_GLOBAL)
+        kit.make(1001)
+        msmemscope.stop()
+        ctypes.CDLL("./disk.so").burst(2_000_000, 64)
+    """
+    parts = write(tmp_path / "disk.c", SMALL_DISK), ROOT / "tests/jobs/burst.c"
+    call(["cc", "-shared", "-fPIC", "-o", tmp_path / "disk.so", *parts])
+    job, env = write(tmp_path / "a.py", source), {"LD_PRELOAD": str(tmp_path / "disk.so")}
+    result = msmemscope("--device=cpu", "-oo", sys.executable, job, cwd=tmp_path, env=env)
+    assert "half of the room on its disk" in result.stderr
+    assert len(of_size(having(Home(tmp_path / "o").dump("cpu"), "MALLOC"), 1001)) == 1

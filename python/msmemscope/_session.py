@@ -78,6 +78,18 @@ def _window(traces: str, watch: str | None) -> Iterator[None]:
         _core.close_window()
 
 
+def _will_wait_for_children() -> bool:
+    """Whether `multiprocessing` has yet to join a child of ours, as it does at exit."""
+    helpers = sys.modules.get("multiprocessing.util")
+    if not helpers or helpers.is_exiting():
+        return False
+    try:
+        children = sys.modules["multiprocessing"].active_children()
+        return any(child.is_alive() and not child.daemon for child in children)
+    except AssertionError:  # After a plain fork, they are our parent's.
+        return False
+
+
 class Session:
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -98,18 +110,38 @@ class Session:
     def open(self) -> str:
         """Have the recorder running, though not yet for any row. Returns the traces' folder."""
         with self._lock:
+            self._notice_parent_has_ended()
             if self._traces is None:
                 traces = _core.compat_begin()
                 self._window.enter_context(_window(traces, settings().watch or None))
                 self._traces, self._owner, self._opened_at = traces, os.getpid(), time.monotonic()
                 if _core.current_npu() >= 0:
                     _core.mark("aclInit")  # It came before the recorder was running.
-                atexit.register(self._finish)
+                atexit.register(self._finish_after_children)
                 # Its children end by os._exit. Another hook of theirs may still want a snapshot.
                 if helpers := sys.modules.get("multiprocessing.util"):
                     if sys.modules["multiprocessing"].parent_process():
                         helpers.Finalize(None, self._finish, exitpriority=-1000)
             return self._traces
+
+    def _notice_parent_has_ended(self) -> None:
+        """A forked child records into its parent's window, which the parent's end closes."""
+        is_borrowed = not self._is_launched and self._owner != os.getpid()
+        if is_borrowed and self._traces and not os.path.isdir(self._traces):
+            if self.is_recording:
+                warn(
+                    "this process's dumps ended with its parent; to record it to its own end, "
+                    "call start() again, or run the job with `msmemscope`"
+                )
+            self._traces, self.is_recording, self._is_started = None, False, False
+            self._window.close()
+
+    def _finish_after_children(self) -> None:
+        self._notice_parent_has_ended()
+        if _will_wait_for_children():
+            sys.modules["multiprocessing.util"].Finalize(None, self._finish, exitpriority=-1000)
+        else:
+            self._finish()
 
     def _finish(self) -> None:
         with self._lock:
@@ -190,6 +222,7 @@ class Session:
 
     def start(self) -> None:
         with self._lock:
+            self._notice_parent_has_ended()
             if self._is_started:
                 return
             self.open()
@@ -203,6 +236,7 @@ class Session:
 
     def stop(self) -> None:
         with self._lock:
+            self._notice_parent_has_ended()
             if not self.is_recording:
                 return
             mark("stop")

@@ -44,7 +44,7 @@ static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_j
                "memscope.step() in its loop, and record again";
     if (lacks_hooks && ms_process_has(process, MS_FACT_UNKNOWN_PYTHON))
         return "there are no steps; record on a default build of CPython 3.10 to 3.14";
-    if (lacks_hooks)
+    if (lacks_hooks && ms_process_has_tensors(process))
         return "there are no steps, because memscope is not installed in the job's Python; install "
                "it there and record again";
     if (!best->steps)

@@ -33,8 +33,9 @@ typedef enum {
     MS_WORDS,
 } ms_word;
 
-/** In place of an errno: the trace has reached its cap, and no fold has made room. */
-enum { MS_STOP_OUTGROWN = 0xF001, MS_STOP_NOT_FOLDED };
+/** In place of an errno: the trace has reached its cap, and no fold has made room; or it has no
+ * cap, and is larger than the room that is left on its disk. */
+enum { MS_STOP_OUTGROWN = 0xF001, MS_STOP_NOT_FOLDED, MS_STOP_CROWDING };
 
 /** Its parent has sent it SIGTERM; or the launcher has seen the kernel kill it for lack of memory.
  */

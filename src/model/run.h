@@ -86,6 +86,15 @@ static inline bool ms_killed_for_memory(const ms_process *process)
     return process->trace.words[MS_WORD_DISMISSED] & MS_KILLED_FOR_MEMORY;
 }
 
+/** One that has none may never have imported PyTorch, which is what brings the Python hooks. */
+static inline bool ms_process_has_tensors(const ms_process *process)
+{
+    for (size_t i = 0; i < process->totals.pool_count; i++)
+        if (process->totals.pools[i].kind == MS_LAYER_TENSOR && process->totals.pools[i].peak_block)
+            return true;
+    return false;
+}
+
 /** False if a step could have gone by unseen. */
 static inline bool ms_process_counts_steps(const ms_process *process)
 {

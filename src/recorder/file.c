@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -246,6 +247,16 @@ static void begin_chunk(ms_stream *stream, ms_chunk_header *chunk, size_t size_b
     stream->is_released = false;
 }
 
+/* With no cap, a trace could fill the disk that the job saves to. Asking is slow over a network. */
+static bool crowds_disk(const ms_file *file, int fd, size_t added_bytes)
+{
+    uint64_t length = file->length_bytes + added_bytes;
+    struct statfs disk;
+    return file->max_bytes >= MS_NO_MAX_BYTES && length % MS_LEAST_MAX_BYTES < added_bytes &&
+           fstatfs(fd, &disk) == 0 && disk.f_blocks &&
+           length > (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize;
+}
+
 /* Give `stream` a chunk at the end of its part. */
 static int grow(ms_file *file, ms_stream *stream, size_t needed_bytes)
 {
@@ -262,7 +273,8 @@ static int grow(ms_file *file, ms_stream *stream, size_t needed_bytes)
     int error = ESTALE; /* someone has put another file in the place of ours */
     if (fstat(fd, &status) == 0 && status.st_dev == file->device &&
         status.st_ino == (part ? file->part_inode : file->inode))
-        error = ms_write_zeros(fd, size_bytes, *length);
+        error = crowds_disk(file, fd, size_bytes) ? MS_STOP_CROWDING
+                                                  : ms_write_zeros(fd, size_bytes, *length);
     if (!error && !(chunk = map(fd, NULL, size_bytes, *length)))
         error = errno;
     if (chunk) {

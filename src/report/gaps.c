@@ -20,6 +20,8 @@ const char *ms_why_stopped(uint64_t word)
                " could not fold it; raise --max-size";
     if (error == ENODEV)
         return "its file system cannot map files; pass -o with a folder on a local disk";
+    if (error == MS_STOP_CROWDING)
+        return "the trace has taken half of the room on its disk; choose another output path";
     return strerror(error);
 }
 
@@ -113,12 +115,7 @@ static const char *no_python_layer(const ms_process *process, ms_arena *arena)
     (void)arena;
     bool known =
         process->trace.identified && !process->trace.source && !process->totals.damage.bytes;
-    /* A program without PyTorch, which reports a pool of its own, has no use for the hooks. */
-    bool has_tensors = process->totals.pool_count == 1;
-    for (size_t i = 0; i < process->totals.pool_count; i++)
-        has_tensors |=
-            process->totals.pools[i].kind == MS_LAYER_TENSOR && process->totals.pools[i].peak_block;
-    return !known || !has_tensors || process->step_source == MS_STEPS_RANGE ||
+    return !known || !ms_process_has_tensors(process) || process->step_source != MS_STEPS_NONE ||
                    ms_process_has(process, MS_FACT_PYTHON_LAYER) || hooks_do_not_fit(process)
                ? NULL
                : "recorded without steps, modules or categories, because memscope is not installed "
@@ -153,6 +150,10 @@ static const char *no_extras(const ms_process *process, ms_arena *arena)
     bool has_python = ms_process_has(process, MS_FACT_PYTHON_LAYER);
     if (!has_python && (process->totals.kernels || process->trace.source))
         return NULL; /* a program without Python has nothing else to show */
+    if (!has_python && !ms_process_has_tensors(process) && !hooks_do_not_fit(process))
+        return ms_process_asked_for(process, MS_EXTRA_CALLS)
+                   ? "Python calls may be missing, because their hook comes with `import torch`"
+                   : NULL;
     if (!has_python && (ms_process_asked_for(process, MS_EXTRA_LAUNCH) ||
                         ms_process_asked_for(process, MS_EXTRA_CALLS)))
         return hooks_do_not_fit(process)

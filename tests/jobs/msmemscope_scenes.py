@@ -1,5 +1,6 @@
 """Uses of the `msmemscope` module on the CPU. Each is a forked child, in a folder of its name."""
 
+import atexit
 import gc
 import glob
 import json
@@ -230,6 +231,33 @@ def children():
     os.waitpid(pid, 0)
     shown = subprocess.check_output('cat "$MSMEMSCOPE_CONFIG_PATH"', shell=True)
     kit.note(child=pid, inherited=json.loads(shown))
+
+
+def after_parent_is_exiting(pipe):
+    os.read(pipe, 1)
+    kit.note(unjoined_pid=os.getpid())
+    of_bytes(1001)
+
+
+@scene
+def unjoined():
+    reading, writing = os.pipe()
+    atexit.register(os.write, writing, b"!")  # so that it runs just after msmemscope's hook
+    begin()
+    context = multiprocessing.get_context("fork")
+    context.Process(target=after_parent_is_exiting, args=[reading]).start()
+
+
+@scene
+def orphan():
+    begin()
+    reading, writing = os.pipe()
+    if not os.fork():
+        os.close(writing)
+        os.read(reading, 1)
+        kit.note(orphan_pid=os.getpid())
+        msmemscope.start()
+        of_bytes(1001)
 
 
 @scene
