@@ -109,6 +109,14 @@ SUITE = """
     def test_bad_size():
         pass
 
+    @pytest.mark.max_peak("1MiB", device="cpu:0")
+    def test_numbered_cpu():
+        mib(2)
+
+    @pytest.mark.max_peak("1MiB", device="npu:O")
+    def test_bad_card():
+        pass
+
     @pytest.mark.max_peak("1MiB", device="gpu")
     def test_bad_device():
         pass
@@ -169,6 +177,8 @@ FAILURES = {
     "test_fails_by_itself": "its own failure",
     "test_bad_size": "'lots' is not a size",
     "test_bad_device": "'gpu' is not a device",
+    "test_bad_card": "is not a device",
+    "test_numbered_cpu": "over the budget",
     "test_no_size": 'For example: @pytest.mark.max_peak("200MiB")',
     "test_too_few_repeats": "from 20, not 3",
     "test_marked_and_records": "could not measure this test: the test calls memscope.record()",

@@ -125,6 +125,19 @@ def test_a_file_that_outgrows_its_baseline_fails_with_its_line(tmp_path):
     assert "this run recorded nothing" in run(tmp_path, "--baseline", "memory", status=1)
 
 
+def test_a_gap_that_may_hide_tensors_does_not_pass_the_gate(tmp_path):
+    full = "import kit, resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\nkit.make(9000)"
+    project(tmp_path, test_full=full, test_none="")
+    output = run(tmp_path, "--max-peak", "1000", status=1)
+    assert "exec ut test_full failed.\nexec ut test_none success." in output
+
+
+def test_a_file_that_only_starts_pytest_is_no_script(tmp_path):
+    source = "from cases import *\nif __name__ == '__main__':\n    pytest.main([__file__])"
+    project(tmp_path, None, test_a=source)
+    assert "-m pytest -s -v tests/test_a.py" in run(tmp_path, "--list", status=0)
+
+
 def test_a_plain_project_needs_no_settings_and_keeps_its_markers(tmp_path):
     marked = """
         import pytest, torch

@@ -9,7 +9,8 @@ from memscope.runner.config import PLACEHOLDER, default_command
 from memscope.runner.tree import Test, Tree
 
 _MAIN_GUARD = re.compile(rb"^if __name__ *== *.__main__.:", re.M)
-_TEST_FUNCTION = re.compile(rb"\bdef test")
+# pytest.main() returns its status, so a script that ends in it succeeds whatever fails.
+_FOR_PYTEST = re.compile(rb"\bdef test|\bpytest\.main\b")
 
 
 def _is_script(path: Path) -> bool:
@@ -18,7 +19,7 @@ def _is_script(path: Path) -> bool:
         source = path.read_bytes()
     except OSError:
         return False
-    return bool(_MAIN_GUARD.search(source)) and not _TEST_FUNCTION.search(source)
+    return bool(_MAIN_GUARD.search(source)) and not _FOR_PYTEST.search(source)
 
 
 def _template(tree: Tree, test: Test) -> list[str]:

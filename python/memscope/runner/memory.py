@@ -9,6 +9,7 @@ from memscope.results import Frame
 from memscope.runner.tree import Test
 
 _TOP_PROCESSES, _TOP_LINES = 4, 5
+_NO_ALLOCATION = "no allocation was recorded"
 
 
 def file_of(test: Test, folder: Path, suffix: str) -> Path:
@@ -71,11 +72,14 @@ class Gate:
             save.parent.mkdir(parents=True, exist_ok=True)
         if not (self.max_peak or baseline or save):
             return ""
-        # A file need not make tensors, unless its baseline shows that it did.
-        excused = self.allow_incomplete or not has_tensors
-        if baseline and not has_tensors and not self.allow_incomplete:
-            outcomes = run.check(baseline=baseline).checks
-            excused = all(outcome.check != "max-growth" for outcome in outcomes)
+        # A file need not make tensors, unless its baseline shows that it did, or a gap may hide them.
+        excused = self.allow_incomplete or (
+            not has_tensors
+            and all(
+                outcome.status != "inconclusive" or outcome.message == _NO_ALLOCATION
+                for outcome in run.check(max_peak="0", baseline=baseline).checks
+            )
+        )
         check = run.check(
             max_peak=self.max_peak,
             baseline=baseline,

@@ -1,6 +1,7 @@
 """The arguments of `max_peak` and `no_leaks`."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -35,12 +36,11 @@ def _device(device: object) -> str | None:
         return None
     import torch
 
-    if str(device).partition(":")[0] != "npu":  # which PyTorch knows only with torch_npu
-        try:
-            torch.device(str(device))
-        except RuntimeError:
-            raise _core.Error(f"{device!r} is not a device, such as cpu, cuda or npu:1") from None
-    return str(device)
+    try:  # PyTorch knows `npu` only with torch_npu.
+        kind = torch.device(re.sub("^npu", "cuda", str(device))).type
+    except RuntimeError:
+        raise _core.Error(f"{device!r} is not a device, such as cpu, cuda or npu:1") from None
+    return kind if kind == "cpu" else str(device)  # `cpu:0` is the CPU too
 
 
 def _max_peak(size: object, *, device: str | None = None, allow_incomplete: bool = False) -> Budget:
