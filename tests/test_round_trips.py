@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import sys
 
 import pytest
@@ -89,3 +90,13 @@ def test_an_imported_file(name, format, tmp_path):
     if name == "snapshot":
         reserved = [run.process["pools"][0]["peak_reserved_bytes"] for run in (first, back)]
         assert reserved[0] == reserved[1]
+
+
+def test_the_beginning_and_end_of_cann_are_kept(tmp_path):
+    dump = sample_dump()
+    dump.system("ACL_INIT")
+    dump.system("ACL_FINI")
+    back = again(Recording(dump.csv(tmp_path / "input")), "csv", tmp_path)
+    for path in back.path.rglob("memscope_dump_*"):
+        assert re.findall(",SYSTEM,(ACL_.*?),", path.read_text()) == ["ACL_INIT", "ACL_FINI"]
+    assert [event.name for event in api.open(back.path).events()].count("aclInit") == 1

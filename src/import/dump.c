@@ -247,8 +247,17 @@ static ms_status take_failure(reader *self)
     return add(self, MS_NOTE_FAILURE);
 }
 
+/* The recorder notes CANN's beginning and end as marks. */
 static ms_status take_system(reader *self)
 {
+    static const struct {
+        const char *type, *mark;
+    } marks[] = {{"ACL_INIT", "aclInit"}, {"acl init", "aclInit"}, {"ACL_FINI", "aclFinalize"}};
+    for (size_t i = 0; i < MS_COUNT(marks); i++)
+        if (ms_slice_is_word(self->type, marks[i].type)) {
+            self->note.name = ms_write_text(self->writer, ms_slice_of(marks[i].mark));
+            return add(self, MS_NOTE_MARK);
+        }
     if (ms_slice_is_word(self->type, "START_TRACE"))
         self->process->last_seen_ns = MS_MAX(self->process->last_seen_ns, self->row->time_ns);
     return ms_slice_is_word(self->type, "STEP") ? add(self, MS_NOTE_STEP) : MS_OK;
