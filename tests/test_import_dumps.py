@@ -259,3 +259,26 @@ def test_what_is_beyond_the_limits_or_no_dump_is_refused(tmp_path):
     missing = {"TMPDIR": str(tmp_path / "missing")}
     result = memscope("peak", sample_dump().csv(tmp_path / "dump"), env=missing, status=2)
     assert "TMPDIR" in result.stderr
+
+
+@pytest.mark.parametrize("lacks", ["FREE", "MALLOC", None])
+def test_a_dump_of_only_one_kind_of_row_is_not_judged(tmp_path, lacks):
+    dump = Dump()
+    for step in range(1, 31):
+        fields = {"allocation_id": step, "used": MIB if lacks else step * MIB, "size": MIB}
+        dump.add("FREE" if lacks == "MALLOC" else "MALLOC", "PTA", ptr=step * MIB, **fields)
+        dump.system("STEP", step)
+    run = Recording(dump.csv(tmp_path / "a.csv"))
+    assert run.json("leaks")["verdict"] == ("inconclusive" if lacks else "leak")
+    assert run.process["complete"] == (not lacks)
+    assert (f"has no {lacks} rows" in run.text("summary")) == bool(lacks)
+
+
+def test_a_pause_does_not_pass_a_gate(tmp_path):
+    dump = Dump()
+    for status in 0, 1:
+        dump.system("START_TRACE")
+        dump.malloc(MIB << status, 512)
+        dump.system("STOP_TRACE")
+        result = memscope("check", dump.csv(tmp_path / "a.csv"), "--max-peak", "1g", status=status)
+    assert "stopped and started again" in result.stdout

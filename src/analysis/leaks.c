@@ -21,6 +21,8 @@ static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_j
 {
     if (!best)
         return "no process allocated a PyTorch tensor, so nothing was recorded";
+    if (best->process->trace.is_one_sided)
+        return "the dump lacks its MALLOC or its FREE rows; record with `--events=alloc,free`";
     for (size_t i = 0; i < leaks->growth_count; i++)
         if (leaks->growths[i].kind == MS_GROWTH_CACHE)
             return "steps are module calls here, and a block that grew with each call was released "
@@ -133,6 +135,8 @@ static ms_status judge(void *state, size_t index, ms_error *err)
 {
     const survey *all = state;
     all->judgements[index].process = all->run->selected.items[index];
+    if (all->run->selected.items[index]->trace.is_one_sided)
+        return MS_OK;
     MS_TRY(ms_find_growth(all->run, &all->judgements[index], &all->found[index], err));
     return find_holders(all->run, &all->judgements[index], &all->found[index], err);
 }

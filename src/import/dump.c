@@ -152,6 +152,44 @@ static ms_status read_size(reader *self, const char *key)
                    self->row->cells[MS_COLUMN_ATTR].at, key);
 }
 
+/* Rows come in any order, so only sums can show that one kind was left out. */
+static void tally_block(ms_dump_process *process, const ms_dump_row *row, const ms_note *note)
+{
+    uint64_t number = 0;
+    if (row->event == MS_ROW_FREE) {
+        process->has_free = true;
+        process->has_numbered_free |=
+            !process->has_malloc && ms_row_number(row, "allocation_id", &number);
+        return;
+    }
+    process->has_malloc = true;
+    if (process->has_free ||
+        !ms_row_number(row, note->pool == MS_POOL_CPU ? "total" : "used", &number))
+        return;
+    process->pools[note->pool].allocated_bytes += note->size_bytes;
+    if (number > process->pools[note->pool].most_used_bytes)
+        process->pools[note->pool].most_used_bytes = number;
+}
+
+static void note_gaps(ms_writer *writer, const ms_dump_process *process)
+{
+    bool lacks_frees = false;
+    for (size_t i = 0; !process->has_free && i < MS_MAX_POOLS; i++)
+        lacks_frees |= process->pools[i].allocated_bytes > process->pools[i].most_used_bytes;
+    writer->trace.is_one_sided =
+        lacks_frees || (process->has_numbered_free && !process->has_malloc);
+    if (writer->trace.is_one_sided) {
+        writer->trace.words[MS_WORD_LOST]++;
+        ms_write_notice(writer,
+                        "the dump has no %s rows, so live memory and peaks are too %s; record with "
+                        "`--events=alloc,free`",
+                        lacks_frees ? "FREE" : "MALLOC", lacks_frees ? "high" : "low");
+    }
+    if (process->first_stop_ns && process->first_stop_ns < process->last_start_ns)
+        ms_write_notice(writer, "recording was stopped and started again, so a peak in between "
+                                "is missing");
+}
+
 static ms_status take_block(reader *self)
 {
     const ms_dump_row *row = self->row;
@@ -164,9 +202,11 @@ static ms_status take_block(reader *self)
         note->extra++;
     if (row->event == MS_ROW_MALLOC || !ms_row_is_shadow(row))
         self->process->last_seen_ns = MS_MAX(self->process->last_seen_ns, row->time_ns);
+    if (row->event == MS_ROW_MALLOC)
+        MS_TRY(read_size(self, "size"));
+    tally_block(self->process, row, note);
     if (row->event == MS_ROW_FREE)
         return add(self, ms_row_is_shadow(row) ? MS_NOTE_SHADOW_FREE : MS_NOTE_FREE);
-    MS_TRY(read_size(self, "size"));
     note->stack = stack_of(self);
     note->name = traits_of(self, layer);
     return add(self, MS_NOTE_MALLOC);
@@ -258,8 +298,15 @@ static ms_status take_system(reader *self)
             self->note.name = ms_write_text(self->writer, ms_slice_of(marks[i].mark));
             return add(self, MS_NOTE_MARK);
         }
-    if (ms_slice_is_word(self->type, "START_TRACE"))
-        self->process->last_seen_ns = MS_MAX(self->process->last_seen_ns, self->row->time_ns);
+    ms_dump_process *process = self->process;
+    uint64_t time_ns = self->row->time_ns;
+    if (ms_slice_is_word(self->type, "START_TRACE")) {
+        process->last_seen_ns = MS_MAX(process->last_seen_ns, time_ns);
+        process->last_start_ns = MS_MAX(process->last_start_ns, time_ns);
+    }
+    if (ms_slice_is_word(self->type, "STOP_TRACE") &&
+        (!process->first_stop_ns || time_ns < process->first_stop_ns))
+        process->first_stop_ns = time_ns;
     return ms_slice_is_word(self->type, "STEP") ? add(self, MS_NOTE_STEP) : MS_OK;
 }
 
@@ -331,6 +378,8 @@ ms_status ms_convert_dumps(ms_conversion *conversion, const ms_paths *files)
                          "%s: the dump has no rows; msMemScope writes them as blocks are freed and "
                          "when the job exits",
                          files->items[0]);
+    for (size_t i = 0; status == MS_OK && i < self.processes.count; i++)
+        note_gaps(conversion->writers.items[i], &self.processes.items[i]);
     if (status == MS_OK)
         status = ms_write_dump_events(conversion, self.processes.items);
     for (size_t i = 0; i < self.processes.count; i++) {

@@ -35,6 +35,11 @@ typedef struct {
     MS_VECTOR(ms_dump_traits) traits;
     uint64_t
         last_seen_ns; /* of the last start(), or of a later block's row that is no shadow FREE */
+    uint64_t first_stop_ns, last_start_ns; /* 0 if there is none */
+    struct {
+        uint64_t allocated_bytes, most_used_bytes;
+    } pools[MS_MAX_POOLS]; /* what its MALLOC rows say, until a FREE row is met */
+    bool has_malloc, has_free, has_numbered_free; /* the last: with an allocation_id */
     bool has_oom_snapshot, has_failure;
 } ms_dump_process;
 

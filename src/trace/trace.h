@@ -44,6 +44,7 @@ typedef struct {
     ms_damage damage;             /* what the index shows; reading finds the rest */
     const char *source; /* what it was imported from, as in "an msMemScope dump"; else NULL */
     int converted_fd;   /* then its chunks are in this borrowed file, and `path` is the input's */
+    bool is_one_sided;  /* the input has allocations without their frees, or the reverse */
     const struct ms_full_chunks *known; /* only while it is being opened again */
 } ms_trace;
 
