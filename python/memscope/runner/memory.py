@@ -72,7 +72,7 @@ class Gate:
             save.parent.mkdir(parents=True, exist_ok=True)
         if not (self.max_peak or baseline or save):
             return ""
-        # A file need not make tensors, unless its baseline shows that it did, or a gap may hide them.
+        # A file need not make tensors, unless its baseline has some or a gap may hide them.
         excused = self.allow_incomplete or (
             not has_tensors
             and all(
