@@ -332,6 +332,12 @@ def test_folding_leaves_the_jobs_children_signals_and_descriptors_alone(play, ki
     assert process["complete"] and process["detail_from_step"]
 
 
+def test_a_thread_that_waits_for_the_watches_does_not_hold_folding_up(play):
+    process = play("mocked", "starve_a_watcher", options=["--max-size", "16MiB"]).process
+    assert process["complete"] and process["detail_from_step"]
+    assert process["pools"][0]["live_bytes_at_end"] == 3
+
+
 @pytest.mark.parametrize(
     ("name", "symbol"), [("jemalloc", "mallctl"), ("tcmalloc_minimal", "tc_malloc")]
 )

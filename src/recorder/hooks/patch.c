@@ -143,7 +143,7 @@ static bool patch_objects(patching *job)
     for (unsigned tries = 0; tries < MAX_TRIES; tries++) {
         job->settled = 0;
         dl_iterate_phdr(count_loads, &job->settled);
-        dladdr(tables, &(Dl_info){0});
+        dladdr((const void *)tables, &(Dl_info){0});
         if (dl_iterate_phdr(patch_object, job) == 0)
             break;
     }

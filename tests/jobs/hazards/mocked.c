@@ -17,6 +17,19 @@ enum { TICK_NS = 4 * 1000 * 1000 };
 static memscope_pool pool = MEMSCOPE_POOL("handler", "cpu");
 static atomic_bool interrupts, refuses_files;
 static atomic_long handled;
+static _Thread_local bool stalls;
+static pthread_barrier_t meeting;
+
+int pthread_mutex_lock(pthread_mutex_t *lock)
+{
+    static __typeof__(&pthread_mutex_lock) real;
+    if (!real)
+        real = (__typeof__(real))dlsym(RTLD_NEXT, "pthread_mutex_lock");
+    for (int i = 0; stalls && i < 2; i++)
+        pthread_barrier_wait(&meeting);
+    stalls = false;
+    return real(lock);
+}
 
 int pthread_mutex_unlock(pthread_mutex_t *lock)
 {
@@ -115,6 +128,33 @@ static void interrupt_anywhere(char **arguments)
     printf("%ld %ld\n", handled, rounds);
 }
 
+static void *wait_for_the_watches(void *table)
+{
+    static int watched;
+    const ms_recorder_api *api = table;
+    ms_watch_request request = {
+        .address = (uintptr_t)&watched, .size_bytes = sizeof watched, .checks = UINT64_MAX};
+    make(1);
+    api->add_facts(MS_FACT_SEES_OPERATORS);
+    CHECK(api->watch(&request) == NULL);
+    stalls = true;
+    api->step(MS_STEPS_EXPLICIT); /* its first lock is the watches' */
+    make(2);
+    return NULL;
+}
+
+static void starve_a_watcher(char **arguments)
+{
+    (void)arguments;
+    pthread_barrier_init(&meeting, NULL, 2);
+    pthread_t thread =
+        start_thread(wait_for_the_watches, dlsym(RTLD_DEFAULT, MS_RECORDER_API_SYMBOL));
+    pthread_barrier_wait(&meeting);
+    churn(2000000);
+    pthread_barrier_wait(&meeting);
+    join(thread);
+}
+
 static void refuse_mappings(char **arguments)
 {
     (void)arguments;
@@ -157,6 +197,7 @@ int main(int argc, char **argv)
     static const scene scenes[] = {{"interrupt_under_the_lock", interrupt_under_the_lock},
                                    {"interrupt_anywhere", interrupt_anywhere},
                                    {"only_churn", only_churn},
+                                   {"starve_a_watcher", starve_a_watcher},
                                    {"refuse_mappings", refuse_mappings},
                                    {"reuse_one_address", reuse_one_address},
                                    {0}};

@@ -71,9 +71,9 @@ static void share_memory(char **arguments)
     char *command[] = {"true", NULL};
     make(1);
     for (volatile int fails = 0; fails < 2; fails++) {
-        pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+        pid_t child = vfork();
         if (child == 0) {
-            execvp(fails ? "/absent" : "true", command); // NOLINT(clang-analyzer-unix.Vfork)
+            execvp(fails ? "/absent" : "true", command);
             _exit(0);
         }
         expect_success_of(child);
