@@ -43,7 +43,7 @@ def test_every_test_that_the_page_names_exists():
             if "." in name:
                 source = (ROOT / "tests" / name).read_text()
             else:
-                assert f"def test_{name}(" in source, row
+                assert f"def test_{name}(" in source or f"TEST({name})" in source, row
 
 
 @pytest.fixture(scope="module")
