@@ -175,8 +175,10 @@ def old_node(folders, wheel):
     (loader,) = sysroot.glob("lib64/ld-linux*")
     environment = Environment(folders())
     environment.install("--no-deps", wheel)
-    environment.on_old_glibc = [loader, "--inhibit-cache", "--library-path", loader.parent]
-    for change in ["--set-interpreter", loader], ["--force-rpath", "--set-rpath", loader.parent]:
+    blind = Path(shutil.copy(loader, environment.home))  # to the system's list of libraries
+    blind.write_bytes(blind.read_bytes().replace(b"/etc/ld.so.cache", b"/etc/ld.so.none\0"))
+    environment.on_old_glibc = [blind, "--library-path", loader.parent]
+    for change in ["--set-interpreter", blind], ["--force-rpath", "--set-rpath", loader.parent]:
         call(["patchelf", *change, environment.bin / "memscope"])
     call(["patchelf", "--no-default-lib", environment.bin / "memscope"])
     return environment
