@@ -1,33 +1,37 @@
-"""The CPU time that searches for holders take from the distilgpt2 example, with a planted leak.
+"""How long searches for holders pause the distilgpt2 example, with a planted leak.
 
-memscope run --holders python bench/holders.py --steps 30 --batch-size 1 --length 4 --last-block
+Exits with 1 if the target is missed, or the holder is not found.
 """
 
-import runpy
+import subprocess
 import sys
-import time
-from collections.abc import Callable
+import tempfile
 from pathlib import Path
-from typing import Any
 
-from memscope import _core
+import churn
 
-SHORTEST_SEARCH_S = 0.005
+import memscope
+
+EXAMPLE = Path(__file__).parents[1] / "examples/finetune_distilgpt2.py"
+OPTIONS = "--steps 30 --batch-size 1 --length 4 --last-block --leak script"
+MAX_PAUSE_S = 2
 
 
-def timed(function: Callable[..., None]) -> Callable[..., None]:
-    def call(*arguments: Any) -> None:
-        start = time.thread_time()
-        function(*arguments)
-        if (spent := time.thread_time() - start) > SHORTEST_SEARCH_S:
-            print(f"search in {function.__name__}: {spent:.3f} s", file=sys.stderr)
-
-    return call
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        launcher = [churn.MEMSCOPE, "run", "-q", "--holders", "-o", folder]
+        job = [sys.executable, str(EXAMPLE), *OPTIONS.split()]
+        subprocess.run([*launcher, *job], check=True, capture_output=True)
+        run = memscope.open(folder)
+        for process in run.summary().processes:
+            own = run.leaks(pid=process.pid)
+            pause_s = own.holder_pause_ns / 1e9
+            print(f"{process.role:6} {own.holder_searches} searches, {pause_s:.2f} s")
+        whole = run.leaks()
+    holder, pause_s = whole.leaks[0].holder, whole.holder_pause_ns / 1e9
+    print(f"in all {pause_s:.2f} s (target {MAX_PAUSE_S}); held by {holder and holder.path}")
+    sys.exit(not holder or pause_s >= MAX_PAUSE_S)
 
 
 if __name__ == "__main__":
-    for name in "step", "batch_done", "search_at_end":
-        setattr(_core, name, timed(getattr(_core, name)))
-    sys.argv += ["--leak", "script"]
-    example = Path(__file__).parents[1] / "examples/finetune_distilgpt2.py"
-    runpy.run_path(str(example), run_name="__main__")
+    main()
