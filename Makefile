@@ -49,7 +49,7 @@ test-c: all
 	ctest --test-dir build/checks --output-on-failure -j2
 
 test-python: all .venv/ready-examples
-	python -m pytest -q -n 2
+	python -m pytest -q -n 2 $(PYTEST_OPTIONS)
 
 # The Python tests that the changes since SINCE affect.
 SINCE ?= HEAD

@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 import churn
-
 import memscope
 
 EXAMPLE = Path(__file__).parents[1] / "examples/finetune_distilgpt2.py"

@@ -11,7 +11,18 @@ from cann import cann  # noqa: E402, F401
 from support import ROOT  # noqa: E402
 
 # Longest first, so that no worker ends on one of these while the others wait.
-SLOW_FILES = ["test_finetune", "test_fsdp", "test_events", "test_exact", "test_cases"]
+SLOW_FILES = [
+    "test_finetune",
+    "test_fsdp",
+    "test_cases",
+    "test_events",
+    "test_exact",
+    "test_manual",
+    "test_max_size",
+    "test_msmemscope_jobs",
+    "test_page",
+    "test_plugin",
+]
 
 
 def pytest_collection_modifyitems(items):

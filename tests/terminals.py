@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 from support import MEMSCOPE, TIMEOUT_S, call, started
 
-ENVIRONMENT = {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", "NO_COLOR": ""}
+ENVIRONMENT = {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", "NO_COLOR": "", "COLUMNS": "80"}
 
 
 @contextmanager
@@ -58,7 +58,7 @@ class Screen:
 
     def until(self, holds):
         """The screen's text, once it satisfies a function or contains a string."""
-        deadline = time.monotonic() + TIMEOUT_S / 5
+        deadline = time.monotonic() + TIMEOUT_S / 10
         while True:
             text = self.tmux("capture-pane", "-p")
             if holds(text) if callable(holds) else holds in text:

@@ -256,6 +256,7 @@ print(dict(counters["graph_break"]), dict(counters["frames"]), dict(counters["st
 """
 
 
+@pytest.mark.slow
 def test_every_extra_leaves_results_and_graphs_unchanged(tmp_path):
     options = ["-q", "--events", "launch,access,calls", "--native", sys.executable]
     run = record(tmp_path, UNHARMED, options)

@@ -54,6 +54,7 @@ def source_of(frame):
     return linecache.getline(frame["file"], frame["line"])
 
 
+@pytest.mark.slow
 def test_a_healthy_job(finetune):
     run = finetune([sys.executable])
     assert run.json("leaks")["verdict"] == "none"
@@ -68,6 +69,7 @@ def test_a_leak_in_the_script(finetune):
     assert leak["bytes_per_step"] == 4 * LOGITS_BYTES_PER_TOKEN
 
 
+@pytest.mark.slow
 def test_a_leak_inside_a_package_on_two_ranks(finetune):
     # Long enough for the leak to outgrow the copy of the weights that DDP broadcasts at the start.
     run = finetune(torchrun(), "--last-block", "--length", 72, "--leak", "package")

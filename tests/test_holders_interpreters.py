@@ -76,7 +76,7 @@ try:
 except ValueError as caught:
     error = caught
 local, ready, done = threading.local(), queue.Queue(), queue.Queue()
-threading.Thread(target=serve, args=(ready, done)).start()
+threading.Thread(target=serve, args=(ready, done), daemon=True).start()
 ready.get()
 cycle("<Plain>.again.value")
 gc.freeze()
@@ -100,7 +100,7 @@ SOURCES = [
     ROOT / "tests/kit/paths.c",
     *(
         ROOT / "src" / f"{name}.c"
-        for name in ("base/map", "base/vector", "base/arena", "model/paths")
+        for name in ("base/map", "base/vector", "base/arena", "model/paths", "format/dtypes")
     ),
     *(path for path in (ROOT / "src/python/holders").glob("*.c") if path.name != "search.c"),
 ]

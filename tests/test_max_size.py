@@ -211,6 +211,7 @@ def assert_stopped_unfolded(folder, events):
     assert recorded + process["lost_events"] == events
 
 
+@pytest.mark.slow
 def test_the_job_goes_on_though_folding_hangs(tmp_path, busy):
     folder = tmp_path / "run"
     with started([MEMSCOPE, "run", "-q", "-o", folder, *CAPPED, busy, 2, 4000000]) as job:

@@ -54,9 +54,11 @@ ms_status ms_output_open(ms_output *output, const char *path, unsigned mode, ms_
 
 ms_status ms_output_close(ms_output *output, ms_status status, ms_error *err)
 {
-    bool failed = ferror(output->file);
-    failed |= fclose(output->file) != 0;
-    if (failed ||
+    int earlier = ferror(output->file) ? errno ? errno : EIO : 0;
+    bool failed = fclose(output->file) != 0;
+    if (earlier && !failed)
+        errno = earlier;
+    if (failed || earlier ||
         (status == MS_OK && *output->temporary && rename(output->temporary, output->path) != 0))
         status = fail(output->path, err);
     if (status != MS_OK && *output->temporary)

@@ -51,6 +51,8 @@ ms_status ms_screen_open(ms_error *err)
                        "the full screen needs ncurses; install libncursesw6 (or ncurses-libs)");
     if (!setlocale(LC_CTYPE, "") && ms_shows_unicode())
         setlocale(LC_CTYPE, "C.UTF-8");
+    unsetenv("COLUMNS"); /* ncurses would keep to these two, whatever the terminal says */
+    unsetenv("LINES");
     bool known = curses.newterm(NULL, stdout, stdin);
     if (!known || !curses.tigetstr("cup")) {
         if (known)

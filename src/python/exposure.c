@@ -47,13 +47,12 @@ static PyObject *call(size_t index, PyObject *self, PyObject *arguments, PyObjec
         return call(index, self, arguments, keywords);                                             \
     }
 
-STAND_IN(0)
-STAND_IN(1)
-STAND_IN(2) STAND_IN(3) STAND_IN(4) STAND_IN(5) STAND_IN(6) STAND_IN(7) STAND_IN(8) STAND_IN(9)
+#define EACH_INDEX(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9)
+#define NAME(index) stand_in_##index,
 
-    static const PyCFunctionWithKeywords stand_ins[MAX_METHODS] = {
-        stand_in_0, stand_in_1, stand_in_2, stand_in_3, stand_in_4,
-        stand_in_5, stand_in_6, stand_in_7, stand_in_8, stand_in_9};
+EACH_INDEX(STAND_IN)
+
+static const PyCFunctionWithKeywords stand_ins[MAX_METHODS] = {EACH_INDEX(NAME)};
 
 static PyObject *notice_exposure(PyObject *module, PyObject *arguments)
 {
