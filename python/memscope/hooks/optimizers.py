@@ -3,6 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 from torch.optim import Optimizer
@@ -18,6 +19,15 @@ _MAX_STATE_TENSORS = 8
 def _parameters(optimizer: Optimizer) -> list[Any]:
     groups = vars(optimizer).get("param_groups", ())
     return [parameter for group in groups for parameter in group["params"]]
+
+
+def _tag_state(entries: tuple[Any, ...]) -> int:
+    if all(type(entry) is dict and len(entry) <= _MAX_STATE_TENSORS for entry in entries):
+        values = list(chain.from_iterable(map(dict.values, entries)))
+        if tensors.are_plain(values):
+            return tensors.tag(values, _core.OPTIMIZER_STATE)
+    counts = (tensors.tag([entry], _core.OPTIMIZER_STATE) for entry in entries)
+    return sum(min(count, _MAX_STATE_TENSORS) for count in counts)
 
 
 class Optimizers:
@@ -61,8 +71,7 @@ class Optimizers:
             tensors.tag_weights(_parameters(optimizer))
             for owner in (optimizer, *inner):
                 state = vars(owner).get("state")
-                for entry in tuple(state.values()) if isinstance(state, dict) else ():
-                    count += min(tensors.tag([entry], _core.OPTIMIZER_STATE), _MAX_STATE_TENSORS)
+                count += _tag_state(tuple(state.values()) if isinstance(state, dict) else ())
         return count
 
     def _stepped(self, optimizer: Optimizer) -> None:

@@ -14,7 +14,7 @@ from memscope import _core
 
 quietly = torch._C.DisableTorchFunction
 
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_PLAIN = frozenset(map(id, (torch.Tensor, torch.nn.Parameter)))  # a metaclass may have a __hash__
 _STRIDED = torch.strided
 _MAX_NESTING = 4
 _address: Any = torch._C._data_address  # type: ignore[attr-defined]
@@ -34,7 +34,9 @@ def parts(values: Iterable[object], depth: int = 0) -> Iterator[torch.Tensor]:
             continue
         if issubclass(kind, torch.Tensor):
             tensor: Any = value
-            if kind not in _PLAIN and hasattr(kind, "__tensor_flatten__"):  # DTensor and the like
+            if id(kind) not in _PLAIN and hasattr(
+                kind, "__tensor_flatten__"
+            ):  # DTensor and the like
                 inner = [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
             elif _has_storage(tensor):
                 yield tensor
@@ -59,9 +61,24 @@ def address_of(tensor: torch.Tensor) -> int:
     return address
 
 
+def are_plain(values: list[Any]) -> bool:
+    """Whether each is its own one part. It runs no Python for each, which every step would feel."""
+    return _PLAIN.issuperset(map(id, map(type, values))) and all(map(_has_storage, values))
+
+
+def _addresses(values: list[Any]) -> set[int]:
+    if are_plain(values):
+        try:
+            return set(map(_address, values))
+        except RuntimeError as error:  # as in address_of
+            if error.__traceback__ and error.__traceback__.tb_next:
+                raise
+    return set(map(address_of, parts(values)))
+
+
 def tag(values: Iterable[object], category: int) -> int:
     """Returns how many storages there are."""
-    addresses = set(map(address_of, parts(values))) - {0}
+    addresses = _addresses(list(values)) - {0}
     for address in addresses:
         _core.tag(address, category)
     return len(addresses)
@@ -69,7 +86,8 @@ def tag(values: Iterable[object], category: int) -> int:
 
 def tag_weights(values: Iterable[object]) -> None:
     """With their extent, since weights may cover only part of a mapped file."""
-    for tensor in parts(values):
+    listed: list[Any] = list(values)
+    for tensor in listed if are_plain(listed) else parts(listed):
         if (address := address_of(tensor)) and tensor.layout is _STRIDED and not tensor.is_nested:
             offset = int(tensor.storage_offset()) * tensor.element_size()
             _core.tag_weight(address, offset, tensor.nbytes)
