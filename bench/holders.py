@@ -28,7 +28,7 @@ def main() -> None:
             print(f"{process.role:6} {own.holder_searches} searches, {pause_s:.2f} s")
         whole = run.leaks()
     holder, pause_s = whole.leaks[0].holder, whole.holder_pause_ns / 1e9
-    print(f"in all {pause_s:.2f} s (target {MAX_PAUSE_S}); held by {holder and holder.path}")
+    print(f"at most {pause_s:.2f} s (target {MAX_PAUSE_S}); held by {holder and holder.path}")
     sys.exit(not holder or pause_s >= MAX_PAUSE_S)
 
 
