@@ -9,8 +9,9 @@ import pytest
 from support import MEMSCOPE, ROOT, call
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# What differs between machines: resident memory, in the last column, and a trace's size.
-VARIES = r"[\d.,]+ MiB$|[\d.,]+ MiB of trace"
+# What differs between runs: resident memory, in the last column; a trace's size; and the step at
+# which a search for holders came, with the element that it named.
+VARIES = r"[\d.,]+ MiB$|[\d.,]+ MiB of trace|\([\d.]+ MiB after step \d+\)|(?<=samples)\[\d+\]"
 
 
 def examples_in(page):
