@@ -125,6 +125,7 @@ def cpu(request, folders):
     return run(folders(), mode, form, command, env={"GLOO_SOCKET_IFNAME": "lo"})
 
 
+@pytest.mark.slow
 def test_each_cpu_rank_has_one_dump(cpu):
     assert sorted(path.parents[2] for path in cpu.dumps) == sorted(h.path for h in cpu.homes)
     window = {"cli": ([], []), "api": (["START_TRACE"], ["STOP_TRACE"])}[cpu.mode]
@@ -134,6 +135,7 @@ def test_each_cpu_rank_has_one_dump(cpu):
         assert set(dump["Event"]) == {"MALLOC", "FREE", "ACCESS", "OP_LAUNCH", "SYSTEM"}
 
 
+@pytest.mark.slow
 def test_cpu_tensors_leak(cpu):
     found = re.findall(
         r"leak of 1.000000 Mb\(s\) at (\w+) in kernel_0 at step (\d)", cpu.result.stdout
@@ -148,6 +150,7 @@ def test_cpu_tensors_leak(cpu):
     assert [s.strip('"') for s in stacks] == [f"{job}({line_of(job, 'kept')}): <module>\n"] * 6
 
 
+@pytest.mark.slow
 def test_cpu_tensors_are_decomposed_and_judged(cpu):
     blocks = having(cpu.homes[0].dump("cpu"), "MALLOC")
     owners = {attr["owner"] for attr in of_size(blocks, 37 * 41 * 4)["attr"]}
