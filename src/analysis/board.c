@@ -51,16 +51,10 @@ static ms_status add_seats(ms_board *board, ms_error *err)
     return status;
 }
 
-static bool is_chosen(const ms_selection *wanted, const ms_process *process)
-{
-    return (wanted->rank < 0 || wanted->rank == process->rank) &&
-           (wanted->pid < 0 || wanted->pid == process->pid);
-}
-
 static ms_status add_rows(ms_board *board, const seat *from, ms_error *err)
 {
     const ms_process *process = &from->follower.process;
-    if (!is_chosen(&board->run->selection, process))
+    if (!ms_run_shows_process(board->run, process))
         return MS_OK;
     for (size_t i = 0; i < from->gauges.pools.count; i++) {
         const ms_gauge *gauge = &from->gauges.pools.items[i];

@@ -23,6 +23,13 @@ bool ms_process_is_complete(const ms_process *process)
            !process->trace.words[MS_WORD_LOST] && !process->trace.words[MS_WORD_STOPPED];
 }
 
+bool ms_run_shows_process(const ms_run *run, const ms_process *process)
+{
+    const ms_selection *wanted = &run->selection;
+    return (wanted->rank < 0 || wanted->rank == process->rank) &&
+           (wanted->pid < 0 || wanted->pid == process->pid);
+}
+
 bool ms_run_shows_pool(const ms_run *run, const ms_pool *pool)
 {
     return (pool->peak_block || pool->frees) && !pool->is_hidden &&
@@ -239,12 +246,10 @@ static ms_status count(void *state, size_t index, ms_error *err)
 
 static ms_status choose(ms_run *run, ms_error *err)
 {
-    const ms_selection *wanted = &run->selection;
     uint64_t pass_bytes = 0;
     for (ms_process *process = run->all.items; process < run->all.items + run->all.count;
          process++) {
-        if ((wanted->rank >= 0 && wanted->rank != process->rank) ||
-            (wanted->pid >= 0 && wanted->pid != process->pid))
+        if (!ms_run_shows_process(run, process))
             continue;
         if (!MS_PUSH(run->selected, process))
             return ms_out_of_memory(err);

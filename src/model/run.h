@@ -62,6 +62,8 @@ void ms_identify(ms_process *process, const ms_names *names);
 /** By its header as last read, and by a look at this machine's processes. */
 ms_ending ms_ending_of(const ms_process *process);
 
+/** Whether the selection's rank and pid take it in. */
+bool ms_run_shows_process(const ms_run *run, const ms_process *process);
 /** Whether the pool has had any event, and the selection takes it in. */
 bool ms_run_shows_pool(const ms_run *run, const ms_pool *pool);
 /** A selection of "cuda" takes in "cuda:0" and "cuda:1". */
