@@ -55,6 +55,7 @@ bool ms_process_status_of(uint32_t pid, ms_process_status *status)
     status->parent = (uint32_t)field(rest, 2);
     status->cpu_ticks = field(rest, 12) + field(rest, 13);
     status->start_ticks = field(rest, 20);
+    status->stack_address = field(rest, 26);
     return true;
 }
 

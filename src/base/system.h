@@ -13,7 +13,8 @@ typedef struct {
     uint32_t parent;
     uint64_t start_ticks; /* since boot: with the pid, this names one process for good */
     uint64_t cpu_ticks;
-    bool dead; /* it has ended, and its parent has not collected it yet */
+    uint64_t stack_address; /* of its first thread; 0 for another user's process */
+    bool dead;              /* it has ended, and its parent has not collected it yet */
     bool stopped;
 } ms_process_status;
 

@@ -44,6 +44,13 @@ static bool prepend(ms_arena *arena, const char *name, const char *entry)
     return value && set(name, value);
 }
 
+/* The recorder has the same default, but a program's own defaults would take the place of that. */
+static bool allow_address_sanitizer(ms_arena *arena)
+{
+    return strstr(ms_variable("ASAN_OPTIONS"), MS_ASAN_OPTION) ||
+           prepend(arena, "ASAN_OPTIONS", MS_ASAN_OPTION);
+}
+
 /* NVTX and the CUDA driver each load one tool. Another's is left in place, and reports say so. */
 static bool inject_into_cuda(const char *recorder, const char *events)
 {
@@ -82,12 +89,14 @@ ms_status ms_set_job_environment(const char *recorder, const char *folder,
 {
     char max_bytes[24];
     snprintf(max_bytes, sizeof max_bytes, "%" PRIu64, options->max_bytes);
-    bool ok = set(MS_RUN_VARIABLE, folder) &&
+    ms_arena arena = {0};
+    bool ok = set(MS_RUN_VARIABLE, folder) && set(MS_LAUNCH_VARIABLE, options->launch.text) &&
               set(MS_MAX_SIZE_VARIABLE, options->max_bytes ? max_bytes : NULL) &&
               set(MS_EVENTS_VARIABLE, options->events) && set(MS_STEPS_VARIABLE, options->steps) &&
               set(MS_WATCH_VARIABLE, options->watch) &&
               set(MS_NATIVE_VARIABLE, options->native ? "1" : NULL) &&
               set(MS_HOLDERS_VARIABLE, options->holders ? "1" : NULL) &&
-              inject_into_cuda(recorder, options->events);
+              inject_into_cuda(recorder, options->events) && allow_address_sanitizer(&arena);
+    ms_arena_clear(&arena);
     return ok ? ms_preload(recorder, err) : ms_out_of_memory(err);
 }

@@ -3,6 +3,7 @@
 #define MS_CLI_ENVIRONMENT_H
 
 #include "base/error.h"
+#include "format/roster.h"
 
 #include <limits.h>
 
@@ -13,6 +14,7 @@ typedef struct {
     const char *events, *steps, *watch; /* NULL if not given */
     bool native, holders;
     uint64_t max_bytes; /* 0 for the default */
+    ms_launch_id launch;
 } ms_job_options;
 
 /** Find the recorder that was installed with this program. */

@@ -1,6 +1,7 @@
 #include "cli/job.h"
 
 #include "cli/cli.h"
+#include "cli/unrecorded.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -108,7 +109,25 @@ static bool has_ended(pid_t job, int *status)
     return ended != 0;
 }
 
-static int wait_for(pid_t job, const sigset_t *signals, char **own_arguments)
+static bool take_pending_interrupt(void)
+{
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    return sigtimedwait(&interrupt, NULL, &(struct timespec){0}) == SIGINT;
+}
+
+/* Returns the signal, or -1 once it is `until_ns`. */
+static int await_signal(const sigset_t *signals, uint64_t until_ns)
+{
+    enum { SECOND_NS = 1000 * 1000 * 1000 };
+    uint64_t left_ns = until_ns - MS_MIN(until_ns, ms_clock_ns(CLOCK_MONOTONIC));
+    return sigtimedwait(
+        signals, NULL,
+        &(struct timespec){(time_t)(left_ns / SECOND_NS), (long)(left_ns % SECOND_NS)});
+}
+
+static int wait_for(pid_t job, const sigset_t *signals, char **own_arguments, ms_job_setup *setup)
 {
     /* A reader must see the end of a pipe when the job closes it. */
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -118,11 +137,21 @@ static int wait_for(pid_t job, const sigset_t *signals, char **own_arguments)
     }
     pid_t witness_pid = -1;
     int witness = start_witness(own_arguments, &witness_pid), status = 0;
-    while (!has_ended(job, &status)) {
-        int number = sigwaitinfo(signals, NULL);
+    ms_unrecorded_search search = {
+        .folder = setup->folder, .launch = &setup->launch, .job = (uint32_t)job};
+    bool got_interrupt = false;
+    for (uint64_t look_ns = 0; !has_ended(job, &status);) {
+        if (ms_clock_ns(CLOCK_MONOTONIC) >= look_ns)
+            look_ns = ms_look_for_unrecorded(&search) + ms_clock_ns(CLOCK_MONOTONIC);
+        int number = await_signal(signals, look_ns);
+        got_interrupt |= number == SIGINT;
         if (number > 0 && number != SIGCHLD && !reached_job_too(witness, job, number))
             kill(job, number);
     }
+    got_interrupt |= take_pending_interrupt();
+    setup->was_interrupted = got_interrupt && WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
+    ms_unrecorded_search_clear(&search);
+    ms_roster_collect(setup->folder, &setup->launch);
     if (witness_pid > 0) {
         close(witness);
         waitpid(witness_pid, NULL, 0);
@@ -142,14 +171,13 @@ int ms_run_job(const char *path, char *const *arguments, char **own_arguments, m
         sigdelset(&signals, left_alone[i]);
     sigprocmask(SIG_BLOCK, &signals, &inherited);
     void (*on_child)(int) = signal(SIGCHLD, SIG_DFL); /* if it is ignored, there is no status */
-    if (setup && setup->adopts_orphans)
+    if (setup->adopts_orphans)
         prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t self = getpid(), job = fork();
-    if (setup)
-        setup->pid = job ? job : getpid();
+    setup->pid = job ? job : getpid();
     if (job == 0) {
         die_with_parent(self); /* SIGKILL cannot be passed on in any other way */
-        int refusal = setup ? setup->prepare(setup) : 0;
+        int refusal = setup->prepare ? setup->prepare(setup) : 0;
         if (refusal)
             _exit(refusal);
         signal(SIGCHLD, on_child);
@@ -163,7 +191,19 @@ int ms_run_job(const char *path, char *const *arguments, char **own_arguments, m
     bool started = job > 0 && read(failure[0], &error, sizeof error) == 0;
     close(failure[0]);
     if (started)
-        return wait_for(job, &signals, own_arguments);
+        return wait_for(job, &signals, own_arguments, setup);
     errno = error;
     return -1;
+}
+
+void ms_die_if_interrupted(const ms_job_setup *setup)
+{
+    if (!setup->was_interrupted && !take_pending_interrupt())
+        return;
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    fflush(NULL);
+    raise(SIGINT); /* this does nothing if we were started with it ignored */
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
 }

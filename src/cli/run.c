@@ -97,7 +97,8 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
     if (speaks)
         ms_print_cautions(program, folder.name);
     ms_kill_counter kills = ms_read_kill_counter();
-    status = ms_run_job(program, command, own_arguments, NULL);
+    ms_job_setup setup = {.folder = folder.absolute, .launch = options->launch};
+    status = ms_run_job(program, command, own_arguments, &setup);
     if (status < 0) {
         int error = errno;
         ms_folder_abandon(&folder);
@@ -106,6 +107,7 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
     ms_note_kills(folder.absolute, &kills);
     if (speaks)
         give_verdict(folder.name);
+    ms_die_if_interrupted(&setup);
     return status;
 }
 
@@ -124,7 +126,7 @@ int ms_command_run(int argc, char **argv)
                                           {0}};
     ms_folder_request request = {.advice = "pass another -o",
                                  .append_advice = ", or --append to add to it"};
-    ms_job_options options = {0};
+    ms_job_options options = {.launch = ms_new_launch_id()};
     const char *max_size = NULL;
     bool quiet = false;
     while (optind < argc && strncmp(argv[optind], "-m", 2) != 0) {

@@ -3,6 +3,7 @@
 #ifndef MS_FORMAT_EXTRAS_H
 #define MS_FORMAT_EXTRAS_H
 
+#include "format/roster.h"
 #include "format/watch.h"
 
 #include <stdbool.h>
@@ -11,6 +12,8 @@
 #define MS_EVENTS_VARIABLE "MEMSCOPE_EVENTS"
 #define MS_STEPS_VARIABLE "MEMSCOPE_STEPS"
 #define MS_NATIVE_VARIABLE "MEMSCOPE_NATIVE"
+/** record() invites the Pythons that it spawns through this: see python/memscope/_children.py. */
+#define MS_WINDOW_VARIABLE "MEMSCOPE_WINDOW"
 
 typedef enum {
     MS_EXTRA_LAUNCH,
@@ -31,6 +34,8 @@ typedef struct {
     } ranges[MS_MAX_STEP_RANGES];
     ms_watch_spec watch;
     uint64_t max_bytes; /* of disk for each process; 0 means the default */
+    ms_launch_id launch;
+    bool follows_children; /* a window whose spawned children should join it */
 } ms_extras;
 
 const char *ms_extra_name(ms_extra extra);

@@ -25,13 +25,16 @@ enum {
 /** The header's words that change while the job runs. */
 typedef enum {
     MS_WORD_LENGTH,    /* the end of the last chunk */
-    MS_WORD_ENDED,     /* 1 after exit, _exit or exec, or at the end of a window */
+    MS_WORD_ENDED,     /* 1 after exit, exec or a window's end; or MS_ENDED_BY_PARENT */
     MS_WORD_STOPPED,   /* the errno that stopped the recording */
     MS_WORD_LOST,      /* events that could not be written */
     MS_WORD_FACTS,     /* MS_FACT_ bits */
     MS_WORD_DISMISSED, /* what another process knows of its end: MS_DISMISSED or ms_kill_word */
     MS_WORDS,
 } ms_word;
+
+/** The process that opened record() has left it, and this child of it was still alive. */
+enum { MS_ENDED_BY_PARENT = 2 };
 
 /** In place of an errno: the trace has reached its cap, and no fold has made room; or it has no
  * cap, and is larger than the room that is left on its disk. */
@@ -74,6 +77,7 @@ enum {
     MS_FACT_CALLS_MISSED = 1 << 14,   /* another profiler held Python's profile hook */
     MS_FACT_SOME_STEPS = 1 << 15,     /* extra events were limited to chosen steps */
     MS_FACT_EXTRAS_SHIFT = 16,        /* from here, a bit for each ms_extra that was asked for */
+    MS_FACT_BLOCKS_UNSEEN = 1 << 25,  /* some pool's blocks are not recorded; a notice says why */
     MS_FACT_ASKED = 1 << 26,          /* set by `memscope holders`; the job clears it to answer */
     MS_FACT_CONTINUED = 1 << 27,      /* its events go on in parts: see format/parts.h */
     MS_FACT_OUTGROWN = 1 << 28,       /* the next checkpoint would not fit, so folding has ended */

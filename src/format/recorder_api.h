@@ -14,10 +14,12 @@
 #define MS_RECORDER_API_SYMBOL "ms_recorder_api_table"
 #define MS_RECORDER_LIBRARY "libmemscope_recorder.so"
 #define MS_NVTX_VARIABLE "NVTX_INJECTION64_PATH"
+/** Lets a program built with AddressSanitizer start: see recorder/hooks/sanitizer.c. */
+#define MS_ASAN_OPTION "verify_asan_link_order=0"
 /** Such marks are meant for torch_npu's stream sanitizer, and are never recorded. */
 #define MS_SANITIZER_MARK "sanitizer-op:"
 
-enum { MS_RECORDER_API_VERSION = 2 };
+enum { MS_RECORDER_API_VERSION = 3 };
 
 /** What a thread is doing, as far as its allocations are concerned. */
 typedef struct {

@@ -57,11 +57,11 @@ static ms_status start_window(const ms_folder_request *request, const ms_extras 
 static PyObject *open_window(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    PyObject *path = NULL;
+    PyObject *path = NULL, *launch = NULL;
     int append = 0, native = 0;
     const char *events = NULL, *steps = NULL, *watch = NULL, *max_size = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&pzzp|zz", ms_optional_path, &path, &append, &events, &steps,
-                          &native, &watch, &max_size))
+    if (!PyArg_ParseTuple(arguments, "O&pzzp|zzO&", ms_optional_path, &path, &append, &events,
+                          &steps, &native, &watch, &max_size, ms_optional_path, &launch))
         return NULL;
     ms_folder_request request = {.path = path ? PyBytes_AS_STRING(path) : NULL,
                                  .append = append,
@@ -75,9 +75,13 @@ static PyObject *open_window(PyObject *module, PyObject *arguments)
         status = ms_read_watch(watch, &extras, &err);
     if (status == MS_OK)
         status = ms_read_max_size(max_size, &extras.max_bytes, &err);
+    extras.follows_children = launch != NULL;
+    snprintf(extras.launch.text, sizeof extras.launch.text, "%s",
+             launch ? PyBytes_AS_STRING(launch) : "");
     if (status == MS_OK)
         status = start_window(&request, &extras, &folder, &err);
     Py_XDECREF(path);
+    Py_XDECREF(launch);
     return status == MS_OK ? PyUnicode_DecodeFSDefault(folder.absolute) : ms_raise(status, &err);
 }
 
@@ -238,6 +242,13 @@ static PyObject *is_recording(PyObject *module, PyObject *unused)
     return PyBool_FromLong(ms_is_recording());
 }
 
+static PyObject *has_recorder(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyBool_FromLong(ms_recorder || dlsym(RTLD_DEFAULT, MS_RECORDER_API_SYMBOL));
+}
+
 static PyObject *current_npu(PyObject *module, PyObject *unused)
 {
     (void)module;
@@ -258,6 +269,7 @@ PyMethodDef ms_recording_methods[] = {
     {"before_snapshot", before_snapshot, METH_O, NULL},
     {"notice", notice, METH_O, NULL},
     {"is_recording", is_recording, METH_NOARGS, NULL},
+    {"has_recorder", has_recorder, METH_NOARGS, NULL},
     {"current_npu", current_npu, METH_NOARGS, NULL},
     FAST(close_window),
     FAST(adopt),

@@ -84,8 +84,10 @@ MS_COLD static bool make_room(ms_thread *self, ms_sink sink, ms_event_kind kind)
         (kind < MS_EVENT_RESERVED || kind == MS_EVENT_FREE))
         return false;
     int saved_errno = ms_lock();
-    if (sink == MS_SINK_WINDOW && ms_config.active & 1U << sink && !*ms_config.window_open) {
+    if (sink == MS_SINK_WINDOW && ms_config.active & 1U << sink &&
+        (!*ms_config.window_open || ms_file_get(file, MS_WORD_ENDED) == MS_ENDED_BY_PARENT)) {
         ms_config.active &= ~(1U << sink); /* the parent has left the window */
+        *ms_config.window_open = false;    /* and so must the children that we have forked */
         ms_file_close(file);
     }
     if (ms_config.active & 1U << sink && file->state == MS_FILE_UNOPENED)

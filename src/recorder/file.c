@@ -1,5 +1,6 @@
 #include "recorder/file.h"
 
+#include "recorder/enrolment.h"
 #include "recorder/folding.h"
 #include "recorder/identity.h"
 #include "recorder/parts.h"
@@ -187,6 +188,7 @@ void ms_file_open(ms_sink sink)
     int error = fd < 0 ? errno : start_file(file, fd, &header);
     if (fd >= 0)
         syscall(SYS_close, fd);
+    ms_enrol_trace(sink, &header, file->path, fd < 0 ? error : 0);
     if (error) {
         ms_file_stop(file, error);
         return;

@@ -133,6 +133,8 @@ static void start_once(void)
         ms_parse_steps(ms_variable(MS_STEPS_VARIABLE), extras);
         ms_parse_watch(ms_variable(MS_WATCH_VARIABLE), &extras->watch);
         extras->max_bytes = strtoull(ms_variable(MS_MAX_SIZE_VARIABLE), NULL, 10);
+        strncpy(extras->launch.text, ms_variable(MS_LAUNCH_VARIABLE),
+                sizeof extras->launch.text - 1);
         ms_schedule_update_locked();
     }
 }

@@ -1,6 +1,7 @@
 #include "trace/folder.h"
 
 #include "format/layout.h"
+#include "format/roster.h"
 #include "trace/launch.h"
 
 #include <dirent.h>
@@ -11,8 +12,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define MARKER "memscope.run"
 
 enum { NAME_TRIES = 1000 };
 
@@ -54,7 +53,7 @@ static contents look_inside(DIR *listing, const char *prefix)
     for (const struct dirent *entry; (entry = readdir(listing));) {
         const char *name = entry->d_name;
         found.empty &= strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
-        found.is_run |= strcmp(name, MARKER) == 0 || is_trace_name(name);
+        found.is_run |= strcmp(name, MS_RUN_MARKER) == 0 || is_trace_name(name);
         found.has_our_launch |= *prefix && strncmp(name, prefix, strlen(prefix)) == 0;
     }
     return found;
@@ -85,7 +84,7 @@ static int enter(DIR *listing, const ms_folder_request *request, const ms_launch
         if (error && !(error == EEXIST && request->append))
             return error;
     }
-    int error = create_empty(fd, MARKER);
+    int error = create_empty(fd, MS_RUN_MARKER);
     folder->marked = !error;
     return error == EEXIST && (request->append || *launch->name) ? 0 : error;
 }
@@ -148,8 +147,8 @@ ms_status ms_folder_claim(const ms_folder_request *request, ms_folder *folder, m
 
 void ms_folder_abandon(const ms_folder *folder)
 {
-    char marker[PATH_MAX + sizeof "/" MARKER];
-    snprintf(marker, sizeof marker, "%s/" MARKER, folder->absolute);
+    char marker[PATH_MAX + sizeof "/" MS_RUN_MARKER];
+    snprintf(marker, sizeof marker, "%s/" MS_RUN_MARKER, folder->absolute);
     if (folder->marked)
         unlink(marker);
     if (folder->created)
@@ -191,7 +190,7 @@ ms_status ms_folder_newest(char path[PATH_MAX], ms_error *err)
     for (const struct dirent *entry; (entry = readdir(listing));) {
         char marker[PATH_MAX];
         struct stat file;
-        snprintf(marker, sizeof marker, "%s/" MARKER, entry->d_name);
+        snprintf(marker, sizeof marker, "%s/" MS_RUN_MARKER, entry->d_name);
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
             stat(marker, &file) != 0)
             continue;

@@ -50,7 +50,8 @@ static ms_status set_up(launch *self, ms_error *err)
     char steps[64], watch[MS_WATCH_SPEC_BYTES], config[PATH_MAX + sizeof "/config.json"];
     MS_TRY(ms_traces_create(settings, self->traces, &self->home, err));
     ms_settings_watch(settings, watch);
-    ms_job_options options = {.watch = *watch && !settings->dump.deferred ? watch : NULL,
+    ms_job_options options = {.launch = self->setup.launch,
+                              .watch = *watch && !settings->dump.deferred ? watch : NULL,
                               .max_bytes = MS_NO_MAX_BYTES}; /* a dump has a row for every event */
     if (!settings->dump.deferred) {                          /* else start() asks for them */
         uint32_t extras = ms_settings_extras(settings);
@@ -196,6 +197,7 @@ static int run(launch *self, const char *program, char **command, char **own_arg
         }
         if (!finish_in_child(self, &running, out_fd) && !status)
             status = MS_EXIT_REFUSED;
+        ms_die_if_interrupted(&self->setup);
     }
     free(earlier.items);
     free(running.items);
@@ -212,7 +214,10 @@ int ms_compat_launch(const ms_compat_settings *settings, char **command, char **
         mmap(NULL, sizeof *self, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (self == MAP_FAILED)
         return ms_complain(MS_EXIT_REFUSED, "out of memory");
-    self->setup = (ms_job_setup){.prepare = prepare, .adopts_orphans = true};
+    self->setup = (ms_job_setup){.prepare = prepare,
+                                 .adopts_orphans = true,
+                                 .folder = self->traces,
+                                 .launch = ms_new_launch_id()};
     self->settings = settings;
     ms_error err;
     status = ms_find_recorder(self->recorder, &err) == MS_OK

@@ -5,17 +5,33 @@
  * The former may run in a signal handler, or in a vfork child that shares its parent's memory.
  */
 
+#include "recorder/enrolment.h"
 #include "recorder/file.h"
 #include "recorder/folding.h"
 #include "recorder/hooks/hooks.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { EXIT, EXECV, EXECVP, EXECVE, EXECVPE, FEXECVE, EXECL, EXECLP, EXECLE, KILL, DLCLOSE };
+enum {
+    EXIT,
+    EXECV,
+    EXECVP,
+    EXECVE,
+    EXECVPE,
+    FEXECVE,
+    EXECL,
+    EXECLP,
+    EXECLE,
+    SPAWN,
+    SPAWNP,
+    KILL,
+    DLCLOSE
+};
 
 static bool is_own_state(void)
 {
@@ -56,9 +72,10 @@ static void exit_now_c99(int status)
 
 /* An exec that returns has failed, and the process goes on. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the two lists bring their own */
-#define EXEC_HOOK(row, function, parameters, arguments)                                            \
+#define EXEC_HOOK(row, function, parameters, arguments, program, environment)                      \
     static int function parameters                                                                 \
     {                                                                                              \
+        ms_enrol_program(getpid(), program, environment);                                          \
         mark_ended(true);                                                                          \
         int result = MS_REAL(ms_process_hooks[row], function) arguments;                           \
         mark_ended(false);                                                                         \
@@ -66,13 +83,14 @@ static void exit_now_c99(int status)
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-EXEC_HOOK(EXECV, exec_path, (const char *path, char *const *args), (path, args))
-EXEC_HOOK(EXECVP, exec_search, (const char *name, char *const *args), (name, args))
+EXEC_HOOK(EXECV, exec_path, (const char *path, char *const *args), (path, args), path, environ)
+EXEC_HOOK(EXECVP, exec_search, (const char *name, char *const *args), (name, args), name, environ)
 EXEC_HOOK(EXECVE, exec_path_env, (const char *path, char *const *args, char *const *env),
-          (path, args, env))
+          (path, args, env), path, env)
 EXEC_HOOK(EXECVPE, exec_search_env, (const char *name, char *const *args, char *const *env),
-          (name, args, env))
-EXEC_HOOK(FEXECVE, exec_fd, (int fd, char *const *args, char *const *env), (fd, args, env))
+          (name, args, env), name, env)
+EXEC_HOOK(FEXECVE, exec_fd, (int fd, char *const *args, char *const *env), (fd, args, env), NULL,
+          env)
 
 /* libc's own execl() and its kin pass the hooks above by. */
 static int exec_list(int row, const char *path, const char *first, va_list rest)
@@ -106,6 +124,25 @@ EXEC_LIST_HOOK(EXECL, exec_list_path)
 EXEC_LIST_HOOK(EXECLP, exec_list_search)
 EXEC_LIST_HOOK(EXECLE, exec_list_env)
 
+/* Only record() needs these, so they are patched in and not exported. */
+#define SPAWN_HOOK(row, function)                                                                  \
+    static int function(pid_t *pid, const char *program,                                           \
+                        const posix_spawn_file_actions_t *actions,                                 \
+                        const posix_spawnattr_t *attributes, char *const *args, char *const *env)  \
+    {                                                                                              \
+        pid_t child = 0;                                                                           \
+        int error = MS_REAL(ms_process_hooks[row], function)(&child, program, actions, attributes, \
+                                                             args, env);                           \
+        if (!error)                                                                                \
+            ms_enrol_program(child, program, env);                                                 \
+        if (!error && pid)                                                                         \
+            *pid = child;                                                                          \
+        return error;                                                                              \
+    }
+
+SPAWN_HOOK(SPAWN, spawn_path)
+SPAWN_HOOK(SPAWNP, spawn_search)
+
 /* A pool ends its workers with SIGTERM. They cannot note that, so the sender does. */
 static int send_signal(pid_t pid, int number)
 {
@@ -138,6 +175,8 @@ ms_hook ms_process_hooks[] = {
     LIBC_HOOK(EXECL, exec_list_path, "execl"),
     LIBC_HOOK(EXECLP, exec_list_search, "execlp"),
     LIBC_HOOK(EXECLE, exec_list_env, "execle"),
+    LIBC_HOOK(SPAWN, spawn_path, "posix_spawn"),
+    LIBC_HOOK(SPAWNP, spawn_search, "posix_spawnp"),
     LIBC_HOOK(KILL, send_signal, "kill"),
     LIBC_HOOK(DLCLOSE, close_library, "dlclose"),
     {0},
