@@ -1,7 +1,7 @@
 """The extension module, built from src/python. Nothing here is public but `Error`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import Any, TypeAlias
 
@@ -68,6 +68,19 @@ def want_holders(wanted: bool, /) -> None: ...
 def batch_done(unused: object, /) -> None: ...
 def search_own_run(run: _Path, /) -> None: ...
 def search_at_end() -> None: ...
+
+# Writing files: see src/python/writing.c.
+def write_files(files: list[tuple[_Path, Iterable[bytes], int, bool]], /) -> None:
+    """All of them or none. Each is a path, its contents, a new file's mode and whether it is JUnit.
+
+    JUnit replaces only an earlier report. The others replace any file.
+    """
+
+def is_stream(path: _Path, /) -> bool:
+    """Whether writing there adds to a pipe, a device or a log, as with /dev/stdout."""
+
+def check_junit_path(path: _Path, other_output: _Path | None, /) -> None:
+    """Raises `Error` if a report written there would destroy something."""
 
 # Gates: see src/python/gate.c.
 def check(

@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "cli/selection.h"
 #include "report/gate.h"
+#include "report/inputs.h"
 
 #include <errno.h>
 #include <string.h>
@@ -13,10 +14,11 @@ enum { TEXT, JSON, MARKDOWN, JUNIT, FORMS };
 static const struct {
     const char *name;
     ms_gate_writer *write;
-} forms[FORMS] = {{"text", ms_gate_text},
-                  {"json", ms_gate_json},
-                  {"markdown", ms_gate_markdown},
-                  {"junit", ms_gate_junit}};
+    ms_output_kind kind;
+} forms[FORMS] = {{"text", ms_gate_text, MS_OUTPUT_OWN},
+                  {"json", ms_gate_json, MS_OUTPUT_OWN},
+                  {"markdown", ms_gate_markdown, MS_OUTPUT_MARKDOWN},
+                  {"junit", ms_gate_junit, MS_OUTPUT_JUNIT}};
 
 typedef struct {
     size_t printed;
@@ -35,7 +37,7 @@ static const char help[] =
     "  --allow-incomplete    let gaps and inconclusive verdicts pass; they are still shown\n\n"
     "  --format NAME     print text, json, markdown or junit\n"
     "  --json            the same as --format json\n"
-    "  --markdown FILE   also write Markdown there\n"
+    "  --markdown FILE   also write Markdown there; a job summary is added to\n"
     "  --junit FILE      also write JUnit XML there\n"
     "  --all             leave no row out\n" MS_SELECTION_HELP "  -h, --help        print this\n\n"
     "  memscope check runs/main --save-baseline memory.json\n"
@@ -77,20 +79,44 @@ static ms_status take_flag(int flag, ms_gate_request *request, outputs *wanted, 
     return ms_take_selection(flag, &request->selection, err);
 }
 
-static ms_status write_answers(const ms_gate *gate, const outputs *wanted, ms_error *err)
+/* Before anything is judged or written. */
+static ms_status check_paths(const ms_gate_request *request, const outputs *wanted, ms_error *err)
 {
+    ms_output_target target;
+    if (request->save_baseline && *request->save_baseline)
+        MS_TRY(ms_output_find_target(request->save_baseline, MS_OUTPUT_BASELINE, &target, err));
+    MS_TRY(ms_output_check_distinct(wanted->files[MARKDOWN], wanted->files[JUNIT], err));
+    for (size_t form = 0; form < FORMS; form++)
+        MS_TRY(ms_output_check_distinct(request->save_baseline, wanted->files[form], err));
+    return MS_OK;
+}
+
+static ms_status write_file(const ms_gate *gate, size_t form, const char *path, ms_error *err)
+{
+    ms_output output;
+    MS_TRY(ms_check_not_input(gate->run, path, err));
+    MS_TRY(ms_check_not_input(gate->baseline_run, path, err));
+    if (gate->request.baseline && ms_is_same_file(gate->request.baseline, path))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "%s: this is the baseline, which would be lost; choose another path", path);
+    MS_TRY(ms_output_open_as(&output, path, forms[form].kind, err));
+    if (form == MARKDOWN && output.is_appended) /* the last line there may lack its end */
+        fputc('\n', output.file);
+    ms_status status = forms[form].write(gate, output.file) ? MS_OK : ms_out_of_memory(err);
+    return ms_output_close(&output, status, err);
+}
+
+static ms_status answer(ms_gate *gate, const outputs *wanted, ms_error *err)
+{
+    MS_TRY(check_paths(&gate->request, wanted, err));
+    MS_TRY(ms_gate_judge(gate, err));
     if (!forms[wanted->printed].write(gate, stdout))
         return ms_out_of_memory(err);
     if (fflush(stdout) != 0 || ferror(stdout))
         return ms_fail(err, MS_ERR_IO, "cannot write the answer: %s", strerror(errno));
-    for (size_t form = 0; form < FORMS; form++) {
-        ms_output output;
-        if (!wanted->files[form])
-            continue;
-        MS_TRY(ms_output_open(&output, wanted->files[form], 0666, err));
-        ms_status status = forms[form].write(gate, output.file) ? MS_OK : ms_out_of_memory(err);
-        MS_TRY(ms_output_close(&output, status, err));
-    }
+    for (size_t form = 0; form < FORMS; form++)
+        if (wanted->files[form])
+            MS_TRY(write_file(gate, form, wanted->files[form], err));
     return MS_OK;
 }
 
@@ -126,9 +152,9 @@ int ms_command_check(int argc, char **argv)
                            "`check` reads one run, and '%s' is a second; is --baseline missing?",
                            argv[optind + 1]);
     gate.request.run = optind < argc ? argv[optind] : NULL;
-    ms_status status = ms_gate_judge(&gate, &err);
-    if (status == MS_OK)
-        status = write_answers(&gate, &wanted, &err);
+    ms_output_group files;
+    ms_output_begin_group(&files);
+    ms_status status = ms_output_end_group(&files, answer(&gate, &wanted, &err), &err);
     ms_gate_close(&gate);
     if (status != MS_OK)
         return ms_complain(MS_EXIT_REFUSED, "%s", err.text);

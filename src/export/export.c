@@ -1,9 +1,9 @@
 #include "export/export.h"
 
 #include "export/dump.h"
+#include "report/inputs.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 const ms_format ms_formats[] = {
     {"csv", "msMemScope's folders, with a CSV file for each device", ms_export_csv},
@@ -28,30 +28,11 @@ ms_status ms_find_format(const char *name, const ms_format **format, ms_error *e
                    names);
 }
 
-static bool is_same_file(const char *path, const struct stat *other)
-{
-    struct stat file;
-    return stat(path, &file) == 0 && file.st_dev == other->st_dev && file.st_ino == other->st_ino;
-}
-
-ms_status ms_check_not_input(const ms_run *run, const char *path, ms_error *err)
-{
-    struct stat target;
-    if (stat(path, &target) != 0 || !S_ISREG(target.st_mode))
-        return MS_OK;
-    bool is_input = is_same_file(run->path, &target);
-    for (size_t i = 0; i < run->all.count; i++)
-        is_input |= is_same_file(run->all.items[i].trace.path, &target);
-    return is_input
-               ? ms_fail(err, MS_ERR_USAGE,
-                         "%s: this is the input, which would be lost; choose another path", path)
-               : MS_OK;
-}
-
 ms_status ms_export(ms_run *run, const char *format, const char *path, ms_error *err)
 {
     const ms_format *found = NULL;
     MS_TRY(ms_find_format(format, &found, err));
-    MS_TRY(ms_check_not_input(run, path, err));
+    if (found->write != ms_export_csv && found->write != ms_export_db) /* these check a folder */
+        MS_TRY(ms_check_not_input(run, path, err));
     return found->write(run, path, err);
 }

@@ -20,7 +20,5 @@ ms_exporter ms_export_perfetto, ms_export_snapshot, ms_export_pprof;
 /** Look the format up by name, and write. */
 MS_MUST_USE ms_status ms_export(ms_run *run, const char *format, const char *path, ms_error *err);
 MS_MUST_USE ms_status ms_find_format(const char *name, const ms_format **format, ms_error *err);
-/** Fails if `path` is the run's input or one of its traces, which writing would replace. */
-MS_MUST_USE ms_status ms_check_not_input(const ms_run *run, const char *path, ms_error *err);
 
 #endif

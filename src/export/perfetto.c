@@ -312,7 +312,7 @@ ms_status ms_export_perfetto(ms_run *run, const char *path, ms_error *err)
                                          .on_refusal = on_refusal,
                                          .on_kernel = on_kernel};
     ms_output output;
-    MS_TRY(ms_output_open(&output, path, 0666, err));
+    MS_TRY(ms_output_open_as(&output, path, MS_OUTPUT_PERFETTO, err));
     ms_map pids = {0};
     ms_status status = MS_OK;
     for (size_t i = 0; status == MS_OK && i < run->selected.count; i++) {

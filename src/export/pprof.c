@@ -183,7 +183,7 @@ static ms_status write_profile(writer *self, const char *path, ms_error *err)
         return ms_out_of_memory(err);
     memcpy(self->out.bytes.items + at, self->strings.bytes.items, self->strings.bytes.count);
     ms_output output;
-    MS_TRY(ms_output_open(&output, path, 0666, err));
+    MS_TRY(ms_output_open_as(&output, path, MS_OUTPUT_PPROF, err));
     ms_put_gzip_frame(output.file, self->out.bytes.items, self->out.bytes.count);
     return ms_output_close(&output, MS_OK, err);
 }

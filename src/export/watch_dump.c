@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 /* Where links cannot be made, each entry is a copy. Past this, entries are checksums. */
 #define MAX_COPIED_BYTES ((uint64_t)4 << 30)
@@ -35,8 +34,7 @@ static ms_status open_folder(folder *made, ms_dump_writer *writer, const char *d
         strcpy(made->id, "cpu");
     char name[64];
     snprintf(name, sizeof name, "device_%s/watch_dump", made->id);
-    MS_TRY(ms_dump_join(made->path, writer->folder, name, writer->err));
-    return ms_dump_make_folder(made->path, writer->err);
+    return ms_dump_join(made->path, writer->folder, name, writer->err);
 }
 
 static ms_status find_folder(ms_watch_dump *dump, ms_dump_writer *writer, const char *device,
@@ -85,10 +83,9 @@ static ms_status copy_file(FILE *from, const char *path, ms_error *err)
 static ms_status put_file(ms_watch_dump *dump, copy *last, const char *source, const char *path,
                           uint64_t size_bytes, bool *done, ms_error *err)
 {
-    unlink(path); /* from an earlier call */
-    *done = link(source, path) == 0 ||
+    *done = ms_output_link(source, path) ||
             (last->source && last->path && strcmp(last->source, source) == 0 &&
-             link(last->path, path) == 0);
+             ms_output_link_closed(last->path, path));
     FILE *from =
         *done || dump->copied_bytes + size_bytes > MAX_COPIED_BYTES ? NULL : fopen(source, "rbe");
     if (!from)

@@ -69,6 +69,7 @@ PyMODINIT_FUNC PyInit__core(void)
                                            NULL, NULL);
     if (PyModule_AddObjectRef(module, "Error", error_type) < 0 || !add_constants(module) ||
         PyModule_AddFunctions(module, ms_reading_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_writing_methods) < 0 ||
         PyModule_AddFunctions(module, ms_gate_methods) < 0 ||
         PyModule_AddFunctions(module, ms_mark_methods) < 0 ||
         PyModule_AddFunctions(module, ms_compat_methods) < 0 ||

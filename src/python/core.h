@@ -5,14 +5,14 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "base/error.h"
+#include "base/output.h"
 #include "format/recorder_api.h"
 
 #include <stdatomic.h>
 
 extern PyMethodDef ms_reading_methods[], ms_recording_methods[], ms_intercept_methods[],
     ms_extra_methods[], ms_exposure_methods[], ms_watching_methods[], ms_gate_methods[];
-extern PyMethodDef ms_mark_methods[], ms_compat_methods[];
+extern PyMethodDef ms_mark_methods[], ms_compat_methods[], ms_writing_methods[];
 
 /** What an intercepted function is. */
 typedef enum {
@@ -36,6 +36,8 @@ void ms_forget_context(void);
 
 /** Raise memscope.Error, or MemoryError, and return NULL. */
 PyObject *ms_raise(ms_status status, const ms_error *err);
+/** End a group of outputs, dropping them if Ctrl-C has come meanwhile. False if it has raised. */
+bool ms_end_outputs(ms_output_group *group, ms_status status, ms_error *err);
 /** A converter for "O&": like PyUnicode_FSConverter, but None gives NULL. */
 int ms_optional_path(PyObject *object, void *bytes);
 

@@ -91,6 +91,8 @@ static PyObject *export_run(PyObject *module, PyObject *arguments)
         return NULL;
     ms_error err;
     ms_run *run = NULL;
+    ms_output_group files;
+    ms_output_begin_group(&files);
     PyThreadState *thread = PyEval_SaveThread();
     ms_status status =
         ms_run_open(PyBytes_AS_STRING(input), (ms_selection){rank, pid, device}, &run, &err);
@@ -100,7 +102,7 @@ static PyObject *export_run(PyObject *module, PyObject *arguments)
     PyEval_RestoreThread(thread);
     Py_DECREF(input);
     Py_DECREF(output);
-    return status == MS_OK ? Py_NewRef(Py_None) : ms_raise(status, &err);
+    return ms_end_outputs(&files, status, &err) ? Py_NewRef(Py_None) : NULL;
 }
 
 static ms_status write_page(PyObject *const paths[3], ms_selection selection,
@@ -134,15 +136,15 @@ static PyObject *write_html(PyObject *module, PyObject *arguments)
     ms_status status = MS_OK;
     for (Py_ssize_t i = 0; status == MS_OK && i < PyTuple_GET_SIZE(steps); i++)
         status = ms_html_add_step(&options, PyLong_AsLongLong(PyTuple_GET_ITEM(steps, i)), &err);
+    ms_output_group files;
+    ms_output_begin_group(&files);
     PyThreadState *thread = PyEval_SaveThread();
     if (status == MS_OK)
         status = write_page(paths, (ms_selection){rank, pid, device}, &options, &err);
     PyEval_RestoreThread(thread);
     for (size_t i = 0; i < MS_COUNT(paths); i++)
         Py_XDECREF(paths[i]);
-    if (PyErr_Occurred()) /* a step was no number */
-        return NULL;
-    return status == MS_OK ? Py_NewRef(Py_None) : ms_raise(status, &err);
+    return ms_end_outputs(&files, status, &err) ? Py_NewRef(Py_None) : NULL;
 }
 
 PyMethodDef ms_reading_methods[] = {

@@ -3,6 +3,7 @@
 #include "base/output.h"
 #include "base/size.h"
 #include "report/baseline_file.h"
+#include "report/inputs.h"
 
 static const char default_growth[] = "5%";
 
@@ -49,7 +50,7 @@ static ms_status open_baseline(ms_gate *gate, ms_error *err)
 static ms_status save_baseline(ms_gate *gate, ms_error *err)
 {
     ms_output output;
-    MS_TRY(ms_output_open(&output, gate->request.save_baseline, 0666, err));
+    MS_TRY(ms_output_open_as(&output, gate->request.save_baseline, MS_OUTPUT_BASELINE, err));
     ms_baseline_write(&gate->check.figures, output.file);
     MS_TRY(ms_output_close(&output, MS_OK, err));
     gate->saved = true;
@@ -71,6 +72,8 @@ ms_status ms_gate_judge(ms_gate *gate, ms_error *err)
         selection.device = NULL;
     MS_TRY(ms_run_open(request->run, selection, &gate->run, err));
     gate->run->selection = request->selection;
+    MS_TRY(ms_check_not_input(gate->run, request->save_baseline, err));
+    MS_TRY(ms_check_not_input(gate->baseline_run, request->save_baseline, err));
     MS_TRY(ms_check_run(gate->run, &rules, &gate->check, err));
     const size_t *counts = gate->check.counts;
     gate->passed =

@@ -3,11 +3,12 @@
 import os
 import tempfile
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from memscope._core import Error
+from memscope._core import Error, write_files
 from memscope._run import Run
 from memscope.ray import _nodes
 from memscope.ray._environment import run_folder
@@ -40,18 +41,14 @@ class _Sender:
 def _fetch(sender: Any, trace: str, target: str) -> None:
     """An earlier copy stays until the new one has arrived whole."""
     folder, stem = os.path.split(target)
-    with tempfile.TemporaryDirectory(prefix=".gather-", dir=folder) as staging:
-        names = {
-            name: stem + name.removeprefix(trace)
-            for name in _nodes.result_of(sender.open.remote(trace))
-        }
-        for theirs, ours in names.items():
-            descriptor = os.open(os.path.join(staging, ours), os.O_WRONLY | os.O_CREAT, 0o600)
-            with open(descriptor, "wb") as copy:
-                while piece := _nodes.result_of(sender.read.remote(theirs)):
-                    copy.write(piece)
-        for name in names.values():
-            os.replace(os.path.join(staging, name), os.path.join(folder, name))
+    theirs = _nodes.result_of(sender.open.remote(trace))
+    names = {name: stem + name.removeprefix(trace) for name in theirs}
+
+    def pieces(name: str) -> Iterator[bytes]:
+        while piece := _nodes.result_of(sender.read.remote(name)):
+            yield piece
+
+    write_files([(os.path.join(folder, names[name]), pieces(name), 0o600, False) for name in names])
     for name in set(_nodes.files_of(folder, stem)) - set(names.values()):
         os.unlink(os.path.join(folder, name))
 

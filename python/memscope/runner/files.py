@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from memscope import Error
+from memscope import Error, _core
 
 _MAX_BYTES = 16 << 20
 # Controls, stray bytes, and what XML forbids.
@@ -27,19 +27,10 @@ def read_text(path: Path) -> str:
     return decode(data)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, *, is_junit: bool = False) -> None:
     """Whole or not at all, unless it is a pipe or a device."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists() and not path.is_file():
-        path.write_text(text, encoding="utf-8")
-        return
-    path = path.resolve()
-    temporary = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-    try:
-        temporary.write_text(text, encoding="utf-8")
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    _core.write_files([(path, [text.encode()], 0o666, is_junit)])
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from memscope import Error
+from memscope import Error, _core
 from memscope.runner import changes, config, memory, shards, summary
 from memscope.runner.choice import Chooser
 from memscope.runner.commands import command_of
@@ -101,7 +101,10 @@ def _with_commands(tree: Tree, tests: list[Test], start: int | None) -> dict[Tes
 def _run(tree: Tree, commands: dict[Test, list[str]], options: Namespace, output: Path) -> int:
     # A shard's durations stay out of the recorded ones, or later shards would split differently.
     saved = options.save_durations or (None if options.rank else output / "durations.json")
-    shards.load_durations([saved] if saved and saved.is_file() else [])  # refuse a bad one now
+    if saved:
+        shards.earlier_durations(saved)  # refuse a bad one now
+    if options.junit:
+        _core.check_junit_path(options.junit, saved)
     if not output.exists():
         write_text(output / ".gitignore", "*\n")
     gate = memory.Gate(
@@ -121,7 +124,7 @@ def _run(tree: Tree, commands: dict[Test, list[str]], options: Namespace, output
     finally:
         summary.print_summary(results)
         if options.junit:
-            write_text(options.junit, summary.as_junit(results))
+            write_text(options.junit, summary.as_junit(results), is_junit=True)
         if saved:
             shards.save_durations(saved, {result.test.key: result.seconds for result in results})
     return int(any(result.failure for result in results))

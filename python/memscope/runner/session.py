@@ -13,6 +13,7 @@ from memscope.runner.files import say
 from memscope.runner.tree import Test
 
 _PYTEST_FOUND_NOTHING = 5  # as when a whole file is skipped; unittest uses it too
+_RECORDED = re.compile(r"\.mstrace(?!.*\.html$)|^watch$|^memscope\.[a-z]+$|^\..*-task-")
 _COLOUR = re.compile("\x1b\\[[0-9;]*m")
 
 
@@ -36,6 +37,22 @@ def _find_launcher() -> str:
     if found := shutil.which("memscope"):
         return found
     raise memscope.Error("the program `memscope` is missing; install memscope again")
+
+
+def _remove_recording(folder: Path) -> bool:
+    """Remove an earlier run's files. True if it was a run, and other files remain beside them."""
+    if not (folder / "memscope.run").is_file():
+        return False  # `memscope run` refuses a folder that has someone else's files
+    ours = [path for path in folder.iterdir() if _RECORDED.search(path.name)]
+    for path in ours:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    if not any(folder.iterdir()):
+        return False
+    (folder / "memscope.run").touch()
+    return True
 
 
 class Session:
@@ -81,8 +98,8 @@ class Session:
 
     def run(self, test: Test, command: list[str]) -> Result:
         folder = memory.file_of(test, self._runs, ".run")
-        shutil.rmtree(folder, ignore_errors=True)
-        recorded = [self._launcher, "run", "-q", "-o", str(folder), "--", *command]
+        append = ["--append"] if _remove_recording(folder) else []
+        recorded = [self._launcher, "run", "-q", *append, "-o", str(folder), "--", *command]
         ending = process.run(recorded, self._cwd, self._timeout_s)
         result = Result(test, ending.seconds, folder)
         self._judge_ending(result, command, ending)

@@ -2,11 +2,12 @@
 
 import heapq
 import json
+import re
 import statistics
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from memscope import Error
+from memscope import Error, _core
 from memscope.runner.files import read_text, write_text
 
 
@@ -48,7 +49,20 @@ def load_durations(paths: Iterable[Path]) -> dict[str, float]:
     return seconds
 
 
+def earlier_durations(path: Path) -> dict[str, float]:
+    """What saving to `path` keeps. Raises `Error` if the file there holds anything else."""
+    if not path.is_file() or _core.is_stream(path):
+        return {}
+    seconds = load_durations([path])
+    if strange := [key for key in seconds if not re.search(r"[./:]", key)]:
+        raise Error(
+            f"{path}: {strange[0][:200]!r} is no test's path, so this is no file of durations; "
+            "choose another path"
+        )
+    return seconds
+
+
 def save_durations(path: Path, seconds: Mapping[str, float]) -> None:
-    earlier = load_durations([path] if path.is_file() else [])
+    earlier = earlier_durations(path)
     merged = earlier | {key: round(value, 2) for key, value in seconds.items()}
     write_text(path, json.dumps(merged, indent=1, sort_keys=True) + "\n")

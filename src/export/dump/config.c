@@ -91,7 +91,6 @@ ms_status ms_dump_write_config(const ms_dump_options *options, const char *folde
 {
     char path[PATH_MAX];
     ms_output output;
-    MS_TRY(ms_dump_make_folder(folder, err));
     MS_TRY(ms_dump_join(path, folder, "config.json", err));
     MS_TRY(ms_output_open(&output, path, MS_DUMP_FILE_MODE, err));
     put_config(output.file, options);

@@ -10,10 +10,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-enum { FOLDER_MODE = 0750, BUFFER_BYTES = 256 << 10 };
+enum { BUFFER_BYTES = 256 << 10 };
 
 typedef enum { INTEGER, PLAIN, USERS, QUOTED, ATTR } cell_kind;
 
@@ -41,6 +40,7 @@ struct ms_dump_file {
     uint64_t pid;
     const ms_sqlite *sqlite; /* NULL for CSV */
     sqlite3 *db;
+    int db_fd; /* the output's */
     table dump, trace;
     MS_VECTOR(char) scratch[MS_COLUMNS];
 };
@@ -50,31 +50,6 @@ ms_status ms_dump_join(char *path, const char *folder, const char *name, ms_erro
     return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX
                ? MS_OK
                : ms_fail(err, MS_ERR_IO, "%.200s...: the path is too long; choose another", folder);
-}
-
-ms_status ms_dump_make_folder(const char *folder, ms_error *err)
-{
-    char path[PATH_MAX];
-    MS_TRY(ms_dump_join(path, folder, "", err));
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        struct stat found;
-        int error = mkdir(path, FOLDER_MODE) == 0 ? 0 : errno;
-        if (error && (stat(path, &found) != 0 || !S_ISDIR(found.st_mode)))
-            return ms_fail(err, MS_ERR_IO, "%s: cannot make this folder: %s; choose another path",
-                           path, strerror(error));
-    }
-    return MS_OK;
-}
-
-void ms_dump_remove_logs(const char *path)
-{
-    static const char *const suffixes[] = {"-wal", "-shm", "-journal"};
-    for (size_t i = 0; i < MS_COUNT(suffixes); i++) {
-        char name[PATH_MAX + 16];
-        snprintf(name, sizeof name, "%s%s", path, suffixes[i]);
-        unlink(name);
-    }
 }
 
 static ms_status db_failed(const ms_dump_file *file, ms_error *err)
@@ -89,12 +64,9 @@ static ms_status run_sql(const ms_dump_file *file, const char *sql, ms_error *er
 }
 
 /* The file has no name until it is whole, so it needs no journal. */
-static ms_status connect(ms_dump_file *file, ms_error *err)
+static ms_status connect(const char *path, void *state, ms_error *err)
 {
-    char path[PATH_MAX]; /* absolute, or a folder named "file:" would make it a URI */
-    if (!realpath(file->dump.output.temporary, path))
-        return ms_fail(err, MS_ERR_IO, "%s: is no plain file; choose another path",
-                       file->dump.output.path);
+    ms_dump_file *file = state;
     if (file->sqlite->open_v2(path, &file->db, MS_SQLITE_READ_WRITE, NULL))
         return db_failed(file, err);
     return run_sql(file, "PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN", err);
@@ -147,10 +119,9 @@ ms_status ms_dump_file_open(const char *folder, const char *stamp, ms_dump_forma
     if (format == MS_DUMP_DB)
         MS_TRY(ms_load_sqlite(folder, &file->sqlite, err));
     MS_TRY(ms_dump_join(file->folder, folder, "dump", err));
-    MS_TRY(ms_dump_make_folder(file->folder, err));
     MS_TRY(open_output(file, &file->dump, "memscope_dump", err));
     if (file->sqlite) {
-        MS_TRY(connect(file, err));
+        MS_TRY(ms_output_lend(&file->dump.output, connect, file, &file->db_fd, err));
         return create_table(file, &file->dump, "memscope_dump", shape, err);
     }
     setvbuf(file->dump.output.file, file->buffer, _IOFBF, sizeof file->buffer);
@@ -272,12 +243,12 @@ static ms_status disconnect(ms_dump_file *file, ms_status status, ms_error *err)
     file->sqlite->finalize(file->trace.insert);
     if (status == MS_OK)
         status = run_sql(file, "COMMIT", err);
-    if (status == MS_OK) /* as msMemScope's are, where the file system allows it */
-        file->sqlite->exec(file->db, "PRAGMA journal_mode=WAL", NULL, NULL, NULL);
     file->sqlite->close(file->db);
-    ms_dump_remove_logs(file->dump.output.temporary);
-    if (status == MS_OK)
-        ms_dump_remove_logs(file->dump.output.path);
+    /* msMemScope's databases are in WAL mode, which two bytes of SQLite's header say. The pragma
+     * would make log files, and needs the file to have a name. */
+    enum { FORMAT_VERSIONS_AT = 18 };
+    if (status == MS_OK && pwrite(file->db_fd, "\2\2", 2, FORMAT_VERSIONS_AT) != 2)
+        return ms_cannot_write(file->dump.output.path, err);
     return status;
 }
 

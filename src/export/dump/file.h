@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct ms_dump_file ms_dump_file;
 
-/** Make `folder`/dump, and begin the dump in it. Close `*out` whatever the result. */
+/** Begin the dump in `folder`/dump. Close `*out` whatever the result. */
 MS_MUST_USE ms_status ms_dump_file_open(const char *folder, const char *stamp,
                                         ms_dump_format format, uint64_t pid, ms_dump_file **out,
                                         ms_error *err);
@@ -34,11 +34,8 @@ MS_MUST_USE ms_status ms_dump_file_add_call(ms_dump_file *file, const ms_dump_ca
 /** As ms_output_close. `file` may be NULL. */
 MS_MUST_USE ms_status ms_dump_file_close(ms_dump_file *file, ms_status status, ms_error *err);
 
-/** Remove what SQLite keeps beside a database that is about to be replaced. */
-void ms_dump_remove_logs(const char *path);
 /** Write `folder`/`name` into `path`. */
 MS_MUST_USE ms_status ms_dump_join(char *path, const char *folder, const char *name, ms_error *err);
-MS_MUST_USE ms_status ms_dump_make_folder(const char *folder, ms_error *err);
 
 enum { MS_DUMP_FILE_MODE = 0600 };
 

@@ -1,10 +1,10 @@
 #include "export/html/html.h"
 
 #include "base/output.h"
-#include "export/export.h"
 #include "export/html/page.h"
 #include "report/crowd.h"
 #include "report/gaps.h"
+#include "report/inputs.h"
 
 #include <inttypes.h>
 
@@ -191,9 +191,8 @@ ms_status ms_write_html(ms_run *run, const ms_html_options *options, const char 
     ms_output output;
     MS_TRY(check_steps(run, options, err));
     MS_TRY(ms_check_not_input(run, path, err));
-    if (options->baseline)
-        MS_TRY(ms_check_not_input(options->baseline, path, err));
-    MS_TRY(ms_output_open(&output, path, 0666, err));
+    MS_TRY(ms_check_not_input(options->baseline, path, err));
+    MS_TRY(ms_output_open_as(&output, path, MS_OUTPUT_PAGE, err));
     ms_page page = {.run = run, .options = options, .err = err};
     ms_status status = gather(&page);
     if (status == MS_OK) {
