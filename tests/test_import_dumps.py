@@ -124,7 +124,9 @@ def test_a_folder_joins_the_devices_of_each_process(tmp_path):
         for device in "0", "cpu":
             dump = Dump()
             dump.system("STEP", "1")
-            dump.malloc(0x1000, 64, "PTA" if device == "0" else "HOST", device=device)
+            dump.malloc(
+                0x1000, 64 if host == "a" else 32, "PTA" if device == "0" else "HOST", device=device
+            )
             folder = (
                 tmp_path / host / "msmemscope_7_20260101000000_ascend" / f"device_{device}/dump"
             )
@@ -178,8 +180,7 @@ SAVED = {
     "CRLF in cells": lambda table: csv_text(table).replace("\n", "\r\n").encode(),
     "semicolons": lambda table: csv_text(table, ";").encode(),
     "UTF-16 and tabs": lambda table: csv_text(table, "\t", "\r\n").encode("utf-16"),
-    "UTF-16BE": lambda table: csv_text(table).encode("utf-16-be"),
-    "GBK": lambda table: csv_text(table).encode("gbk"),
+    "UTF-16BE": lambda table: ("\ufeff" + csv_text(table)).encode("utf-16-be"),
     "blank rows": lambda table: csv_text(r for row in table for r in ([], [""] * 12, row)).encode(),
     "title": lambda table: csv_text([["[rank 0] 内存, Attr"], ["sep=,"], *table]).encode(),
     "reordered": lambda table: csv_text([*row[::-1], "note"] for row in table).encode(),

@@ -17,7 +17,8 @@ typedef struct {
 /** Zeroed, it is empty. */
 typedef struct {
     MS_VECTOR(ms_figure) figures; /* by rank, device and layer */
-    ms_store store;               /* of one that was read from a file */
+    const char *gap; /* what its run lacked, if --allow-incomplete let it be saved; else NULL */
+    ms_store store;  /* of one that was read from a file */
 } ms_baseline;
 
 /**

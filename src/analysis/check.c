@@ -278,7 +278,9 @@ static ms_status check_gaps(judge *self)
                              gap_in(run->selected.items[i])));
     if (!self->check->figures.figures.count && !self->rules->is_test)
         MS_TRY(add_doubt(self, MS_RULE_COMPLETE, NULL, "no allocation was recorded"));
-    const char *gap = NULL;
+    if (self->check->outcomes.count > before)
+        self->check->figures.gap = self->check->outcomes.items[before].message;
+    const char *gap = self->rules->baseline ? self->rules->baseline->gap : NULL;
     for (size_t i = 0; base && !gap && i < base->selected.count; i++)
         gap = gap_in(base->selected.items[i]);
     if (gap)

@@ -29,16 +29,6 @@ static void put_doubling_quotes(FILE *out, const char *bytes, size_t length)
     fwrite_unlocked(bytes, 1, length, out);
 }
 
-void ms_csv_put_verbatim(FILE *out, const char *text, bool quoted)
-{
-    quoted = quoted || needs_quotes(text);
-    if (quoted)
-        fputc_unlocked('"', out);
-    put_doubling_quotes(out, text, strlen(text));
-    if (quoted)
-        fputc_unlocked('"', out);
-}
-
 void ms_csv_put_text(FILE *out, const char *text, bool quoted)
 {
     quoted = quoted || needs_quotes(text);

@@ -11,9 +11,8 @@
  */
 bool ms_csv_is_formula(const char *text);
 
-/** Write one cell, in quotes if it needs them or is `quoted`. Nothing else in it changes. */
-void ms_csv_put_verbatim(FILE *out, const char *text, bool quoted);
-/** The same for other people's text: a formula is disarmed, and a stray byte becomes U+FFFD. */
+/** Write one cell, in quotes if it needs them or is `quoted`. A formula is disarmed, and a stray
+ * byte becomes U+FFFD. */
 void ms_csv_put_text(FILE *out, const char *text, bool quoted);
 
 #endif

@@ -27,6 +27,7 @@ static ms_status refill(ms_csv_reader *csv, ms_error *err)
         csv->capacity = wanted;
     }
     memmove(csv->text, csv->text + csv->at, kept);
+    csv->dropped_bytes += csv->at;
     csv->at = 0;
     for (csv->end = kept; !csv->drained && csv->end <= kept * 2;) {
         size_t got = 0;
@@ -170,7 +171,7 @@ ms_status ms_csv_next(ms_csv_reader *csv, ms_error *err)
     csv->next_line += found.inner_lines + 1;
     for (size_t i = 0; i < csv->cell_count; i++) {
         char *cell = csv->text + (csv->cells[i].at - csv->text);
-        if (found.escaped[i])
+        if (found.escaped[i] && !csv->keeps_escapes)
             csv->cells[i].length = unescape(cell, csv->cells[i].length, csv->crlf);
         cell[csv->cells[i].length] = '\0';
     }
@@ -178,6 +179,11 @@ ms_status ms_csv_next(ms_csv_reader *csv, ms_error *err)
     csv->at += csv->unended;
     csv->text[csv->end] = '\n';
     return MS_OK;
+}
+
+uint64_t ms_csv_offset_of(const ms_csv_reader *csv, const char *byte)
+{
+    return csv->dropped_bytes + (uint64_t)(byte - csv->text);
 }
 
 void ms_csv_reader_close(ms_csv_reader *csv)

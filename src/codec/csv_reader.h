@@ -9,7 +9,8 @@ enum { MS_CSV_MAX_CELLS = 256, MS_CSV_MAX_ROW_BYTES = 16 << 20 };
 
 typedef struct {
     ms_decoder decoder;
-    char separator; /* the caller's to set */
+    char separator;     /* the caller's to set */
+    bool keeps_escapes; /* so is this: cells then keep their doubled quotes and their CRLF */
     /* The latest row, valid until the next. Cells are terminated, and hold no other zero byte. */
     ms_slice cells[MS_CSV_MAX_CELLS];
     size_t cell_count; /* 0 at the end of the file */
@@ -19,7 +20,7 @@ typedef struct {
     /* The reader's own. */
     char *text;
     size_t at, end, capacity;
-    uint64_t next_line;
+    uint64_t next_line, dropped_bytes;
     bool drained, crlf;
 } ms_csv_reader;
 
@@ -30,6 +31,8 @@ MS_MUST_USE ms_status ms_csv_peek(ms_csv_reader *csv, ms_slice *text, ms_error *
 /** Pass over the first `bytes` of that, which make `lines` whole lines. */
 void ms_csv_skip(ms_csv_reader *csv, size_t bytes, uint64_t lines);
 MS_MUST_USE ms_status ms_csv_next(ms_csv_reader *csv, ms_error *err);
+/** Where a byte of the latest row's cells lies in the file's decoded text. */
+uint64_t ms_csv_offset_of(const ms_csv_reader *csv, const char *byte);
 void ms_csv_reader_close(ms_csv_reader *csv);
 
 #endif

@@ -8,9 +8,7 @@
 ms_status ms_json_reader_open(ms_json_reader *json, const char *path, ms_error *err)
 {
     *json = (ms_json_reader){.line = 1};
-    MS_TRY(ms_decoder_open(&json->decoder, path, err));
-    json->decoder.is_unicode = true;
-    return MS_OK;
+    return ms_decoder_open(&json->decoder, path, err);
 }
 
 static ms_status refuse(const ms_json_reader *json, const char *cause, ms_error *err)

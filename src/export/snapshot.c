@@ -3,6 +3,8 @@
 #include "base/output.h"
 #include "codec/pickler.h"
 #include "export/export.h"
+#include "export/omissions.h"
+#include "import/formats.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -270,6 +272,11 @@ static ms_status put_snapshot(writer *self, ms_error *err)
             break;
         }
     }
+    const char *missing = NULL;
+    for (size_t i = 0; !missing && i < self->run->selected.count; i++)
+        missing = ms_omission_in_export(self->run, self->run->selected.items[i]);
+    if (missing)
+        put_text(self, MS_SNAPSHOT_MISSING, missing);
     ms_pickle_text(&self->out, "device_traces");
     ms_pickle_list(&self->out);
     for (; self->number < self->devices.count; self->number++) {

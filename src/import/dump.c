@@ -1,5 +1,8 @@
 /* The first pass over msMemScope's dumps: what each row means. */
+#include "codec/text.h"
 #include "import/dump_notes.h"
+#include "import/dump_seal.h"
+#include "import/dump_usage.h"
 #include "import/formats.h"
 
 #include <inttypes.h>
@@ -13,6 +16,7 @@ typedef struct {
     MS_VECTOR(ms_dump_process) processes;
     const char *path;
     bool is_database;
+    ms_dump_file_tally file;
     /* Of the current row. */
     const ms_dump_row *row;
     ms_slice type;
@@ -179,11 +183,10 @@ static void note_gaps(ms_writer *writer, const ms_dump_process *process)
     writer->trace.is_one_sided =
         lacks_frees || (process->has_numbered_free && !process->has_malloc);
     if (writer->trace.is_one_sided) {
-        writer->trace.words[MS_WORD_LOST]++;
-        ms_write_notice(writer,
-                        "the dump has no %s rows, so live memory and peaks are too %s; record with "
-                        "`--events=alloc,free`",
-                        lacks_frees ? "FREE" : "MALLOC", lacks_frees ? "high" : "low");
+        MS_WRITE_GAP(writer,
+                     "the dump has no %s rows, so live memory and peaks are too %s; record with "
+                     "`--events=alloc,free`",
+                     lacks_frees ? "FREE" : "MALLOC", lacks_frees ? "high" : "low");
     }
     if (process->first_stop_ns && process->first_stop_ns < process->last_start_ns)
         ms_write_notice(writer, "recording was stopped and started again, so a peak in between "
@@ -196,6 +199,8 @@ static ms_status take_block(reader *self)
     ms_note *note = &self->note;
     ms_layer layer = layer_of(self);
     note->pool = pool_of(self, row->device, layer);
+    if (layer == MS_LAYER_WORKSPACE)
+        self->process->workspaces[pool_of(self, row->device, MS_LAYER_TENSOR)] = note->pool;
     /* Of CPU tensors, `total` is what is live. */
     if (note->pool != MS_POOL_CPU && layer != MS_LAYER_DRIVER && layer != MS_LAYER_PINNED &&
         ms_row_number(row, "total", &note->extra))
@@ -205,6 +210,9 @@ static ms_status take_block(reader *self)
     if (row->event == MS_ROW_MALLOC)
         MS_TRY(read_size(self, "size"));
     tally_block(self->process, row, note);
+    ms_dump_note_usage(row, note);
+    if (layer == MS_LAYER_WORKSPACE) /* releases differ on whether its `used` has the tensors too */
+        note->used_bytes = 0;
     if (row->event == MS_ROW_FREE)
         return add(self, ms_row_is_shadow(row) ? MS_NOTE_SHADOW_FREE : MS_NOTE_FREE);
     note->stack = stack_of(self);
@@ -300,6 +308,8 @@ static ms_status take_system(reader *self)
         }
     ms_dump_process *process = self->process;
     uint64_t time_ns = self->row->time_ns;
+    if (ms_dump_take_seal(&self->file, self->row, self->writer))
+        return MS_OK;
     if (ms_slice_is_word(self->type, "START_TRACE")) {
         process->last_seen_ns = MS_MAX(process->last_seen_ns, time_ns);
         process->last_start_ns = MS_MAX(process->last_start_ns, time_ns);
@@ -321,6 +331,18 @@ static ms_status take_unknown(reader *self)
     return MS_OK;
 }
 
+static bool is_utf8(const ms_dump_row *row)
+{
+    for (size_t i = 0; i < MS_COLUMNS; i++)
+        for (const char *at = row->cells[i].at; *at;) {
+            size_t length = *at & 0x80 ? ms_utf8_next(at, &(uint32_t){0}) : 1;
+            if (!length)
+                return false;
+            at += length;
+        }
+    return true;
+}
+
 static ms_status take_row(reader *self, const ms_dump_row *row, uint64_t family)
 {
     static ms_status (*const takers[])(reader *) = {
@@ -335,21 +357,30 @@ static ms_status take_row(reader *self, const ms_dump_row *row, uint64_t family)
         return ms_out_of_memory(self->conversion->err);
     self->process = &self->processes.items[self->writer->number];
     self->row = row;
+    self->file.rows++;
     self->type = ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]);
     self->note = (ms_note){.time_ns = row->time_ns,
                            .order = (uint64_t)row->id,
                            .address = row->ptr,
                            .tid = row->tid < 0 ? 0 : (uint32_t)row->tid,
                            .process = self->writer->number};
-    return takers[row->event](self);
+    uint32_t known_names = self->writer->last_id;
+    MS_TRY(takers[row->event](self));
+    char **not_utf8 = &self->writer->trace.not_utf8;
+    if (self->writer->last_id == known_names || *not_utf8 || is_utf8(row))
+        return MS_OK;
+    *not_utf8 = strdup(self->path);
+    return ms_conversion_check(self->conversion, *not_utf8 != NULL);
 }
 
-static ms_status read_file(reader *self, const char *path)
+static ms_status read_file(reader *self, const char *path, const char *copy_warning)
 {
     ms_error *err = self->conversion->err;
     ms_dump_rows *rows = NULL;
     MS_TRY(ms_dump_rows_open(path, &rows, err));
     self->path = path;
+    self->writer = NULL;
+    self->file = (ms_dump_file_tally){.path = path, .searched = self->conversion->folder};
     self->is_database = ms_dump_rows_table(rows);
     uint64_t family = ms_dump_family(path);
     ms_status status = MS_OK;
@@ -357,12 +388,16 @@ static ms_status read_file(reader *self, const char *path)
          status == MS_OK && (status = ms_dump_rows_next(rows, &row, err)) == MS_OK && row;)
         status = take_row(self, row, family);
     if (status == MS_OK && ms_dump_rows_cut_at(rows) && self->writer) {
-        self->writer->trace.words[MS_WORD_LOST]++;
-        ms_write_notice(self->writer,
-                        "%s is cut short in the row at line %" PRIu64 ", or a quote there is never "
-                        "closed; msMemScope writes live blocks last, so they may be missing",
-                        path, ms_dump_rows_cut_at(rows));
+        MS_WRITE_GAP(self->writer,
+                     "%s is cut short in the row at line %" PRIu64 ", or a quote there is never "
+                     "closed; msMemScope writes live blocks last, so they may be missing",
+                     path, ms_dump_rows_cut_at(rows));
+    } else if (status == MS_OK) {
+        ms_dump_end_file(&self->file);
     }
+    if (status == MS_OK && copy_warning && self->writer && !self->writer->trace.copy_warning)
+        status = ms_conversion_check(
+            self->conversion, (self->writer->trace.copy_warning = strdup(copy_warning)) != NULL);
     ms_dump_rows_close(rows);
     return status;
 }
@@ -370,9 +405,13 @@ static ms_status read_file(reader *self, const char *path)
 ms_status ms_convert_dumps(ms_conversion *conversion, const ms_paths *files)
 {
     reader self = {.conversion = conversion};
-    ms_status status = MS_OK;
+    ms_arena arena = {0};
+    ms_dump_choice *choices = NULL;
+    ms_status status = ms_dump_find_copies(files, &arena, &choices, conversion->err);
     for (size_t i = 0; status == MS_OK && i < files->count; i++)
-        status = read_file(&self, files->items[i]);
+        if (!choices[i].is_copy)
+            status = read_file(&self, files->items[i], choices[i].warning);
+    ms_arena_clear(&arena);
     if (status == MS_OK && !self.processes.count)
         status = ms_fail(conversion->err, MS_ERR_FORMAT,
                          "%s: the dump has no rows; msMemScope writes them as blocks are freed and "

@@ -1,6 +1,9 @@
 /* The second pass over msMemScope's dumps: what follows from the order of the rows. */
+#include "base/size.h"
 #include "import/dump_notes.h"
+#include "import/dump_usage.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum { MAX_OPERATOR_DEPTH = 16, MAX_OPEN_RANGES = 64 };
@@ -15,6 +18,7 @@ typedef struct {
     ms_note last;
     ms_note implied; /* the latest access of an operator that has no rows of its own, if `name` */
     uint64_t reserved[MS_MAX_POOLS]; /* as last written, plus one */
+    ms_dump_usage usage[MS_MAX_POOLS];
     uint64_t range_count, open_ranges[MAX_OPEN_RANGES], open_step;
     size_t open_range_count;
     uint32_t failure_stack;
@@ -145,9 +149,33 @@ static void end_range(process *self, const ms_note *note)
     }
 }
 
+static void follow_usage(process *self, const ms_note *note)
+{
+    uint8_t workspaces = self->facts->workspaces[note->pool];
+    ms_dump_follow_usage(&self->usage[note->pool], note, note->kind != MS_NOTE_MALLOC,
+                         workspaces ? self->usage[workspaces].sum_bytes : 0,
+                         self->facts->last_start_ns);
+}
+
+static void note_missing_rows(const process *self)
+{
+    for (size_t pool = 0; pool < MS_MAX_POOLS && !self->writer->trace.words[MS_WORD_LOST]; pool++)
+        if (ms_dump_lacks_rows(&self->usage[pool]))
+            MS_WRITE_GAP(
+                self->writer,
+                "the dump lacks rows: at ID %" PRId64
+                ", `used` is %s away from the sum of the rows; "
+                "msMemScope writes live blocks only at stop() or exit, so the job was killed or "
+                "still runs, or rows were cut off or removed",
+                (int64_t)self->usage[pool].row_id,
+                ms_show_size(self->usage[pool].difference_bytes).text);
+}
+
 static void write_note(process *self, thread *running, const ms_note *note)
 {
     ms_writer *writer = self->writer;
+    if (note->kind <= MS_NOTE_SHADOW_FREE)
+        follow_usage(self, note);
     switch ((ms_dump_note_kind)note->kind) {
     case MS_NOTE_MALLOC:
         write_malloc(self, running, note);
@@ -232,6 +260,7 @@ ms_status ms_write_dump_events(ms_conversion *conversion, const ms_dump_process 
     ms_status status = ms_sorter_each(conversion->sorter, take_note, &self, conversion->err);
     for (size_t i = 0; status == MS_OK && i < count; i++) {
         end_implied(&self.processes[i], NULL);
+        note_missing_rows(&self.processes[i]);
         if (processes[i].has_oom_snapshot && !processes[i].has_failure)
             ms_write_notice(self.processes[i].writer,
                             "an allocation failed, at the snapshot `OOM_Snapshot`, but the dump "

@@ -77,13 +77,24 @@ ms_status ms_find_dumps(const char *folder, ms_arena *arena, ms_paths *files, ms
     return MS_OK;
 }
 
-uint64_t ms_dump_family(const char *path)
+/* The folder of the process that wrote the file; if it is in none, the file itself. */
+static ms_slice family_of(ms_slice whole)
 {
-    char real[PATH_MAX];
-    ms_slice whole = ms_slice_of(realpath(path, real) ? real : path);
     const char *slash = whole.at + whole.length;
     for (unsigned up = 0; slash && up < 3; up++)
         slash = memrchr(whole.at, '/', (size_t)(slash - whole.at));
     bool is_in_tree = slash && fnmatch("/device_*/dump/*", slash, FNM_PATHNAME) == 0;
-    return ms_slice_hash(is_in_tree ? ms_slice_between(whole.at, slash) : whole, 0);
+    return is_in_tree ? ms_slice_between(whole.at, slash) : whole;
+}
+
+bool ms_dump_is_in_tree(const char *path)
+{
+    char real[PATH_MAX];
+    return realpath(path, real) && family_of(ms_slice_of(real)).length < strlen(real);
+}
+
+uint64_t ms_dump_family(const char *path)
+{
+    char real[PATH_MAX];
+    return ms_slice_hash(family_of(ms_slice_of(realpath(path, real) ? real : path)), 0);
 }

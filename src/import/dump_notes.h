@@ -38,7 +38,8 @@ typedef struct {
     uint64_t first_stop_ns, last_start_ns; /* 0 if there is none */
     struct {
         uint64_t allocated_bytes, most_used_bytes;
-    } pools[MS_MAX_POOLS]; /* what its MALLOC rows say, until a FREE row is met */
+    } pools[MS_MAX_POOLS];            /* what its MALLOC rows say, until a FREE row is met */
+    uint8_t workspaces[MS_MAX_POOLS]; /* by pool of tensors: the workspaces of its device, or 0 */
     bool has_malloc, has_free, has_numbered_free; /* the last: with an allocation_id */
     bool has_oom_snapshot, has_failure;
 } ms_dump_process;

@@ -76,12 +76,15 @@ static ms_status find_files(const char *path, ms_arena *arena, ms_paths *files,
     return MS_OK;
 }
 
-static ms_status convert(const format *kind, const ms_paths *files, ms_imported *imported,
-                         ms_error *err)
+static ms_status convert(const format *kind, const char *path, const ms_paths *files,
+                         ms_imported *imported, ms_error *err)
 {
     MS_TRY(ms_temporary_file(&imported->file, err));
-    ms_conversion conversion = {
-        .source = kind->source, .sorter = ms_sorter_create(), .file = imported->file, .err = err};
+    ms_conversion conversion = {.source = kind->source,
+                                .folder = files->items[0] == path ? NULL : path,
+                                .sorter = ms_sorter_create(),
+                                .file = imported->file,
+                                .err = err};
     ms_status status = ms_conversion_check(&conversion, conversion.sorter);
     if (status == MS_OK)
         status = kind->convert(&conversion, files);
@@ -109,7 +112,7 @@ ms_status ms_import(const char *path, ms_imported *imported, ms_error *err)
     const format *kind = NULL;
     ms_status status = find_files(path, &arena, &files, &kind, err);
     if (status == MS_OK && kind)
-        status = convert(kind, &files, imported, err);
+        status = convert(kind, path, &files, imported, err);
     free((void *)files.items);
     ms_arena_clear(&arena);
     return status;

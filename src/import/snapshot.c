@@ -41,6 +41,7 @@ typedef struct {
     size_t device_count;
     uint64_t start_ns, end_ns, visits_left;
     bool has_clock, has_history, has_steps, shows_torch_npu, expandable;
+    bool has_overflowed; /* the history has lost its oldest entries */
     /* Of the current device. */
     ms_segments segments;
     ms_map addresses;
@@ -172,6 +173,9 @@ static ms_status take_block(importer *self, ms_value block, uint64_t *next_addre
     const char *key = get(self, block, "requested_size") ? "requested_size" : "real_size";
     if (get(self, block, key) || get(self, owner, key))
         MS_TRY(read_range(self, get(self, block, key) ? block : owner, NULL, key, &range));
+    /* PyTorch keeps frames only while it records, so this block's entry has been overwritten. */
+    self->has_overflowed |=
+        !known && self->addresses.count && items_at(self, block, "frames").count;
     /* If the history has freed its address, it was made after the history stopped. */
     self->note.time_ns = known ? self->end_ns : self->start_ns;
     self->note.order = known ? UINT64_MAX : 0;
@@ -417,6 +421,14 @@ static ms_status write_all(importer *self, ms_device_type type)
     if (!self->has_history)
         ms_write_notice(writer, "the snapshot has no history, so its peak is only what was live at "
                                 "the end; call _record_memory_history() before the job's work");
+    ms_slice missing = text_at(self, self->data.root, MS_SNAPSHOT_MISSING);
+    if (missing.length)
+        MS_WRITE_GAP(writer, "the snapshot was written from a part of the run: %.*s",
+                     (int)missing.length, missing.at);
+    else if (self->has_overflowed)
+        MS_WRITE_GAP(writer,
+                     "the snapshot's history has lost its oldest entries, so an earlier peak "
+                     "may be missing; raise max_entries in _record_memory_history()");
     writer->trace.words[MS_WORD_FACTS] |= MS_FACT_PROFILER_STEPS;
     MS_TRY(ms_sorter_each(self->conversion->sorter, write_note, self, self->conversion->err));
     ms_writer_finish(writer, self->has_clock ? 0 : 0 - self->start_ns);

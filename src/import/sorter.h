@@ -11,7 +11,7 @@
 typedef struct {
     uint64_t time_ns;
     uint64_t order; /* decides among equal times; after it, the order of adding does */
-    uint64_t address, size_bytes, extra;
+    uint64_t address, size_bytes, extra, used_bytes;
     uint32_t stack, name, tid;
     uint16_t process;
     uint8_t kind, pool;

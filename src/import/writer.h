@@ -35,6 +35,7 @@ typedef struct {
 
 struct ms_conversion {
     const char *source; /* as in ms_trace */
+    const char *folder; /* the one that was searched for the files, or NULL */
     ms_sorter *sorter;
     MS_VECTOR(ms_writer *) writers;
     ms_map numbers; /* of writers, from 1 */
@@ -67,6 +68,9 @@ uint32_t ms_write_native_frame(ms_writer *writer, ms_slice file, ms_slice functi
 /** `file(line): function`, as msMemScope and torch.profiler put it. 0 if it is not that. */
 uint32_t ms_write_spelt_frame(ms_writer *writer, ms_slice text);
 void ms_write_notice(ms_writer *writer, const char *format, ...) MS_PRINTF(2, 3);
+/** A notice that events are missing: the process is then not complete. */
+#define MS_WRITE_GAP(writer, ...)                                                                  \
+    ((writer)->trace.words[MS_WORD_LOST]++, ms_write_notice(writer, __VA_ARGS__))
 /** The pool's number. No report shows a hidden one: it holds another's segments. */
 uint8_t ms_write_pool(ms_writer *writer, const char *device, ms_slice layer, bool hidden);
 

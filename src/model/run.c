@@ -149,6 +149,54 @@ static int by_start(const void *left, const void *right)
     return order ? order : MS_ORDER(a->header.self.pid, b->header.self.pid);
 }
 
+static bool is_same_recording(const ms_trace *a, const ms_trace *b)
+{
+    return !a->source && a->identified && b->identified &&
+           memcmp(&a->header.self, &b->header.self, sizeof a->header.self) == 0 &&
+           a->header.wall_ns == b->header.wall_ns &&
+           a->header.monotonic_ns == b->header.monotonic_ns;
+}
+
+/* A copy may have been taken while the job ran. A fold makes a trace shorter, but further on. */
+static bool is_further_on(const ms_trace *a, const ms_trace *b)
+{
+    uint64_t bytes[2] = {0};
+    for (size_t side = 0; side < 2; side++)
+        for (size_t i = 0; i < (side ? b : a)->chunks.count; i++)
+            bytes[side] += (side ? b : a)->chunks.items[i].used_bytes;
+    int order = MS_ORDER(a->folded_part, b->folded_part);
+    order = order ? order : MS_ORDER(bytes[0], bytes[1]);
+    order = order ? order : MS_ORDER(a->words[MS_WORD_ENDED], b->words[MS_WORD_ENDED]);
+    return order ? order > 0 : strlen(a->path) < strlen(b->path);
+}
+
+/* Sorted by their start, copies of one trace are neighbours. */
+static ms_status drop_copies(ms_run *run, ms_error *err)
+{
+    size_t kept = 0;
+    bool ok = true;
+    for (size_t i = 0; i < run->all.count; i++) {
+        ms_process next = run->all.items[i], *last = kept ? &run->all.items[kept - 1] : NULL;
+        if (!last || !is_same_recording(&last->trace, &next.trace)) {
+            run->all.items[kept++] = next;
+            continue;
+        }
+        ms_trace copy = next.trace;
+        if (is_further_on(&next.trace, &last->trace)) {
+            copy = last->trace;
+            *last = next;
+        }
+        const char *warning = ms_arena_printf(
+            &run->store.arena, "%s is a copy of %s, and is left out", copy.path, last->trace.path);
+        free(last->trace.copy_warning);
+        last->trace.copy_warning = warning ? strdup(warning) : NULL;
+        ok &= last->trace.copy_warning != NULL;
+        ms_trace_close(&copy);
+    }
+    run->all.count = kept;
+    return ok ? MS_OK : ms_out_of_memory(err);
+}
+
 /* A pid means something only on one boot of one host, in one namespace. */
 static uint64_t family_key(const ms_file_header *header, ms_process_id id)
 {
@@ -302,6 +350,7 @@ static ms_status load(ms_run *run, const char *path, ms_error *err)
         return ms_out_of_memory(err);
     MS_TRY(add_processes(run, err));
     MS_SORT(run->all, by_start);
+    MS_TRY(drop_copies(run, err));
     return find_parents(run, err);
 }
 

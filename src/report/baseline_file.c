@@ -67,6 +67,8 @@ void ms_baseline_write(const ms_baseline *baseline, FILE *out)
     ms_json_open(&json, NULL, '{');
     ms_json_text(&json, "kind", KIND);
     ms_json_number(&json, "schema", SCHEMA);
+    if (baseline->gap)
+        ms_json_text(&json, "incomplete", baseline->gap);
     ms_json_open(&json, "peaks", '[');
     for (size_t i = 0; i < baseline->figures.count; i++)
         write_figure(&json, &baseline->figures.items[i]);
@@ -243,6 +245,8 @@ ms_status ms_baseline_parse(ms_slice text, const char *path, ms_baseline *baseli
             schema = ms_json_take_whole(json);
         else if (ms_slice_is(key, "peaks"))
             read_figures(&self);
+        else if (ms_slice_is(key, "incomplete"))
+            baseline->gap = read_text(&self, false);
         else
             ms_json_skip_value(json);
     }

@@ -5,6 +5,7 @@
 #include "report/crowd.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 
 /* Each says what is missing from one process, or gives NULL. */
@@ -185,6 +186,27 @@ static const char *no_unwinder(const ms_process *process, ms_arena *arena)
                : NULL;
 }
 
+static const char *not_utf8(const ms_process *process, ms_arena *arena)
+{
+    char word[PATH_MAX * 4] = "";
+    FILE *out = process->trace.not_utf8 ? fmemopen(word, sizeof word - 1, "w") : NULL;
+    if (!out)
+        return NULL;
+    ms_put_shell_word(out, process->trace.not_utf8);
+    fclose(out);
+    return ms_arena_printf(
+        arena,
+        "some names are not UTF-8, and are shown as escapes; if the dump is CSV in "
+        "GBK (or put its own encoding), run: iconv -f GBK -t UTF-8 %s > utf8.csv",
+        word);
+}
+
+static const char *copied(const ms_process *process, ms_arena *arena)
+{
+    (void)arena;
+    return process->trace.copy_warning;
+}
+
 static bool has_notice(const ms_process *process, const char *text)
 {
     for (size_t i = 0; i < process->notice_count; i++)
@@ -244,8 +266,8 @@ static void add_notices(ms_run *run, ms_warning **last)
 const ms_warning *ms_warnings_of(ms_run *run)
 {
     static gap_finder *const finders[] = {
-        stopped,        lost,        damaged,   unfinished,   running,     no_python_layer,
-        unknown_python, hook_failed, no_extras, calls_missed, no_unwinder, folded};
+        stopped,     lost,      damaged,      unfinished,  running, no_python_layer, unknown_python,
+        hook_failed, no_extras, calls_missed, no_unwinder, folded,  not_utf8,        copied};
     static const ms_warning nothing = {
         .text = "nothing was recorded: no process allocated a tensor through PyTorch, "
                 "or the job dropped LD_PRELOAD, or its program is static or setuid"};

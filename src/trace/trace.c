@@ -257,6 +257,8 @@ void ms_trace_close(ms_trace *trace)
 {
     ms_drop_parts(trace);
     free(trace->path);
+    free(trace->not_utf8);
+    free(trace->copy_warning);
     free(trace->chunks.items);
     *trace = (ms_trace){0};
 }

@@ -45,6 +45,8 @@ typedef struct {
     const char *source; /* what it was imported from, as in "an msMemScope dump"; else NULL */
     int converted_fd;   /* then its chunks are in this borrowed file, and `path` is the input's */
     bool is_one_sided;  /* the input has allocations without their frees, or the reverse */
+    char *not_utf8;     /* an imported file whose names are not UTF-8, or NULL */
+    char *copy_warning; /* says that the input has this process twice, or NULL */
     const struct ms_full_chunks *known; /* only while it is being opened again */
 } ms_trace;
 

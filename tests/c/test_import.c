@@ -123,14 +123,14 @@ TEST(segments_cover_what_a_bitmap_does)
 TEST(csv_cells_come_back_as_they_were_written)
 {
     enum { ROWS = 20000, CELLS = 3 };
-    static const char *const pieces[] = {"a", ",", "\"", "\n", " ", ";", "漢字", "=", "\",", NULL};
+    static const char *const pieces[] = {"a", ",", "\"", "\n", " ", ";", "漢字", "b=", "\",", NULL};
     uint8_t text[256];
     FILE *out = fopen(scratch_path("cells.csv"), "w");
     REQUIRE(out);
     dice random = {9};
     for (unsigned i = 1; i <= ROWS * CELLS; i++) {
         text[roll_text(&random, pieces, text)] = '\0';
-        ms_csv_put_verbatim(out, (const char *)text, false);
+        ms_csv_put_text(out, (const char *)text, false);
         fputc(i % CELLS ? ',' : '\n', out);
     }
     REQUIRE(fclose(out) == 0);

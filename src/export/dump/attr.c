@@ -54,7 +54,7 @@ void ms_attr_begin(ms_attr *attr, bool is_json)
     append(attr, ms_slice_of("{"));
 }
 
-void ms_attr_slice(ms_attr *attr, ms_slice key, ms_slice value)
+static void put_pair(ms_attr *attr, ms_slice key, ms_slice value)
 {
     void (*put)(ms_attr *, ms_slice) = attr->is_json ? append_string : append;
     if (attr->text.count > 1)
@@ -66,7 +66,7 @@ void ms_attr_slice(ms_attr *attr, ms_slice key, ms_slice value)
 
 void ms_attr_text(ms_attr *attr, const char *key, const char *value)
 {
-    ms_attr_slice(attr, ms_slice_of(key), ms_slice_of(value));
+    put_pair(attr, ms_slice_of(key), ms_slice_of(value));
 }
 
 void ms_attr_number(ms_attr *attr, const char *key, uint64_t value)

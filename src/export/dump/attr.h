@@ -13,7 +13,6 @@ typedef struct {
 
 /** Zeroed, or after an earlier row's. free(attr.text.items) ends it. */
 void ms_attr_begin(ms_attr *attr, bool is_json);
-void ms_attr_slice(ms_attr *attr, ms_slice key, ms_slice value);
 void ms_attr_text(ms_attr *attr, const char *key, const char *value);
 void ms_attr_number(ms_attr *attr, const char *key, uint64_t value);
 void ms_attr_address(ms_attr *attr, const char *key, uint64_t value);

@@ -1,64 +1,133 @@
 #include "export/dump/rewrite.h"
 
 #include "base/output.h"
-#include "base/system.h"
-#include "codec/csv.h"
 #include "codec/csv_reader.h"
+#include "codec/splicer.h"
 #include "codec/sqlite.h"
-#include "export/dump/attr.h"
 #include "import/dump_source.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#define KEY "inefficient_type"
+
 typedef struct {
     const char *path;
     const ms_dump_changes *changes;
-    ms_attr attr;
-    MS_VECTOR(char) scratch;
+    MS_VECTOR(char) cell, scratch;
     ms_error *err;
 } editor;
 
-/* In the dialect that it had. `old` is terminated. */
-static ms_status edit_attr(editor *self, ms_slice old, const ms_dump_change *change,
-                           const char **edited)
+/* The bytes of an Attr from `from` up to `to` give way to `text`. */
+typedef struct {
+    size_t from, to;
+    char text[128];
+} edit;
+
+static bool lies_in(ms_slice part, ms_slice whole)
+{
+    return (uintptr_t)part.at - (uintptr_t)whole.at <= whole.length;
+}
+
+/* Takes out a key and its value, with the comma before them, or else the one after. */
+static edit removal(ms_slice old, const ms_row_attr *attr, bool is_json)
+{
+    size_t key = (size_t)(attr->key.at - old.at) - is_json,
+           end = (size_t)(attr->value.at - old.at) + attr->value.length;
+    end += is_json && old.at[end] == '"';
+    size_t before = key;
+    while (before && ms_is_blank(old.at[before - 1]))
+        before--;
+    return before && old.at[before - 1] == ','
+               ? (edit){.from = before - 1, .to = end}
+               : (edit){.from = key, .to = end + (old.at[end] == ',')};
+}
+
+/* The smallest edit that makes the change, in the dialect that the Attr has. `old` is terminated.
+ */
+static ms_status plan_edit(editor *self, ms_slice old, const ms_dump_change *change, edit *planned)
 {
     ms_dump_row row = {.cells[MS_COLUMN_ATTR] = old};
     if (!MS_EXTEND(self->scratch, old.length + 1))
         return ms_out_of_memory(self->err);
     ms_dump_split_attr(&row, self->scratch.items);
-    if (row.attr_count == MS_ROW_MAX_ATTRS)
+    const ms_row_attr *attr = NULL;
+    for (size_t i = 0; !attr && i < row.attr_count; i++)
+        attr = ms_slice_is(row.attrs[i].key, KEY) ? &row.attrs[i] : NULL;
+    const char *brace = memrchr(old.at, '}', old.length);
+    if (!row.attr_count || row.attr_count == MS_ROW_MAX_ATTRS || !brace ||
+        (attr && !(lies_in(attr->key, old) && lies_in(attr->value, old))))
         return ms_fail(self->err, MS_ERR_FORMAT,
-                       "%s: row %" PRIu64 ": Attr has %d keys or more; mend or remove that row",
+                       "%s: row %" PRIu64
+                       ": Attr is damaged, or has %d keys or more; mend or remove that row",
                        self->path, change->place, MS_ROW_MAX_ATTRS);
-    ms_attr_begin(&self->attr, row.attr_count && old.at[strspn(old.at, "\" {") - 1] == '"');
-    for (size_t i = 0; i < row.attr_count; i++)
-        if (!ms_slice_is(row.attrs[i].key, "inefficient_type"))
-            ms_attr_slice(&self->attr, row.attrs[i].key, row.attrs[i].value);
+    const char *opening = strchr(old.at, '{') + 1;
+    bool is_json = opening[strspn(opening, " \t\r\n")] == '"';
+    size_t from = (size_t)((attr ? attr->value.at : brace) - old.at);
+    *planned = (edit){.from = from, .to = from + (attr ? attr->value.length : 0)};
     if (*change->found)
-        ms_attr_text(&self->attr, "inefficient_type",
-                     ms_name_inefficiency(change->found, UINT32_MAX).text);
-    return (*edited = ms_attr_end(&self->attr)) ? MS_OK : ms_out_of_memory(self->err);
+        snprintf(planned->text, sizeof planned->text, "%s%s%s",
+                 attr      ? ""
+                 : is_json ? ",\"" KEY "\":\""
+                           : "," KEY ":",
+                 ms_name_inefficiency(change->found, UINT32_MAX).text,
+                 !attr && is_json ? "\"" : "");
+    else if (attr)
+        *planned = removal(old, attr, is_json);
+    return MS_OK;
 }
 
-static void put_cells(FILE *out, const ms_csv_reader *csv, size_t attr_at, const char *attr)
+/* How many bytes of a cell, as the file has it, make the character at `at`. */
+static size_t escape_length(const char *at, bool is_quoted)
 {
-    for (size_t i = 0; i < csv->cell_count; i++) {
-        const char *text = csv->cells[i].at;
-        bool quoted = text > csv->text && text[-1] == '"', is_last = i + 1 == csv->cell_count;
-        if (attr && i == attr_at) {
-            text = attr;
-            quoted |= strchr(attr, csv->separator) != NULL;
-        }
-        if (quoted && !(is_last && csv->open_quote))
-            ms_csv_put_verbatim(out, text, true);
-        else /* a row that was cut short must not come to look whole */
-            fprintf(out, "%s%s", quoted ? "\"" : "", text);
-        if (!is_last)
-            fputc(csv->separator, out);
+    return is_quoted && at[0] == '"' && at[1] == '"' ? 2 : 1;
+}
+
+static ms_status edit_cell(editor *self, const ms_csv_reader *csv, ms_slice raw,
+                           const ms_dump_change *change, ms_splicer *out)
+{
+    if (!MS_EXTEND(self->cell, raw.length + 1))
+        return ms_out_of_memory(self->err);
+    bool is_quoted = raw.at > csv->text && raw.at[-1] == '"';
+    size_t length = 0;
+    for (const char *at = raw.at; *at; at += escape_length(at, is_quoted))
+        self->cell.items[length++] = *at;
+    self->cell.items[length] = '\0';
+    edit planned = {0};
+    MS_TRY(plan_edit(self, (ms_slice){self->cell.items, length}, change, &planned));
+    bool adds_quotes = !is_quoted && strchr(planned.text, csv->separator);
+    const char *at = raw.at;
+    ms_splicer_copy_to(out, ms_csv_offset_of(csv, at));
+    ms_splicer_insert(out, adds_quotes ? "\"" : "");
+    for (size_t i = 0; i < length; i++) {
+        for (const char *next = planned.text; i == planned.from && *next; next++)
+            ms_splicer_insert(
+                out, *next == '"' && (is_quoted || adds_quotes) ? "\"\"" : (char[]){*next, '\0'});
+        bool is_kept = i < planned.from || i >= planned.to;
+        if (is_kept && adds_quotes && *at == '"')
+            ms_splicer_insert(out, "\"");
+        at += escape_length(at, is_quoted);
+        (is_kept ? ms_splicer_copy_to : ms_splicer_skip_to)(out, ms_csv_offset_of(csv, at));
     }
-    fputs(csv->unended ? "" : csv->crlf ? "\r\n" : "\n", out);
+    ms_splicer_insert(out, adds_quotes ? "\"" : "");
+    return MS_OK;
+}
+
+static ms_status edit_rows(editor *self, ms_csv_reader *csv, size_t attr_at, ms_splicer *out)
+{
+    for (size_t i = 0; i < self->changes->count; i++) {
+        const ms_dump_change *change = &self->changes->items[i];
+        while (csv->cell_count && csv->line < change->place)
+            MS_TRY(ms_csv_next(csv, self->err));
+        if (csv->line != change->place || attr_at >= csv->cell_count)
+            return ms_fail(
+                self->err, MS_ERR_IO,
+                "%s: changed while it was being checked; try again once the job has ended",
+                self->path);
+        MS_TRY(edit_cell(self, csv, csv->cells[attr_at], change, out));
+    }
+    return MS_OK;
 }
 
 static ms_status copy_rows(editor *self, ms_csv_reader *csv, FILE *out)
@@ -70,39 +139,20 @@ static ms_status copy_rows(editor *self, ms_csv_reader *csv, FILE *out)
     if (csv->decoder.input.packed || !ms_dump_find_header(start, &header))
         return ms_fail(self->err, MS_ERR_FORMAT, "%s: only a plain dump can be changed; gunzip it",
                        self->path);
-    char first[4];
-    ms_read_small_file(self->path, first, sizeof first);
-    if (strcmp(first, "\xEF\xBB\xBF") == 0 ||
-        (csv->decoder.encoding && strcmp(csv->decoder.encoding, "UTF-8") != 0))
-        fputs("\xEF\xBB\xBF", out);
-    fwrite(start.at, 1, header.offset, out);
+    csv->keeps_escapes = true;
     csv->separator = header.separator;
     ms_csv_skip(csv, header.offset, header.lines_before);
     MS_TRY(ms_csv_next(csv, self->err));
     MS_TRY(ms_dump_find_columns(self->path, csv->cells, csv->cell_count, &columns, self->err));
-    size_t attr_at = (size_t)columns.positions[MS_COLUMN_ATTR], done = 0;
-    while (csv->cell_count) {
-        if (csv->cell_count == MS_CSV_MAX_CELLS)
-            return ms_fail(self->err, MS_ERR_FORMAT,
-                           "%s: line %" PRIu64 " has %d cells or more; remove the extra ones",
-                           self->path, csv->line, MS_CSV_MAX_CELLS);
-        const char *attr = NULL;
-        if (done < self->changes->count && self->changes->items[done].place == csv->line &&
-            attr_at < csv->cell_count)
-            MS_TRY(edit_attr(self, csv->cells[attr_at], &self->changes->items[done++], &attr));
-        put_cells(out, csv, attr_at, attr);
-        MS_TRY(ms_csv_next(csv, self->err));
-    }
-    return done == self->changes->count
-               ? MS_OK
-               : ms_fail(self->err, MS_ERR_IO,
-                         "%s: changed while it was being checked; try again once the job has ended",
-                         self->path);
+    ms_splicer splicer;
+    ms_splicer_open(&splicer, &csv->decoder, out, self->err);
+    return ms_splicer_finish(
+        &splicer, edit_rows(self, csv, (size_t)columns.positions[MS_COLUMN_ATTR], &splicer));
 }
 
 static ms_status end_editing(editor *self, ms_status status)
 {
-    free(self->attr.text.items);
+    free(self->cell.items);
     free(self->scratch.items);
     return status;
 }
@@ -142,8 +192,15 @@ static ms_status update_row(editor *self, const session *open, const ms_dump_cha
     int64_t rowid = (int64_t)change->place;
     if (sqlite->bind_int64(open->select, 1, rowid) || sqlite->step(open->select) != MS_SQLITE_ROW)
         return db_failed(self, open);
-    const char *old = sqlite->column_text(open->select, 0), *attr = NULL;
-    MS_TRY(edit_attr(self, ms_slice_of(old ? old : ""), change, &attr));
+    const char *text = sqlite->column_text(open->select, 0);
+    ms_slice old = ms_slice_of(text ? text : "");
+    edit planned = {0};
+    MS_TRY(plan_edit(self, old, change, &planned));
+    if (!MS_EXTEND(self->cell, old.length + sizeof planned.text))
+        return ms_out_of_memory(self->err);
+    char *attr = self->cell.items;
+    snprintf(attr, self->cell.count, "%.*s%s%s", (int)planned.from, old.at, planned.text,
+             old.at + planned.to);
     return sqlite->reset(open->select) || sqlite->bind_text(open->update, 1, attr, -1, NULL) ||
                    sqlite->bind_int64(open->update, 2, rowid) ||
                    sqlite->step(open->update) != MS_SQLITE_DONE || sqlite->reset(open->update)

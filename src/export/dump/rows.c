@@ -1,5 +1,7 @@
 /* What all rows have in common: their order, their stacks and their file. */
 #include "export/dump/writer.h"
+#include "export/omissions.h"
+#include "import/dump_seal.h"
 
 #include <limits.h>
 
@@ -48,6 +50,20 @@ ms_status ms_dump_add_stacks(ms_dump_writer *self, ms_dump_cells *row, uint32_t 
     return MS_OK;
 }
 
+static ms_status put_opening_row(const ms_dump_writer *self, ms_dump_device *device)
+{
+    ms_dump_cells row = {.id = self->opening.id,
+                         .time_ns = self->opening.time_ns,
+                         .event = "SYSTEM",
+                         .type = "START_TRACE",
+                         .tid = (uint32_t)MS_MAX(self->process->pid, 0),
+                         .attr = self->options.format == MS_DUMP_DB
+                                     ? "{\"" MS_SEAL_WRITER "\":\"memscope\"}"
+                                     : "{" MS_SEAL_WRITER ":memscope}"};
+    device->row_count++;
+    return ms_dump_file_add(device->file, &row, self->err);
+}
+
 static ms_status open_file(ms_dump_writer *self, ms_dump_device *device)
 {
     if (device->file)
@@ -55,8 +71,9 @@ static ms_status open_file(ms_dump_writer *self, ms_dump_device *device)
     char name[32], folder[PATH_MAX];
     snprintf(name, sizeof name, "device_%s", device->id);
     MS_TRY(ms_dump_join(folder, self->folder, name, self->err));
-    return ms_dump_file_open(folder, self->stamp, self->options.format,
-                             (uint64_t)MS_MAX(self->process->pid, 0), &device->file, self->err);
+    MS_TRY(ms_dump_file_open(folder, self->stamp, self->options.format,
+                             (uint64_t)MS_MAX(self->process->pid, 0), &device->file, self->err));
+    return self->options.is_export ? put_opening_row(self, device) : MS_OK;
 }
 
 static ms_status put_in(ms_dump_writer *self, ms_dump_device *device, ms_dump_cells *row)
@@ -64,6 +81,7 @@ static ms_status put_in(ms_dump_writer *self, ms_dump_device *device, ms_dump_ce
     if (!(row->attr = ms_attr_end(&self->attr)))
         return ms_out_of_memory(self->err);
     MS_TRY(open_file(self, device));
+    device->row_count++;
     return ms_dump_file_add(device->file, row, self->err);
 }
 
@@ -99,6 +117,50 @@ ms_dump_system_row *ms_dump_add_system_row(ms_dump_writer *self, const char *typ
                                            : NULL;
 }
 
+static const char *why_incomplete(const ms_dump_writer *self)
+{
+    if (self->options.is_export)
+        return ms_omission_in_export(self->run, self->process);
+    if (self->is_started &&
+        ms_omission_by_ending(self->process)) /* else stop() has ended the dump */
+        return ms_omission_by_ending(self->process);
+    if (ms_omission_in_trace(self->process))
+        return ms_omission_in_trace(self->process);
+    return self->options.step_count ? "--steps left out other steps" : NULL;
+}
+
+/* See import/dump_seal.h. */
+static ms_status put_closing_rows(ms_dump_writer *self)
+{
+    const char *missing = why_incomplete(self);
+    if (!missing && !self->options.is_export)
+        return MS_OK;
+    ms_dump_device *end = self->devices + self->device_count;
+    char ids[MS_MAX_POOLS * sizeof end->id] = "";
+    ms_builder list = {.text = ids, .capacity = sizeof ids};
+    for (const ms_dump_device *device = self->devices; device < end; device++)
+        if (device->file) {
+            ms_build_text(&list, list.length ? " " : "");
+            ms_build_text(&list, device->id);
+        }
+    ms_dump_turn turn = ms_dump_take_turn(self);
+    turn.time_ns++; /* after the shadow rows of the exit */
+    for (ms_dump_device *device = self->devices; device < end; device++) {
+        if (!device->file)
+            continue;
+        ms_dump_cells row = ms_dump_begin_row(self, turn, "SYSTEM", "STOP_TRACE");
+        if (self->options.is_export) {
+            ms_attr_text(&self->attr, MS_SEAL_WRITER, "memscope");
+            ms_attr_number(&self->attr, MS_SEAL_ROWS, device->row_count + 1);
+            ms_attr_text(&self->attr, MS_SEAL_DEVICES, ids);
+        }
+        if (missing)
+            ms_attr_text(&self->attr, MS_SEAL_MISSING, missing);
+        MS_TRY(put_in(self, device, &row));
+    }
+    return MS_OK;
+}
+
 ms_status ms_dump_put_system_rows(ms_dump_writer *self)
 {
     for (ms_dump_device *device = self->devices; device < self->devices + self->device_count;
@@ -116,5 +178,5 @@ ms_status ms_dump_put_system_rows(ms_dump_writer *self)
             }
             MS_TRY(put_in(self, device, &row));
         }
-    return MS_OK;
+    return put_closing_rows(self);
 }

@@ -14,6 +14,7 @@ typedef struct {
     char id[16];      /* its Device Id */
     bool is_shown;
     ms_dump_file *file; /* NULL until it has a row */
+    uint64_t row_count;
 } ms_dump_device;
 
 typedef struct {
@@ -89,7 +90,8 @@ typedef struct ms_dump_writer {
     ms_map thread_numbers;
     MS_VECTOR(ms_dump_thread) threads;
 
-    ms_dump_turn next; /* the next ID, and the latest time */
+    ms_dump_turn opening; /* of the row that opens each file of an export */
+    ms_dump_turn next;    /* the next ID, and the latest time */
     ms_attr attr;
     ms_stack_texts stacks;
     MS_VECTOR(ms_dump_system_row) system_rows; /* they go into every file at the end */
