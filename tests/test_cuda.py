@@ -139,6 +139,12 @@ def test_a_refusal_reaches_the_job_and_the_report(run):
     assert failure["cause"] == "request_too_large"
 
 
+@pytest.mark.parametrize("env", [{}, {"STAND_IN_NO_MEMORY_INFO": "1"}], ids=["answered", "failing"])
+def test_our_queries_leave_the_device_the_contexts_and_the_last_error_alone(built, run, env):
+    call([built / "job", "device-state"], env=env)  # it checks that itself
+    assert len(run("device-state", **env).blocks) == 1
+
+
 def test_each_caller_reaches_its_own_release_of_the_runtime(built, run):
     call([built / "job", "two-runtimes"])  # it checks that itself
     run("two-runtimes")

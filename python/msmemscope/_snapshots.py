@@ -22,20 +22,33 @@ def _devices_in(mask: _Mask) -> list[int] | None:
     return devices  # type: ignore[return-value]
 
 
+def _npu_of_thread() -> int | None:
+    """Asked of ACL, because torch_npu gives a thread that has no device a context on the first."""
+    module = sys.modules.get("torch_npu.npu")
+    if not module or not module.is_initialized():
+        return None
+    import ctypes
+
+    device = ctypes.c_int32()
+    failed = ctypes.CDLL("libascendcl.so").aclrtGetDevice(ctypes.byref(device))
+    return None if failed else device.value
+
+
 def _current_device() -> str:
     """It starts no device."""
     if (npu := _core.current_npu()) >= 0:
         return f"npu:{npu}"
-    for kind, name in (("npu", "torch_npu.npu"), ("cuda", "torch.cuda")):
-        if (module := sys.modules.get(name)) and module.is_initialized():
-            return f"{kind}:{module.current_device()}"
+    if (module := sys.modules.get("torch_npu.npu")) and module.is_initialized():
+        return f"npu:{_npu_of_thread() or 0}"
+    if (module := sys.modules.get("torch.cuda")) and module.is_initialized():
+        return f"cuda:{module.current_device()}"
     return "cpu"
 
 
 def _ask_npu_for_totals(_: object) -> None:
     """The recorder hears the answer."""
-    if (module := sys.modules.get("torch_npu.npu")) and module.is_initialized():
-        module.mem_get_info()
+    if (device := _npu_of_thread()) is not None:
+        sys.modules["torch_npu.npu"].mem_get_info(device)
 
 
 def _take(devices: list[int] | None, name: str) -> None:

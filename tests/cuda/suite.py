@@ -4,6 +4,7 @@ It runs over tests/standins/cuda. Tests that take `anywhere` also run on a GPU, 
 """
 
 import functools
+import importlib.metadata
 import json
 import os
 import sys
@@ -13,10 +14,22 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, Recording, call, line_of, memscope, record, sizes, write
+from support import (
+    MEMSCOPE,
+    ROOT,
+    Recording,
+    call,
+    line_of,
+    memscope,
+    notes_in,
+    record,
+    sizes,
+    write,
+)
 
 MIB = 1 << 20
 STAND_INS = ROOT / "tests/standins/cuda"
+RELEASE = tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
 PACKAGES = Path(sysconfig.get_path("purelib"))
 
 PRELUDE = """
@@ -235,6 +248,8 @@ CAUSES = {
 
 @pytest.mark.parametrize("name", CAUSES)
 def test_each_cause(tmp_path, stand_in, name):
+    if name == "limit-in-settings" and RELEASE < (2, 10):
+        pytest.skip("this PyTorch has no such setting")
     cause, source, env = CAUSES[name]
     run = job(tmp_path, stand_in | env, source)
     (failure,), counters = run.json("oom")["failures"], run.notes["counters"][0]
@@ -376,6 +391,83 @@ def test_record_starts_no_cuda_and_sees_it_start(tmp_path, anywhere):
     assert_equal_to_pytorch(run)
     assert pool(run, layer="driver")["live_bytes_at_end"] == 2 * MIB
     assert pool(run, "cpu", "pinned")["live_bytes_at_end"] == 4096
+
+
+DEVICE_STATE = """
+import contextlib, ctypes, msmemscope
+driver, states = ctypes.CDLL("libcuda.so.1"), []
+
+def look():
+    device = ctypes.c_int()
+    driver.cudaGetDevice(ctypes.byref(device))
+    in_pytorch = torch.cuda.current_device() if torch.cuda.is_initialized() else None
+    contexts = ctypes.c_uint.in_dll(driver, "stand_in_contexts").value
+    states.append([in_pytorch, device.value, contexts, driver.cudaPeekAtLastError()])
+
+@contextlib.contextmanager
+def dumping():
+    msmemscope.start()
+    yield
+    msmemscope.take_snapshot()
+    msmemscope.stop()
+
+def body(recording=contextlib.nullcontext):
+    look()
+    with recording():
+        look()
+        tensor = torch.zeros(8, device=TARGET)
+        look()
+        memscope.snapshot()
+        look()
+        memscope.watch(tensor)
+        tensor.add_(1)
+        memscope.unwatch(tensor)
+        look()
+    look()
+    note(states=states, device=str(tensor.device))
+"""
+# What a job does before the recording begins, the device that it then uses, and its contexts.
+BEGINNINGS = {
+    "nothing": ("", "cuda", 0b0001),
+    "set-device": ("torch.cuda.set_device(1)", "cuda", 0b0010),
+    "named-devices": ("early = empty(1, 'cuda:3'), empty(1, 'cuda:1')", "cuda:1", 0b1010),
+}
+
+
+@pytest.mark.parametrize("beginning", BEGINNINGS)
+def test_the_current_device_and_the_contexts_are_as_without_memscope(tmp_path, stand_in, beginning):
+    first, target, contexts = BEGINNINGS[beginning]
+    source = f"{PRELUDE}{DEVICE_STATE}\nTARGET = {target!r}\n{first}\n"
+
+    def observed(ending, *command):
+        script = write(tmp_path / "test_job.py", source + ending)
+        result = call([*command, script], cwd=tmp_path, env=stand_in)
+        assert "hook into PyTorch failed" not in result.stderr and "watched" not in result.stderr
+        return notes_in(result.stdout)
+
+    alone = observed("body()", sys.executable)
+    assert alone["states"][-1][2] == contexts
+    assert observed("body()", MEMSCOPE, "run", "-o", "run", sys.executable) == alone
+    assert observed("body(memscope.record)", sys.executable) == alone
+    assert observed("body(dumping)", sys.executable) == alone
+    test = "import pytest\n@pytest.mark.max_peak('1GiB')\ndef test_it(): body()"
+    assert observed(test, sys.executable, "-m", "pytest", "-qs", "--memscope") == alone
+
+
+def test_a_limit_from_before_the_recording_counts_on_any_device(tmp_path, stand_in):
+    source = """
+    torch.cuda.set_per_process_memory_fraction(0.25, 1)
+    torch.cuda.set_device(2)
+    with memscope.record("run"):
+        try:
+            empty(100 * MIB, "cuda:1")
+        except torch.OutOfMemoryError:
+            note(device=torch.cuda.current_device())
+    """
+    run = window(tmp_path, stand_in, source)
+    (failure,) = run.json("oom")["failures"]
+    assert (failure["cause"], failure["device"]) == ("request_too_large", "cuda:1")
+    assert run.notes["device"] == 2
 
 
 def test_a_snapshot_samples_the_device(tmp_path, stand_in):

@@ -53,6 +53,14 @@ static void be_refused(void)
     CHECK(cudaGetLastError() == OUT_OF_MEMORY);
 }
 
+static void check_device_state(void)
+{
+    void *block = NULL;
+    CHECK(!cudaSetDevice(2) && !cudaMalloc(&block, 1000) && cudaGetLastError() == SUCCESS);
+    be_refused();
+    CHECK(!cudaFree(block) && stand_in_device == 2 && stand_in_contexts == 1 << 2);
+}
+
 static void use_two_runtimes(void)
 {
     be_refused();
@@ -122,6 +130,7 @@ int main(int count, char **arguments)
     } scenes[] = {{"everything", use_everything},
                   {"refused", be_refused},
                   {"two-runtimes", use_two_runtimes},
+                  {"device-state", check_device_state},
                   {"nvtx", use_nvtx}};
     if (count == 4)
         record_window(arguments[2], arguments[3]);

@@ -1,10 +1,12 @@
 """What only PyTorch's Python side can tell of a device: settings, limits, and earlier blocks.
 
-Nothing here starts CUDA or makes a context, which would cost the job memory and its forks.
+Nothing here starts CUDA, makes a context or changes a thread's current device. A context costs the
+job hundreds of MiB, and a process that has started CUDA cannot use it in a forked child.
 """
 
 import functools
 import os
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -54,24 +56,47 @@ def _note_limit(setting: tuple[float, int]) -> None:
     _core.limit(_CUDA, device, max(int(fraction * total_bytes), 1) if fraction < 1 else 0)
 
 
+def _fraction_query_selects_device() -> bool:
+    """Before 2.10, asking for a device's memory fraction makes it current, and so its context."""
+    return bool(torch.__version__ < "2.10")
+
+
+def _note_fraction(device: int) -> None:
+    if not _why_silent() and hasattr(_private, "_cuda_getMemoryFraction"):
+        if (fraction := _private._cuda_getMemoryFraction(device)) < 1:
+            _note_limit((fraction, device))
+
+
 def _note_start(_: object) -> None:
     _core.cuda_started()
     _note_allocator(None)
-    # A limit may also come from PYTORCH_CUDA_ALLOC_CONF, or from before the recording.
-    if not _why_silent() and hasattr(_private, "_cuda_getMemoryFraction"):
+    # From 2.10, a limit may also come from PYTORCH_CUDA_ALLOC_CONF.
+    if not _fraction_query_selects_device():
         for device in range(_private._cuda_getDeviceCount()):
-            if (fraction := _private._cuda_getMemoryFraction(device)) < 1:
-                _note_limit((fraction, device))
+            _note_fraction(device)
 
 
-def _note_totals(_: object) -> None:
+def _for_devices_in_use(query: Callable[[int], None]) -> None:
+    """Run a query that may select its device, for each device that has a context already.
+
+    The current device belongs to a thread, and PyTorch cannot put back one that has no context.
+    So a short-lived thread asks about every device but the current one.
+    """
     if not torch.cuda.is_initialized() or torch.cuda.is_current_stream_capturing():
         return
-    for device in range(_private._cuda_getDeviceCount()):
-        if _private._cuda_hasPrimaryContext(device):
-            if not _why_silent() and (reserved_bytes := torch.cuda.memory_reserved(device)):
-                _core.reserved(_CUDA, device, reserved_bytes)
-            _core.capacity(_CUDA, device, *torch.cuda.mem_get_info(device))
+    for device in filter(_private._cuda_hasPrimaryContext, range(_private._cuda_getDeviceCount())):
+        if device == torch.cuda.current_device():
+            query(device)
+        else:
+            asker = threading.Thread(target=_core.run_guarded, args=(query, device))
+            asker.start()
+            asker.join()
+
+
+def _note_totals(device: int) -> None:
+    if not _why_silent() and (reserved_bytes := torch.cuda.memory_reserved(device)):
+        _core.reserved(_CUDA, device, reserved_bytes)
+    _core.capacity(_CUDA, device, *torch.cuda.mem_get_info(device))
 
 
 def _follow(name: str, callback: Callable[[Any], None]) -> None:
@@ -93,7 +118,7 @@ def hook(_: object) -> None:
         return
     _follow("_cuda_setMemoryFraction", _note_limit)
     _follow("_cuda_cudaCachingAllocator_enable", _note_allocator)
-    _core.before_snapshot(functools.partial(_core.run_guarded, _note_totals, None))
+    _core.before_snapshot(functools.partial(_core.run_guarded, _for_devices_in_use, _note_totals))
     # It runs at once if CUDA has started. A child of such a process can never use CUDA.
     if not torch.cuda._is_in_bad_fork():
         torch.cuda._lazy_call(functools.partial(_core.run_guarded, _note_start, None))
@@ -124,9 +149,11 @@ def take_census(_: object) -> None:
     """From the allocators' own tables, which also have the blocks that Python cannot reach."""
     if torch.cuda.is_initialized():
         _note_start(None)
+        if _fraction_query_selects_device():  # Setting a limit has then made a context too.
+            _for_devices_in_use(_note_fraction)
         if torch.cuda.get_allocator_backend() == "native":
             adopt_segments(_CUDA, torch.cuda.memory_snapshot())
-        _note_totals(None)
+        _for_devices_in_use(_note_totals)
     if torch.xpu.is_initialized() and hasattr(torch.xpu, "memory_snapshot"):
         adopt_segments(_XPU, torch.xpu.memory_snapshot())
 

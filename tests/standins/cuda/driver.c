@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 enum { HOST = DEVICES, MAX_BLOCKS = 4096, ON_DEVICE = 1, PAGE_BYTES = 2 << 20 };
@@ -16,10 +17,16 @@ typedef struct {
 
 void (*_Atomic stand_in_tracer)(uint32_t id, const traced_call *call);
 _Thread_local int stand_in_device;
+_Atomic unsigned stand_in_contexts;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static block blocks[MAX_BLOCKS];
 static size_t used_bytes[DEVICES + 1];
+
+void stand_in_use_device(void)
+{
+    stand_in_contexts |= 1U << stand_in_device;
+}
 
 static void *pages(size_t size_bytes)
 {
@@ -90,6 +97,8 @@ static int retain(void **handle, const void *address)
 
 static int measure(size_t *free_bytes, size_t *total_bytes)
 {
+    if (getenv("STAND_IN_NO_MEMORY_INFO"))
+        return INVALID_VALUE;
     *free_bytes = CAPACITY_BYTES - used_bytes[stand_in_device];
     *total_bytes = CAPACITY_BYTES;
     return SUCCESS;
@@ -225,9 +234,70 @@ int cuMemGetAllocationGranularity(size_t *size_bytes)
 
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active)
 {
-    pthread_mutex_lock(&lock);
     *flags = 0;
-    *active = device == 0 || used_bytes[device];
-    pthread_mutex_unlock(&lock);
+    *active = (int)(stand_in_contexts >> device & 1);
+    return SUCCESS;
+}
+
+int cuDevicePrimaryCtxRetain(uintptr_t *context, int device)
+{
+    stand_in_contexts |= 1U << device;
+    *context = (uintptr_t)device + 1;
+    return SUCCESS;
+}
+
+/* A context stays, as it does once the runtime has used it. */
+int cuDevicePrimaryCtxRelease_v2(void)
+{
+    return SUCCESS;
+}
+
+static _Thread_local int device_before_push;
+
+int cuCtxPushCurrent_v2(uintptr_t context)
+{
+    device_before_push = stand_in_device;
+    stand_in_device = (int)context - 1;
+    return SUCCESS;
+}
+
+int cuCtxPopCurrent_v2(void)
+{
+    stand_in_device = device_before_push;
+    return SUCCESS;
+}
+
+int cuCtxGetDevice(int *device)
+{
+    *device = stand_in_device;
+    return stand_in_contexts >> stand_in_device & 1 ? SUCCESS : INVALID_VALUE;
+}
+
+int cuDeviceGet(int *device, int index)
+{
+    *device = index;
+    return SUCCESS;
+}
+
+int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t size_bytes)
+{
+    memcpy(to, from, size_bytes);
+    return SUCCESS;
+}
+
+int cuStreamIsCapturing(void *stream, int *status)
+{
+    (void)stream;
+    *status = 0;
+    return SUCCESS;
+}
+
+int cuStreamSynchronize(void)
+{
+    return SUCCESS;
+}
+
+int cuThreadExchangeStreamCaptureMode(void)
+{
     return SUCCESS;
 }

@@ -1,6 +1,7 @@
 /*
- * A stand-in for the CUDA driver, libcuda.so.1: two devices of 256 MiB in host memory. No kernel
- * runs. STAND_IN_OTHERS_MIB is what other processes hold of each device.
+ * A stand-in for the CUDA driver, libcuda.so.1: four devices of 256 MiB in host memory. No kernel
+ * runs. STAND_IN_OTHERS_MIB is what other processes hold of each device. With
+ * STAND_IN_NO_MEMORY_INFO set, every query for a device's free memory fails.
  */
 #ifndef STAND_IN_DRIVER_H
 #define STAND_IN_DRIVER_H
@@ -8,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { DEVICES = 2, CAPACITY_BYTES = 256 << 20 };
+enum { DEVICES = 4, CAPACITY_BYTES = 256 << 20 };
 enum { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_DEVICE = 101 };
 
 typedef struct {
@@ -32,6 +33,12 @@ typedef struct {
 
 extern void (*_Atomic stand_in_tracer)(uint32_t id, const traced_call *call);
 extern _Thread_local int stand_in_device;
+
+/** One bit for each device that has a context. */
+extern _Atomic unsigned stand_in_contexts;
+
+/** Make the current device's context, as the runtime does in any call that needs one. */
+void stand_in_use_device(void);
 
 int cuInit(unsigned flags);
 int cuMemAlloc_v2(void **out, size_t size_bytes);

@@ -16,12 +16,14 @@ typedef struct {
     int max_threads, max_block[3], max_grid[3];
 } device_properties;
 
-/* Where CUDA 13 has some later ones. */
-enum { MAJOR_AT = 360, PROCESSORS_AT = 384, THREADS_PER_PROCESSOR_AT = 604, PROPERTY_BYTES = 1008 };
+/* Where a release of CUDA has some later ones. */
+typedef struct {
+    size_t size_bytes, major_at, processors_at, threads_per_processor_at;
+} property_layout;
 
-int cudaGetDeviceProperties(char *out, int device)
+static int describe(char *out, int device, property_layout layout)
 {
-    memset(out, 0, PROPERTY_BYTES);
+    memset(out, 0, layout.size_bytes);
     *(device_properties *)out = (device_properties){.name = "stand-in",
                                                     .total_bytes = CAPACITY_BYTES,
                                                     .shared_bytes = 48 << 10,
@@ -29,10 +31,22 @@ int cudaGetDeviceProperties(char *out, int device)
                                                     .max_threads = 1024,
                                                     .max_block = {1024, 1024, 64},
                                                     .max_grid = {INT32_MAX, 65535, 65535}};
-    *(int *)(out + MAJOR_AT) = 9;
-    *(int *)(out + PROCESSORS_AT) = 4;
-    *(int *)(out + THREADS_PER_PROCESSOR_AT) = 2048;
+    *(int *)(out + layout.major_at) = 9;
+    *(int *)(out + layout.processors_at) = 4;
+    *(int *)(out + layout.threads_per_processor_at) = 2048;
     return device < DEVICES ? SUCCESS : INVALID_DEVICE;
+}
+
+/* CUDA 13's */
+int cudaGetDeviceProperties(char *out, int device)
+{
+    return describe(out, device, (property_layout){1008, 360, 384, 604});
+}
+
+/* CUDA 12's */
+int cudaGetDeviceProperties_v2(char *out, int device)
+{
+    return describe(out, device, (property_layout){1032, 360, 388, 624});
 }
 
 int cudaDeviceGetStreamPriorityRange(int *low, int *high)
@@ -45,6 +59,7 @@ int cudaDeviceGetStreamPriorityRange(int *low, int *high)
 int cudaStreamIsCapturing(void *stream, int *status)
 {
     (void)stream;
+    stand_in_use_device();
     *status = 0;
     return SUCCESS;
 }
@@ -89,10 +104,17 @@ static int succeed(void)
     return SUCCESS;
 }
 
+static int use_device(void)
+{
+    stand_in_use_device();
+    return SUCCESS;
+}
+
 #define SAME_AS(function, symbol)                                                                  \
     extern __typeof__(function) as_##symbol __asm__(#symbol) __attribute__((alias(#function)))
 
 SAME_AS(cudaMemcpyAsync, cudaMemcpy);
+SAME_AS(cudaStreamGetCaptureInfo, cudaStreamGetCaptureInfo_v2);
 SAME_AS(cudaLaunchKernel, __cudaLaunchKernel);
 SAME_AS(cudaLaunchKernel, cudaLaunchKernelExC);
 SAME_AS(give_handle, __cudaGetKernel);
@@ -105,7 +127,7 @@ SAME_AS(give_zero, cudaDeviceCanAccessPeer);
 SAME_AS(give_zero, cudaDeviceGetAttribute);
 SAME_AS(succeed, __cudaPopCallConfiguration);
 SAME_AS(succeed, __cudaPushCallConfiguration);
-SAME_AS(succeed, cudaDeviceSynchronize);
+SAME_AS(use_device, cudaDeviceSynchronize);
 SAME_AS(succeed, cudaEventDestroy);
 SAME_AS(succeed, cudaEventQuery);
 SAME_AS(succeed, cudaEventRecord);
@@ -115,8 +137,7 @@ SAME_AS(succeed, cudaMemPoolGetAttribute);
 SAME_AS(succeed, cudaMemPoolSetAttribute);
 SAME_AS(succeed, cudaMemPoolTrimTo);
 SAME_AS(succeed, cudaMemsetAsync);
-SAME_AS(succeed, cudaPeekAtLastError);
-SAME_AS(succeed, cudaStreamQuery);
-SAME_AS(succeed, cudaStreamSynchronize);
+SAME_AS(use_device, cudaStreamQuery);
+SAME_AS(use_device, cudaStreamSynchronize);
 SAME_AS(succeed, cudaStreamWaitEvent);
 SAME_AS(succeed, cudaThreadExchangeStreamCaptureMode);

@@ -5,8 +5,10 @@
 
 static _Thread_local int last_error;
 
+/* The end of a call that needs a context. */
 static int kept(int result)
 {
+    stand_in_use_device();
     last_error = result ? result : last_error;
     return result;
 }
@@ -16,6 +18,11 @@ int cudaGetLastError(void)
     int error = last_error;
     last_error = SUCCESS;
     return error;
+}
+
+int cudaPeekAtLastError(void)
+{
+    return last_error;
 }
 
 int cudaGetDeviceCount(int *count)
@@ -35,7 +42,7 @@ int cudaSetDevice(int device)
     if (device < 0 || device >= DEVICES)
         return kept(INVALID_DEVICE);
     stand_in_device = device;
-    return SUCCESS;
+    return kept(SUCCESS); /* from CUDA 12, selecting a device makes its context */
 }
 
 int cudaMalloc(void **out, size_t size_bytes)
@@ -109,4 +116,9 @@ int cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned
     if (status)
         *status = SUCCESS;
     return SUCCESS;
+}
+
+int cudaGetDriverEntryPoint(const char *name, void **function, uint64_t flags, int *status)
+{
+    return cudaGetDriverEntryPointByVersion(name, function, 12000, flags, status);
 }

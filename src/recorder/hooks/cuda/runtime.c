@@ -11,6 +11,7 @@
 #include "recorder/hooks/hooks.h"
 #include "recorder/marks.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
 
@@ -68,6 +69,7 @@ typedef struct {
     any_function *real;
     int (*get_device)(int *device);
     int (*get_info)(size_t *free_bytes, size_t *total_bytes);
+    int (*peek_error)(void), (*take_error)(void); /* NULL if get_info is the driver's */
     const char *owner;
     bool is_hip;
 } binding;
@@ -80,6 +82,23 @@ static struct {
 
 static void wrap_entry_point(const char *name, void **function);
 
+/* The driver's query is preferred: unlike the runtime's, it never sets the thread's last error. */
+static void bind_capacity_query(binding *bound, const void *caller)
+{
+    bool is_hip = bound->is_hip;
+    void *driver = is_hip ? NULL : ms_loaded_library("libcuda.so");
+    bound->get_info = driver ? (int (*)(size_t *, size_t *))dlsym(driver, "cuMemGetInfo_v2") : NULL;
+    if (bound->get_info)
+        return;
+    bound->peek_error = (int (*)(void))ms_cuda_function_for(caller, is_hip ? "hipPeekAtLastError"
+                                                                           : "cudaPeekAtLastError");
+    bound->take_error = (int (*)(void))ms_cuda_function_for(caller, is_hip ? "hipGetLastError"
+                                                                           : "cudaGetLastError");
+    if (bound->peek_error && bound->take_error)
+        bound->get_info = (int (*)(size_t *, size_t *))ms_cuda_function_for(
+            caller, is_hip ? "hipMemGetInfo" : "cudaMemGetInfo");
+}
+
 MS_COLD static binding bind_anew(const char *name, const void *caller)
 {
     int saved_errno = errno;
@@ -88,10 +107,9 @@ MS_COLD static binding bind_anew(const char *name, const void *caller)
     binding bound = {.real = (any_function *)ms_cuda_function_for(caller, name),
                      .get_device = (int (*)(int *))ms_cuda_function_for(
                          caller, is_hip ? "hipGetDevice" : "cudaGetDevice"),
-                     .get_info = (int (*)(size_t *, size_t *))ms_cuda_function_for(
-                         caller, is_hip ? "hipMemGetInfo" : "cudaMemGetInfo"),
                      .owner = ms_cuda_owner_at(caller),
                      .is_hip = is_hip};
+    bind_capacity_query(&bound, caller);
     errno = saved_errno;
     return bound;
 }
@@ -125,6 +143,17 @@ MS_COLD static void notice_absent(const char *name, const char *why)
     ms_record_notice(text);
 }
 
+/* The job checks the thread's last error, so we neither leave one there nor overwrite its own. */
+static bool ask_capacity(const binding *bound, size_t *free_bytes, size_t *total_bytes)
+{
+    if (!bound->get_info || (bound->peek_error && bound->peek_error() != MS_CUDA_SUCCESS))
+        return false;
+    bool answered = bound->get_info(free_bytes, total_bytes) == MS_CUDA_SUCCESS;
+    if (!answered && bound->take_error)
+        bound->take_error();
+    return answered;
+}
+
 /*
  * A thread that may call cudaMalloc may call this too, even while a graph is captured. It can be
  * slow, so it gets a hundredth of the time, but for each device's first block and for refusals.
@@ -135,8 +164,7 @@ static void sample_capacity(const binding *bound, int device, bool urgent)
     _Atomic uint64_t *due_ns = &next_ns[(unsigned)device % MS_COUNT(next_ns)];
     uint64_t started_ns = ms_clock_ns(CLOCK_MONOTONIC);
     size_t free_bytes = 0, total_bytes = 0;
-    if (!bound->get_info || (!urgent && started_ns < *due_ns) ||
-        bound->get_info(&free_bytes, &total_bytes) != MS_CUDA_SUCCESS)
+    if ((!urgent && started_ns < *due_ns) || !ask_capacity(bound, &free_bytes, &total_bytes))
         return;
     *due_ns = started_ns + (ms_clock_ns(CLOCK_MONOTONIC) - started_ns) * PAUSE_PER_SAMPLE;
     ms_cuda_after(
@@ -145,10 +173,16 @@ static void sample_capacity(const binding *bound, int device, bool urgent)
                         .device = device});
 }
 
+static int current_device(const binding *bound)
+{
+    int device = -1;
+    return bound->get_device && bound->get_device(&device) == MS_CUDA_SUCCESS ? device : -1;
+}
+
 static void record_outcome(const binding *bound, ms_cuda_call *call)
 {
-    if (!bound->get_device || bound->get_device(&call->device) != MS_CUDA_SUCCESS)
-        call->device = -1;
+    if (!bound->is_hip)
+        call->device = current_device(bound);
     bool samples = call->action == MS_CUDA_ALLOC;
     if (samples && call->result != MS_CUDA_SUCCESS)
         sample_capacity(bound, call->device, true);
@@ -164,6 +198,9 @@ static int forward(const binding *bound, ms_cuda_action action, const uintptr_t 
     if (records)
         ms_cuda_before(action, words);
     ms_cuda_call call = {.action = action, .arguments = words, .owner = bound->owner};
+    /* Before ROCm 7, even a call that succeeds replaces the last error, so ours comes first. */
+    if (records && bound->is_hip)
+        call.device = current_device(bound);
     call.result = bound->real(words[0], words[1], words[2], words[3], words[4]);
     int saved_errno = errno;
     if (records && ms_cuda_has_outcome(action, call.result))
