@@ -424,3 +424,38 @@ def test_a_label_around_a_compiled_function_applies_to_its_graph(compiled):
 def test_a_label_entered_before_record_counts_until_it_is_left(compiled):
     assert owners(compiled)[1001] == "before"
     assert owners(Recording(compiled.path.with_name("second")))[1001] is None
+
+
+def test_a_block_around_an_await_labels_only_its_task_and_that_tasks_children(tmp_path):
+    source = """
+    import asyncio, memscope
+    from kit import make
+
+    async def child(size):
+        make(size)
+
+    async def request(name, size):
+        with memscope.label(name):
+            await asyncio.sleep(0)
+            make(size)
+            await asyncio.create_task(child(size + 1))
+        make(size + 2)
+
+    async def bystander():
+        for size in range(30, 34):
+            make(size)
+            await asyncio.sleep(0)
+
+    async def main():
+        await asyncio.gather(request("a", 10), request("b", 20), bystander())
+
+    with memscope.label("server"):
+        asyncio.run(main())
+    make(40)
+    """
+    assert {block["size"]: block["owner"] or "" for block in record(tmp_path, source).blocks} == {
+        **dict.fromkeys([10, 11], "server@a"),
+        **dict.fromkeys([20, 21], "server@b"),
+        **dict.fromkeys([12, 22, 30, 31, 32, 33], "server"),
+        40: "",
+    }

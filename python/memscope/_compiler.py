@@ -18,12 +18,9 @@ _unannounced: set[CodeType] = set()  # waiting for PyTorch to be imported
 
 
 def _announce() -> None:
-    hook = sys.modules.get(_FRAME_HOOK)
-    while hook is not None and _unannounced:
-        try:
-            code = _unannounced.pop()
-        except KeyError:  # another thread was quicker
-            return
+    hook: Any = sys.modules.get(_FRAME_HOOK)
+    for code in tuple(_unannounced) if hook is not None else ():
+        _unannounced.discard(code)
         if hasattr(hook, "set_code_exec_strategy"):
             action = hook._FrameAction
             hook.set_code_exec_strategy(code, hook._FrameExecStrategy(action.SKIP, action.DEFAULT))

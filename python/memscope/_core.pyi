@@ -206,7 +206,7 @@ def profile(*event: object) -> None:
 # Interception: see src/python/intercept.c.
 def configure(
     set_eval_frame: _Callback,
-    is_ours: Callable[[BaseException], bool],
+    any_python_function: Callable[..., object],
     module_type: type,
     known_modules: dict[int, Any],
     name_module: _Callback,
@@ -217,7 +217,7 @@ def intercept(
     function: FunctionType, kind: int, before: _Callback | None, after: _Callback | None, /
 ) -> None:
     """Callbacks get the call's first argument; after `__new__`, the new object; after an
-    assignment, the module and the value."""
+    assignment, the module, the name and the value. The function is not kept alive."""
 
 def name_module(address: int, definition: int, is_root: bool, /) -> None: ...
 def forget_module(tables: tuple[dict[int, Any], ...], address: int, reference: object, /) -> None:
@@ -234,3 +234,18 @@ def at_return(callback: _Callback, /) -> None:
 
 def run_guarded(callback: _Callback, subject: object, /) -> None:
     """Run a callback as the hooks do: only while recording, and hiding our own failures."""
+
+def attempt(
+    on_failure: Callable[[Exception], Any] | None,
+    function: Callable[..., Any],
+    /,
+    *arguments: object,
+) -> Any:
+    """Return what `function` does, or if it fails, `on_failure(error)`, or None.
+
+    An exception of the job's, such as a signal handler's, is raised instead.
+    src/python/guard.h says how it is recognised.
+    """
+
+def call_deferring(function: Callable[[], object], /) -> None:
+    """For a hook whose exceptions Python ignores: one of the job's is raised just afterwards."""

@@ -1,27 +1,52 @@
-"""What to do when our code fails, or is misused, on a thread that belongs to the job."""
+"""What to do when our code fails, or is misused, on a thread that belongs to the job.
 
+Code that runs in the job uses these functions or `_core.attempt`, and no `except` of its own. That
+would also catch what a signal handler or another thread raises meanwhile: a TimeoutError, for one,
+is an OSError. src/python/guard.h says how the two are told apart.
+"""
+
+import functools
 import os
 import sys
 import traceback
-from contextlib import suppress
-from types import FrameType
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from memscope import _core
+
+_Result = TypeVar("_Result")
+_Kinds = type[Exception] | tuple[type[Exception], ...]
 
 _MAX_WARNINGS = 100  # A label built from a counter would otherwise warn for a week.
 _warned: set[str] = set()
 
 
-def _is_signal_handler(frame: FrameType) -> bool:
-    """A handler is called with the frame that it interrupts."""
-    for value in frame.f_locals.values():
-        if any(item is frame.f_back for item in (value if type(value) is tuple else (value,))):
-            return True
-    return False
+def catch(
+    kinds: _Kinds,
+    on_failure: Callable[[Any], _Result],
+    function: Callable[..., _Result],
+    *arguments: object,
+) -> _Result:
+    """Call `function`. If it fails with one of `kinds`, return `on_failure(error)` instead."""
+
+    def handle(error: Exception) -> _Result:
+        if not isinstance(error, kinds):
+            raise error
+        return on_failure(error)
+
+    result: _Result = _core.attempt(handle, function, *arguments)
+    return result
 
 
-def belongs_to_job(error: BaseException) -> bool:
-    """Whether an exception only passed through our code, and must go on to the job."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    return not isinstance(error, Exception) or any(map(_is_signal_handler, frames[1:]))
+def write(stream: Any, text: str) -> None:
+    """It does nothing if the stream is None or closed, or if nobody is reading."""
+
+    def write_and_flush() -> None:
+        stream.write(text)
+        stream.flush()
+
+    if stream is not None:
+        _core.attempt(None, write_and_flush)
 
 
 def warn(message: str, topic: str | None = None) -> None:
@@ -30,16 +55,30 @@ def warn(message: str, topic: str | None = None) -> None:
     if topic in _warned or len(_warned) >= _MAX_WARNINGS:
         return
     _warned.add(topic)
-    if sys.stderr is not None:
-        with suppress(OSError, ValueError):  # closed, or nobody is reading
-            sys.stderr.write(f"memscope: Warning: {message}\n")
+    write(sys.stderr, f"memscope: Warning: {message}\n")
 
 
-def absorb(error: Exception, what: str) -> None:
-    """Turn the failure of `what` into a warning, or raise it again if it is the job's own."""
-    if belongs_to_job(error):
-        raise error
+def _report(what: str, error: Exception) -> None:
     if os.environ.get("MEMSCOPE_DEBUG") and what not in _warned:
         traceback.print_exception(error)
     reason = traceback.format_exception_only(error)[0].strip()
     warn(f"{what} failed ({reason}); the job goes on. MEMSCOPE_DEBUG=1 shows where", what)
+
+
+def reporter(what: str) -> Callable[[Exception], None]:
+    """For `_core.attempt`: it warns that `what` has failed.
+
+    The warning is guarded too, since it fails as well where the stack has no room left.
+    """
+    return functools.partial(_core.attempt, None, _report, what)
+
+
+def absorb(what: str, function: Callable[..., _Result], *arguments: object) -> _Result | None:
+    """Call `function`. If it fails, warn that `what` has failed and return None."""
+    result: _Result | None = _core.attempt(reporter(what), function, *arguments)
+    return result
+
+
+def belongs_to_job(error: BaseException) -> bool:
+    """For `_recording._install_hooks`: only a failed import is taken for ours."""
+    return not isinstance(error, ImportError | AttributeError)

@@ -22,7 +22,7 @@ class Label:
 
     @not_compiled
     def __enter__(self) -> None:
-        levels.push(self.name, levels.USER_DEFINED_1)
+        levels.push_for_block(self.name)
 
     @not_compiled
     def __exit__(self, *_: object) -> None:
@@ -43,20 +43,17 @@ class Label:
 
 
 def _label_tensor(tensor: object, name: str) -> None:
-    try:
-        if "torch" not in sys.modules or not isinstance(tensor, sys.modules["torch"].Tensor):
-            _faults.warn(
-                f"label() cannot label an object of type {type(tensor).__name__}; it takes a "
-                "name, or a tensor and a name"
-            )
-            return
-        from memscope.hooks import tensors
+    if "torch" not in sys.modules or not isinstance(tensor, sys.modules["torch"].Tensor):
+        _faults.warn(
+            f"label() cannot label an object of type {type(tensor).__name__}; it takes a "
+            "name, or a tensor and a name"
+        )
+        return
+    from memscope.hooks import tensors
 
-        with tensors.quietly():
-            for part in tensors.parts([tensor]):
-                levels.label_address(tensors.address_of(part), [(name, levels.USER_DEFINED_1)])
-    except Exception as error:
-        _faults.absorb(error, "labelling a tensor")
+    with tensors.quietly():
+        for part in tensors.parts([tensor]):
+            levels.label_address(tensors.address_of(part), [(name, levels.USER_DEFINED_1)])
 
 
 @overload
@@ -80,7 +77,8 @@ def label(*arguments: Any) -> Any:
     if len(arguments) != 2:
         raise TypeError("label() takes a name, or a tensor and a name")
     if not is_tracing() and _core.is_recording():
-        unseen(_label_tensor, *(arguments[::-1] if isinstance(arguments[0], str) else arguments))
+        tensor, name = arguments[::-1] if isinstance(arguments[0], str) else arguments
+        unseen(_faults.absorb, "labelling a tensor", _label_tensor, tensor, name)
     return None
 
 

@@ -4,15 +4,18 @@
 Misuse gives a warning while recording, and never an exception.
 """
 
+import contextvars
+import functools
 import itertools
 import os
 import reprlib
+import sys
 import threading
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from memscope import _core, _faults
-from memscope._compiler import is_tracing, not_compiled
+from memscope._compiler import is_tracing, not_compiled, unseen
 
 FRAMEWORK = 0
 COMPONENT = 1
@@ -44,10 +47,14 @@ class _Push(NamedTuple):
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.pushes: list[_Push] = []
+        self.task_pushes: dict[int, _Push] = {}  # by serial; each applies to some tasks only
+        self.carriers = 0  # how many are on
 
 
 _thread = _Thread()
 _serials = itertools.count()
+# The `task_pushes` that apply. A task inherits those of the task that has made it.
+_task_serials = contextvars.ContextVar[tuple[int, ...]]("memscope_labels", default=())
 
 
 def is_valid(label: object, level: object) -> bool:
@@ -73,27 +80,35 @@ def _check(label: object, level: object) -> bool:
     return False
 
 
+def _in_force(task_serials: Iterable[int] | None = None) -> list[_Push]:
+    """The thread's pushes and the running task's, oldest first."""
+    of_tasks = _thread.task_pushes
+    if not of_tasks:
+        return _thread.pushes
+    serials = _task_serials.get() if task_serials is None else task_serials
+    return sorted(_thread.pushes + [of_tasks[each] for each in serials if each in of_tasks])
+
+
 def _shown(stack: int) -> list[str]:
     """Bottom first. Below the user levels, a repeat only counts: it does not move to the top."""
-    labels = [each.label for each in _thread.pushes if each.stack == stack and each.shown]
+    labels = [each.label for each in _in_force() if each.stack == stack and each.shown]
     return labels if stack == USER_DEFINED_1 else list(dict.fromkeys(labels))
 
 
-def _add(label: str, stack: int) -> None:
+def _new_push(label: str, stack: int) -> _Push:
     below = _shown(stack)
     is_user = stack == USER_DEFINED_1
     fits = len(below) < _STACK_DEPTH or (not is_user and label in below)
     if not fits and not is_user:
         _warn(f"the label {label!r} is ignored: level {stack} is full with {', '.join(below)}")
-    _thread.pushes.append(_Push(next(_serials), label, stack, fits))
+    return _Push(next(_serials), label, stack, fits)
 
 
-def current() -> tuple[str, ...]:
-    """What this thread's next allocation gets at each level; "" for nothing."""
+def _by_level(pushes: list[_Push]) -> tuple[str, ...]:
     tops = [""] * USER_DEFINED_1
     user: list[str] = []
     seen = set()
-    for _, label, stack, shown in _thread.pushes:
+    for _, label, stack, shown in pushes:
         if shown and stack == USER_DEFINED_1:
             user.append(label)
         elif shown and (label, stack) not in seen:
@@ -102,20 +117,75 @@ def current() -> tuple[str, ...]:
     return (*tops, *user, *[""] * (_STACK_DEPTH - len(user)))
 
 
-def publish() -> None:
-    """Tell the recorder this thread's labels, which it lacks after a start or a fork."""
-    if _thread.pushes and _core.is_recording():
-        _core.set_labels(*[label and label.translate(_ESCAPES) for label in current()])
+def current() -> tuple[str, ...]:
+    """What this thread's next allocation gets at each level; "" for nothing."""
+    return _by_level(_in_force())
+
+
+def _publish(pushes: list[_Push]) -> None:
+    if pushes and _core.is_recording():
+        _core.set_labels(*[label and label.translate(_ESCAPES) for label in _by_level(pushes)])
     else:
         _core.set_labels()
+
+
+def publish() -> None:
+    """Tell the recorder this thread's labels, which it lacks after a start or a fork."""
+    _publish(_in_force())
 
 
 @not_compiled
 def push(label: str, level: int) -> None:
     """Label this thread's allocations until `pop`. Levels 5 to 7 all mean the user's stack."""
     if not is_tracing() and _check(label, level):
-        _add(label, min(level, USER_DEFINED_1))
+        _thread.pushes.append(_new_push(label, min(level, USER_DEFINED_1)))
         publish()
+
+
+@functools.cache
+def _follow_task_switches() -> None:
+    """asyncio's event loop runs each stretch of a task, and each callback, through this method."""
+    handle = sys.modules["asyncio"].Handle
+    run = handle._run
+
+    @not_compiled
+    @functools.wraps(run)
+    def run_with_labels(self: Any) -> None:
+        if _thread.task_pushes:
+            _publish(_in_force(self._context.get(_task_serials, ())))
+        try:
+            run(self)
+        finally:
+            if _thread.task_pushes:
+                publish()
+
+    handle._run = run_with_labels
+
+
+def _is_in_task() -> bool:
+    """Of asyncio's own loop. Others, such as uvloop, switch tasks where we cannot see it."""
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio and asyncio._get_running_loop()
+    return bool(asyncio and loop and isinstance(loop, asyncio.BaseEventLoop))
+
+
+@not_compiled
+def push_for_block(label: str) -> None:
+    """A user's label for a `with` block. In an asyncio task, other tasks do not get it."""
+    if is_tracing():
+        return
+    if _thread.carriers or not unseen(_is_in_task):
+        push(label, USER_DEFINED_1)
+    elif _check(label, USER_DEFINED_1):
+        unseen(_push_for_task, label)
+
+
+def _push_for_task(label: str) -> None:
+    _follow_task_switches()
+    new, of_tasks = _new_push(label, USER_DEFINED_1), _thread.task_pushes
+    of_tasks[new.serial] = new
+    _task_serials.set((*filter(of_tasks.__contains__, _task_serials.get()), new.serial))
+    publish()
 
 
 @not_compiled
@@ -123,10 +193,12 @@ def pop(label: str, level: int) -> None:
     """Undo the latest `push` of this label, which need not be the top one."""
     if is_tracing() or not is_valid(label, level):
         return
-    stack, pushes = min(level, USER_DEFINED_1), _thread.pushes
-    for each in reversed(pushes):
+    stack = min(level, USER_DEFINED_1)
+    # An asynchronous generator's block may end in another task than the one that began it.
+    for each in itertools.chain(reversed(_in_force()), _thread.task_pushes.values()):
         if each.label == label and each.stack == stack:
-            pushes.remove(each)
+            if _thread.task_pushes.pop(each.serial, None) is None:
+                _thread.pushes.remove(each)
             publish()
             return
     choices = ", ".join(_shown(stack)) or "none"
@@ -157,13 +229,16 @@ class Carrier:
     def put_on(self) -> None:
         self._first_serial = next(_serials)
         for each in self._held:
-            _add(each.label, each.stack)
+            _thread.pushes.append(_new_push(each.label, each.stack))
         self._held = []
         publish()
 
-    __enter__ = put_on
+    def __enter__(self) -> None:
+        self.put_on()
+        _thread.carriers += 1
 
     def __exit__(self, *_: object) -> None:
+        _thread.carriers -= 1
         pushes = _thread.pushes
         self._held = [each for each in pushes if each.serial > self._first_serial]
         del pushes[len(pushes) - len(self._held) :]
@@ -171,8 +246,8 @@ class Carrier:
 
 
 def _after_fork() -> None:
-    if _thread.pushes:
+    if _in_force():
         publish()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(after_in_child=functools.partial(_core.call_deferring, _after_fork))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
 UNLIMITED = (1 << 64) - 1
+_PLAIN_NPU_FORMATS = -1, 0, 1, 2, 30  # aclFormat: undefined, NCHW, NHWC, ND and NCDHW
 
 
 def _named_parts(target: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -43,44 +44,54 @@ def _refuse(name: str, reason: str) -> None:
     _core.notice(message)
 
 
+def _has_private_format(tensor: Any) -> bool:
+    """Ascend's tiled formats, such as FRACTAL_NZ, pad and reorder what the strides describe."""
+    if tensor.device.type != "npu":
+        return False
+    return int(sys.modules["torch_npu"].get_npu_format(tensor)) not in _PLAIN_NPU_FORMATS
+
+
+def _start_parts(target: Any, name: str, full: bool, checks: int, length: int | None) -> None:
+    if "torch" not in sys.modules:
+        _refuse(name, "PyTorch has not been imported")
+        return
+    from memscope import hooks
+    from memscope.hooks import tensors
+
+    hooks.install().extras.probe()
+    if length is not None:
+        _start(name, 0, target, length, full, checks)
+        return
+    with tensors.quietly():
+        for part_name, part in _named_parts(target, name):
+            if part is None:
+                _refuse(part_name, "it is no tensor with plain memory of its own")
+            elif _has_private_format(part):
+                _refuse(part_name, "it is in one of Ascend's private formats; watch a plain copy")
+            else:
+                _start(part_name, part._cdata, 0, 0, full, checks)
+
+
+def _stop_parts(target: Any) -> bool:
+    if isinstance(target, int):
+        return _core.unwatch(0, target)
+    if "torch" not in sys.modules:
+        return False
+    from memscope.hooks import tensors
+
+    with tensors.quietly():
+        parts = [part for _, part in _named_parts(target, "") if part is not None]
+        return sum(_core.unwatch(part._cdata, 0) for part in parts) > 0
+
+
 def start(target: Any, name: str, full: bool, checks: int, length: int | None = None) -> None:
     """With `length`, the target is an address. It ends after `checks` readings at operators."""
-    try:
-        if "torch" not in sys.modules:
-            _refuse(name, "PyTorch has not been imported")
-            return
-        from memscope import hooks
-        from memscope.hooks import tensors
-
-        hooks.install().extras.probe()
-        if length is not None:
-            _start(name, 0, target, length, full, checks)
-            return
-        with tensors.quietly():
-            for part_name, part in _named_parts(target, name):
-                if part is None:
-                    _refuse(part_name, "it is no tensor with plain memory of its own")
-                else:
-                    _start(part_name, part._cdata, 0, 0, full, checks)
-    except Exception as error:
-        _faults.absorb(error, "watching a tensor")
+    _faults.absorb("watching a tensor", _start_parts, target, name, full, checks, length)
 
 
 def stop(target: Any) -> bool:
     """Whether this tensor, module or address was watched."""
-    try:
-        if isinstance(target, int):
-            return _core.unwatch(0, target)
-        if "torch" not in sys.modules:
-            return False
-        from memscope.hooks import tensors
-
-        with tensors.quietly():
-            parts = [part for _, part in _named_parts(target, "") if part is not None]
-            return sum(_core.unwatch(part._cdata, 0) for part in parts) > 0
-    except Exception as error:
-        _faults.absorb(error, "ending a watch")
-        return False
+    return bool(_faults.absorb("ending a watch", _stop_parts, target))
 
 
 @not_compiled

@@ -8,14 +8,14 @@
 #include "python/core.h"
 
 #include "base/map.h"
+#include "python/guard.h"
 #include "python/holders/search.h"
 
 /* Set once by `configure`, and kept for the life of the process. */
 static struct {
     vectorcallfunc run_function;
-    PyObject *observers;      /* function -> (kind, before, after) */
+    PyObject *observers;      /* a function's address -> (kind, before, after, weak reference) */
     PyObject *set_eval_frame; /* TorchDynamo's switch */
-    PyObject *is_ours;        /* exception -> whether to swallow it */
     PyObject *module_type, *known_modules, *name_module, *refresh, *buffers_name;
     uint64_t refresh_ns;
     ms_map module_names; /* address -> 4 * its id, + 2 if it is a root, + 1 */
@@ -50,24 +50,6 @@ void ms_forget_context(void)
     thread.context = NULL;
 }
 
-/* Our own failure must not reach the job, but an exception from its signal handler must. */
-static bool swallow_if_ours(void)
-{
-    PyObject *type = NULL, *value = NULL, *traceback = NULL;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyErr_NormalizeException(&type, &value, &traceback);
-    if (traceback)
-        PyException_SetTraceback(value, traceback);
-    PyObject *answer = PyObject_CallOneArg(hooks.is_ours, value);
-    bool swallow = answer != Py_False;
-    PyErr_Clear();
-    Py_XDECREF(answer);
-    PyErr_Restore(type, value, traceback);
-    if (swallow)
-        PyErr_Clear();
-    return swallow;
-}
-
 /* False, with an exception set, if the job must see one. */
 static bool call_back(PyObject *callback, PyObject *subject)
 {
@@ -76,8 +58,9 @@ static bool call_back(PyObject *callback, PyObject *subject)
     thread.in_callback = true;
     /* Inside a compiled function, Dynamo would try to compile our frames too. */
     PyObject *compiler = PyObject_CallOneArg(hooks.set_eval_frame, Py_None);
-    PyObject *result = compiler ? PyObject_CallOneArg(callback, subject) : NULL;
-    bool ok = result || swallow_if_ours();
+    if (!compiler)
+        PyErr_Clear(); /* a built-in, which fails only where the stack has no room left */
+    bool ok = !compiler || ms_call_hook(callback, subject);
     if (compiler && compiler != Py_None) {
         PyObject *type = NULL, *value = NULL, *traceback = NULL;
         PyErr_Fetch(&type, &value, &traceback);
@@ -85,7 +68,6 @@ static bool call_back(PyObject *callback, PyObject *subject)
         PyErr_Restore(type, value, traceback);
     }
     Py_XDECREF(compiler);
-    Py_XDECREF(result);
     thread.in_callback = false;
     return ok;
 }
@@ -176,19 +158,31 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
     return result;
 }
 
-/* A forward pass may set attributes all the time; few of them concern us. */
+/* Borrowed, or NULL. */
+static PyObject *find_by_address(PyObject *table, PyObject *object)
+{
+    PyObject *address = PyLong_FromVoidPtr(object);
+    if (!address) {
+        PyErr_Clear();
+        return NULL;
+    }
+    PyObject *found = PyDict_GetItem(table, address);
+    Py_DECREF(address);
+    return found;
+}
+
+/* A forward pass may set attributes all the time; few of them concern us. It runs no Python. */
 static bool changes_module(PyObject *module, PyObject *name, PyObject *value)
 {
-    PyObject *id = PyLong_FromVoidPtr(module);
-    bool known = id && PyDict_GetItem(hooks.known_modules, id);
-    Py_XDECREF(id);
-    PyErr_Clear();
-    if (!known || PyObject_TypeCheck(value, (PyTypeObject *)hooks.module_type))
+    if (!find_by_address(hooks.known_modules, module) ||
+        PyObject_TypeCheck(value, (PyTypeObject *)hooks.module_type))
         return true;
-    PyObject *buffers = PyObject_GenericGetAttr(module, hooks.buffers_name);
-    bool is_buffer = buffers && PyDict_Check(buffers) && PyDict_Contains(buffers, name) == 1;
+    PyObject *attributes = PyObject_GenericGetDict(module, NULL);
+    PyObject *buffers = attributes ? PyDict_GetItem(attributes, hooks.buffers_name) : NULL;
+    bool is_buffer = buffers && PyDict_Check(buffers) && PyUnicode_CheckExact(name) &&
+                     PyDict_GetItem(buffers, name);
     PyErr_Clear();
-    Py_XDECREF(buffers);
+    Py_XDECREF(attributes);
     return is_buffer;
 }
 
@@ -196,9 +190,9 @@ static bool report_assignment(PyObject *callback, PyObject *const *arguments, Py
 {
     if (count != 3 || !changes_module(arguments[0], arguments[1], arguments[2]))
         return true;
-    PyObject *pair = PyTuple_Pack(2, arguments[0], arguments[2]);
-    bool ok = pair && call_back(callback, pair);
-    Py_XDECREF(pair);
+    PyObject *assignment = PyTuple_Pack(3, arguments[0], arguments[1], arguments[2]);
+    bool ok = assignment && call_back(callback, assignment);
+    Py_XDECREF(assignment);
     return ok;
 }
 
@@ -216,7 +210,7 @@ static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t 
 {
     Py_ssize_t count = PyVectorcall_NARGS(flags);
     PyObject *observer =
-        count && ms_is_recording() ? PyDict_GetItem(hooks.observers, function) : NULL;
+        count && ms_is_recording() ? find_by_address(hooks.observers, function) : NULL;
     if (!observer)
         return hooks.run_function(function, arguments, flags, keywords);
     ms_call_kind kind = (ms_call_kind)PyLong_AsLong(PyTuple_GET_ITEM(observer, 0));
@@ -249,6 +243,28 @@ static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t 
     return result;
 }
 
+static PyObject *forget_function(PyObject *address, PyObject *reference)
+{
+    (void)reference;
+    return PyDict_DelItem(hooks.observers, address) ? NULL : Py_NewRef(Py_None);
+}
+
+/* The table must not keep the function: an optimizer's step() may close over a whole model. */
+static bool add_observer(PyObject *function, int kind, PyObject *before, PyObject *after)
+{
+    static PyMethodDef forgetting = {"forget_function", forget_function, METH_O, NULL};
+    PyObject *address = PyLong_FromVoidPtr(function);
+    PyObject *forget = address ? PyCFunction_New(&forgetting, address) : NULL;
+    PyObject *reference = forget ? PyWeakref_NewRef(function, forget) : NULL;
+    PyObject *observer = reference ? Py_BuildValue("iOOO", kind, before, after, reference) : NULL;
+    bool added = observer && PyDict_SetItem(hooks.observers, address, observer) == 0;
+    Py_XDECREF(observer);
+    Py_XDECREF(reference);
+    Py_XDECREF(forget);
+    Py_XDECREF(address);
+    return added;
+}
+
 static PyObject *intercept(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -261,10 +277,7 @@ static PyObject *intercept(PyObject *module, PyObject *arguments)
         Py_RETURN_NONE;
     if (kind < 0 || kind >= MS_CALL_KINDS || function->vectorcall != hooks.run_function)
         return PyErr_Format(PyExc_RuntimeError, "cannot intercept %R", function);
-    PyObject *observer = Py_BuildValue("iOO", kind, before, after);
-    int failed = observer ? PyDict_SetItem(hooks.observers, (PyObject *)function, observer) : -1;
-    Py_XDECREF(observer);
-    if (failed)
+    if (!add_observer((PyObject *)function, kind, before, after))
         return NULL;
 #if PY_VERSION_HEX >= 0x030C0000
     PyFunction_SetVectorcall(function, kind == MS_CALL_MODULE ? on_module_call : on_call);
@@ -277,13 +290,14 @@ static PyObject *intercept(PyObject *module, PyObject *arguments)
 static PyObject *configure(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "OO!O!O!OO", &hooks.set_eval_frame, &PyFunction_Type,
-                          &hooks.is_ours, &PyType_Type, &hooks.module_type, &PyDict_Type,
-                          &hooks.known_modules, &hooks.name_module, &hooks.refresh))
+    PyFunctionObject *plain = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO!O!O!OO", &hooks.set_eval_frame, &PyFunction_Type, &plain,
+                          &PyType_Type, &hooks.module_type, &PyDict_Type, &hooks.known_modules,
+                          &hooks.name_module, &hooks.refresh))
         return NULL;
     Py_INCREF(arguments); /* and with it all of the above */
 
-    hooks.run_function = ((PyFunctionObject *)hooks.is_ours)->vectorcall;
+    hooks.run_function = plain->vectorcall;
     hooks.buffers_name = PyUnicode_InternFromString("_buffers");
     hooks.observers = hooks.buffers_name ? PyDict_New() : NULL;
     return hooks.observers ? Py_NewRef(Py_None) : NULL;
@@ -350,5 +364,7 @@ PyMethodDef ms_intercept_methods[] = {
     {"refresh_at", refresh_at, METH_O, NULL},
     {"at_return", at_return, METH_O, NULL},
     {"run_guarded", run_guarded, METH_VARARGS, NULL},
+    {"attempt", (PyCFunction)(void (*)(void))ms_py_attempt, METH_FASTCALL, NULL},
+    {"call_deferring", ms_py_call_deferring, METH_O, NULL},
     {0},
 };

@@ -1,5 +1,5 @@
 /* The recorder's marks and ranges, for Python. */
-#include "python/core.h"
+#include "python/guard.h"
 
 static PyObject *mark(PyObject *module, PyObject *argument)
 {
@@ -39,11 +39,12 @@ static void tell_sanitizer(const char *text)
     if (!Py_IsInitialized())
         return;
     PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *result = PyObject_CallFunction(
-        sanitizer, "N", PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace"));
-    if (!result)
+    PyObject *mark_text = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+    if (mark_text)
+        ms_call_deferring(sanitizer, mark_text);
+    else
         PyErr_WriteUnraisable(sanitizer);
-    Py_XDECREF(result);
+    Py_XDECREF(mark_text);
     PyGILState_Release(state);
 }
 

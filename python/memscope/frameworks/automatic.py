@@ -45,17 +45,18 @@ def _register(hook_type: str, entries: list[Entry]) -> None:
         _registrations[hook_type] = registry.register(entries, hook_type, DEFAULT_PRIORITY)
 
 
+def _adopt(module: object) -> None:
+    registry.rebind_forward_hooks(module)
+    fsdp.tag_earlier_shards(module)
+
+
 def start(earlier_modules: Iterable[object] = ()) -> None:
     """Register every version's entries, since installed versions are never looked at."""
     if _wants_labels():
         _register(DECOMPOSE, catalog.find(None, None, None, DECOMPOSE))
     _register(SNAPSHOT, _requested_snapshots())
     for module in earlier_modules if _is_in_force(DECOMPOSE) else ():
-        try:
-            registry.rebind_forward_hooks(module)
-            fsdp.tag_earlier_shards(module)
-        except Exception as error:
-            _faults.absorb(error, "labelling a model that is older than the recording")
+        _faults.absorb("labelling a model that is older than the recording", _adopt, module)
 
 
 def pause_labels() -> None:

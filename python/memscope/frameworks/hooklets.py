@@ -39,6 +39,7 @@ class Hooklet:
     def __init__(self, target: Target, priority: int = DEFAULT_PRIORITY) -> None:
         self.target = target
         self.priority = priority
+        self.report_failure = _faults.reporter(f"the hook on {target}")
 
     @property
     def identifier(self) -> str:

@@ -29,11 +29,12 @@ class ImportWatch:
         if name not in self._awaited:
             return None
         self._awaited.discard(name)
-        try:
-            import wrapt
-
-            wrapt.register_post_import_hook(lambda _: self._on_import(), name)
-        except Exception as error:
-            _faults.absorb(error, "hooking frameworks as they are imported")
+        if not _faults.absorb("hooking frameworks as they are imported", self._hand_over, name):
             return None
         return importlib.util.find_spec(name)  # by way of wrapt's finder, this time
+
+    def _hand_over(self, name: str) -> bool:
+        import wrapt
+
+        wrapt.register_post_import_hook(lambda _: self._on_import(), name)
+        return True

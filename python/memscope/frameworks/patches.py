@@ -6,7 +6,7 @@ import sys
 from types import MethodType, ModuleType
 from typing import Any
 
-from memscope import _faults
+from memscope import _core
 from memscope._wrapping import RAISED, Leave, wrap
 from memscope.frameworks.entries import Target
 from memscope.frameworks.hooklets import Hooklet
@@ -14,15 +14,16 @@ from memscope.frameworks.hooklets import Hooklet
 _Started = list[tuple[Hooklet, object]]
 
 
+def _begin(hooklet: Hooklet, started: _Started) -> None:
+    started.append((hooklet, hooklet.before()))
+
+
 def _leave(started: _Started, args: tuple[Any, ...], kwargs: Any, result: object) -> None:
     """Last in, first out. An exception of the job's own waits until every label is off."""
     while started:
         hooklet, state = started.pop()
         try:
-            try:
-                hooklet.after(state, result, args, kwargs)
-            except Exception as error:
-                _faults.absorb(error, f"the hook on {hooklet.identifier}")
+            _core.attempt(hooklet.report_failure, hooklet.after, state, result, args, kwargs)
         except BaseException:
             _leave(started, args, kwargs, RAISED)
             raise
@@ -98,10 +99,7 @@ class Patch:
         started: _Started = []
         try:
             for hooklet in self.hooklets:
-                try:
-                    started.append((hooklet, hooklet.before()))
-                except Exception as error:
-                    _faults.absorb(error, f"the hook on {hooklet.identifier}")
+                _core.attempt(hooklet.report_failure, _begin, hooklet, started)
         except BaseException:
             _leave(started, args, kwargs, RAISED)
             raise

@@ -14,6 +14,11 @@ _patches: dict[Target, Patch] = {}
 _registrations: list["Registration"] = []
 
 
+def _remove(hooklet: Hooklet) -> None:
+    pairs.abandon(hooklet)
+    _patches[hooklet.target].discard(hooklet)
+
+
 class Registration:
     """Hooks that are in force until `remove()`, or to the end of a `with` block."""
 
@@ -29,11 +34,7 @@ class Registration:
         """A function that loses its last hook is restored. Calling this again does nothing."""
         while self._members:
             hooklet = self._members.pop()
-            try:
-                pairs.abandon(hooklet)
-                _patches[hooklet.target].discard(hooklet)
-            except Exception as error:
-                _faults.absorb(error, f"removing the hook on {hooklet.identifier}")
+            _faults.absorb(f"removing the hook on {hooklet.identifier}", _remove, hooklet)
         if self in _registrations:
             _registrations.remove(self)
             _await_modules()
@@ -49,10 +50,7 @@ def _apply_all() -> None:
     """All, because a module that was half imported at our last look gets no import hook."""
     for patch in tuple(_patches.values()):
         if patch.target.module in sys.modules:
-            try:
-                patch.apply()
-            except Exception as error:
-                _faults.absorb(error, f"hooking {patch.target}")
+            _faults.absorb(f"hooking {patch.target}", patch.apply)
 
 
 _watch = ImportWatch(_apply_all)

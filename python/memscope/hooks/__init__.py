@@ -80,7 +80,7 @@ def install() -> Watcher:
     modules = watcher.modules
     _core.configure(
         torch._C._dynamo.eval_frame.set_eval_frame,
-        intercept.is_our_failure,
+        _name_folders,
         torch.nn.Module,
         modules.known,
         modules.name,
@@ -89,7 +89,8 @@ def install() -> Watcher:
     _name_folders()
     for hook in (_hook_modules, _hook_training, _hook_ranks, _hook_workers, devices.hook, npu.hook):
         _core.run_guarded(hook, watcher)  # One that this PyTorch lacks leaves the others on.
-    os.register_at_fork(after_in_child=functools.partial(_after_fork, watcher))
+    after_fork = functools.partial(_after_fork, watcher)
+    os.register_at_fork(after_in_child=functools.partial(_core.call_deferring, after_fork))
     atexit.register(_at_exit, watcher)
     _core.add_facts(_core.FACT_PYTHON_LAYER)
     return watcher

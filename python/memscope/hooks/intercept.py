@@ -1,14 +1,12 @@
 """Attaching callbacks to PyTorch's functions; src/python/intercept.c does the work."""
 
 import functools
-import os
 import sys
-import traceback
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from memscope import _core, _faults
+from memscope import _core
 from memscope._compiler import not_compiled
 
 Callback = Callable[[Any], object]
@@ -50,13 +48,3 @@ def attribute(
             return target(*args, **kwargs)
 
         setattr(owner, name, functools.update_wrapper(detour, target))
-
-
-def is_our_failure(error: BaseException) -> bool:
-    """Note a callback's failure, unless the exception is the job's own and must go on to it."""
-    if _faults.belongs_to_job(error):
-        return False
-    _core.add_facts(_core.FACT_HOOK_FAILED)
-    if os.environ.get("MEMSCOPE_DEBUG"):
-        traceback.print_exception(error)
-    return True

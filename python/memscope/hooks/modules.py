@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.nn import Module
 
@@ -21,20 +21,51 @@ def members(module: Module, table: str) -> tuple[Any, ...]:
     return tuple(value for name, value in pairs if not name.startswith(_BORROWED))
 
 
+def _child(module: Module, name: str) -> Any:
+    found = vars(module).get("_modules")
+    return found[name] if found is not None and name in found else None
+
+
 def _children(module: Module) -> list[tuple[str, Module]]:
     found = vars(module).get("_modules")
     pairs = () if found is None else tuple(found.items())
     return [(name, child) for name, child in pairs if child is not None]
 
 
+def _drain(table: dict[int, "weakref.ref[Module]"]) -> Iterator[Module]:
+    """Empty a table that may grow meanwhile, latest entry first."""
+    while table:
+        for key in reversed(tuple(table)):
+            reference = table.pop(key, None)  # another thread may be quicker
+            if reference is not None and (module := reference()) is not None:
+                yield module
+
+
+class _Name(NamedTuple):
+    path: str  # as in the root's named_modules()
+    root_class: str
+
+    def of_child(self, key: str) -> "_Name":
+        return _Name(f"{self.path}.{key}" if self.path else key, self.root_class)
+
+
 class Modules:
-    """Every table is keyed by id(), since a module may define its own equality."""
+    """Every table is keyed by id(), since a module may define its own equality.
+
+    A forward pass may make, assign and call modules all the time. So a change costs time only for
+    the modules whose names it changes, and never for the rest of the model.
+    """
 
     def __init__(self) -> None:
         self.known: dict[int, weakref.ref[Module]] = {}
-        self._named: dict[int, None] = {}
-        self._parents: dict[int, weakref.ref[Module]] = {}
-        self._unlinked: dict[int, weakref.ref[Module]] = {}
+        self._names: dict[int, _Name] = {}
+        self._parents: dict[int, tuple[weakref.ref[Module], str]] = {}  # with the child's key
+        self._unlinked: dict[int, weakref.ref[Module]] = {}  # may have new children and weights
+        self._untagged: dict[int, weakref.ref[Module]] = {}  # may have new weights
+        tables = self.known, self._names, self._parents, self._unlinked, self._untagged
+        # In C: Dynamo would try to compile a Python callback of a weak reference, and an exception
+        # that a signal handler raised inside one would be lost.
+        self._forget = functools.partial(_core.forget_module, tables)
 
     def __iter__(self) -> Iterator[Module]:
         for reference in tuple(self.known.values()):
@@ -44,11 +75,7 @@ class Modules:
     def add(self, module: Module) -> None:
         key = id(module)
         if key not in self.known:
-            # In C: Dynamo would try to compile a Python callback, and an exception that a signal
-            # handler raised inside one would be lost.
-            tables = self.known, self._named, self._parents, self._unlinked
-            forget = functools.partial(_core.forget_module, tables, key)
-            self.known[key] = weakref.ref(module, forget)
+            self.known[key] = weakref.ref(module, functools.partial(self._forget, key))
         self._unlinked[key] = self.known[key]
 
     def changed(self, module: Module) -> None:
@@ -59,85 +86,132 @@ class Modules:
 
     def added_buffer(self, module: Module) -> None:
         """Look at it later: it may be one of thousands."""
-        self.add(module)
+        if reference := self.known.get(id(module)):
+            self._untagged[id(module)] = reference
+        else:
+            self.add(module)
         _core.refresh_at(0)
 
-    def assigned(self, assignment: tuple[Module, Any]) -> None:
+    def assigned(self, assignment: tuple[Module, str, Any]) -> None:
         """Look only at the new member, or filling a large module would take quadratic time."""
-        module, value = assignment
+        module, key, value = assignment
         if id(module) not in self.known:
-            self._tag(module)
+            self.changed(module)
+            if not issubclass(type(value), Module):
+                return
         elif not issubclass(type(value), Module):
             with tensors.quietly():
                 tensors.tag_weights([value])  # a buffer
-        if issubclass(type(value), Module):
-            self._tag(value)
-        self.add(module)
-        _core.refresh_at(0)
+            return
+        self._tag(value)
+        name = self._names.get(id(module))
+        if name is None or _child(module, key) is not value:
+            self.add(module)
+            _core.refresh_at(0)
+        elif self._adopt(module, key, value):
+            self._name_tree(value, name.of_child(key))
 
     def catch_up(self, everything: bool = False) -> None:
         """Find the weights and the children of the modules that have changed, or of all."""
         if everything:
             self._unlinked.update(tuple(self.known.items()))
-        while self._unlinked:
-            for key in reversed(tuple(self._unlinked)):
-                reference = self._unlinked.pop(key, None)  # another thread may be quicker
-                if reference is not None and (module := reference()) is not None:
-                    self._tag(module)
-                    self._link(module)
+        self._link_changed()
+        for module in _drain(self._untagged):
+            self._tag(module)
 
     def name(self, module: Module) -> None:
         """Name a module, and all others under its root, as the root's named_modules() would."""
         self.add(module)
-        self.catch_up()
-        root = self._root_of(module)
-        root_class = type(root).__name__
-        seen = set()
-        pending = [("", root)]
-        while pending:
-            path, member = pending.pop()
-            if id(member) in seen:
-                continue
-            seen.add(id(member))
-            if id(member) not in self._named:
-                self.add(member)  # to look again: a lazy module gets its buffers in its first call
-                defined = _core.define_module(path, root_class, type(member).__name__)
-                _core.name_module(id(member), defined, not path)
-                self._named[id(member)] = None
-            prefix = f"{path}." if path else ""
-            pending += [(f"{prefix}{name}", child) for name, child in reversed(_children(member))]
-        _core.refresh_at(0)
+        self._link_changed()
+        if id(module) not in self._names:
+            self._name_from_above(module)
 
     def forget_names(self) -> None:
-        for key in tuple(self._named):
-            _core.forget_module((self._named,), key, None)
+        for key in tuple(self._names):
+            _core.forget_module((self._names,), key, None)
 
     def _tag(self, module: Module) -> None:
-        with tensors.quietly():
-            tensors.tag_weights(members(module, "_parameters") + members(module, "_buffers"))
+        if found := members(module, "_parameters") + members(module, "_buffers"):
+            with tensors.quietly():
+                tensors.tag_weights(found)
+
+    def _link_changed(self) -> None:
+        for module in _drain(self._unlinked):
+            self._tag(module)
+            if name := self._names.get(id(module)):
+                self._name_tree(module, name)  # An insertion may have moved its children along.
+                continue
+            adopted = [child for key, child in _children(module) if self._adopt(module, key, child)]
+            if any(id(child) in self._names for child in adopted):  # It wraps them, as DDP does.
+                self._name_from_above(module)
 
     def _parent_of(self, module: Module) -> Module | None:
-        reference = self._parents.get(id(module))
-        return None if reference is None else reference()
+        """None also if the parent has let it go."""
+        link = self._parents.get(id(module))
+        if link is None or (parent := link[0]()) is None:
+            return None
+        if _child(parent, link[1]) is module or any(
+            each is module for _, each in _children(parent)
+        ):
+            return parent
+        return None
 
-    def _link(self, module: Module) -> None:
-        for _, child in _children(module):
-            if id(child) not in self.known:
-                self.add(child)
-            # The first parent stays, so that a slice of a Sequential renames nothing.
-            if self._parent_of(child) is None:
-                self._parents[id(child)] = self.known[id(module)]
-                # The child has been wrapped, as by DDP, or has moved its new siblings along.
-                if id(child) in self._named or id(module) in self._named:
-                    self.forget_names()
+    def _lineage(self, module: Module) -> Iterator[Module]:
+        """The module itself, and its ancestors up to its root."""
+        seen = set()
+        member: Module | None = module
+        while member is not None and id(member) not in seen:
+            seen.add(id(member))
+            yield member
+            member = self._parent_of(member)
 
-    def _root_of(self, module: Module) -> Module:
-        seen = {id(module)}
-        while (parent := self._parent_of(module)) is not None and id(parent) not in seen:
-            if not any(child is module for _, child in _children(parent)):
-                self._parents.pop(id(module), None)  # It has moved: look for its new parent.
-                self.catch_up(everything=True)
+    def _is_root_of(self, candidate: Module, module: Module) -> bool:
+        """A layer may keep the model that it is part of as an attribute."""
+        if not vars(candidate).get("_modules"):
+            return False
+        return any(each is candidate for each in self._lineage(module))
+
+    def _adopt(self, module: Module, key: str, child: Module) -> bool:
+        """The first parent stays, so that a slice of a Sequential renames nothing."""
+        if id(child) not in self.known:
+            self.add(child)
+        link = self._parents.get(id(child))
+        if link is not None and link[0]() is module:
+            if link[1] != key and _child(module, link[1]) is child:
+                return False  # The parent has it twice.
+        elif self._parent_of(child) is not None or self._is_root_of(child, module):
+            return False
+        self._parents[id(child)] = self.known[id(module)], key
+        return True
+
+    def _name_from_above(self, module: Module) -> None:
+        """From its nearest ancestor that has a name, or else from its root."""
+        for top in self._lineage(module):
+            if name := self._names.get(id(top)):
+                self._name_tree(top, name)
+                return
+        self._name_tree(top, _Name("", type(top).__name__))
+
+    def _name_tree(self, top: Module, top_name: _Name) -> None:
+        """Below `top`, it stops at each module whose name is right already."""
+        seen = set()
+        pending: list[tuple[Module, _Name, Module | None, str]] = [(top, top_name, None, "")]
+        while pending:
+            module, name, parent, key = pending.pop()
+            old_name = self._names.get(id(module))
+            if id(module) in seen:
                 continue
-            seen.add(id(parent))
-            module = parent
-        return module
+            if parent is not None:
+                if old_name is None:  # A shared module goes by its first path.
+                    self._parents.pop(id(module), None)
+                if not self._adopt(parent, key, module) or old_name == name:
+                    continue
+            seen.add(id(module))
+            if old_name != name:
+                defined = _core.define_module(name.path, name.root_class, type(module).__name__)
+                _core.name_module(id(module), defined, not name.path)
+                self._names[id(module)] = name
+            if old_name is None:  # Look again: a lazy module gets its buffers in its first call.
+                self.added_buffer(module)
+            for key, child in reversed(_children(module)):
+                pending.append((child, name.of_child(key), module, key))

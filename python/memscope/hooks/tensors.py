@@ -52,13 +52,7 @@ def parts(values: Iterable[object], depth: int = 0) -> Iterator[torch.Tensor]:
 
 def address_of(tensor: torch.Tensor) -> int:
     """Where its storage starts; 0 if it has no memory."""
-    try:
-        address: int = _address(tensor)
-    except RuntimeError as error:  # the stand-ins of torch.func and torch.compile
-        if error.__traceback__ and error.__traceback__.tb_next:
-            raise  # from a signal handler, such as DataLoader's for a dead worker
-        return 0
-    return address
+    return _core.attempt(None, _address, tensor) or 0  # It fails for torch.func's stand-ins.
 
 
 def are_plain(values: list[Any]) -> bool:
@@ -68,11 +62,9 @@ def are_plain(values: list[Any]) -> bool:
 
 def _addresses(values: list[Any]) -> set[int]:
     if are_plain(values):
-        try:
-            return set(map(_address, values))
-        except RuntimeError as error:  # as in address_of
-            if error.__traceback__ and error.__traceback__.tb_next:
-                raise
+        found: set[int] | None = _core.attempt(None, set, map(_address, values))
+        if found is not None:
+            return found
     return set(map(address_of, parts(values)))
 
 
