@@ -148,13 +148,15 @@ def test_an_imported_snapshot_has_the_same_counts_peaks_and_text(run):
 @pytest.mark.parametrize("format", ["perfetto", "snapshot", "pprof"])
 def test_a_failed_export_loses_nothing(tmp_path, format):
     run = record(tmp_path, "from kit import make\nfor size in range(1, 3000): make(size)")
-    trace, old = run.process["trace"], write(tmp_path / "old", "precious")
+    trace, old = run.process["trace"], tmp_path / "old"
+    memscope("export", run.path, "--to", format, "-o", old)
+    earlier = old.read_bytes()
     assert (
         "this is the input"
         in memscope("export", run.path, "--to", format, "-o", trace, status=2).stderr
     )
     limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$@"', "-", MEMSCOPE]
     refused = call([*limited, "export", run.path, "--to", format, "-o", old], status=2)
-    assert "old: cannot write it" in refused.stderr
-    assert old.read_text() == "precious" and not list(tmp_path.glob(".*"))
+    assert "old: cannot write it: File too large" in refused.stderr
+    assert old.read_bytes() == earlier and not list(tmp_path.glob(".*"))
     assert Recording(run.path).process["complete"]

@@ -79,6 +79,9 @@ def write_files(files: list[tuple[_Path, Iterable[bytes], int, bool]], /) -> Non
 def is_stream(path: _Path, /) -> bool:
     """Whether writing there adds to a pipe, a device or a log, as with /dev/stdout."""
 
+def mask_secrets(text: str, /) -> str:
+    """With `***` for what looks like a secret."""
+
 def check_junit_path(path: _Path, other_output: _Path | None, /) -> None:
     """Raises `Error` if a report written there would destroy something."""
 

@@ -1,5 +1,7 @@
 #include "analysis/blame.h"
 
+#include "codec/secrets.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -97,7 +99,10 @@ static char *spell(const tree *self, uint32_t end, ms_arena *arena, uint32_t *ro
     /* A block that lies on its cycle is named by the way round alone. */
     const char *round = *roles >> MS_LINK_CYCLE ? strchr(parts[0], '>') : NULL;
     bool is_on_cycle = round && strncmp(round + 1, rest, (size_t)(out - rest)) == 0;
-    return ms_arena_printf(arena, "%s%s", parts[0], is_on_cycle ? "" : rest);
+    char *path = ms_arena_printf(arena, "%s%s", parts[0], is_on_cycle ? "" : rest);
+    if (path) /* a dictionary's key may be a token */
+        ms_mask_secrets(path, MS_TEXT_PLAIN);
+    return path;
 }
 
 static const char *advise(uint32_t roles, const branch *container, const branch *end)

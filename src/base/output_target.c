@@ -205,10 +205,11 @@ static ms_status check_contents(const char *path, const struct stat *file, ms_ou
         target->method = MS_WRITE_APPEND;
         return MS_OK;
     }
-    return ms_fail(err, MS_ERR_USAGE,
-                   "%s: this file is not an earlier %s by memscope, and would be lost; choose "
-                   "another path, or remove it first",
-                   path, kinds[kind].title);
+    return ms_fail(
+        err, MS_ERR_USAGE,
+        "%s: cannot write it: it is not an earlier %s by memscope, and would be lost; choose "
+        "another path, or remove it first",
+        path, kinds[kind].title);
 }
 
 ms_status ms_output_find_target(const char *path, ms_output_kind kind, ms_output_target *target,

@@ -2,6 +2,7 @@
 
 #include "compat/step_leaks.h"
 #include "report/gaps.h"
+#include "report/source.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -92,7 +93,7 @@ static ms_status analyse(const subject *self, FILE *out, ms_error *err)
     ms_log log;
     MS_TRY(ms_log_open(&log, &self->home, (ms_log_level)self->used.dump.log_level, err));
     MS_LOG(&log, DEBUG, "Process %" PRId64 " ran: %s", self->process->pid,
-           self->process->trace.header.command);
+           ms_command_of(self->process).text);
     for (size_t i = 0; i < self->process->notice_count; i++)
         MS_LOG(&log, WARNING, "%s", self->process->notices[i]);
     if (!ms_process_is_complete(self->process))

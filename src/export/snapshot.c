@@ -334,7 +334,7 @@ static bool choose_devices(writer *self)
 ms_status ms_export_snapshot(ms_run *run, const char *path, ms_error *err)
 {
     ms_output output;
-    MS_TRY(ms_output_open(&output, path, 0666, err));
+    MS_TRY(ms_output_open_as(&output, path, MS_OUTPUT_SNAPSHOT, err));
     writer self = {.run = run, .out.out = output.file};
     ms_pickle_begin(&self.out);
     ms_status status = choose_devices(&self) ? put_snapshot(&self, err) : ms_out_of_memory(err);

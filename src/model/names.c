@@ -1,5 +1,6 @@
 #include "model/names.h"
 
+#include "codec/secrets.h"
 #include "format/dtypes.h"
 
 #include <inttypes.h>
@@ -24,10 +25,31 @@ static const char *take_text(const loader *self, ms_cursor *body)
     return text ? text : "?";
 }
 
+static const char *take_exact_text(const loader *self, ms_cursor *body)
+{
+    uint64_t id = ms_take_varint(body);
+    const char *text = id ? ms_name_of(self->names, id)->exact_text : "";
+    return text ? text : "?";
+}
+
+/* Labels, marks, notices and the names of modules and tensors reach every report from here. */
+static bool read_text(const loader *self, ms_name *row, const ms_cursor *body)
+{
+    row->text = row->exact_text =
+        ms_store_bytes(self->store, body->at, (size_t)(body->end - body->at));
+    char *masked = row->text ? strdup(row->text) : NULL;
+    if (!masked)
+        return false;
+    if (ms_mask_secrets(masked, MS_TEXT_PLAIN))
+        row->text = ms_store_bytes(self->store, masked, strlen(masked));
+    free(masked);
+    return row->text != NULL;
+}
+
 static const char *take_path(const loader *self, ms_cursor *body)
 {
     char path[MS_TEXT_MAX_BYTES + 1] = "";
-    strncat(path, take_text(self, body), MS_TEXT_MAX_BYTES);
+    strncat(path, take_exact_text(self, body), MS_TEXT_MAX_BYTES);
     ms_tidy_path(path);
     return ms_store_bytes(self->store, path, strlen(path));
 }
@@ -43,7 +65,7 @@ static bool read_frame(const loader *self, ms_name *row, ms_cursor *body)
 {
     ms_frame frame;
     frame.file = take_path(self, body);
-    frame.function = take_text(self, body);
+    frame.function = take_exact_text(self, body);
     frame.line = ms_take_varint(body);
     if (!frame.file)
         return false;
@@ -79,7 +101,7 @@ static bool read_native(const loader *self, ms_name *row, ms_cursor *body)
     ms_native native = {0};
     if (row->kind == MS_DEFINE_OBJECT) {
         native.path = take_path(self, body);
-        native.build_id = take_text(self, body);
+        native.build_id = take_exact_text(self, body);
     } else {
         const ms_native *object = ms_name_of(self->names, ms_take_varint(body))->native;
         native = object ? *object : (ms_native){.path = "?", .build_id = ""};
@@ -133,8 +155,7 @@ static bool read_definition(loader *self, ms_defined defined)
     row->kind = defined.kind;
     switch (defined.kind) {
     case MS_DEFINE_TEXT:
-        return (row->text =
-                    ms_store_bytes(self->store, body->at, (size_t)(body->end - body->at))) != NULL;
+        return read_text(self, row, body);
     case MS_DEFINE_FRAME:
         return read_frame(self, row, body);
     case MS_DEFINE_STACK: {

@@ -46,7 +46,8 @@ typedef struct {
 /** A row for each id. An id that damage has lost, or that is of another kind, has zeros. */
 typedef struct {
     ms_definition kind;
-    const char *text;              /* of a text */
+    const char *text;              /* of a text, with any secret masked */
+    const char *exact_text;        /* as it was recorded, for the names of files and functions */
     const ms_frame *frame;         /* of a frame, or a stack's innermost Python one */
     uint32_t caller;               /* of a stack */
     uint32_t place;                /* of a stack: an index into `places` */

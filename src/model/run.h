@@ -24,6 +24,7 @@ typedef struct ms_process {
     ms_step_source step_source;
     const char **notices; /* what the recorder could not record */
     size_t notice_count;
+    ms_map fingerprints; /* of its frames' lines, by the frame's address */
     /* The rest is known for the selected processes, and for the parents of selected workers. */
     bool counted;
     ms_ending ended;

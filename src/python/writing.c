@@ -1,7 +1,8 @@
-/* base/output.h for the Python parts that write files: the test runner and Ray's gather(). */
+/* Safe outputs for the Python parts that write files: the test runner and Ray's gather(). */
 #include "python/core.h"
 
 #include "base/output.h"
+#include "codec/secrets.h"
 
 bool ms_end_outputs(ms_output_group *group, ms_status status, ms_error *err)
 {
@@ -91,9 +92,22 @@ static PyObject *is_stream(PyObject *module, PyObject *argument)
                            : ms_raise(status, &err);
 }
 
+static PyObject *mask_secrets(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    char *text = NULL;
+    if (!PyArg_ParseTuple(arguments, "es", "utf-8", &text))
+        return NULL;
+    ms_mask_secrets(text, MS_TEXT_PLAIN);
+    PyObject *masked = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+    PyMem_Free(text);
+    return masked;
+}
+
 PyMethodDef ms_writing_methods[] = {
     {"write_files", write_files, METH_O, NULL},
     {"check_junit_path", check_junit_path, METH_VARARGS, NULL},
     {"is_stream", is_stream, METH_O, NULL},
+    {"mask_secrets", mask_secrets, METH_VARARGS, NULL},
     {0},
 };

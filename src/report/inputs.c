@@ -2,6 +2,7 @@
 
 #include "base/output_target.h"
 #include "base/slice.h"
+#include "format/roster.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 static bool is_input(const ms_run *run, const char *path)
 {
     char marker[PATH_MAX + 16];
-    snprintf(marker, sizeof marker, "%s/memscope.run", run->path);
+    snprintf(marker, sizeof marker, "%s/" MS_RUN_MARKER, run->path);
     for (size_t i = 0; i < run->all.count; i++)
         if (ms_is_same_file(run->all.items[i].trace.path, path))
             return true;

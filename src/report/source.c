@@ -1,5 +1,9 @@
 #include "report/source.h"
 
+#include "base/crc32c.h"
+#include "base/slice.h"
+#include "base/system.h"
+#include "codec/secrets.h"
 #include "codec/text.h"
 
 #include <fcntl.h>
@@ -79,6 +83,103 @@ ms_piece ms_source_line(ms_source *source, const char *path, uint64_t number)
     return (ms_piece){*text ? text : NULL, strcspn(text, "\r\n")};
 }
 
+/* As the recorder computes it: without white space and any comment. */
+static uint32_t fingerprint_of(ms_piece line)
+{
+    uint32_t crc = 0;
+    for (size_t i = 0; i < line.length && line.bytes[i] != '#'; i++)
+        crc = (unsigned char)line.bytes[i] > ' ' ? ms_crc32c(crc, line.bytes + i, 1) : crc;
+    return crc;
+}
+
+/* The line with this fingerprint that is nearest to the frame's, or 0. */
+static uint64_t find_moved(ms_source *source, const ms_frame *frame, uint32_t fingerprint)
+{
+    uint64_t best = 0, distance = UINT64_MAX, number = 1;
+    for (const char *at = ms_source_line(source, frame->file, 1).bytes; at && *at; number++) {
+        size_t length = strcspn(at, "\r\n");
+        uint64_t away = MS_MAX(number, frame->line) - MS_MIN(number, frame->line);
+        if (away < distance && fingerprint_of((ms_piece){at, length}) == fingerprint) {
+            best = number;
+            distance = away;
+        }
+        at += length;
+        at += at[0] == '\r' && at[1] == '\n' ? 2 : *at != '\0';
+    }
+    return best;
+}
+
+bool ms_is_code_file(const char *path)
+{
+    static const char *const suffixes[] = {".py", ".pyx", ".c", ".cc",  ".cpp",
+                                           ".cu", ".cuh", ".h", ".hpp", ".cxx"};
+    for (size_t i = 0; i < MS_COUNT(suffixes); i++)
+        if (ms_slice_ends(ms_slice_of(path), suffixes[i]))
+            return true;
+    return false;
+}
+
+/*
+ * A trace or a dump from someone else may name any file here. Where no fingerprint shows that its
+ * author had the line, only code is quoted: a library's, that of the project in which we are run,
+ * or that of a job which ran on this machine.
+ */
+static bool may_quote_unchecked(const ms_process *process, const char *file)
+{
+    char path[PATH_MAX], here[PATH_MAX], boot_id[MS_BOOT_ID_BYTES];
+    if (!ms_is_code_file(file) || !realpath(file, path) || !ms_is_code_file(path))
+        return false;
+    size_t length = getcwd(here, sizeof here) ? strlen(here) : 0;
+    if (ms_within_packages(path) || strstr(path, "/lib/python3") ||
+        (length > 1 && strncmp(path, here, length) == 0 && path[length] == '/'))
+        return true;
+    ms_boot_id(boot_id);
+    return !process->trace.source && *boot_id &&
+           strncmp(boot_id, process->trace.header.boot_id, sizeof boot_id) == 0;
+}
+
+ms_located_line ms_locate_line(ms_source *source, const ms_process *process, const ms_frame *frame)
+{
+    uint32_t fingerprint = ms_map_get(&process->fingerprints, (uintptr_t)frame);
+    if (!frame->line || (!fingerprint && !may_quote_unchecked(process, frame->file)))
+        return (ms_located_line){0};
+    ms_piece line = ms_source_line(source, frame->file, frame->line);
+    uint64_t began_ns = process->trace.header.wall_ns;
+    bool is_newer = source->text && began_ns && source->changed_ns > began_ns;
+    if (!fingerprint)
+        return (ms_located_line){line.bytes && !is_newer ? frame->line : 0, is_newer};
+    if (line.bytes && fingerprint_of(line) == fingerprint)
+        return (ms_located_line){frame->line, is_newer};
+    /* Finding a line that any file has, such as "}", must not open a file that is no code. */
+    return (ms_located_line){ms_is_code_file(frame->file) ? find_moved(source, frame, fingerprint)
+                                                          : 0,
+                             source->text != NULL};
+}
+
+/* "..." tells the masker that a secret may have been cut short. */
+static void mask_cut(char *text, size_t capacity, ms_text_syntax syntax)
+{
+    if (strlen(text) + 1 == capacity)
+        memcpy(text + capacity - sizeof "...", "...", sizeof "...");
+    ms_mask_secrets(text, syntax);
+}
+
+bool ms_quote_line(ms_source *source, const char *path, uint64_t number, char text[MS_QUOTED_BYTES])
+{
+    ms_piece line = ms_source_line(source, path, number);
+    snprintf(text, MS_QUOTED_BYTES, "%.*s", (int)line.length, line.bytes ? line.bytes : "");
+    mask_cut(text, MS_QUOTED_BYTES, MS_TEXT_CODE);
+    return line.bytes != NULL;
+}
+
+ms_command_line ms_command_of(const ms_process *process)
+{
+    ms_command_line command;
+    memcpy(command.text, process->trace.header.command, sizeof command.text);
+    mask_cut(command.text, sizeof command.text, MS_TEXT_PLAIN);
+    return command;
+}
+
 static void put_frame(FILE *out, const ms_process *process, const ms_frame *frame, int indent)
 {
     ms_put_location(out, frame);
@@ -87,13 +188,14 @@ static void put_frame(FILE *out, const ms_process *process, const ms_frame *fram
         ms_put_text(out, frame->function, MAX_QUOTED_CHARACTERS);
     }
     ms_source source = {0};
-    ms_piece found = frame ? ms_source_line(&source, frame->file, frame->line) : (ms_piece){0};
-    if (found.bytes)
-        source.text[found.bytes + found.length - source.text] = '\0';
-    const char *line = found.bytes ? found.bytes + strspn(found.bytes, " \t\f") : "";
+    char text[MS_QUOTED_BYTES] = "";
+    ms_located_line found = frame ? ms_locate_line(&source, process, frame) : (ms_located_line){0};
+    if (frame && found.line)
+        ms_quote_line(&source, frame->file, found.line, text);
+    if (found.changed)
+        fputs(" (the file has changed since)", out);
+    const char *line = text + strspn(text, " \t\f");
     if (*line) {
-        if (ms_source_is_newer(&source, process))
-            fputs(" (the file has changed since)", out);
         fprintf(out, "\n%*s", indent + 2, "");
         ms_put_text(out, line, MAX_QUOTED_CHARACTERS);
     }

@@ -28,11 +28,29 @@ typedef struct {
 /** A line of a file, valid until the next call. Its `bytes` are NULL if there is no such line. */
 ms_piece ms_source_line(ms_source *source, const char *path, uint64_t number);
 
-/** Whether it has changed since the process began, as far as can be told. */
-static inline bool ms_source_is_newer(const ms_source *source, const ms_process *process)
-{
-    return process->trace.header.wall_ns && source->changed_ns > process->trace.header.wall_ns;
-}
+/** Whether it is named as Python, C, C++ or CUDA. */
+bool ms_is_code_file(const char *path);
+
+enum { MS_QUOTED_BYTES = 4096 };
+
+/** The line that a frame ran, as far as its file still has it. */
+typedef struct {
+    uint64_t line; /* where it is now; 0 if it must not be quoted */
+    bool changed;  /* the file is no longer what the process ran */
+} ms_located_line;
+
+/** docs/sharing.md says which files are read, and how an edited one is told. */
+ms_located_line ms_locate_line(ms_source *source, const ms_process *process, const ms_frame *frame);
+/** Copy a line of a file, with any secret masked. False if there is no such line. */
+bool ms_quote_line(ms_source *source, const char *path, uint64_t number,
+                   char text[MS_QUOTED_BYTES]);
+
+typedef struct {
+    char text[sizeof((ms_trace *)0)->header.command];
+} ms_command_line;
+
+/** With any secret masked. */
+ms_command_line ms_command_of(const ms_process *process);
 
 /** A line for each frame. */
 void ms_put_stack(FILE *out, const ms_stack *stack, int indent);

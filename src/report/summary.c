@@ -5,6 +5,7 @@
 #include "report/gaps.h"
 #include "report/report.h"
 #include "report/snapshots.h"
+#include "report/source.h"
 
 #include <string.h>
 
@@ -55,7 +56,7 @@ static ms_status json_process(ms_json *json, ms_run *run, const ms_process *proc
     bool is_recorded = trace->identified && !trace->source;
     ms_json_maybe(json, "parent_pid", is_recorded, trace->header.ancestors[0].pid);
     ms_json_text(json, "host", is_recorded ? trace->header.host : NULL);
-    ms_json_text(json, "command", is_recorded ? trace->header.command : NULL);
+    ms_json_text(json, "command", is_recorded ? ms_command_of(process).text : NULL);
     ms_json_text(json, "trace", trace->path);
     ms_json_text(json, "imported_from", trace->source);
     ms_json_text(json, "ended", endings[process->ended]);
@@ -182,7 +183,7 @@ static void put_heading(FILE *out, const ms_run *run)
         fprintf(out, "%s of trace\n", ms_show_size(size_bytes).text);
     if (busiest && busiest->trace.identified && !busiest->trace.source) {
         fputs("Command: ", out);
-        ms_put_text(out, busiest->trace.header.command, MAX_COMMAND_CHARACTERS);
+        ms_put_text(out, ms_command_of(busiest).text, MAX_COMMAND_CHARACTERS);
         fputc('\n', out);
     }
     if (busiest && busiest->step_source == MS_STEPS_RANGE &&

@@ -76,7 +76,7 @@ class Gate:
         excused = self.allow_incomplete or (
             not has_tensors
             and all(
-                outcome.status != "inconclusive" or outcome.message == _NO_ALLOCATION
+                outcome.status != "inconclusive" or outcome.message.endswith(_NO_ALLOCATION)
                 for outcome in run.check(max_peak="0", baseline=baseline).checks
             )
         )

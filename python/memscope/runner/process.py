@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_HEAD_BYTES, _TAIL_BYTES = 64 << 10, 1 << 20
+_HEAD_BYTES, _TAIL_BYTES, _LINE_BYTES = 64 << 10, 1 << 20, 4096
 _POLL_S = 0.05
 _GRACE_S = 3  # for helpers that clean up after their parent, such as torch_shm_manager
 _KILL_S = 30  # a process that is stuck in a driver cannot be killed
@@ -58,8 +58,14 @@ class _Output:
 
     def text(self) -> str:
         self._trim(slack_bytes=0)
-        gap = b"\n[... %d bytes left out ...]\n" % self._left_out if self._left_out else b""
-        data = self._kept[:_HEAD_BYTES] + gap + self._kept[_HEAD_BYTES:]
+        data = self._kept
+        if self._left_out:
+            # Part of a secret would not be known for one, so the lines that were cut go whole.
+            end = data.rfind(b"\n", _HEAD_BYTES - _LINE_BYTES, _HEAD_BYTES)
+            start = data.find(b"\n", _HEAD_BYTES, _HEAD_BYTES + _LINE_BYTES) + 1
+            end, start = end if end >= 0 else _HEAD_BYTES, start or _HEAD_BYTES
+            gap = b"\n[... %d bytes left out ...]\n" % (self._left_out + start - end)
+            data = data[:end] + gap + data[start:]
         return data.decode("utf-8", "surrogateescape").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -13,7 +13,7 @@ from memscope.runner.files import say
 from memscope.runner.tree import Test
 
 _PYTEST_FOUND_NOTHING = 5  # as when a whole file is skipped; unittest uses it too
-_RECORDED = re.compile(r"\.mstrace(?!.*\.html$)|^watch$|^memscope\.[a-z]+$|^\..*-task-")
+_RECORDED = re.compile(r"\.mstrace(?!.*\.html$)|^watch$|^memscope\.[a-z]+$|^\.roster-|^\..*-task-")
 _COLOUR = re.compile("\x1b\\[[0-9;]*m")
 
 

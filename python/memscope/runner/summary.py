@@ -29,6 +29,10 @@ def print_summary(results: list[Result]) -> None:
         say(f"What filled the highest: memscope peak {folder}")
 
 
+def _masked(text: str) -> str:
+    return _core.mask_secrets(printable(text))
+
+
 def as_junit(results: list[Result]) -> str:
     def add(parent: ElementTree.Element, tag: str, /, **values: object) -> ElementTree.Element:
         attributes = {name: printable(str(value)) for name, value in values.items()}
@@ -56,7 +60,7 @@ def as_junit(results: list[Result]) -> str:
                 add(properties, "property", name=f"peak_bytes.{device}", value=size)
         if result.failure:
             text = "\n".join([result.details, *result.remarks])
-            add(case, "failure", message=result.failure).text = printable(text)
+            add(case, "failure", message=_masked(result.failure)).text = _masked(text)
         elif result.ran_nothing:
             add(case, "skipped", message="it ran no test")
     ElementTree.indent(root)

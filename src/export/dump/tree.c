@@ -1,4 +1,5 @@
 /* `memscope export --to csv|db`: a folder for each process, with all that it recorded. */
+#include "base/output.h"
 #include "export/dump/file.h"
 
 #include <inttypes.h>
@@ -51,6 +52,18 @@ static ms_status check_not_input(const ms_run *run, const char *folder, bool or_
                : MS_OK;
 }
 
+/* A recording by msMemScope has a folder of the same name as its export. */
+static ms_status check_replaceable(const ms_run *run, const char *folder, ms_error *err)
+{
+    char path[PATH_MAX], input[PATH_MAX];
+    ms_output_target target;
+    if (run->imported.file && realpath(folder, path) && realpath(run->path, input) &&
+        strncmp(path, input, strlen(input)) == 0 && path[strlen(input)] == '/')
+        return check_not_input(run, input, false, err);
+    MS_TRY(ms_dump_join(path, folder, "config.json", err));
+    return ms_output_find_target(path, MS_OUTPUT_EXPORT_CONFIG, &target, err);
+}
+
 /* Processes on two hosts, or before and after an exec, can share a pid and a second. */
 static ms_status name_folder(const ms_process *process, ms_map *taken, char name[NAME_MAX],
                              char stamp[MS_DUMP_STAMP_BYTES], ms_error *err)
@@ -77,6 +90,7 @@ static ms_status write_folders(ms_run *run, const char *path, ms_dump_format for
         MS_TRY(name_folder(process, taken, name, stamp, err));
         MS_TRY(ms_dump_join(folder, path, name, err));
         MS_TRY(check_not_input(run, folder, true, err));
+        MS_TRY(check_replaceable(run, folder, err));
         ms_dump_options options = options_for(process, format, path);
         MS_TRY(ms_dump_write_process(run, process, &options, folder, stamp, err));
     }
@@ -90,9 +104,11 @@ static ms_status write_folders(ms_run *run, const char *path, ms_dump_format for
 static ms_status write_tree(ms_run *run, const char *path, ms_dump_format format, ms_error *err)
 {
     ms_map taken = {0};
+    ms_output_group files; /* some of a run's processes must not pass for all of them */
+    ms_output_begin_group(&files);
     ms_status status = write_folders(run, path, format, &taken, err);
     ms_map_clear(&taken);
-    return status;
+    return ms_output_end_group(&files, status, err);
 }
 
 ms_status ms_export_csv(ms_run *run, const char *path, ms_error *err)

@@ -142,7 +142,7 @@ static void put_growth(ms_page *page, const ms_crowd *crowd)
     put_figure(page, "more in every 1,000 steps", leak && !growth->inside_step,
                1000 * growth->bytes_per_step);
     ms_json_close(&page->json, '}');
-    ms_json_holder(&page->json, holder);
+    ms_page_holder(page, holder);
     ms_page_text(page, "next",
                  holder && holder->advice ? holder->advice
                  : holder                 ? "make that holder let go of it, or give it a bound"

@@ -102,6 +102,8 @@ static ms_status analyse(ms_page *page)
     ms_run *run = page->run, *baseline = page->options->baseline;
     if (baseline)
         MS_TRY(ms_compare((ms_run *[]){baseline, run}, false, &page->comparison, page->err));
+    if (page->options->no_source)
+        MS_TRY(ms_anonymizer_read(&page->anonymizer, run, page->err));
     MS_TRY(ms_find_peaks(run, &page->peaks, page->err));
     MS_TRY(ms_find_leaks(run, &page->leaks, page->err));
     MS_TRY(ms_find_oom(run, &page->leaks, &page->oom, page->err));
@@ -110,15 +112,25 @@ static ms_status analyse(ms_page *page)
     return order_views(page);
 }
 
+static void put_warnings_of(ms_page *page, ms_run *run, const char *prefix)
+{
+    for (const ms_warning *warning = ms_warnings_of(run); warning; warning = warning->next) {
+        fputs(prefix, page->sentence);
+        if (page->options->no_source)
+            ms_put_anonymous_warning(page->sentence, run, warning->text);
+        else
+            fputs(warning->text, page->sentence);
+        ms_page_sentence(page, NULL);
+    }
+}
+
 static void put_warnings(ms_page *page)
 {
     ms_run *baseline = page->options->baseline;
     ms_json_open(&page->json, "warnings", '[');
-    for (const ms_warning *warning = ms_warnings_of(page->run); warning; warning = warning->next)
-        ms_page_text(page, NULL, warning->text);
-    for (const ms_warning *warning = baseline ? ms_warnings_of(baseline) : NULL; warning;
-         warning = warning->next)
-        ms_page_say(page, NULL, "the baseline: %s", warning->text);
+    put_warnings_of(page, page->run, "");
+    if (baseline)
+        put_warnings_of(page, baseline, "the baseline: ");
     for (size_t side = 0; side < 2; side++)
         if (page->comparison.unmatched[side])
             ms_page_say(page, NULL,
@@ -142,7 +154,7 @@ static void put_facts(ms_page *page)
     ms_page_text(page, "path", run->path);
     /* That of `python -c` is source text. */
     ms_page_text(page, "command",
-                 known && !page->options->no_source ? first->trace.header.command : NULL);
+                 known && !page->options->no_source ? ms_command_of(first).text : NULL);
     ms_json_number(json, "processes", run->selected.count);
     ms_json_number(json, "steps", steps);
     ms_json_number(json, "allocs", allocs);

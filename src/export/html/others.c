@@ -55,6 +55,7 @@ void ms_page_ranks(ms_page *page)
 static void put_changes(ms_page *page, const char *key, const ms_changes *changes)
 {
     ms_json *json = &page->json;
+    bool is_category = strcmp(key, "category") == 0;
     size_t count = 0;
     while (count < changes->count && ms_delta(changes->items[count].bytes))
         count++;
@@ -65,7 +66,7 @@ static void put_changes(ms_page *page, const char *key, const ms_changes *change
         const ms_change *change = &changes->items[i];
         ms_json_open(json, NULL, '{');
         if (change->name)
-            ms_page_text(page, "name", change->name);
+            (is_category ? ms_page_text : ms_page_label)(page, "name", change->name);
         else
             ms_page_place(page, "place", change->places[change->bytes[1] != 0]);
         ms_json_number(json, "base_bytes", change->bytes[0]);

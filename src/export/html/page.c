@@ -1,6 +1,7 @@
 #include "export/html/page.h"
 
 #include "report/crowd.h"
+#include "report/holder.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -27,12 +28,39 @@ void ms_page_text(ms_page *page, const char *key, const char *text)
         ms_json_null(&page->json, key);
 }
 
-void ms_page_sentence(ms_page *page, const char *key)
+void ms_page_label(ms_page *page, const char *key, const char *name)
+{
+    if (!name || !page->options->no_source) {
+        ms_page_text(page, key, name);
+        return;
+    }
+    ms_put_anonymous_name(page->sentence, &page->anonymizer, name);
+    ms_page_sentence(page, key);
+}
+
+/* Valid until the next sentence begins. NULL if memory has run out. */
+static const char *end_sentence(ms_page *page)
 {
     fputc('\0', page->sentence);
     page->out_of_memory |= fflush(page->sentence) != 0 || ferror(page->sentence);
-    ms_page_text(page, key, page->out_of_memory ? NULL : page->sentence_text);
-    page->out_of_memory |= fseek(page->sentence, 0, SEEK_SET) != 0;
+    page->out_of_memory |=
+        fseek(page->sentence, 0, SEEK_SET) != 0 || page->anonymizer.out_of_memory;
+    return page->out_of_memory ? NULL : page->sentence_text;
+}
+
+void ms_page_sentence(ms_page *page, const char *key)
+{
+    ms_page_text(page, key, end_sentence(page));
+}
+
+void ms_page_holder(ms_page *page, const ms_holder *holder)
+{
+    ms_holder shown = holder ? *holder : (ms_holder){0};
+    if (holder && page->options->no_source) {
+        ms_put_anonymous_path(page->sentence, &page->anonymizer, holder->path);
+        shown.path = end_sentence(page);
+    }
+    ms_json_holder(&page->json, holder ? &shown : NULL);
 }
 
 void ms_page_say(ms_page *page, const char *key, const char *format, ...)
@@ -63,16 +91,21 @@ void ms_page_place(ms_page *page, const char *key, ms_place place)
     ms_json_close(&page->json, ']');
 }
 
-/* A trace may name any file, and the page is made to be sent on. So only code is quoted. */
-static bool may_quote(const ms_page *page, const ms_frame *frame)
+static ms_located_line locate(ms_page *page, const ms_process *process, const ms_frame *frame)
 {
-    static const char *const suffixes[] = {".py", ".pyx", ".c", ".cc",  ".cpp",
-                                           ".cu", ".cuh", ".h", ".hpp", ".cxx"};
-    const char *suffix = strrchr(frame->file, '.');
-    for (size_t i = 0; suffix && i < MS_COUNT(suffixes); i++)
-        if (strcmp(suffix, suffixes[i]) == 0)
-            return frame->line && !page->options->no_source;
-    return false;
+    return process && !page->options->no_source ? ms_locate_line(&page->source, process, frame)
+                                                : (ms_located_line){0};
+}
+
+/* A process that has the frame's fingerprint, else any. */
+static const ms_process *process_with(const ms_page *page, const ms_frame *frame)
+{
+    const ms_run *runs[] = {page->run, page->options->baseline};
+    for (size_t side = 0; side < MS_COUNT(runs) && runs[side]; side++)
+        for (size_t i = 0; i < runs[side]->all.count; i++)
+            if (ms_map_get(&runs[side]->all.items[i].fingerprints, (uintptr_t)frame))
+                return &runs[side]->all.items[i];
+    return page->run->selected.count ? page->run->selected.items[0] : NULL;
 }
 
 void ms_page_excerpt(ms_page *page, const char *key, const ms_frame *frame,
@@ -83,19 +116,21 @@ void ms_page_excerpt(ms_page *page, const char *key, const ms_frame *frame,
         ms_json_null(json, key);
         return;
     }
-    uint64_t first = frame->line > LINES_AROUND ? frame->line - LINES_AROUND : 1;
-    bool quoted =
-        may_quote(page, frame) && ms_source_line(&page->source, frame->file, frame->line).bytes;
+    ms_located_line found = locate(page, process, frame);
+    /* Only the line itself is known to be what ran, and to be the trace's to show. */
+    bool has_context = !found.changed && ms_is_code_file(frame->file);
+    uint64_t before =
+        has_context && found.line ? MS_MIN(found.line - 1, (uint64_t)LINES_AROUND) : 0;
+    uint64_t last = found.line + (has_context ? LINES_AROUND : 0);
     ms_json_open(json, key, '{');
     ms_page_frame(page, "frame", frame);
-    ms_json_number(json, "first_line", first);
-    ms_json_bool(json, "changed", quoted && ms_source_is_newer(&page->source, process));
+    ms_json_number(json, "first_line", frame->line - before);
+    ms_json_bool(json, "changed", found.changed);
     ms_json_open(json, "lines", '[');
-    for (uint64_t number = first; quoted && number <= frame->line + LINES_AROUND; number++) {
-        ms_piece line = ms_source_line(&page->source, frame->file, number);
-        if (line.bytes)
-            put_cut(page, NULL, line.bytes, line.length, MAX_SOURCE_BYTES);
-    }
+    char text[MS_QUOTED_BYTES];
+    for (uint64_t number = found.line - before; found.line && number <= last; number++)
+        if (ms_quote_line(&page->source, frame->file, number, text))
+            put_cut(page, NULL, text, strlen(text), MAX_SOURCE_BYTES);
     ms_json_close(json, ']');
     ms_json_close(json, '}');
 }
@@ -178,12 +213,12 @@ static void put_new_frames(ms_page *page)
         ms_page_text(page, "name", short_name(frame->file));
         ms_json_number(json, "line", frame->line);
         ms_page_text(page, "function", frame->function);
-        ms_piece line = may_quote(page, frame)
-                            ? ms_source_line(&page->source, frame->file, frame->line)
-                            : (ms_piece){0};
-        size_t indent = line.bytes ? strspn(line.bytes, " \t\f") : 0;
-        if (line.bytes)
-            put_cut(page, "source", line.bytes + indent, line.length - indent, MAX_SOURCE_BYTES);
+        char text[MS_QUOTED_BYTES];
+        uint64_t line = locate(page, process_with(page, frame), frame).line;
+        if (line && ms_quote_line(&page->source, frame->file, line, text)) {
+            const char *code = text + strspn(text, " \t\f");
+            put_cut(page, "source", code, strlen(code), MAX_SOURCE_BYTES);
+        }
         ms_json_close(json, '}');
     }
     ms_json_close(json, ']');
@@ -240,6 +275,7 @@ void ms_page_clear(ms_page *page)
     free(page->data.items);
     free((void *)page->frames.items);
     free(page->source.text);
+    ms_anonymizer_clear(&page->anonymizer);
     free(page->comparison.operators.items);
     ms_map_clear(&page->frame_numbers);
 }

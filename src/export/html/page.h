@@ -10,6 +10,7 @@
 #include "analysis/ranks.h"
 #include "analysis/waste.h"
 #include "codec/json.h"
+#include "export/html/anonymous.h"
 #include "export/html/html.h"
 #include "report/source.h"
 
@@ -39,6 +40,7 @@ typedef struct {
     ms_map frame_numbers;
     size_t written_frames;
     ms_source source;
+    ms_anonymizer anonymizer; /* for no_source */
 } ms_page;
 
 MS_MUST_USE ms_status ms_page_open_part(ms_page *page);
@@ -48,6 +50,10 @@ void ms_page_clear(ms_page *page);
 
 /** As ms_json_text, but a very long one is cut. */
 void ms_page_text(ms_page *page, const char *key, const char *text);
+/** The same for a label or a module's name, which may be the job's data. */
+void ms_page_label(ms_page *page, const char *key, const char *name);
+/** The member `holder`. */
+void ms_page_holder(ms_page *page, const ms_holder *holder);
 /** What has been written to `page->sentence` since the last call. */
 void ms_page_sentence(ms_page *page, const char *key);
 void ms_page_say(ms_page *page, const char *key, const char *format, ...) MS_PRINTF(3, 4);

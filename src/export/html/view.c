@@ -96,11 +96,10 @@ static ms_status scan_twice(view *self)
 
 static void put_module(view *self, ms_module module)
 {
+    char name[2 * MS_TEXT_MAX_BYTES + 2];
     if (module.path)
-        ms_page_say(self->page, "name", "%s%s%s", module.root, *module.path ? "." : "",
-                    module.path);
-    else
-        ms_json_null(self->json, "name");
+        snprintf(name, sizeof name, "%s%s%s", module.root, *module.path ? "." : "", module.path);
+    ms_page_label(self->page, "name", module.path ? name : NULL);
 }
 
 static void put_bands(view *self)
@@ -116,9 +115,10 @@ static void put_bands(view *self)
                 ms_page_place(self->page, "place", band->place);
             else if (by == MS_BY_MODULE)
                 put_module(self, band->module);
+            else if (by == MS_BY_OWNER)
+                ms_page_label(self->page, "name", band->owner);
             else
-                ms_page_text(self->page, "name",
-                             by == MS_BY_OWNER ? band->owner : ms_category_name(band->category));
+                ms_page_text(self->page, "name", ms_category_name(band->category));
             ms_page_series(self->page, "bytes", band->bytes, sizeof *band->bytes,
                            self->timeline.column_count, 0);
             ms_json_close(self->json, '}');
@@ -143,7 +143,7 @@ static void put_labels(view *self)
         while (at < count && labels[at] != label)
             at++;
         if (label && at == count && count < MAX_LABELS)
-            ms_page_text(self->page, NULL, labels[count++] = label);
+            ms_page_label(self->page, NULL, labels[count++] = label);
         numbers[i] = at < count ? at + 1 : 0;
     }
     ms_json_close(self->json, ']');
@@ -163,7 +163,7 @@ static void put_marks(view *self)
             continue;
         ms_json_open(self->json, NULL, '{');
         ms_json_number(self->json, "column", i);
-        ms_page_text(self->page, "text", columns[i].mark);
+        ms_page_text(self->page, "text", self->page->options->no_source ? "mark" : columns[i].mark);
         ms_json_number(self->json, "count", columns[i].marks);
         ms_json_close(self->json, '}');
     }
@@ -256,7 +256,7 @@ static void put_owners(view *self, const char *key, const ms_owner_node *node, s
         double share = all_bytes ? (double)node->bytes / (double)all_bytes : 0;
         size_t its_room = (size_t)(MS_MIN(share, 1.0) * (double)(room - count));
         ms_json_open(self->json, NULL, '{');
-        ms_page_text(self->page, "label", node->label);
+        ms_page_label(self->page, "label", node->label);
         ms_json_number(self->json, "bytes", node->bytes);
         put_owners(self, "children", node->children, its_room);
         ms_json_close(self->json, '}');

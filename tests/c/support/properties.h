@@ -9,6 +9,7 @@
 
 void check_lines(const uint8_t *bytes, size_t count);
 void check_path(const uint8_t *bytes, size_t count);
+void check_secrets(const uint8_t *bytes, size_t count);
 void check_size(const uint8_t *bytes, size_t count);
 void check_text(const uint8_t *bytes, size_t count);
 /** The bytes are a trace file, read both as they are and with their checksums repaired. */
