@@ -140,6 +140,16 @@ def compiled_step():
     count("compiled_step", model, optimizer=optimizer)
 
 @scene
+def layouts():
+    parts = [torch.ones(3), torch.ones(5)]
+    nested = [torch.nested.nested_tensor(parts, layout=each) for each in (None, torch.jagged)]
+    sparse = [torch.eye(7).to_sparse_csr(), torch.eye(9).to_sparse_csc()]
+    kept = [nn.Parameter(each) for each in nested + sparse]
+    tensors = [each.values() for each in kept] + [kept[1].offsets()]
+    tensors += [kept[2].crow_indices(), kept[2].col_indices()]
+    note(layout_bytes=bytes_behind([*tensors, kept[3].ccol_indices(), kept[3].row_indices()]))
+
+@scene
 def growing():
     def calls_to_fill(count):
         model, calls = nn.Module(), []
@@ -191,6 +201,11 @@ def test_modules_have_the_names_of_named_modules(job, scene, prefix):
     blocks = [block for block in job.scene(scene).blocks if block["category"] == "activation"]
     names = {prefix + name for name in ("layers.0", "layers.1", "parts.norm")}
     assert {block["module"] for block in blocks} - {"", "module"} == names
+
+
+def test_sparse_and_nested_parameters_are_weights(job):
+    weights = [b["size"] for b in job.scene("layouts").blocks if b["category"] == "weight"]
+    assert sum(weights) == job.notes["layout_bytes"]
 
 
 def test_filling_a_module_takes_linear_work(job):

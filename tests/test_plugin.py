@@ -38,6 +38,21 @@ SUITE = """
         data.clear()
         mib(52)
 
+    older = [mib(9)]
+
+    def test_frees_a_global():
+        older.clear()
+        mib(11)
+
+    def test_leaves_a_little_garbage():
+        cycle = [mib(0.5)]
+        cycle.append(cycle)
+
+    def test_after_a_little_garbage():
+        import gc
+        gc.collect()
+        mib(1)
+
     def test_leaves_garbage():
         cycle = [mib(30)]
         cycle.append(cycle)
@@ -250,6 +265,7 @@ def test_peaks_are_listed_only_when_asked_for(plain, listed):
     assert list(peaks)[0] == "test_leaves_garbage"
     assert peaks["test_leaves_garbage"] == 30
     assert peaks["test_after_garbage"] == 7
+    assert (peaks["test_frees_a_global"], peaks["test_after_a_little_garbage"]) == (2, 1)
     assert peaks["test_at_the_budget"] == 4
     assert peaks["test_replaces_its_fixture"] == 2
     assert peaks["test_fails_by_itself"] == 3

@@ -16,6 +16,13 @@ quietly = torch._C.DisableTorchFunction
 
 _PLAIN = frozenset(map(id, (torch.Tensor, torch.nn.Parameter)))  # a metaclass may have a __hash__
 _STRIDED = torch.strided
+_SPARSE_PARTS = {
+    torch.sparse_coo: ("_indices", "_values"),
+    torch.sparse_csr: ("crow_indices", "col_indices", "values"),
+    torch.sparse_bsr: ("crow_indices", "col_indices", "values"),
+    torch.sparse_csc: ("ccol_indices", "row_indices", "values"),
+    torch.sparse_bsc: ("ccol_indices", "row_indices", "values"),
+}
 _MAX_NESTING = 4
 _address: Any = torch._C._data_address  # type: ignore[attr-defined]
 _has_storage = torch._C._has_storage
@@ -40,8 +47,8 @@ def parts(values: Iterable[object], depth: int = 0) -> Iterator[torch.Tensor]:
                 inner = [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
             elif _has_storage(tensor):
                 yield tensor
-            elif tensor.is_sparse and not _operators_would_show():
-                inner = tensor._indices(), tensor._values()
+            elif not _operators_would_show():
+                inner = [getattr(tensor, name)() for name in _SPARSE_PARTS.get(tensor.layout, ())]
         elif issubclass(kind, dict):
             inner = tuple(dict.values(value))  # type: ignore[arg-type]
         elif kind is list or kind is tuple:
@@ -80,7 +87,11 @@ def tag_weights(values: Iterable[object]) -> None:
     """With their extent, since weights may cover only part of a mapped file."""
     listed: list[Any] = list(values)
     for tensor in listed if are_plain(listed) else parts(listed):
-        if (address := address_of(tensor)) and tensor.layout is _STRIDED and not tensor.is_nested:
+        if not (address := address_of(tensor)) or tensor.layout is not _STRIDED:
+            continue
+        if tensor.is_nested:  # It has no single extent.
+            _core.tag(address, _core.WEIGHT)
+        else:
             offset = int(tensor.storage_offset()) * tensor.element_size()
             _core.tag_weight(address, offset, tensor.nbytes)
 

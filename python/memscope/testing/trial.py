@@ -17,17 +17,6 @@ from memscope.testing.window import Level, Window
 _NO_BUDGET = 2**63
 
 
-def _may_be_given_tensors(item: pytest.Item) -> bool:
-    """By a fixture of the project's, or by `setUp`."""
-    parameters = getattr(getattr(item, "callspec", None), "params", {})
-    return any(
-        value is not None
-        and value is not parameters.get(name)
-        and not str(type(value).__module__).startswith(("_pytest", "pathlib"))
-        for name, value in getattr(item, "funcargs", {}).items()
-    ) or any(name[0] != "_" for name in getattr(getattr(item, "instance", None), "__dict__", ()))
-
-
 class Trial:
     def __init__(self, item: pytest.Item, folder: str, level: Level, is_listed: bool) -> None:
         self._item = item
@@ -72,9 +61,7 @@ class Trial:
         """The body runs at each `yield`."""
         self.started = True
         if self._wants_peak:
-            # A census visits every object of the process, which takes longer than most tests.
-            level = self._level if self._budgets or _may_be_given_tensors(self._item) else None
-            with self._first.recording(level, exact=bool(self._budgets)):
+            with self._first.recording(self._level, exact=True):
                 yield
         if self._repetitions:
             yield from self._repeat(max(rule.repeats for rule in self._repetitions))
