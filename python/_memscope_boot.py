@@ -1,11 +1,13 @@
 """Install memscope's hooks just after the job imports PyTorch.
 
-memscope.pth imports this in every Python that runs under `memscope run`. Most of those never
-import PyTorch and must run as before, so this module imports nothing, not even its own package.
+memscope.pth imports this in every Python that runs under `memscope run`, or is spawned inside
+`memscope.record()`. Most of those never import PyTorch and must run as before, so this module
+imports nothing new, not even its own package.
 
 PYTEST_DONT_REWRITE, or pytest warns that a module of its plugin was imported before it.
 """
 
+import os
 import sys
 
 TYPE_CHECKING = False
@@ -21,8 +23,6 @@ def _attach() -> None:
 
         attach()
     except Exception:  # The job runs on, and its report says that steps are missing.
-        import os
-
         if os.environ.get("MEMSCOPE_DEBUG"):
             sys.excepthook(*sys.exc_info())
 
@@ -60,4 +60,24 @@ class _TorchFinder:
         vars(loader)["exec_module"] = execute_and_attach
 
 
-sys.meta_path.insert(0, _TorchFinder())
+def accept(invitation: "str | None") -> None:
+    """Join the `record()` of the parent that has pickled this call: see memscope/_children.py."""
+    if invitation and os.environ.get("MEMSCOPE_WINDOW") != invitation:
+        os.environ["MEMSCOPE_WINDOW"] = invitation
+        if "torch" in sys.modules:
+            _attach()
+
+
+def _acknowledge(invitation: str) -> None:
+    """Tell the run's roster (src/format/roster.h) that this Python can be followed."""
+    try:
+        with open(os.open(invitation.rpartition("\n")[0], os.O_WRONLY | os.O_APPEND), "wb") as file:
+            file.write(b"followed %d - 0 \n" % os.getpid())
+    except OSError:  # The run is gone, or is another user's.
+        pass
+
+
+if "torch" not in sys.modules:
+    sys.meta_path.insert(0, _TorchFinder())
+if "MEMSCOPE_WINDOW" in os.environ:
+    _acknowledge(os.environ["MEMSCOPE_WINDOW"])

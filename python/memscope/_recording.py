@@ -1,20 +1,22 @@
 """Starting and marking a recording from inside the job."""
 
+import atexit
+import functools
 import os
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from memscope import _core, _faults, levels
+from memscope import _children, _core, _faults, levels
 
 if TYPE_CHECKING:
     from memscope._run import Run
     from memscope.hooks.watcher import Watcher
 
-# Set by the pytest plugin, whose window yields to the test's own, and whose steps are its repeats.
+# Closes a window that the job did not ask for itself: the pytest plugin's, or an ancestor's.
 give_way: Callable[[], None] | None = None
-takes_steps = True
+takes_steps = True  # The pytest plugin clears this, since its steps are a test's repeats.
 
 
 def _install_hooks() -> "Watcher | None":
@@ -34,8 +36,18 @@ def _install_hooks() -> "Watcher | None":
 
 
 def attach() -> None:
-    """Hook into a PyTorch that is imported, if `memscope run` is recording this process."""
+    """Call once PyTorch is imported: join whatever recording this process was started in."""
+    if "MEMSCOPE_RUN" in os.environ or _core.is_recording():
+        _attach_to_run()
+    if invitation := _children.received_invitation():
+        _join(invitation)
+
+
+@functools.cache  # so that it happens once
+def _attach_to_run() -> None:
     if not _core.connect(None):
+        if not _core.has_recorder():  # Another release's recorder still writes a trace.
+            _core.note_unrecorded(os.environ["MEMSCOPE_RUN"], os.environ.get("MEMSCOPE_LAUNCH", ""))
         return
     _core.torch_loaded()
     if watcher := _install_hooks():
@@ -43,6 +55,32 @@ def attach() -> None:
 
         _core.run_guarded(watcher.extras.update, None)
         automatic.start()
+
+
+def _join(invitation: _children.Invitation) -> None:
+    """Record into an ancestor's `record()`, until that ends or this process does."""
+    global give_way
+    folder, launch, options = invitation
+    if not _core.launch_is_open(folder, launch):
+        return
+    joined = ExitStack()
+
+    def leave() -> None:
+        global give_way
+        give_way = None
+        joined.close()
+        if _core.launch_is_open(folder, launch):
+            _core.note_unrecorded(folder, launch)
+
+    try:
+        joined.enter_context(window(folder, options, append=True, launch=launch))
+    except _core.Error:
+        leave()
+        return
+    give_way = leave
+    atexit.register(joined.close)
+    if not _core.launch_is_open(folder, launch):  # It has ended meanwhile.
+        leave()
 
 
 def step() -> None:
@@ -66,36 +104,21 @@ def as_list(values: Iterable[object] | None) -> str | None:
 
 
 @contextmanager
-def record(
-    folder: str | os.PathLike[str] | None = None,
-    *,
-    events: Iterable[str] = (),
-    steps: Iterable[int] | str | None = None,
-    native: bool = False,
-    watch: str | None = None,
-    append: bool = False,
-    holders: bool = False,
-    max_size: int | str | None = None,
-) -> Iterator["Run"]:
-    """Record this process, and those that it forks, for the length of a `with` block.
-
-    `folder` must be new or empty unless `append` is set; the default is a new
-    `memscope-<date>-<time>`. Tensors that exist already count, without a site. The `Run` that
-    this gives can be read during the block and after it. `events`, `steps`, `native`, `watch`,
-    `holders` and `max_size` are as for `memscope run`. Raises `memscope.Error`.
-    """
+def window(
+    folder: str | os.PathLike[str] | None,
+    options: _children.Options,
+    append: bool,
+    launch: str | None = None,
+) -> Iterator[str]:
+    """Record this process and those that it forks. Gives the folder's absolute path."""
     import torch  # noqa: F401  (the recorder hooks into libraries that are loaded)
-
-    from memscope._run import Run
 
     recorder = os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY)
     _core.connect(recorder)
     if give_way:
         give_way()
-    cap = None if max_size is None else str(max_size)
-    path = _core.open_window(
-        folder, append, as_list(events) or None, as_list(steps), native, watch, cap
-    )
+    events, steps, native, watch, max_size, holders = options
+    path = _core.open_window(folder, append, events, steps, native, watch, max_size, launch)
     with ExitStack() as after_closing, ExitStack() as at_end:
         at_end.callback(_core.close_window)
         at_end.callback(_core.want_holders, False)
@@ -114,8 +137,39 @@ def record(
             at_end.callback(_core.run_guarded, watcher.survey, None)
             at_end.enter_context(devices.nvtx_injected(recorder))
         levels.publish()
-        _core.want_holders(bool(holders))
-        yield Run(path)
+        _core.want_holders(holders)
+        yield path
+
+
+@contextmanager
+def record(
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    events: Iterable[str] = (),
+    steps: Iterable[int] | str | None = None,
+    native: bool = False,
+    watch: str | None = None,
+    append: bool = False,
+    holders: bool = False,
+    max_size: int | str | None = None,
+) -> Iterator["Run"]:
+    """Record this process, and the Pythons that it starts, for the length of a `with` block.
+
+    `folder` must be new or empty unless `append` is set; the default is a new
+    `memscope-<date>-<time>`. Tensors that exist already count, without a site. The `Run` that
+    this gives can be read during the block and after it. `events`, `steps`, `native`, `watch`,
+    `holders` and `max_size` are as for `memscope run`. Raises `memscope.Error`.
+    """
+    from memscope._run import Run
+
+    cap = None if max_size is None else str(max_size)
+    options = _children.Options(
+        as_list(events) or None, as_list(steps), bool(native), watch, cap, bool(holders)
+    )
+    launch = _core.new_launch()
+    with window(folder, options, append, launch) as path:
+        with _children.invited(_children.Invitation(path, launch, options)):
+            yield Run(path)
 
 
 _core.connect(None)  # so that step() counts even before PyTorch is imported

@@ -217,6 +217,7 @@ class Leaks:
     warnings: list[str]
     verdict: Literal["leak", "none", "inconclusive"]
     reason: str
+    missing: str | None
     leaks: list[Leak]
     minor: list[Leak]
     holder_searches: int

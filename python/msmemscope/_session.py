@@ -15,7 +15,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 import memscope
-from memscope import _core, _faults
+from memscope import _core, _faults, _recording
+from memscope._children import Options
 from memscope._compiler import is_tracing, not_compiled, unseen
 from memscope.frameworks import automatic
 
@@ -62,7 +63,7 @@ def _window(traces: str, watch: str | None) -> Iterator[None]:
     """Preloaded, the recorder can wait for PyTorch; a MindSpore job never imports it."""
     is_preloaded = _core.RECORDER_LIBRARY in os.environ.get("LD_PRELOAD", "")
     if "torch" in sys.modules or (not is_preloaded and importlib.util.find_spec("torch")):
-        with memscope.record(traces, watch=watch, append=True, max_size=_NO_CAP):
+        with _recording.window(traces, Options(watch=watch, max_size=_NO_CAP), append=True):
             yield
         return
     if not is_preloaded:

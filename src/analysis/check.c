@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MILLION = 1000000 };
+enum { MILLION = 1000000, MAX_MISSING_SHOWN = 16 };
 
 typedef struct {
     ms_run *run;
@@ -276,6 +276,9 @@ static ms_status check_gaps(judge *self)
         if (gap_in(run->selected.items[i]))
             MS_TRY(add_doubt(self, MS_RULE_COMPLETE, run->selected.items[i],
                              gap_in(run->selected.items[i])));
+    for (size_t i = 0, shown = 0; i < run->missing.count && shown < MAX_MISSING_SHOWN; i++)
+        if (ms_run_shows_missing(run, &run->missing.items[i]) && ++shown)
+            MS_TRY(add_doubt(self, MS_RULE_COMPLETE, NULL, run->missing.items[i].text));
     if (!self->check->figures.figures.count && !self->rules->is_test)
         MS_TRY(add_doubt(self, MS_RULE_COMPLETE, NULL, "no allocation was recorded"));
     if (self->check->outcomes.count > before)
@@ -283,6 +286,9 @@ static ms_status check_gaps(judge *self)
     const char *gap = self->rules->baseline ? self->rules->baseline->gap : NULL;
     for (size_t i = 0; base && !gap && i < base->selected.count; i++)
         gap = gap_in(base->selected.items[i]);
+    for (size_t i = 0; base && !gap && i < base->missing.count; i++)
+        gap =
+            ms_run_shows_missing(run, &base->missing.items[i]) ? base->missing.items[i].text : NULL;
     if (gap)
         MS_TRY(add_doubt(self, MS_RULE_COMPLETE, NULL,
                          ms_arena_printf(self->arena, "in a process of the baseline, %s", gap)));

@@ -19,6 +19,8 @@ static int by_kind_and_rate(const void *left, const void *right)
 
 static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_judgement *best)
 {
+    if (!best && leaks->missing)
+        return leaks->missing;
     if (!best)
         return "no process allocated a PyTorch tensor, so nothing was recorded";
     if (best->process->trace.is_one_sided)
@@ -78,6 +80,20 @@ static bool is_better(const ms_judgement *a, const ms_judgement *b)
     return a->process->totals.last_block > b->process->totals.last_block;
 }
 
+static const char *what_is_missing(ms_run *run)
+{
+    for (size_t i = 0; i < run->missing.count; i++)
+        if (ms_run_shows_missing(run, &run->missing.items[i]))
+            return run->missing.items[i].text;
+    for (size_t i = 0; i < run->selected.count; i++) {
+        const ms_process *process = run->selected.items[i];
+        const char *gap = ms_gap_in(process);
+        if (gap)
+            return ms_arena_printf(&run->store.arena, "in pid %" PRId64 " %s", process->pid, gap);
+    }
+    return NULL;
+}
+
 static void decide(ms_run *run, ms_leaks *leaks)
 {
     const ms_judgement *best = NULL;
@@ -87,12 +103,18 @@ static void decide(ms_run *run, ms_leaks *leaks)
     for (size_t i = 0; best && i < leaks->growth_count; i++) /* its workers cannot clear it */
         main_may_be_cache |= leaks->growths[i].kind == MS_GROWTH_CACHE && best->process->is_worker;
     const ms_growth *first = leaks->growths;
+    leaks->missing = what_is_missing(run);
     if (leaks->growth_count && first->kind == MS_GROWTH_LEAK) {
         leaks->verdict = MS_VERDICT_LEAK;
         leaks->reason = ms_arena_printf(
             &run->store.arena,
             "the fastest line grows by %s a %s after warm-up, and does not level off",
             ms_show_size(first->bytes_per_step).text, first->inside_step ? "module call" : "step");
+    } else if (best && best->judged && !main_may_be_cache && leaks->missing) {
+        leaks->verdict = MS_VERDICT_INCONCLUSIVE;
+        leaks->reason =
+            ms_arena_printf(&run->store.arena, "no line keeps growing in what was recorded, but %s",
+                            leaks->missing);
     } else if (best && best->judged && !main_may_be_cache) {
         leaks->verdict = MS_VERDICT_NONE;
         leaks->reason = ms_arena_printf(

@@ -48,6 +48,8 @@ typedef MS_VECTOR(ms_growth) ms_growths;
 typedef struct {
     ms_verdict verdict;
     const char *reason;
+    const char
+        *missing; /* what the run is known to lack, which rules out MS_VERDICT_NONE; or NULL */
     ms_growth *growths; /* by kind, then fastest first */
     size_t growth_count;
     ms_judgement *judgements; /* one for each selected process */

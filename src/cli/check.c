@@ -151,7 +151,7 @@ int ms_command_check(int argc, char **argv)
         return ms_complain(MS_EXIT_REFUSED,
                            "`check` reads one run, and '%s' is a second; is --baseline missing?",
                            argv[optind + 1]);
-    gate.request.run = optind < argc ? argv[optind] : NULL;
+    gate.request.run = ms_choose_run(argv[optind]);
     ms_output_group files;
     ms_output_begin_group(&files);
     ms_status status = ms_output_end_group(&files, answer(&gate, &wanted, &err), &err);

@@ -57,5 +57,5 @@ int ms_command_export(int argc, char **argv)
         return ms_complain(
             MS_EXIT_REFUSED,
             "`export` takes one run, --to FORMAT and -o PATH; see `memscope export --help`");
-    return write_run(optind < argc ? argv[optind] : NULL, selection, format, path);
+    return write_run(ms_choose_run(argv[optind]), selection, format, path);
 }

@@ -80,5 +80,5 @@ int ms_command_html(int argc, char **argv)
         return ms_complain(MS_EXIT_REFUSED,
                            "`report` takes one run and -o FILE.html; a second run goes after "
                            "--baseline");
-    return write_page(optind < argc ? argv[optind] : NULL, baseline, selection, &options, path);
+    return write_page(ms_choose_run(argv[optind]), baseline, selection, &options, path);
 }

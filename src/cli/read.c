@@ -121,5 +121,6 @@ int ms_command_read(const ms_report *report, int argc, char **argv)
     if (report->second == MS_TWO_RUNS && !paths[1])
         return ms_complain(MS_EXIT_REFUSED, "`%s` needs two runs, as in `memscope %s before after`",
                            report->name, report->name);
+    paths[0] = ms_choose_run(paths[0]);
     return answer(report, paths, selection, &options);
 }

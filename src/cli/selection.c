@@ -1,5 +1,8 @@
 #include "cli/selection.h"
 
+#include "cli/cli.h"
+#include "trace/folder.h"
+
 #include <stdlib.h>
 
 static ms_status parse_number(const char *name, const char *text, int64_t *number, ms_error *err)
@@ -18,4 +21,13 @@ ms_status ms_take_selection(int flag, ms_selection *selection, ms_error *err)
     if (flag == MS_FLAG_RANK)
         return parse_number("--rank", optarg, &selection->rank, err);
     return flag == MS_FLAG_PID ? parse_number("--pid", optarg, &selection->pid, err) : MS_OK;
+}
+
+const char *ms_choose_run(const char *given)
+{
+    static char newest[PATH_MAX];
+    if (given || ms_folder_newest(newest, &(ms_error){0}) != MS_OK)
+        return given;
+    ms_complain(0, "reading the newest run in this folder: %s", newest);
+    return newest;
 }

@@ -22,5 +22,8 @@ enum { MS_FLAG_RANK = 1000, MS_FLAG_PID, MS_FLAG_DEVICE };
 
 /** Take `optarg` if `flag` is one of the three, else do nothing. */
 MS_MUST_USE ms_status ms_take_selection(int flag, ms_selection *selection, ms_error *err);
+/** `given`; or if that is NULL, the newest run in the current folder, whose name goes to standard
+ * error. NULL if there is none, which opening then reports. */
+const char *ms_choose_run(const char *given);
 
 #endif

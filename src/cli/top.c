@@ -5,7 +5,9 @@
 #include "cli/screen.h"
 #include "cli/selection.h"
 #include "cli/top_screen.h"
+#include "codec/text.h"
 #include "report/board.h"
+#include "report/gaps.h"
 
 #include <unistd.h>
 
@@ -39,6 +41,12 @@ static void print_tables(const ms_board *board)
 
 static ms_status print(ms_board *board, bool json, bool once, ms_error *err)
 {
+    for (const ms_warning *one = json ? NULL : ms_missing_warnings_of(board->run); one;
+         one = one->next) {
+        fputs("Warning: ", stdout);
+        ms_put_text(stdout, one->text, 0);
+        putchar('\n');
+    }
     for (;; sleep(REPRINT_S)) {
         do
             MS_TRY(ms_board_update(board, UINT64_MAX, err));
@@ -93,7 +101,7 @@ int ms_command_top(int argc, char **argv)
         return ms_complain(MS_EXIT_REFUSED, "`top` shows one run, and '%s' is a second",
                            argv[optind + 1]);
     ms_board board = {0};
-    ms_status status = ms_run_find(optind < argc ? argv[optind] : NULL, &board.run, &err);
+    ms_status status = ms_run_find(ms_choose_run(argv[optind]), &board.run, &err);
     if (status == MS_OK) {
         board.run->selection = selection;
         status = show(&board, json, once, &err);

@@ -23,6 +23,24 @@ bool ms_process_is_complete(const ms_process *process)
            !process->trace.words[MS_WORD_LOST] && !process->trace.words[MS_WORD_STOPPED];
 }
 
+const char *ms_gap_in(const ms_process *process)
+{
+    if (process->trace.words[MS_WORD_STOPPED])
+        return "recording stopped before the end";
+    if (process->totals.damage.bytes || process->trace.words[MS_WORD_LOST])
+        return "events are lost or damaged";
+    return ms_process_has(process, MS_FACT_BLOCKS_UNSEEN) ? "some memory could not be recorded"
+                                                          : NULL;
+}
+
+bool ms_run_shows_missing(const ms_run *run, const ms_missing *missing)
+{
+    const ms_selection *wanted = &run->selection;
+    /* One pid's trace is there or not, whatever else is missing. */
+    return (wanted->rank < 0 || missing->rank < 0 || wanted->rank == missing->rank) &&
+           (wanted->pid < 0 || wanted->pid == missing->pid);
+}
+
 bool ms_run_shows_process(const ms_run *run, const ms_process *process)
 {
     const ms_selection *wanted = &run->selection;
@@ -339,6 +357,18 @@ static ms_status select_processes(ms_run *run, ms_error *err)
     return MS_OK;
 }
 
+static ms_status find_missing(ms_run *run, const ms_roster *roster, ms_error *err)
+{
+    ms_present present = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < run->all.count; i++)
+        ok = ms_present_add(&present, &run->all.items[i].trace, run->all.items[i].rank);
+    ms_status status = ok ? ms_find_missing(roster, &present, &run->store.arena, &run->missing, err)
+                          : ms_out_of_memory(err);
+    ms_present_clear(&present);
+    return status;
+}
+
 static ms_status load(ms_run *run, const char *path, ms_error *err)
 {
     char newest[PATH_MAX];
@@ -348,7 +378,14 @@ static ms_status load(ms_run *run, const char *path, ms_error *err)
     }
     if (!(run->path = ms_arena_text(&run->store.arena, path, strlen(path))))
         return ms_out_of_memory(err);
-    MS_TRY(add_processes(run, err));
+    ms_roster roster = {0}; /* first, since a running job adds a trace and then its entry */
+    ms_status status = ms_roster_read_all(run->path, &run->store.arena, &roster, err);
+    if (status == MS_OK)
+        status = add_processes(run, err);
+    if (status == MS_OK)
+        status = find_missing(run, &roster, err);
+    free(roster.entries.items);
+    MS_TRY(status);
     MS_SORT(run->all, by_start);
     MS_TRY(drop_copies(run, err));
     return find_parents(run, err);
@@ -376,6 +413,7 @@ void ms_run_close(ms_run *run)
         free(run->all.items[i].step_times.times_ns.items);
     }
     free(run->all.items);
+    free(run->missing.items);
     free((void *)run->selected.items);
     ms_imported_clear(&run->imported);
     ms_store_clear(&run->store);

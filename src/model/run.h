@@ -3,6 +3,7 @@
 #define MS_MODEL_RUN_H
 
 #include "import/import.h"
+#include "model/missing.h"
 #include "model/replay.h"
 
 typedef enum { MS_ENDED_EXIT, MS_ENDED_KILLED, MS_ENDED_RUNNING } ms_ending;
@@ -45,6 +46,7 @@ typedef struct {
     ms_imported imported;
     MS_VECTOR(ms_process) all;
     MS_VECTOR(ms_process *) selected; /* in order of starting */
+    ms_missing_list missing;          /* whatever the selection: see ms_run_shows_missing */
 } ms_run;
 
 /**
@@ -65,12 +67,16 @@ ms_ending ms_ending_of(const ms_process *process);
 
 /** Whether the selection's rank and pid take it in. */
 bool ms_run_shows_process(const ms_run *run, const ms_process *process);
+/** Whether the process that has no trace might be one that the selection takes in. */
+bool ms_run_shows_missing(const ms_run *run, const ms_missing *missing);
 /** Whether the pool has had any event, and the selection takes it in. */
 bool ms_run_shows_pool(const ms_run *run, const ms_pool *pool);
 /** A selection of "cuda" takes in "cuda:0" and "cuda:1". */
 bool ms_run_shows_device(const ms_run *run, const char *device);
 /** True after an exit, with nothing lost or damaged. */
 bool ms_process_is_complete(const ms_process *process);
+/** Why some of the allocations that it has made are not in its trace, or NULL if all are. */
+const char *ms_gap_in(const ms_process *process);
 /** A time of the process's, as nanoseconds since 1970. */
 uint64_t ms_wall_ns(const ms_process *process, uint64_t time_ns);
 

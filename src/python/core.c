@@ -46,6 +46,7 @@ static bool add_constants(PyObject *module)
         {"EXTRA_CALLS", 1 << MS_EXTRA_CALLS},
         {"FACT_CALLS_MISSED", MS_FACT_CALLS_MISSED},
         {"FACT_PYTHON_LAYER", MS_FACT_PYTHON_LAYER},
+        {"FACT_BLOCKS_UNSEEN", MS_FACT_BLOCKS_UNSEEN},
         {"FACT_HOOK_FAILED", MS_FACT_HOOK_FAILED},
     };
     for (size_t i = 0; i < MS_COUNT(constants); i++)
@@ -72,6 +73,7 @@ PyMODINIT_FUNC PyInit__core(void)
         PyModule_AddFunctions(module, ms_writing_methods) < 0 ||
         PyModule_AddFunctions(module, ms_gate_methods) < 0 ||
         PyModule_AddFunctions(module, ms_mark_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_children_methods) < 0 ||
         PyModule_AddFunctions(module, ms_compat_methods) < 0 ||
         PyModule_AddFunctions(module, ms_recording_methods) < 0 ||
         PyModule_AddFunctions(module, ms_intercept_methods) < 0 ||

@@ -12,7 +12,8 @@
 
 extern PyMethodDef ms_reading_methods[], ms_recording_methods[], ms_intercept_methods[],
     ms_extra_methods[], ms_exposure_methods[], ms_watching_methods[], ms_gate_methods[];
-extern PyMethodDef ms_mark_methods[], ms_compat_methods[], ms_writing_methods[];
+extern PyMethodDef ms_mark_methods[], ms_compat_methods[], ms_writing_methods[],
+    ms_children_methods[];
 
 /** What an intercepted function is. */
 typedef enum {

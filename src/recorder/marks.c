@@ -112,3 +112,10 @@ void ms_record_notice(const char *text)
     ms_unlock(saved_errno);
     ms_leave(self);
 }
+
+void ms_record_unseen_blocks(const char *text)
+{
+    if (text)
+        ms_record_facts(MS_FACT_BLOCKS_UNSEEN);
+    ms_record_notice(text);
+}

@@ -33,7 +33,7 @@ MS_COLD static uint32_t add(uint64_t key, const char *device, const char *layer)
     ms_unlock(saved_errno);
     ms_leave(self);
     if (pool == MS_NO_POOL)
-        ms_record_notice("some pools are not recorded, because a process can have only 128");
+        ms_record_unseen_blocks("some pools are not recorded, because a process can have only 128");
     return pool;
 }
 

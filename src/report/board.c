@@ -5,6 +5,7 @@
 #include "codec/text.h"
 #include "report/crowd.h"
 #include "report/fields.h"
+#include "report/gaps.h"
 #include "report/source.h"
 
 enum { MAX_LINES = 64, JSON_LINES = 10, WIDE_COLUMNS = 100, NARROW_COLUMNS = 76, MIN_CELLS = 6 };
@@ -28,6 +29,12 @@ void ms_put_board_title(FILE *out, const ms_board *board)
         fprintf(out, ", %zu killed", killed);
     if (incomplete)
         fprintf(out, ", %zu with events missing", incomplete);
+    size_t missing = 0; /* as of the start, when ranks may have been yet to come */
+    for (size_t i = 0; i < board->run->missing.count; i++)
+        missing += board->run->missing.items[i].kind != MS_ROSTER_RANKS &&
+                   ms_run_shows_missing(board->run, &board->run->missing.items[i]);
+    if (missing)
+        fprintf(out, ", %zu with no trace", missing);
     fputs(board->caught_up ? ": " : ", still reading: ", out);
     ms_put_text(out, board->run->path, 0);
     fputc('\n', out);
@@ -123,6 +130,10 @@ void ms_put_board_json(FILE *out, const ms_board *board)
     ms_json_open(&json, NULL, '{');
     ms_json_number(&json, "schema", 1);
     ms_json_bool(&json, "running", board->running);
+    ms_json_open(&json, "warnings", '[');
+    for (const ms_warning *one = ms_missing_warnings_of(board->run); one; one = one->next)
+        ms_json_text(&json, NULL, one->text);
+    ms_json_close(&json, ']');
     ms_json_open(&json, "rows", '[');
     for (size_t i = 0; i < board->rows.count; i++) {
         const ms_board_row *row = &board->rows.items[i];

@@ -215,17 +215,21 @@ static bool has_notice(const ms_process *process, const char *text)
     return false;
 }
 
-/* Adds a warning after `*last`, and returns the new end of the list. */
+/* Adds a warning after `*last`, unless `text` is NULL, and returns the new end of the list. */
+static ms_warning **append(ms_arena *arena, ms_warning **last, const char *text)
+{
+    *last = text ? ms_arena_copy(arena, &(ms_warning){.text = text}, 1, sizeof **last) : NULL;
+    return *last ? &(*last)->next : last;
+}
+
 static ms_warning **add(ms_run *run, ms_warning **last, const ms_process *first, size_t others,
                         const char *text)
 {
     ms_arena *arena = &run->store.arena;
     ms_crowd_name who = ms_name_process(first);
-    ms_warning warning = {
-        .text = others ? ms_arena_printf(arena, "%s (and %zu more): %s", who.text, others, text)
-                       : ms_arena_printf(arena, "%s: %s", who.text, text)};
-    *last = warning.text ? ms_arena_copy(arena, &warning, 1, sizeof warning) : NULL;
-    return *last ? &(*last)->next : last;
+    return append(arena, last,
+                  others ? ms_arena_printf(arena, "%s (and %zu more): %s", who.text, others, text)
+                         : ms_arena_printf(arena, "%s: %s", who.text, text));
 }
 
 static ms_warning **add_gap(ms_run *run, ms_warning **last, gap_finder *find)
@@ -263,6 +267,31 @@ static void add_notices(ms_run *run, ms_warning **last)
     }
 }
 
+/* One warning for each kind of loss. */
+static ms_warning **add_missing(ms_run *run, ms_warning **last)
+{
+    ms_arena *arena = &run->store.arena;
+    for (ms_roster_kind kind = 0; kind <= MS_ROSTER_KINDS; kind++) {
+        const char *text = NULL;
+        size_t count = 0;
+        for (const ms_missing *one = run->missing.items;
+             one < run->missing.items + run->missing.count; one++)
+            if (one->kind == kind && ms_run_shows_missing(run, one) && !count++)
+                text = one->text;
+        if (count > 1 && kind != MS_ROSTER_REMOVED)
+            text = ms_arena_printf(arena, "%s (the same goes for %zu more)", text, count - 1);
+        last = append(arena, last, text);
+    }
+    return last;
+}
+
+const ms_warning *ms_missing_warnings_of(ms_run *run)
+{
+    ms_warning *warnings = NULL;
+    add_missing(run, &warnings);
+    return warnings;
+}
+
 const ms_warning *ms_warnings_of(ms_run *run)
 {
     static gap_finder *const finders[] = {
@@ -271,9 +300,9 @@ const ms_warning *ms_warnings_of(ms_run *run)
     static const ms_warning nothing = {
         .text = "nothing was recorded: no process allocated a tensor through PyTorch, "
                 "or the job dropped LD_PRELOAD, or its program is static or setuid"};
-    if (!run->all.count)
+    ms_warning *warnings = NULL, **last = add_missing(run, &warnings);
+    if (!run->all.count && !warnings)
         return &nothing;
-    ms_warning *warnings = NULL, **last = &warnings;
     for (size_t i = 0; i < MS_COUNT(finders); i++)
         last = add_gap(run, last, finders[i]);
     add_notices(run, last);

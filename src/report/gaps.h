@@ -17,5 +17,7 @@ const char *ms_why_stopped(uint64_t word);
 const ms_warning *ms_warnings_of(ms_run *run);
 /** Write a line for each, after `prefix`. Returns whether there was any. */
 bool ms_put_warnings(FILE *out, ms_run *run, const char *prefix);
+/** Only those about processes that have no trace. They need no replay. */
+const ms_warning *ms_missing_warnings_of(ms_run *run);
 
 #endif

@@ -204,6 +204,7 @@ ms_status ms_report_leaks(ms_run *run, const ms_report_options *options, FILE *o
     ms_json_begin_report(&json, run);
     ms_json_text(&json, "verdict", verdicts[leaks.verdict]);
     ms_json_text(&json, "reason", leaks.reason);
+    ms_json_text(&json, "missing", leaks.missing);
     json_growths(&json, "leaks", &leaks, MS_GROWTH_LEAK);
     json_growths(&json, "minor", &leaks, MS_GROWTH_MINOR);
     ms_search_cost cost = cost_of_searches(run, &leaks);

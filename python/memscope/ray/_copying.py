@@ -85,6 +85,8 @@ def gather(
             is_free = owners.setdefault(name, checksum) == checksum
             ours = name if is_free else f"{checksum.hex()}-{name}"
             _fetch(sender, name, os.path.join(destination, ours))
+        for name in _nodes.result_of(_nodes.on_node(node, _nodes.rosters).remote(source)):
+            _fetch(sender, name, os.path.join(destination, name))
 
     try:
         os.makedirs(destination, exist_ok=True)

@@ -11,7 +11,7 @@ from typing import Any
 from memscope._core import Error
 from memscope._recording import as_list
 
-_SEARCH_PATHS = ("LD_PRELOAD", "LD_LIBRARY_PATH")
+_LISTS = ("LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS")
 _RUN = "MEMSCOPE_RUN"
 
 _latest_folder: str | None = None
@@ -72,7 +72,9 @@ def runtime_env(
         + [flag for flag, on in switches.items() if on]
     )
     theirs = dict((base or {}).get("env_vars", {}))
-    for name in ours.keys() & _SEARCH_PATHS:  # Ray fills in the node's own value
+    for name in ours.keys() & _LISTS:  # Ray fills in the node's own value
         ours[name] += ":" + theirs.get(name, f"${{{name}}}")
+    # Without the host's name, no worker expects to find the folder there already.
+    ours["MEMSCOPE_LAUNCH"] = ours["MEMSCOPE_LAUNCH"].partition("@")[0] + "@"
     _latest_folder = ours[_RUN]
     return {**(base or {}), "env_vars": theirs | ours}

@@ -82,3 +82,8 @@ def files_of(folder: str, trace: str) -> list[str]:
     """Its first file comes last, since that defines all that the others cite."""
     names = [name for name in os.listdir(folder) if name.startswith(trace + ".")]
     return [*sorted(name for name in names if not name.endswith(".new")), trace]
+
+
+def rosters(folder: str) -> list[str]:
+    """The files that list which processes should have a trace there."""
+    return [name for name in os.listdir(folder) if name.startswith(".roster-")]

@@ -19,6 +19,9 @@ def _answer(folder: str, traces: set[_nodes.Identity], command: str) -> Any:
         for trace, _ in traces:
             for name in _nodes.files_of(folder, trace):
                 os.symlink(os.path.join(folder, name), os.path.join(share, name))
+        for name in _nodes.rosters(folder):
+            if name.endswith(f"-{os.uname().nodename}"):
+                os.symlink(os.path.join(folder, name), os.path.join(share, name))
         whole = traces == _nodes.identities(folder).keys()
         return getattr(Run(folder if whole else share), command)()
 
@@ -72,7 +75,11 @@ class ScatteredRun:
             key=lambda one: (_VERDICTS.index(one.verdict), list(map(by_rate, one.leaks[:1]))),
         )
         answer: Leaks = _join(answers, leaks=by_rate, minor=by_rate)
-        return answer
+        gaps = [*(one.missing for one in answers if one.missing), *_nodes.lost_nodes()]
+        if gaps and answer.verdict == "none":
+            reason = f"no line keeps growing in what was recorded, but {gaps[0]}"
+            answer = dataclasses.replace(answer, verdict="inconclusive", reason=reason)
+        return dataclasses.replace(answer, missing=gaps[0] if gaps else None)
 
     def oom(self) -> OutOfMemory:
         """The failures come node by node, since their clocks may differ."""

@@ -168,4 +168,8 @@ def main(arguments: list[str] | None = None) -> int:
         for number, handler in handlers.items():
             signal.signal(number, handler)
     print(f"memscope-test: {printable(problem)}", file=sys.stderr)
+    if status == 128 + signal.SIGINT:  # A shell leaves its loop only if we die of it.
+        sys.stdout.flush()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
     return status

@@ -55,6 +55,8 @@ class Window:
         from memscope import hooks  # imports PyTorch
 
         _core.connect(os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY))
+        if _recording.give_way:
+            _recording.give_way()
         _core.open_window(self._folder, False, None, None, False)
         self._is_open, self._problem = True, None
         _recording.give_way = self._give_way

@@ -30,6 +30,8 @@ void check_watch(const uint8_t *bytes, size_t count);
 void check_baseline(const uint8_t *bytes, size_t count);
 /** A file of searches for holders, and the body of one search. */
 void check_searches(const uint8_t *bytes, size_t count);
+/** A run's list of processes. */
+void check_roster(const uint8_t *bytes, size_t count);
 void check_elf(const uint8_t *bytes, size_t count);
 /** The words of an `msmemscope` command, a line each; and a config.json. */
 void check_arguments(const uint8_t *bytes, size_t count);

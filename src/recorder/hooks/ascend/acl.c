@@ -195,8 +195,9 @@ static int register_host(void *block, uint64_t size_bytes, uint32_t flag)
         ms_record_pool_alloc(ms_pool_number(MS_DEVICE_CPU, -1, MS_LAYER_PINNED), (uintptr_t)block,
                              size_bytes, 0, NULL);
     else
-        ms_record_notice("some pinned memory is not recorded, because the job has over 10,000 "
-                         "ranges registered with aclrtHostRegisterV2 at once");
+        ms_record_unseen_blocks(
+            "some pinned memory is not recorded, because the job has over 10,000 "
+            "ranges registered with aclrtHostRegisterV2 at once");
     return status;
 }
 

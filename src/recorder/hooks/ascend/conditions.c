@@ -141,7 +141,7 @@ void ms_ascend_starting(void)
     dlerror();
     if (obstacle) {
         sightings |= EXPLAINED;
-        ms_record_notice(obstacle);
+        ms_record_unseen_blocks(obstacle);
     }
     errno = saved_errno;
 }
@@ -155,7 +155,7 @@ void ms_ascend_check_window(void)
 {
     int saved_errno = errno;
     if ((!is_preloaded() || sightings & EXPLAINED) && is_loaded(TORCH_NPU))
-        ms_record_notice(meet_conditions());
+        ms_record_unseen_blocks(meet_conditions());
     dlerror();
     errno = saved_errno;
 }
@@ -165,8 +165,9 @@ void ms_ascend_ending(void)
     int saved_errno = errno;
     if ((sightings & (MS_SAW_JOBS_SEGMENT | MS_SAW_TENSOR | EXPLAINED)) == MS_SAW_JOBS_SEGMENT &&
         is_preloaded() && is_loaded(TORCH_NPU))
-        ms_record_notice(NO_TENSORS "torch_npu reported none; it does so from its release 7.0 "
-                                    "on, with a CANN whose MSTX has the memory functions");
+        ms_record_unseen_blocks(NO_TENSORS
+                                "torch_npu reported none; it does so from its release 7.0 "
+                                "on, with a CANN whose MSTX has the memory functions");
     dlerror();
     errno = saved_errno;
 }
