@@ -1,23 +1,15 @@
 #include "analysis/growth.h"
 
+#include "analysis/handover.h"
 #include "analysis/tracker.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Resident memory is noisy, so only clear growth in both halves of the run is worth a word. */
 enum { OTHER_MIN_BYTES_PER_STEP = 128 * 1024, OTHER_MIN_BYTES = 8 << 20 };
 
 enum { WORKER_MIN_ACTIVE_TICKS = 12 };
-
-static bool is_handed_over(const ms_tracker *self, size_t index)
-{
-    size_t first = index / self->places * self->places;
-    for (size_t i = first; i < first + self->places; i++)
-        if (i != index &&
-            ms_is_handover(&self->lines.items[index].steps, &self->lines.items[i].steps))
-            return true;
-    return false;
-}
 
 /* A KV cache rightly grows with every call of one sequence, and goes when the sequence ends. */
 static bool may_be_cache(const ms_line *row, ms_trend trend, ms_level top)
@@ -60,14 +52,15 @@ static ms_trend trend_by_steps(const ms_tracker *self, const ms_line *row)
 }
 
 /* Sets the kind and the figures. False if the line has nothing to report. */
-static bool judge_line(const ms_tracker *self, size_t index, ms_growth *growth, uint32_t *stack)
+static bool judge_line(const ms_tracker *self, const ms_givers *givers, size_t index,
+                       ms_growth *growth, uint32_t *stack)
 {
     const ms_line *row = &self->lines.items[index];
     ms_trend trend = trend_by_steps(self, row);
     if (trend.kind != MS_TREND_NONE && !trend.replaced &&
         row->last_level.bytes - row->bytes_in_use < trend.grown_bytes / 2)
         return false;
-    bool handed_over = trend.kind != MS_TREND_NONE && is_handed_over(self, index);
+    bool handed_over = trend.kind != MS_TREND_NONE && ms_is_handed_over(givers, &row->steps);
     growth->live = row->last_level;
     growth->bytes_per_step = trend.bytes_per_tick / self->steps_per_tick;
     *stack = row->last_stack;
@@ -115,6 +108,31 @@ static void judge_other_memory(const ms_tracker *self)
         self->judgement->other_bytes_per_step = (uint64_t)rate;
 }
 
+static bool judge_pool(const ms_tracker *self, const ms_replay *replay, size_t pool)
+{
+    ms_judgement *judgement = self->judgement;
+    size_t first = pool * self->places;
+    ms_givers givers = {0};
+    bool ok = true;
+    for (size_t i = first; ok && i < first + self->places; i++)
+        ok = ms_add_giver(&givers, &self->lines.items[i].steps);
+    ms_sort_givers(&givers);
+    for (size_t i = first; ok && i < first + self->places; i++) {
+        ms_growth growth = {.process = judgement->process,
+                            .pool = &judgement->process->totals.pools[pool],
+                            .place = replay->names.places.items[i - first]};
+        uint32_t stack = 0;
+        if (!judge_line(self, &givers, i, &growth, &stack))
+            continue;
+        keep_history(&self->lines.items[i].steps, &growth);
+        ok = ms_stack_of(&replay->names, stack, &self->run->store, &growth.stack) &&
+             MS_PUSH(*self->found, growth);
+        judgement->judged &= growth.kind != MS_GROWTH_CACHE;
+    }
+    free(givers.items);
+    return ok;
+}
+
 static ms_status on_end(void *state, const ms_replay *replay)
 {
     ms_tracker *self = state;
@@ -128,20 +146,10 @@ static ms_status on_end(void *state, const ms_replay *replay)
     judgement->judged = self->ticks >= MS_MIN_TICKS;
     if (judgement->judged)
         judge_other_memory(self);
-    for (size_t i = 0; i < self->lines.count; i++) {
-        ms_growth growth = {.process = judgement->process,
-                            .pool = &judgement->process->totals.pools[i / self->places],
-                            .place = replay->names.places.items[i % self->places]};
-        uint32_t stack = 0;
-        if (!ms_run_shows_pool(self->run, growth.pool) || !judge_line(self, i, &growth, &stack))
-            continue;
-        keep_history(&self->lines.items[i].steps, &growth);
-        if (!ms_stack_of(&replay->names, stack, &self->run->store, &growth.stack) ||
-            !MS_PUSH(*self->found, growth))
+    for (size_t pool = 0; pool < self->pools; pool++)
+        if (ms_run_shows_pool(self->run, &judgement->process->totals.pools[pool]) &&
+            !judge_pool(self, replay, pool))
             return ms_out_of_memory(replay->err);
-
-        judgement->judged &= growth.kind != MS_GROWTH_CACHE;
-    }
     return MS_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include "analysis/blame.h"
 #include "analysis/trend.h"
+#include "base/slice.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,8 @@ typedef struct {
     ms_searches searches;
     MS_VECTOR(uint64_t) steps; /* finished, at each search so far */
     ms_map lines;              /* by pool and place: the question, plus one */
+    ms_map
+        last_questions; /* the same by question_key. Of several on one line, the last is answered */
     MS_VECTOR(sighting) sightings;
     MS_VECTOR(ms_suspect) suspects;
 } matcher;
@@ -34,17 +37,30 @@ static uint64_t line_key(size_t pool, size_t place)
     return (uint64_t)place << 8 | pool;
 }
 
+static uint64_t question_key(size_t pool, ms_place place)
+{
+    uint64_t parts[] = {pool, (uintptr_t)place.site, (uintptr_t)place.origin};
+    return ms_slice_hash((ms_slice){(const char *)parts, sizeof parts}, 0);
+}
+
+static uint64_t key_of(const matcher *self, const ms_holder_question *question)
+{
+    return question_key((size_t)(question->pool - self->process->totals.pools), question->place);
+}
+
 static ms_status on_begin(void *state, const ms_replay *replay)
 {
     matcher *self = state;
-    for (size_t i = 0; i < self->question_count; i++) {
-        const ms_holder_question *question = &self->questions[i];
-        size_t pool = (size_t)(question->pool - self->process->totals.pools);
-        for (size_t place = 0; place < replay->names.places.count; place++)
-            if (ms_same_place(question->place, replay->names.places.items[place]) &&
-                !ms_map_put(&self->lines, line_key(pool, place), (uint32_t)i + 1))
+    for (size_t i = 0; i < self->question_count; i++)
+        if (!ms_map_put(&self->last_questions, key_of(self, &self->questions[i]), (uint32_t)i + 1))
+            return ms_out_of_memory(replay->err);
+    for (size_t pool = 0; pool < self->process->totals.pool_count; pool++)
+        for (size_t place = 0; place < replay->names.places.count; place++) {
+            uint32_t number = ms_map_get(&self->last_questions,
+                                         question_key(pool, replay->names.places.items[place]));
+            if (number && !ms_map_put(&self->lines, line_key(pool, place), number))
                 return ms_out_of_memory(replay->err);
-    }
+        }
     return MS_OK;
 }
 
@@ -214,11 +230,11 @@ static ms_status match(matcher *self, ms_error *err)
             return ms_out_of_memory(err);
     }
     const ms_holder_question *questions = self->questions;
-    for (size_t i = self->question_count; i-- > 0;)
-        for (size_t j = i + 1; j < self->question_count && !*questions[i].answer; j++)
-            if (questions[i].pool == questions[j].pool &&
-                ms_same_place(questions[i].place, questions[j].place))
-                *questions[i].answer = *questions[j].answer;
+    for (size_t i = 0; i < self->question_count; i++) {
+        uint32_t last = ms_map_get(&self->last_questions, key_of(self, &questions[i]));
+        if (last)
+            *questions[i].answer = *questions[last - 1].answer;
+    }
     return MS_OK;
 }
 
@@ -239,6 +255,7 @@ ms_status ms_find_holders(ms_run *run, const ms_process *process,
     }
     ms_searches_clear(&self.searches);
     ms_map_clear(&self.lines);
+    ms_map_clear(&self.last_questions);
     free(self.steps.items);
     free(self.sightings.items);
     free(self.suspects.items);

@@ -1,5 +1,7 @@
 #include "analysis/matching.h"
 
+#include "base/slice.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,33 +74,33 @@ static size_t common_last_parts(const char *a, const char *b)
     return parts + (!i && !j);
 }
 
+/* By fingerprint: a line's index plus one, or SEVERAL. */
+enum { SEVERAL = INT32_MAX };
+
+static bool index_texts(stretch lines, ms_map *texts)
+{
+    bool ok = true;
+    for (const ms_line *line = lines.from; ok && line < lines.to; line++)
+        ok = !line->fingerprint ||
+             ms_map_put(texts, line->fingerprint,
+                        ms_map_get(texts, line->fingerprint) ? SEVERAL
+                                                             : (uint32_t)(line - lines.from) + 1);
+    return ok;
+}
+
 /* By path; or, for a file that was renamed, by its lines' text. 0 if they have nothing in common.
  */
-static uint64_t likeness(stretch a, stretch b)
+static uint64_t likeness(stretch a, const ms_map *texts_of_a, stretch b)
 {
     uint64_t parts = common_last_parts(a.from->frame->file, b.from->frame->file), shared = 0;
-    for (const ms_line *x = a.from; x < a.to; x++)
-        for (const ms_line *y = b.from; x->fingerprint && y < b.to; y++)
-            shared += x->fingerprint == y->fingerprint;
+    for (const ms_line *line = b.from; line < b.to; line++)
+        shared += ms_map_get(texts_of_a, line->fingerprint) != 0;
     return parts << 32 | MS_MIN(shared, (uint64_t)UINT32_MAX);
 }
 
 static void pair(ms_line *a, ms_line *b, uint32_t *last_identity)
 {
     a->identity = b->identity = ++*last_identity;
-}
-
-/* The one line with this text, or NULL. */
-static ms_line *only_one(stretch lines, uint64_t fingerprint)
-{
-    ms_line *found = NULL;
-    for (ms_line *line = lines.from; fingerprint && line < lines.to; line++)
-        if (line->fingerprint == fingerprint) {
-            if (found)
-                return NULL;
-            found = line;
-        }
-    return found;
 }
 
 /* Lines whose text differs are one edited line only if they sit alike among their neighbours. */
@@ -153,12 +155,15 @@ static bool match_function(stretch a, stretch b, uint32_t *last_identity)
 
 static bool match_file(stretch a, stretch b, uint32_t *last_identity)
 {
-    for (ms_line *line = a.from; line < a.to; line++) {
-        ms_line *twin = only_one(a, line->fingerprint) ? only_one(b, line->fingerprint) : NULL;
-        if (twin)
-            pair(line, twin, last_identity);
+    ms_map texts[2] = {0};
+    bool ok = index_texts(a, &texts[0]) && index_texts(b, &texts[1]);
+    for (ms_line *line = a.from; ok && line < a.to; line++) {
+        uint32_t twin = ms_map_get(&texts[1], line->fingerprint);
+        if (twin && twin != SEVERAL && ms_map_get(&texts[0], line->fingerprint) != SEVERAL)
+            pair(line, b.from + twin - 1, last_identity);
     }
-    bool ok = true;
+    ms_map_clear(&texts[0]);
+    ms_map_clear(&texts[1]);
     for (stretch x = {a.from, a.from}, y = {b.from, b.from}; ok && x.to < a.to && y.to < b.to;) {
         int order = strcmp(x.to->frame->function, y.to->frame->function);
         x = order <= 0 ? stretch_at(x.to, a.to, false) : x;
@@ -168,28 +173,70 @@ static bool match_file(stretch a, stretch b, uint32_t *last_identity)
     return ok;
 }
 
-static stretch *most_like(stretch file, const stretches *others)
+static stretch *most_like(stretch file, const stretches *others, bool *ok)
 {
+    ms_map texts = {0};
+    *ok &= index_texts(file, &texts);
     stretch *best = NULL;
     uint64_t highest = 0;
     for (size_t i = 0; i < others->count; i++) {
-        uint64_t points = others->items[i].from ? likeness(file, others->items[i]) : 0;
+        uint64_t points = others->items[i].from ? likeness(file, &texts, others->items[i]) : 0;
         best = points > highest ? &others->items[i] : best;
         highest = MS_MAX(highest, points);
     }
+    ms_map_clear(&texts);
     return best;
+}
+
+/* A hash of the last `parts` of a file's path, or of all of it. 0 for a file that is done. */
+static uint64_t ending_of(stretch file, size_t parts)
+{
+    if (!file.from)
+        return 0;
+    const char *path = file.from->frame->file, *at = path + strlen(path);
+    while (at > path && parts)
+        parts -= *--at == '/';
+    return ms_slice_hash(ms_slice_of(at), 0) | 1;
+}
+
+/* Two files whose paths end as no others do would choose each other, so they need no search. */
+static bool match_by_ending(stretches files[2], size_t parts, uint32_t *last_identity)
+{
+    ms_map endings[2] = {0};
+    bool ok = true;
+    for (size_t side = 0; side < 2; side++)
+        for (size_t i = 0; ok && i < files[side].count; i++) {
+            uint64_t key = ending_of(files[side].items[i], parts);
+            ok = !key || ms_map_put(&endings[side], key,
+                                    ms_map_get(&endings[side], key) ? SEVERAL : (uint32_t)i + 1);
+        }
+    for (size_t i = 0; ok && i < files[0].count; i++) {
+        uint64_t key = ending_of(files[0].items[i], parts);
+        uint32_t twin = ms_map_get(&endings[1], key);
+        if (!twin || twin == SEVERAL || ms_map_get(&endings[0], key) == SEVERAL)
+            continue;
+        ok = match_file(files[0].items[i], files[1].items[twin - 1], last_identity);
+        files[0].items[i].from = files[1].items[twin - 1].from = NULL;
+    }
+    ms_map_clear(&endings[0]);
+    ms_map_clear(&endings[1]);
+    return ok;
 }
 
 /* Files that choose each other. A pair that is done is taken out, so that others can choose again.
  */
 static bool match_files(stretches files[2], uint32_t *last_identity)
 {
-    for (bool progress = true; progress;) {
+    enum { MAX_PARTS = 8 };
+    bool ok = true;
+    for (size_t parts = MAX_PARTS; ok && parts; parts--)
+        ok = match_by_ending(files, parts, last_identity);
+    for (bool progress = true; ok && progress;) {
         progress = false;
         for (size_t i = 0; i < files[0].count; i++) {
             stretch *base = &files[0].items[i],
-                    *other = base->from ? most_like(*base, &files[1]) : NULL;
-            if (!other || most_like(*other, &files[0]) != base)
+                    *other = base->from ? most_like(*base, &files[1], &ok) : NULL;
+            if (!other || most_like(*other, &files[0], &ok) != base)
                 continue;
             if (!match_file(*base, *other, last_identity))
                 return false;
@@ -197,7 +244,7 @@ static bool match_files(stretches files[2], uint32_t *last_identity)
             progress = true;
         }
     }
-    return true;
+    return ok;
 }
 
 ms_status ms_match_lines(ms_lines sides[2], ms_error *err)

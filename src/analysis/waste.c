@@ -1,6 +1,7 @@
 #include "analysis/waste.h"
 
 #include "analysis/savings.h"
+#include "format/code_paths.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -149,7 +150,7 @@ static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
     }
     const ms_frame *frame =
         block->setting.op ? NULL : ms_name_of(&replay->names, block->stack)->frame;
-    if (frame && strstr(frame->file, "/torchinductor_")) /* its fused kernels are no operators */
+    if (frame && ms_is_inductor_output(frame->file)) /* its fused kernels are no operators */
         self->blind_ns = block->alloc_ns;
     return block->setting.op || !may_be_blind(self) ? note_level(self, replay) : MS_OK;
 }

@@ -92,6 +92,8 @@ typedef struct {
     void (*label)(uint64_t address, uint64_t level, uint32_t text);
     void (*snapshot)(uint32_t name);
     void (*expose)(uint64_t address);
+    /** Make the loaded library with this base name call `function` in place of `symbol`. */
+    void (*redirect)(const char *library, const char *symbol, void *function);
     /** torch_npu is about to raise. `allowed_bytes` is its limit, else the whole device. */
     void (*npu_refused)(int device, uint64_t requested_bytes, uint64_t allowed_bytes);
     /** The ms_extra bits that some recording has asked for, in any step. */

@@ -1,5 +1,8 @@
 #include "model/paths.h"
 
+#include "base/attributes.h"
+
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <string.h>
@@ -15,15 +18,6 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
         if (starts_with(text, *prefixes))
             return true;
     return false;
-}
-
-const char *ms_within_packages(const char *path)
-{
-    const char *found = NULL;
-    for (const char *at = path; (at = strchr(at, '/')); at++)
-        if (starts_with(at, "/site-packages/") || starts_with(at, "/dist-packages/"))
-            found = at + strlen("/site-packages/");
-    return found;
 }
 
 static bool is_inside(const char *path, const char *const *folders, size_t count)
@@ -51,12 +45,23 @@ static ms_code_kind kind_of(const char *path, const char *const *folders, size_t
     if (package) /* first, because site-packages may lie inside the standard library */
         return starts_with_any(package, framework_packages) ? MS_CODE_FRAMEWORK : MS_CODE_LIBRARY;
     if (starts_with_any(path, framework_code) || is_inside(path, folders, folder_count) ||
-        strstr(path, "/lib/python3.") || strstr(path, "/lib64/python3.") ||
-        strstr(path, "/torchinductor_"))
+        ms_is_in_python_lib(path) || ms_is_inductor_output(path))
         return MS_CODE_FRAMEWORK;
     if (*path == '<')
         return starts_with_any(path, typed_code) ? MS_CODE_USER : MS_CODE_LIBRARY;
     return is_console_script(path) ? MS_CODE_LIBRARY : MS_CODE_USER;
+}
+
+/* On Windows the standard library is "Lib" in Python's own folder, or in a conda environment. */
+static bool is_in_windows_lib(const char *path)
+{
+    static const char *const layouts[] = {"*/*python[0-9.-]*/Lib/*", "*/python/*/Lib/*",
+                                          "*/python/Lib/*",          "*conda*/Lib/*",
+                                          "*forge*/Lib/*",           "*/envs/*/Lib/*"};
+    for (size_t i = 0; strstr(path, "/Lib/") && i < MS_COUNT(layouts); i++)
+        if (fnmatch(layouts[i], path, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
 }
 
 ms_code_kind ms_code_kind_of(const char *path, const char *const *folders, size_t folder_count)
@@ -67,7 +72,7 @@ ms_code_kind ms_code_kind_of(const char *path, const char *const *folders, size_
     memcpy(plain, path, strnlen(path, sizeof plain - 1));
     for (char *slash = plain; (slash = strchr(slash, '\\'));)
         *slash = '/';
-    return strstr(plain, "/Lib/") && !ms_within_packages(plain)
+    return is_in_windows_lib(plain) && !ms_within_packages(plain)
                ? MS_CODE_FRAMEWORK
                : kind_of(plain, folders, folder_count);
 }

@@ -2,6 +2,8 @@
 #ifndef MS_MODEL_PATHS_H
 #define MS_MODEL_PATHS_H
 
+#include "format/code_paths.h"
+
 #include <stddef.h>
 
 typedef enum {
@@ -12,8 +14,6 @@ typedef enum {
 
 /** `folders` are those that the job named as the framework's; usual layouts are known without. */
 ms_code_kind ms_code_kind_of(const char *path, const char *const *folders, size_t folder_count);
-/** The part after site-packages or dist-packages, or NULL. */
-const char *ms_within_packages(const char *path);
 /** Take ".", ".." and doubled slashes out of an absolute path, in place. */
 void ms_tidy_path(char *path);
 

@@ -1,8 +1,14 @@
 /*
  * Noticing when a tensor's memory is handed to code that no operator callback sees: NumPy, DLPack,
- * a raw pointer. Only the C function behind each method changes, so Python finds nothing new.
+ * a raw pointer, a C++ extension. Only the C function behind each method changes, so Python finds
+ * nothing new.
  */
 #include "python/core.h"
+
+#include "base/slice.h"
+
+#include <dlfcn.h>
+#include <string.h>
 
 enum { MAX_METHODS = 10 };
 
@@ -73,7 +79,61 @@ static PyObject *notice_exposure(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
+/* pybind11's type_caster<at::Tensor>::load, by which an extension takes each tensor from Python. */
+#define LOAD_TENSOR "_ZN8pybind116detail11type_casterIN2at6TensorEvE4loadENS_6handleEb"
+
+static bool (*real_load_tensor)(void *caster, PyObject *source, bool converts);
+static PyCFunction real_exec_dynamic;
+
+static bool load_tensor(void *caster, PyObject *source, bool converts)
+{
+    bool is_tensor = real_load_tensor(caster, source, converts);
+    if (is_tensor)
+        expose(source);
+    return is_tensor;
+}
+
+static void follow_extension(PyObject *module)
+{
+    PyObject *file = PyModule_Check(module) ? PyModule_GetFilenameObject(module) : NULL;
+    PyObject *path = file ? PyUnicode_EncodeFSDefault(file) : NULL;
+    const char *name = path ? strrchr(PyBytes_AS_STRING(path), '/') : NULL;
+    if (name && ms_slice_ends(ms_slice_of(name), ".so"))
+        ms_recorder->redirect(name + 1, LOAD_TENSOR, (void *)load_tensor);
+    Py_XDECREF(path);
+    Py_XDECREF(file);
+    PyErr_Clear(); /* it has no file */
+}
+
+static PyObject *exec_dynamic(PyObject *self, PyObject *module)
+{
+    PyObject *result = real_exec_dynamic(self, module);
+    if (result)
+        follow_extension(module);
+    return result;
+}
+
+/* Takes _imp.exec_dynamic, which ends the import of every extension, and the modules so far. */
+static PyObject *notice_extensions(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    PyObject *function = NULL, *loaded = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyCFunction_Type, &function, &PyList_Type, &loaded))
+        return NULL;
+    PyMethodDef *definition = ((PyCFunctionObject *)function)->m_ml;
+    void *torch = dlopen("libtorch_python.so", RTLD_NOLOAD | RTLD_LAZY);
+    *(void **)&real_load_tensor = torch ? dlsym(torch, LOAD_TENSOR) : NULL;
+    if (!real_load_tensor || !address_of || real_exec_dynamic || definition->ml_flags != METH_O)
+        return PyErr_Format(PyExc_TypeError, "cannot observe extensions");
+    real_exec_dynamic = definition->ml_meth;
+    definition->ml_meth = exec_dynamic;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(loaded); i++)
+        follow_extension(PyList_GET_ITEM(loaded, i));
+    Py_RETURN_NONE;
+}
+
 PyMethodDef ms_exposure_methods[] = {
+    {"notice_extensions", notice_extensions, METH_VARARGS, NULL},
     {"notice_exposure", notice_exposure, METH_VARARGS, NULL},
     {0},
 };

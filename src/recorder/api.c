@@ -199,6 +199,11 @@ static void end_span(uint32_t sinks, ms_span_kind kind)
     ms_leave(self);
 }
 
+static void redirect(const char *library, const char *symbol, void *function)
+{
+    ms_patch_library(library, (const ms_hook[]){{.name = symbol, .ours = function}, {0}});
+}
+
 static void expose(uint64_t address)
 {
     ms_thread *self = ms_enter();
@@ -310,6 +315,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .label = ms_record_label,
     .snapshot = ms_record_snapshot,
     .expose = expose,
+    .redirect = redirect,
     .npu_refused = ms_record_npu_refusal,
     .extras = extras_asked_for,
     .mute = mute,

@@ -20,7 +20,8 @@ TEST(reads_a_real_table)
     int64_t index = 0;
     for (size_t i = 0; i < MS_COUNT(spans); i++)
         for (; index < spans[i].end; index++)
-            assert_int_equal(ms_line_in_311(TABLE(table), 1, index), spans[i].line);
+            assert_int_equal(ms_line_in_311(TABLE(table), 1, index, &(ms_line_bookmark){0}),
+                             spans[i].line);
 }
 
 /* Each writes an entry for `units` instructions, `delta` lines on, in any form that can hold it. */
@@ -61,7 +62,8 @@ static uint8_t *put_311(dice *random, uint8_t *out, unsigned units, int delta)
     return out;
 }
 
-static void round_trip(entry_writer *put, uint32_t (*line_at)(ms_cursor, int32_t, int64_t))
+static void round_trip(entry_writer *put,
+                       uint32_t (*line_at)(ms_cursor, int32_t, int64_t, ms_line_bookmark *))
 {
     for (uint64_t seed = 0; seed < 100; seed++) {
         dice random = {seed};
@@ -77,9 +79,18 @@ static void round_trip(entry_writer *put, uint32_t (*line_at)(ms_cursor, int32_t
                 lines[count++] = line;
         }
         ms_cursor in = {.at = table, .end = end};
-        for (int64_t index = 0; index < count; index++)
-            assert_int_equal(line_at(in, FIRST_LINE, index), lines[index]);
-        assert_int_equal(line_at(in, FIRST_LINE, count + 1000), line);
+        ms_line_bookmark mark = {0};
+        for (int64_t index = 0; index < count; index++) {
+            assert_int_equal(line_at(in, FIRST_LINE, index, &mark), lines[index]);
+            /* The next look-up starts at this very entry, so one pass names every line. */
+            assert_in_range(index - (put == put_310 ? mark.position / 2 : mark.position), 0,
+                            MAX_UNITS - 1);
+        }
+        for (unsigned turn = 0; turn < 100; turn++) {
+            int64_t index = (int64_t)(roll(&random) % (uint64_t)count);
+            assert_int_equal(line_at(in, FIRST_LINE, index, &mark), lines[index]);
+        }
+        assert_int_equal(line_at(in, FIRST_LINE, count + 1000, &mark), line);
     }
 }
 

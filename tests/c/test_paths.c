@@ -33,6 +33,14 @@ TEST(tells_whose_code_a_file_is)
         {"/usr/lib/python3/dist-packages/torch/nn.py", MS_CODE_FRAMEWORK},
         {"/usr/lib/python3.11/copy.py", MS_CODE_FRAMEWORK},
         {"/src/torch/nn.py", MS_CODE_FRAMEWORK},
+        {"/home/torchinductor_x/train.py", MS_CODE_USER},
+        {"/home/site-packages-old/train.py", MS_CODE_USER},
+        {"/srv/lib/python3.11-port/train.py", MS_CODE_USER},
+        {"C:\\Lib\\train.py", MS_CODE_USER},
+        {"C:\\Python311\\Lib\\copy.py", MS_CODE_FRAMEWORK},
+        {"/usr/lib64/python3.13t/copy.py", MS_CODE_FRAMEWORK},
+        {"/cache/ab/cabdefghijklmnopqrstuvwxyz234567abcdefghijklmnopqrst.py", MS_CODE_FRAMEWORK},
+        {"/cache/zz/cabdefghijklmnopqrstuvwxyz234567abcdefghijklmnopqrst.py", MS_CODE_USER},
         {"<frozen runpy>", MS_CODE_FRAMEWORK},
     };
     for (size_t i = 0; i < MS_COUNT(cases); i++)

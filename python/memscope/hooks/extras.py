@@ -1,5 +1,6 @@
 """Switching on the events of `--events`. Once on, they run in C alone."""
 
+import _imp
 import sys
 import threading
 from typing import Any
@@ -47,9 +48,12 @@ def _notice_exposure() -> None:
     for owner, names in (
         (private.TensorBase, methods),
         (private, ("_to_dlpack", "_to_dlpack_versioned")),
+        # Code from torch.compile checks each input with this, even if it allocates nothing.
+        (private._dynamo.guards, ("assert_size_stride",)),
     ):
         for name in filter(vars(owner).__contains__, names):
             _core.notice_exposure(vars(owner)[name], private._data_address)
+    _core.notice_extensions(_imp.exec_dynamic, list(sys.modules.values()))
 
 
 class Extras:

@@ -68,12 +68,20 @@ MS_COLD bool ms_find_python(void)
 MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame)
 {
     static char text[MS_TEXT_MAX_BYTES]; /* under the lock */
+    static ms_line_bookmarks marks;      /* so are these */
+    static uint32_t marks_epoch;
     ms_python_frame frame;
-    if (!ms_read_frame(&python, raw_frame, &frame))
+    int saved_errno = ms_lock_for_passing();
+    uint32_t epoch = code_epoch;
+    if (marks_epoch != epoch)
+        marks = (ms_line_bookmarks){0};
+    marks_epoch = epoch;
+    if (!ms_read_frame(&python, raw_frame, &marks, &frame)) {
+        ms_unlock(saved_errno);
         return caller;
+    }
     uint64_t bit = ms_hash_word((uintptr_t)frame.code, SEEN_BITS);
     seen_code[bit / 8] |= (uint8_t)(1U << bit % 8);
-    int saved_errno = ms_lock_for_passing();
     uint32_t name = ms_define_text(text, ms_read_text(&python, frame.name, text, sizeof text));
     uint32_t file = ms_define_path(text, ms_read_text(&python, frame.file, text, sizeof text));
     uint32_t known = ms_self->last_id;

@@ -62,7 +62,26 @@ ms_python_support ms_find_interpreter(ms_interpreter *python)
     return MS_PYTHON_UNKNOWN;
 }
 
-bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_python_frame *out)
+/* Short tables get `spare`, so that they do not push the long ones' bookmarks out. */
+static ms_line_bookmark *bookmark_for(ms_line_bookmarks *marks, const char *code, ms_cursor table,
+                                      ms_line_bookmark *spare)
+{
+    enum { SHORT_TABLE_BYTES = 2048 };
+    if (table.end - table.at <= SHORT_TABLE_BYTES)
+        return spare;
+    size_t slot = 0;
+    while (slot < MS_LINE_BOOKMARKS && marks->codes[slot] != code)
+        slot++;
+    if (slot == MS_LINE_BOOKMARKS) {
+        slot = marks->added++ % MS_LINE_BOOKMARKS;
+        marks->codes[slot] = code;
+        marks->marks[slot] = *spare;
+    }
+    return &marks->marks[slot];
+}
+
+bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_line_bookmarks *marks,
+                   ms_python_frame *out)
 {
     const ms_python_layout *layout = &python->layout;
     if (layout->minor > 10 && frame[layout->frame_owner] >= FIRST_SHIM_OWNER)
@@ -76,14 +95,16 @@ bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_python_fr
     table.end = table.at + ms_int_at(lines, OBJECT_LENGTH);
     int32_t first_line = ms_int_at(code, layout->code_first_line);
     if (layout->minor == 10) {
-        out->line = ms_line_in_310(table, first_line, ms_int_at(frame, layout->frame_position));
+        out->line = ms_line_in_310(table, first_line, ms_int_at(frame, layout->frame_position),
+                                   bookmark_for(marks, code, table, &(ms_line_bookmark){0}));
     } else {
         int64_t index =
             (ms_pointer_at(frame, layout->frame_position) - (code + layout->code_size)) / 2;
         if (index < ms_int_at(code, layout->code_first_traceable) &&
             frame[layout->frame_owner] != OWNED_BY_GENERATOR)
             return false;
-        out->line = ms_line_in_311(table, first_line, index);
+        out->line = ms_line_in_311(table, first_line, index,
+                                   bookmark_for(marks, code, table, &(ms_line_bookmark){0}));
     }
     out->code = code;
     out->file = ms_pointer_at(code, layout->code_file);

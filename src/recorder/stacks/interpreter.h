@@ -2,6 +2,8 @@
 #ifndef MS_RECORDER_STACKS_INTERPRETER_H
 #define MS_RECORDER_STACKS_INTERPRETER_H
 
+#include "recorder/stacks/lines.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -35,8 +37,18 @@ typedef struct {
     uint32_t line;
 } ms_python_frame;
 
+enum { MS_LINE_BOOKMARKS = 8 };
+
+/** For the long functions that were read last. Zero it when one of those may have been freed. */
+typedef struct {
+    const char *codes[MS_LINE_BOOKMARKS];
+    ms_line_bookmark marks[MS_LINE_BOOKMARKS];
+    size_t added;
+} ms_line_bookmarks;
+
 /** Read a frame of the calling thread. False for one that a traceback would leave out. */
-bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_python_frame *out);
+bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_line_bookmarks *marks,
+                   ms_python_frame *out);
 /** For each of the calling thread's frames, innermost first: where on the C stack it is being run.
  */
 void ms_locate_frames(const ms_interpreter *python, const char *const *frames, uint32_t count,

@@ -23,11 +23,15 @@ static char *text_of(const uint8_t *bytes, size_t count)
 void check_lines(const uint8_t *bytes, size_t count)
 {
     ms_cursor table = {.at = bytes, .end = bytes + count};
-    uint32_t (*const readers[])(ms_cursor, int32_t, int64_t) = {ms_line_in_310, ms_line_in_311};
+    uint32_t (*const readers[])(ms_cursor, int32_t, int64_t, ms_line_bookmark *) = {ms_line_in_310,
+                                                                                    ms_line_in_311};
     for (size_t i = 0; i < MS_COUNT(readers); i++) {
-        REQUIRE(readers[i](table, 7, -1) == 7);
+        ms_line_bookmark mark = {0};
+        REQUIRE(readers[i](table, 7, -1, &mark) == 7);
         for (int64_t index = 0; index < INT32_MAX; index = index * 4 + 1)
-            REQUIRE(readers[i](table, INT32_MAX, index) - readers[i](table, 0, index) == INT32_MAX);
+            REQUIRE(readers[i](table, INT32_MAX, index, &mark) -
+                        readers[i](table, 0, index, &(ms_line_bookmark){0}) ==
+                    INT32_MAX);
     }
 }
 

@@ -1,0 +1,14 @@
+/* What a source file's path tells about it. Whole components count, never words inside them. */
+#ifndef MS_FORMAT_CODE_PATHS_H
+#define MS_FORMAT_CODE_PATHS_H
+
+#include <stdbool.h>
+
+/** The part after the innermost site-packages or dist-packages, or NULL. */
+const char *ms_within_packages(const char *path);
+/** Whether it lies under a folder such as lib/python3.11 or lib64/python3.13t. */
+bool ms_is_in_python_lib(const char *path);
+/** Whether torch.compile's Inductor generated it, wherever TORCHINDUCTOR_CACHE_DIR points. */
+bool ms_is_inductor_output(const char *path);
+
+#endif
