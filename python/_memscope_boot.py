@@ -17,14 +17,32 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 
-def _attach() -> None:
-    try:
-        from memscope._recording import attach
+def _show(error: Exception) -> None:
+    """The job runs on, and its report says that steps are missing."""
+    if os.environ.get("MEMSCOPE_DEBUG"):
+        sys.excepthook(type(error), error, error.__traceback__)
 
-        attach()
-    except Exception:  # The job runs on, and its report says that steps are missing.
-        if os.environ.get("MEMSCOPE_DEBUG"):
-            sys.excepthook(*sys.exc_info())
+
+def _can_import() -> bool:
+    """The guard that tells our failures from the job's exceptions is not loaded yet. But a broken
+    installation fails the same way twice, while a signal handler's exception comes only once."""
+    try:
+        __import__("memscope._recording")
+    except Exception as first:
+        try:
+            __import__("memscope._recording")
+        except type(first):
+            _show(first)
+            return False
+        raise
+    return True
+
+
+def _attach() -> None:
+    if _can_import():
+        from memscope import _core, _recording
+
+        _core.attempt(_show, _recording.attach)
 
 
 class _TorchFinder:

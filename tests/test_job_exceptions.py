@@ -232,3 +232,28 @@ def test_no_function_of_the_hooks_loses_an_exception(job, scene):
     job.scene(scene)
     raised, caught = job.notes[f"{scene}_counts"]
     assert caught == raised > 25
+
+
+def test_a_time_out_while_the_hooks_are_imported_reaches_the_job(tmp_path):
+    source = """
+    import signal, sys
+    from kit import note
+
+    class Slow:
+        def find_spec(self, name, *_):
+            if name == "memscope.labels" and self in sys.meta_path:
+                sys.meta_path.remove(self)
+                signal.raise_signal(signal.SIGALRM)
+
+    def time_out(*_):
+        raise TimeoutError
+
+    sys.meta_path.insert(0, Slow())
+    signal.signal(signal.SIGALRM, time_out)
+    try:
+        import torch
+    except TimeoutError:
+        note(reached=True)
+    """
+    write(tmp_path / "torch.py", "")
+    assert record(tmp_path, source).notes == {"reached": True}

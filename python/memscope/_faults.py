@@ -77,8 +77,3 @@ def absorb(what: str, function: Callable[..., _Result], *arguments: object) -> _
     """Call `function`. If it fails, warn that `what` has failed and return None."""
     result: _Result | None = _core.attempt(reporter(what), function, *arguments)
     return result
-
-
-def belongs_to_job(error: BaseException) -> bool:
-    """For `_recording._install_hooks`: only a failed import is taken for ours."""
-    return not isinstance(error, ImportError | AttributeError)

@@ -19,20 +19,22 @@ give_way: Callable[[], None] | None = None
 takes_steps = True  # The pytest plugin clears this, since its steps are a test's repeats.
 
 
+def _import_and_install_hooks() -> "Watcher":
+    from memscope import hooks
+
+    return hooks.install()
+
+
+def _note_missing_hooks(error: Exception) -> None:
+    if os.environ.get("MEMSCOPE_DEBUG"):
+        traceback.print_exception(error)
+    _core.add_facts(_core.FACT_HOOK_FAILED)
+    _core.notice(f"only memscope.step() marks steps here: {error}")
+
+
 def _install_hooks() -> "Watcher | None":
     """If they do not fit this PyTorch, blocks and stacks are still recorded, and reports say so."""
-    try:
-        from memscope import hooks
-
-        return hooks.install()
-    except Exception as error:
-        if _faults.belongs_to_job(error):
-            raise
-        if os.environ.get("MEMSCOPE_DEBUG"):
-            traceback.print_exception(error)
-        _core.add_facts(_core.FACT_HOOK_FAILED)
-        _core.notice(f"only memscope.step() marks steps here: {error}")
-        return None
+    return _faults.catch(Exception, _note_missing_hooks, _import_and_install_hooks)
 
 
 def attach() -> None:

@@ -5,13 +5,14 @@ The recorder runs from the first call to the process's end. Starts and stops are
 """
 
 import atexit
+import functools
 import importlib.util
 import os
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import memscope
@@ -24,6 +25,7 @@ _CONFIG_VARIABLE = "MSMEMSCOPE_CONFIG_PATH"
 _NO_CAP = str(1 << 50)  # a dump has a row for every event, so none may be folded away
 # stop() writes the dumps anew, so a job that stops after every step would end up doing only that.
 _FREE_FLUSH_S, _FLUSH_SHARE = 30, 0.2
+_WRITE_ERRORS = OSError, ValueError, MemoryError
 
 
 class Settings(NamedTuple):
@@ -48,14 +50,28 @@ def mark(text: str) -> None:
 
 
 def say(text: str, stream: str = "stderr") -> None:
-    if text and (file := getattr(sys, stream)):
-        with suppress(OSError, ValueError):  # closed, or nobody is reading
-            file.write(text)
-            file.flush()
+    if text:
+        _faults.write(getattr(sys, stream), text)
 
 
 def warn(text: str) -> None:
     say(f"[msmemscope] Warning: {text}.\n")
+
+
+def _warn_of(error: Exception, advice: str = "") -> None:
+    warn(f"{error}{advice}")
+
+
+def _write_dumps(traces: str) -> None:
+    def complain(error: Exception) -> tuple[str, str]:
+        return "", (
+            f"[msmemscope] Error: {error}. The recording is kept; for its dumps: "
+            f"memscope export '{traces}' --to csv -o DIR\n"
+        )
+
+    analyses, notes = _faults.catch(_WRITE_ERRORS, complain, _core.compat_finish, traces)
+    say(analyses, "stdout")
+    say(notes)
 
 
 @contextmanager
@@ -84,20 +100,19 @@ def _will_wait_for_children() -> bool:
     helpers = sys.modules.get("multiprocessing.util")
     if not helpers or helpers.is_exiting():
         return False
-    try:
+
+    def has_children() -> bool:
         children = sys.modules["multiprocessing"].active_children()
         return any(child.is_alive() and not child.daemon for child in children)
-    except AssertionError:  # After a plain fork, they are our parent's.
-        return False
+
+    # After a plain fork they are our parent's, and asking about them fails an assertion.
+    return _faults.catch(AssertionError, lambda _: False, has_children)
 
 
 class Session:
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        try:
-            _core.compat_inherit()
-        except ValueError as error:
-            warn(str(error))
+        _faults.catch(ValueError, _warn_of, _core.compat_inherit)
         run = os.environ.get("MEMSCOPE_RUN", "")
         self._is_launched = os.path.basename(run) == _core.TRACES_FOLDER and _core.is_recording()
         self._traces = run if self._is_launched else None
@@ -151,25 +166,18 @@ class Session:
             self._traces, self.is_recording, self._is_started = None, False, False
             self._window.close()
             self._follow_calls(False)
-            try:
-                analyses, notes = _core.compat_finish(traces)
-            except (OSError, ValueError, MemoryError) as error:
-                say(
-                    f"[msmemscope] Error: {error}. The recording is kept; for its dumps: "
-                    f"memscope export '{traces}' --to csv -o DIR\n"
-                )
-            else:
-                say(analyses, "stdout")
-                say(notes)
+            _write_dumps(traces)
 
     def _publish(self) -> None:
-        try:
-            home = _core.compat_publish(self.open(), self.is_recording)
-        except OSError as error:
+        def complain(error: OSError) -> None:
             if self._traces is None:
-                raise
-            warn(str(error))
-        else:
+                raise error
+            _warn_of(error)
+
+        def publish() -> str:
+            return _core.compat_publish(self.open(), self.is_recording)
+
+        if home := _faults.catch(OSError, complain, publish):
             os.environ[_CONFIG_VARIABLE] = os.path.join(home, "config.json")
 
     def _follow_calls(self, wanted: bool) -> None:
@@ -256,10 +264,10 @@ class Session:
                 "stop() is called so often that some calls leave the writing to later ones"
             )
             return
-        try:
-            _core.compat_flush(self.open())
-        except (OSError, ValueError, MemoryError) as error:
-            warn(f"{error}. The dumps are written again when the job ends")
+        complain = functools.partial(
+            _warn_of, advice=". The dumps are written again when the job ends"
+        )
+        _faults.catch(_WRITE_ERRORS, complain, _core.compat_flush, self.open())
         self._flush_s += time.monotonic() - began
 
     def set_tracer(self, is_on: bool) -> None:
@@ -280,7 +288,7 @@ class Session:
 
 
 session = Session()
-os.register_at_fork(after_in_child=session.forked)
+os.register_at_fork(after_in_child=functools.partial(_core.call_deferring, session.forked))
 
 
 def config(*arguments: object, **keywords: str) -> None:

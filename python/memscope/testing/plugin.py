@@ -11,7 +11,6 @@ import pytest
 
 from memscope import _core
 from memscope.testing.trial import Trial
-from memscope.testing.window import Level
 
 _PEAKS = pytest.StashKey[dict[str, int] | str]()
 
@@ -19,7 +18,6 @@ _PEAKS = pytest.StashKey[dict[str, int] | str]()
 class Plugin:
     def __init__(self, config: pytest.Config) -> None:
         self._lists: bool = config.getoption("memscope")
-        self._level = Level()
         self._folder = tempfile.mkdtemp(prefix="memscope-pytest-")
         self._trials = 0
         self._peaks: dict[str, dict[str, int] | str] = {}
@@ -29,7 +27,7 @@ class Plugin:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         self._trials += 1
         folder = os.path.join(self._folder, str(self._trials))
-        trial = Trial(item, folder, self._level, self._lists)
+        trial = Trial(item, folder, self._lists)
         if not trial.is_wanted:
             return (yield)
         name = "obj" if isinstance(item, pytest.Function) else "runtest"

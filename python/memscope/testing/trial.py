@@ -12,15 +12,14 @@ import pytest
 
 from memscope import _core, _recording
 from memscope.testing.markers import budgets_of, repetitions_of
-from memscope.testing.window import Level, Window
+from memscope.testing.window import Window
 
 _NO_BUDGET = 2**63
 
 
 class Trial:
-    def __init__(self, item: pytest.Item, folder: str, level: Level, is_listed: bool) -> None:
+    def __init__(self, item: pytest.Item, folder: str, is_listed: bool) -> None:
         self._item = item
-        self._level = level
         self._budgets = budgets_of(item)
         self._repetitions = repetitions_of(item)
         self._wants_peak = is_listed or bool(self._budgets)
@@ -61,7 +60,7 @@ class Trial:
         """The body runs at each `yield`."""
         self.started = True
         if self._wants_peak:
-            with self._first.recording(self._level, exact=True):
+            with self._first.recording(counts_older_tensors=True):
                 yield
         if self._repetitions:
             yield from self._repeat(max(rule.repeats for rule in self._repetitions))

@@ -9,38 +9,21 @@ from contextlib import contextmanager, suppress
 from memscope import _core, _recording
 from memscope.results import Check, from_json
 
-_GARBAGE_BYTES = 1 << 20
 
+def _adopt_older_tensors(_: object) -> None:
+    """Tell the window of them, so that freeing one lowers its level.
 
-class Level:
-    """Tells a window of the older tensors, so that freeing one of them lowers its level."""
+    Garbage is collected first, or it would lower the level whenever the collector happened to run.
+    """
+    from memscope import hooks
+    from memscope.hooks import census, devices, npu
 
-    def __init__(self) -> None:
-        self._known: set[tuple[int, int, bool]] = set()
-
-    def take(self, exact: bool) -> None:
-        """Garbage would lower the level whenever the collector happened to run.
-
-        Collecting it first takes ten times as long as the rest, so unless the level has to be
-        `exact`, that waits until there may be enough to matter.
-        """
-        from memscope import hooks
-        from memscope.hooks import census, devices, npu
-
-        if exact:
-            gc.collect()
-        found = census.all_tensors(hooks.install())
-        blocks = census.blocks_of(found)
-        if not exact and sum(size for _, size, _ in blocks - self._known) >= _GARBAGE_BYTES:
-            found.clear()
-            self.take(exact=True)
-            return
-        if exact:
-            self._known = blocks
-        devices.take_census(None)
-        npu.take_census(None)
-        for block in blocks:
-            _core.adopt(*block)
+    gc.collect()
+    found = census.all_tensors(hooks.install())
+    devices.take_census(None)
+    npu.take_census(None)
+    for block in census.blocks_of(found):
+        _core.adopt(*block)
 
 
 class Window:
@@ -73,12 +56,12 @@ class Window:
         self._close()
 
     @contextmanager
-    def recording(self, level: Level | None = None, exact: bool = False) -> Iterator[None]:
+    def recording(self, counts_older_tensors: bool = False) -> Iterator[None]:
         try:
             try:
                 self._open()
-                if level:
-                    _core.run_guarded(level.take, exact)
+                if counts_older_tensors:
+                    _core.run_guarded(_adopt_older_tensors, None)
             except (_core.Error, ImportError) as error:
                 self._problem = str(error)
             yield
