@@ -50,6 +50,8 @@ static int take(void **out, size_t size_bytes, int device)
         return OUT_OF_MEMORY;
     *unused = (block){*out, NULL, size_bytes, device, 1};
     used_bytes[device] += size_bytes;
+    if (device != HOST)
+        stand_in_contexts |= 1U << device;
     return SUCCESS;
 }
 
