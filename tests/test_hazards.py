@@ -89,7 +89,7 @@ def test_what_the_recorder_links_to_and_stands_in_front_of():
         set(re.findall(rf"FUNC .* {place} (\w+)", listing)) for place in ("UND", r"\d+")
     )
     assert "mmap" in taken and "_exit" in given
-    assert not taken & {"fopen", "fprintf", "pthread_create", "sigaction", "__tls_get_addr"}
+    assert not taken & {"fopen", "fprintf", "pthread_create", "__tls_get_addr"}
     assert not given & {"malloc", "calloc", "free", "mmap", "dlopen", "vfork", "fork"}
     (tls_bytes,) = re.findall(r"TLS +(?:0x\w+ +){4}(0x\w+)", listing)
     assert int(tls_bytes, 16) <= 128

@@ -45,6 +45,22 @@ static void leave_if_ended(int number)
         _exit(0);
 }
 
+/* Somebody has emptied the trace. The default action would leave a core file. */
+static void leave(int number)
+{
+    (void)number;
+    _exit(0);
+}
+
+static void leave_at_bus_error(void)
+{
+    sigset_t bus;
+    sigemptyset(&bus);
+    sigaddset(&bus, SIGBUS);
+    sigaction(SIGBUS, &(struct sigaction){.sa_handler = leave}, NULL);
+    sigprocmask(SIG_UNBLOCK, &bus, NULL);
+}
+
 static void watch_job(bool on)
 {
     sigset_t alarm;
@@ -144,6 +160,7 @@ int main(int argc, char **argv)
     int fd = self.max_bytes >= MS_LEAST_MAX_BYTES && ms_file_bytes(self.path) >= sizeof *header
                  ? open(self.path, O_RDWR | O_CLOEXEC)
                  : -1;
+    leave_at_bus_error();
     header = mmap(NULL, sizeof *header, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (header == MAP_FAILED || header->crc != ms_file_header_crc(header)) {
         if (argc != 3)

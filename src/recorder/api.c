@@ -261,21 +261,17 @@ static ms_file_header *open_header(ms_sink sink)
 
 static bool is_asked(void)
 {
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++) {
-        const ms_file_header *header = open_header(sink);
-        if (header && header->words[MS_WORD_FACTS] & MS_FACT_ASKED)
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
+        if (open_header(sink) && ms_file_get(&ms_self->files[sink], MS_WORD_FACTS) & MS_FACT_ASKED)
             return true;
-    }
     return false;
 }
 
 static void has_answered(void)
 {
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++) {
-        ms_file_header *header = open_header(sink);
-        if (header)
-            ms_set_asked(header, false);
-    }
+    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
+        if (open_header(sink))
+            ms_file_clear_asked(&ms_self->files[sink]);
 }
 
 static const char *trace_path(bool window)

@@ -1,6 +1,7 @@
 #include "recorder/events.h"
 
 #include "recorder/backward.h"
+#include "recorder/bus_errors.h"
 #include "recorder/dictionary.h"
 #include "recorder/file.h"
 #include "recorder/schedule.h"
@@ -105,23 +106,46 @@ MS_COLD static bool make_room(ms_thread *self, ms_sink sink, ms_event_kind kind)
     return ready;
 }
 
+MS_INLINE bool has_room(const ms_thread *self, ms_sink sink)
+{
+    const ms_stream *stream = &self->sinks[sink].stream;
+    return stream->generation ==
+               atomic_load_explicit(&ms_self->files[sink].generation, memory_order_relaxed) &&
+           stream->end - stream->at >= MS_EVENT_MAX_BYTES;
+}
+
+/* For the first event of a chunk, and for every event of a thread that blocks SIGBUS. */
+MS_COLD static void emit_slowly(ms_thread *self, ms_sink sink, ms_event event)
+{
+    ms_stream *stream = &self->sinks[sink].stream;
+    bool unblocked = ms_begin_mapped_access();
+    if (stream->chunk && stream->end == (uint8_t *)stream->chunk) /* it was diverted */
+        stream->end += stream->size_bytes;
+    if (has_room(self, sink) || make_room(self, sink, event.kind)) {
+        event.time_ns = self->time_ns;
+        append(self, sink, &event);
+    }
+    if (unblocked)
+        ms_stream_divert(stream);
+    ms_end_mapped_access(unblocked);
+}
+
 MS_INLINE void emit_to(ms_thread *self, uint32_t sinks, ms_event *event)
 {
     sinks &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
     for (ms_sink sink = 0; sinks; sink++, sinks >>= 1) {
-        const ms_stream *stream = &self->sinks[sink].stream;
         if (!(sinks & 1))
             continue;
-        uint32_t generation =
-            atomic_load_explicit(&ms_self->files[sink].generation, memory_order_relaxed);
-        if (MS_UNLIKELY(stream->generation != generation ||
-                        stream->end - stream->at < MS_EVENT_MAX_BYTES)) {
-            bool ready = make_room(self, sink, event->kind);
-            event->time_ns = self->time_ns;
-            if (!ready)
-                continue;
+        if (MS_LIKELY(has_room(self, sink))) {
+            append(self, sink, event);
+            continue;
         }
-        append(self, sink, event);
+        /* Copies, so that the usual path can keep the originals in registers. */
+        ms_shape shape = event->shape ? *event->shape : (ms_shape){0};
+        ms_event copy = *event;
+        copy.shape = &shape;
+        emit_slowly(self, sink, copy);
+        event->time_ns = self->time_ns;
     }
 }
 

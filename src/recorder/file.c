@@ -1,6 +1,7 @@
 #include "recorder/file.h"
 
 #include "recorder/enrolment.h"
+#include "recorder/bus_errors.h"
 #include "recorder/folding.h"
 #include "recorder/identity.h"
 #include "recorder/parts.h"
@@ -20,14 +21,23 @@ enum { NAME_TRIES = 100000, POPULATE_WRITE = 23 /* from Linux 5.14; earlier ones
 uint64_t ms_file_get(const ms_file *file, ms_word word)
 {
     const ms_file_header *header = file->header;
-    return header ? ms_word_value(header->words[word]) : 0;
+    if (!header)
+        return 0;
+    bool unblocked = ms_begin_mapped_access();
+    uint64_t value = ms_word_value(header->words[word]);
+    ms_end_mapped_access(unblocked);
+    return value;
 }
 
 void ms_file_set(ms_file *file, ms_word word, uint64_t value)
 {
     ms_file_header *header = file->header;
-    if (header)
-        atomic_store_explicit(&header->words[word], ms_word_pack(value), memory_order_release);
+    if (!header)
+        return;
+    ms_forget_signal_mask(); /* a signal handler may be ending the process, under its own mask */
+    bool unblocked = ms_begin_mapped_access();
+    atomic_store_explicit(&header->words[word], ms_word_pack(value), memory_order_release);
+    ms_end_mapped_access(unblocked);
 }
 
 static void update(ms_file *file, ms_word word, uint64_t bits, uint64_t increase)
@@ -35,10 +45,19 @@ static void update(ms_file *file, ms_word word, uint64_t bits, uint64_t increase
     ms_file_header *header = file->header;
     if (!header)
         return;
+    bool unblocked = ms_begin_mapped_access();
     uint64_t old = header->words[word], updated = 0;
     do
         updated = ms_word_pack((ms_word_value(old) | bits) + increase);
     while (updated != old && !atomic_compare_exchange_weak(&header->words[word], &old, updated));
+    ms_end_mapped_access(unblocked);
+}
+
+void ms_file_clear_asked(ms_file *file)
+{
+    bool unblocked = ms_begin_mapped_access();
+    ms_set_asked(file->header, false);
+    ms_end_mapped_access(unblocked);
 }
 
 void ms_file_add_facts(ms_file *file, uint32_t facts)
@@ -171,7 +190,8 @@ static int start_file(ms_file *file, int fd, ms_file_header *header)
     file->header = mapped;
     file->device = status.st_dev;
     file->inode = status.st_ino;
-    file->length_bytes = header->first_chunk_at;
+    file->length_bytes = file->first_chunk_at = header->first_chunk_at;
+    file->crc = header->crc;
     return 0;
 }
 
@@ -184,6 +204,7 @@ void ms_file_open(ms_sink sink)
                             (ms_config.extras[sink].range_count ? MS_FACT_SOME_STEPS : 0) |
                             (ms_config.extras[sink].watch.is_given ? MS_FACT_WATCH_SPEC : 0) |
                             (sink == MS_SINK_WINDOW ? MS_FACT_WINDOW : 0));
+    ms_guard_mappings();
     int fd = create(file, ms_config.folders[sink], header.self.pid);
     int error = fd < 0 ? errno : start_file(file, fd, &header);
     if (fd >= 0)
@@ -203,10 +224,11 @@ void ms_file_open(ms_sink sink)
 
 static void drop_chunk(ms_stream *stream)
 {
-    if (stream->chunk)
-        munmap(stream->chunk, stream->size_bytes);
-    stream->chunk = NULL;
+    void *chunk = stream->chunk;
     stream->at = stream->end = NULL;
+    stream->chunk = NULL; /* first, or a fault of the job's at that address could pass for ours */
+    if (chunk)
+        munmap(chunk, stream->size_bytes);
 }
 
 void ms_file_close(ms_file *file)
@@ -238,12 +260,14 @@ static size_t chunk_size(uint64_t length_bytes, const ms_stream *stream, size_t 
 static void begin_chunk(ms_stream *stream, ms_chunk_header *chunk, size_t size_bytes,
                         uint64_t offset)
 {
+    stream->size_bytes = (uint32_t)size_bytes;
+    stream->chunk = chunk;
+    atomic_signal_fence(memory_order_seq_cst); /* the first store may fault already */
     chunk->magic = MS_CHUNK_MAGIC;
     chunk->stream = stream->id;
-    chunk->size_bytes = stream->size_bytes = (uint32_t)size_bytes;
+    chunk->size_bytes = stream->size_bytes;
     chunk->opened_ns = ms_clock_ns(CLOCK_MONOTONIC);
     chunk->commit = chunk->crc = stream->crc = ms_chunk_header_crc(chunk, offset);
-    stream->chunk = chunk;
     stream->at = (uint8_t *)(chunk + 1);
     stream->end = (uint8_t *)chunk + size_bytes;
     stream->is_released = false;
@@ -257,6 +281,13 @@ static bool crowds_disk(const ms_file *file, int fd, size_t added_bytes)
     return file->max_bytes >= MS_NO_MAX_BYTES && length % MS_LEAST_MAX_BYTES < added_bytes &&
            fstatfs(fd, &disk) == 0 && disk.f_blocks &&
            length > (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize;
+}
+
+/* Writing on past a cut would leave a hole, and take the room that somebody wanted back. */
+static bool is_cut(const ms_file *file, uint64_t size_bytes, uint64_t length_bytes)
+{
+    return size_bytes <
+           (length_bytes > file->first_chunk_at ? length_bytes : sizeof(ms_file_header));
 }
 
 /* Give `stream` a chunk at the end of its part. */
@@ -275,8 +306,9 @@ static int grow(ms_file *file, ms_stream *stream, size_t needed_bytes)
     int error = ESTALE; /* someone has put another file in the place of ours */
     if (fstat(fd, &status) == 0 && status.st_dev == file->device &&
         status.st_ino == (part ? file->part_inode : file->inode))
-        error = crowds_disk(file, fd, size_bytes) ? MS_STOP_CROWDING
-                                                  : ms_write_zeros(fd, size_bytes, *length);
+        error = is_cut(file, (uint64_t)status.st_size, *length) ? MS_STOP_CUT
+                : crowds_disk(file, fd, size_bytes) ? MS_STOP_CROWDING
+                                                    : ms_write_zeros(fd, size_bytes, *length);
     if (!error && !(chunk = map(fd, NULL, size_bytes, *length)))
         error = errno;
     if (chunk) {
@@ -308,6 +340,7 @@ bool ms_file_next_chunk(ms_file *file, ms_stream *stream, size_t needed_bytes)
     drop_chunk(stream);
     if (file->state != MS_FILE_OPEN)
         return false;
+    ms_guard_mappings();
     bool defines = stream == &file->definitions;
     if (stream->generation < file->first_generation)
         stream->id = defines ? MS_DEFINITION_STREAM : ++file->last_stream;
@@ -317,6 +350,7 @@ bool ms_file_next_chunk(ms_file *file, ms_stream *stream, size_t needed_bytes)
     if (!error && !(error = grow(file, stream, needed_bytes)))
         return true;
     drop_chunk(stream);
-    ms_file_stop(file, error);
+    if (file->state == MS_FILE_OPEN) /* else a fault has stopped it meanwhile */
+        ms_file_stop(file, error);
     return false;
 }

@@ -2,8 +2,8 @@
  * Trace files: creating one, and handing out its chunks.
  *
  * No descriptor is kept, because the job may close it and reuse the number. Room is reserved
- * before it is mapped, so a full disk is an error here and never a SIGBUS later. Any failure stops
- * that trace for all threads, is noted in its header, and leaves the job running.
+ * before it is mapped, so a full disk is usually an error here; bus_errors.h has the rest. Any
+ * failure stops that trace for all threads, is noted in its header, and leaves the job running.
  */
 #ifndef MS_RECORDER_FILE_H
 #define MS_RECORDER_FILE_H
@@ -26,6 +26,7 @@ uint64_t ms_file_get(const ms_file *file, ms_word word);
 void ms_file_set(ms_file *file, ms_word word, uint64_t value);
 void ms_file_add_facts(ms_file *file, uint32_t facts);
 void ms_file_count_loss(ms_file *file);
+void ms_file_clear_asked(ms_file *file);
 
 /** Write to any file, raising no signal at the size limit. Returns 0 or an errno. */
 int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset);
@@ -34,6 +35,13 @@ int ms_write_zeros(int fd, size_t count, uint64_t offset);
 
 /** Note in a child's trace, if it has one, that we are ending it. Also safe in a signal handler. */
 void ms_file_mark_dismissed(const char *folder, uint64_t pid);
+
+/** Send the stream's next event down the slow path, though its chunk has room. */
+MS_INLINE void ms_stream_divert(ms_stream *stream)
+{
+    if (stream->end > stream->at)
+        stream->end = (uint8_t *)stream->chunk;
+}
 
 /** Publish the bytes up to `end`. One store, so a kill leaves all of a record or none. */
 MS_INLINE void ms_stream_commit(ms_stream *stream, uint8_t *end, uint32_t crc)

@@ -33,7 +33,10 @@ static int set_state(const ms_file *file, uint64_t part, uint64_t state)
                           O_WRONLY | O_CLOEXEC);
     if (fd < 0)
         return errno;
-    int error = ms_set_part_word(fd, MS_PART_STATE, state);
+    struct stat status;
+    int error = fstat(fd, &status) == 0 && status.st_size < MS_ALIGN_BYTES
+                    ? MS_STOP_CUT
+                    : ms_set_part_word(fd, MS_PART_STATE, state);
     syscall(SYS_close, fd);
     return error;
 }
@@ -64,8 +67,12 @@ void ms_close_parts(ms_file *file)
         else
             stream->is_released = true;
     }
-    if (last > file->closed_part &&
-        set_state(file, last, MS_PART_CONTINUED | MS_PART_CLOSED) == 0) {
+    if (last <= file->closed_part)
+        return;
+    int error = set_state(file, last, MS_PART_CONTINUED | MS_PART_CLOSED);
+    if (error == MS_STOP_CUT) {
+        ms_file_stop(file, error);
+    } else if (!error) {
         file->closed_part = last;
         ms_wake_folding(file);
     }
@@ -97,6 +104,8 @@ int ms_await_room(ms_file *file, uint64_t bytes)
             ms_disk_use(path, file->path, &file->oldest_part, file->part, max_bytes).all_bytes +
             bytes;
         uint64_t facts = ms_file_get(file, MS_WORD_FACTS);
+        if (file->state != MS_FILE_OPEN) /* reading the header has shown that it is gone */
+            return MS_STOP_CUT;
         bool is_final = facts & (MS_FACT_OUTGROWN | MS_FACT_FOLD_FAILED);
         if (!is_final && wanted > max_bytes / 4 && polls % POLLS_TO_RESTART == 0)
             ms_keep_folding(file);
@@ -117,7 +126,7 @@ static int create_part(ms_file *file, uint64_t part, uint64_t length_bytes)
                           O_RDWR | O_CLOEXEC | O_CREAT | O_EXCL, 0600);
     if (fd < 0)
         return errno;
-    ms_part_header header = ms_part_header_of(file->header->crc, part, length_bytes, 0);
+    ms_part_header header = ms_part_header_of(file->crc, part, length_bytes, 0);
     struct stat status;
     int error = fstat(fd, &status) ? errno : ms_write_zeros(fd, length_bytes, 0);
     if (!error && !(error = ms_write_at(fd, &header, sizeof header, 0)))
@@ -133,7 +142,7 @@ int ms_start_part(ms_file *file)
         return error;
     /* Events of the old part were stamped before this, and those of the new one will be after. */
     file->generation = ++ms_config.counter;
-    uint64_t length_bytes = file->header->first_chunk_at;
+    uint64_t length_bytes = file->first_chunk_at;
     if ((error = create_part(file, file->part + 1, length_bytes)) ||
         (file->part && (error = set_state(file, file->part, MS_PART_CONTINUED))))
         return error;

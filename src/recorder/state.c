@@ -1,6 +1,7 @@
 #include "recorder/state.h"
 
 #include "recorder/backward.h"
+#include "recorder/bus_errors.h"
 #include "recorder/file.h"
 #include "recorder/folding.h"
 #include "recorder/schedule.h"
@@ -43,6 +44,7 @@ int ms_lock(void)
             self->busy_for_lock = true;
     }
     pthread_mutex_lock(&ms_self->lock);
+    ms_self->lock_unblocked = ms_begin_mapped_access();
     if (self)
         self->at_lock = false;
     return saved_errno;
@@ -51,6 +53,7 @@ int ms_lock(void)
 void ms_unlock(int saved_errno)
 {
     ms_self->may_pass = false;
+    ms_end_mapped_access(ms_self->lock_unblocked);
     pthread_mutex_unlock(&ms_self->lock);
     ms_thread *self = ms_this_thread;
     if (self && self->busy_for_lock) {

@@ -41,6 +41,7 @@ typedef struct {
     ms_file_header *_Atomic header; /* once mapped, this address stays valid */
     int error;
     uint64_t device, inode, length_bytes; /* of its first file */
+    uint32_t crc, first_chunk_at;         /* as in its header */
     uint32_t first_generation;
     uint64_t max_bytes;
     uint64_t part; /* that takes the events; 0 is the first file */
@@ -106,7 +107,8 @@ typedef struct {
     uint32_t threads_until_sweep;
     ms_dictionary lasting, passing; /* see dictionary.h */
     uint32_t last_id;
-    bool may_pass; /* what is being defined */
+    bool lock_unblocked; /* the lock's holder has unblocked SIGBUS */
+    bool may_pass;       /* what is being defined */
     ms_file files[MS_SINKS];
     _Atomic uint64_t steps[MS_SINKS][MS_STEPS_EXPLICIT + 1]; /* by source, where steps are chosen */
     _Atomic uint64_t *_Atomic nodes; /* the stacks that made recent autograd nodes */

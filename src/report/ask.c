@@ -33,10 +33,9 @@ typedef enum {
 
 typedef struct {
     const ms_process *process;
-    ms_file_header *header; /* mapped while we wait */
-    struct stat searches;   /* as that file was before */
+    struct stat searches; /* as that file was before */
     outcome outcome;
-    bool leaks, was_cleared;
+    bool leaks, is_posed, was_cleared;
     uint64_t running_ms; /* when it was last seen not to be stopped */
 } question;
 
@@ -61,6 +60,33 @@ static struct stat look_at_searches(const ms_process *process)
                : (struct stat){0};
 }
 
+/* Only this one store goes through a mapping, since a trace that is emptied would raise SIGBUS. */
+static bool set_asked(const ms_process *process, bool is_asked)
+{
+    int fd = open(process->trace.path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    struct stat file;
+    void *header = mmap(NULL, sizeof(ms_file_header), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    bool ok = header != MAP_FAILED && fstat(fd, &file) == 0 && file.st_uid == geteuid() &&
+              (size_t)file.st_size >= sizeof(ms_file_header);
+    if (ok)
+        ms_set_asked(header, is_asked);
+    if (header != MAP_FAILED)
+        munmap(header, sizeof(ms_file_header));
+    close(fd);
+    return ok;
+}
+
+static bool read_header(const ms_process *process, ms_file_header *header)
+{
+    int fd = open(process->trace.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool whole = fd >= 0 && ms_read_settled(fd, header, sizeof *header, 0) == sizeof *header;
+    if (fd >= 0)
+        close(fd);
+    return whole;
+}
+
 static outcome pose(question *asked)
 {
     const ms_process *process = asked->process;
@@ -77,24 +103,14 @@ static outcome pose(question *asked)
     asked->searches = look_at_searches(process);
     if (process->pid == getpid() && process->trace.header.pid_namespace == ms_pid_namespace())
         return asked->searches.st_size ? ANSWERED : UNWRITTEN; /* Run.holders() has just searched */
-    int fd = open(process->trace.path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
-    struct stat file;
-    void *header =
-        fd >= 0 && fstat(fd, &file) == 0 && file.st_uid == geteuid() &&
-                (size_t)file.st_size >= sizeof(ms_file_header)
-            ? mmap(NULL, sizeof(ms_file_header), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
-            : MAP_FAILED;
-    if (fd >= 0)
-        close(fd);
-    if (header == MAP_FAILED)
-        return FORBIDDEN;
-    ms_set_asked(asked->header = header, true);
-    return WAITING;
+    return (asked->is_posed = set_asked(process, true)) ? WAITING : FORBIDDEN;
 }
 
 static outcome poll_once(question *asked, uint64_t waited_ms)
 {
-    const ms_file_header *header = asked->header;
+    ms_file_header *header = &(ms_file_header){0};
+    if (!read_header(asked->process, header))
+        return UNWRITTEN;
     if (!(header->words[MS_WORD_FACTS] & MS_FACT_ASKED)) {
         struct stat now = look_at_searches(asked->process);
         if (now.st_size != asked->searches.st_size || now.st_ino != asked->searches.st_ino)
@@ -103,7 +119,7 @@ static outcome poll_once(question *asked, uint64_t waited_ms)
         if (asked->was_cleared)
             return UNWRITTEN;
         asked->was_cleared = true;
-        ms_set_asked(asked->header, true);
+        set_asked(asked->process, true);
     }
     if (ms_word_value(header->words[MS_WORD_ENDED]))
         return ENDED;
@@ -134,11 +150,8 @@ static void wait_for_answers(question *all, size_t count, bool any_leaks, uint64
     }
     for (question *asked = all; asked < all + count; asked++) {
         asked->outcome = asked->outcome == WAITING ? SILENT : asked->outcome;
-        if (!asked->header)
-            continue;
-        if (asked->outcome != ANSWERED)
-            ms_set_asked(asked->header, false);
-        munmap(asked->header, sizeof *asked->header);
+        if (asked->is_posed && asked->outcome != ANSWERED)
+            set_asked(asked->process, false);
     }
 }
 

@@ -23,6 +23,9 @@ const char *ms_why_stopped(uint64_t word)
         return "its file system cannot map files; pass -o with a folder on a local disk";
     if (error == MS_STOP_CROWDING)
         return "the trace has taken half of the room on its disk; choose another output path";
+    if (error == MS_STOP_CUT)
+        return "one of its files was shortened while it was written, or its disk is full; to "
+               "limit a trace, use --max-size";
     return strerror(error);
 }
 

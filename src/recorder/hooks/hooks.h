@@ -9,6 +9,7 @@
 
 #include "base/attributes.h"
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -20,7 +21,7 @@ typedef struct {
 } ms_hook;
 
 /** Tables of hooks; each ends with a row that has no name. */
-extern ms_hook ms_c10_hooks[], ms_process_hooks[];
+extern ms_hook ms_c10_hooks[], ms_process_hooks[], ms_signal_hooks[];
 extern ms_hook ms_hal_hooks[], ms_acl_hooks[], ms_launch_hooks[]; /* Ascend's */
 /** These find their real function anew for each caller, and leave `real` unset. */
 extern ms_hook ms_cuda_hooks[];
@@ -42,6 +43,9 @@ MS_INLINE void *ms_real(ms_hook *hook, const void *caller)
 #define MS_INTERPOSE(function, symbol)                                                             \
     MS_EXPORT extern __typeof__(function) function##_exported __asm__(symbol)                      \
         __attribute__((alias(#function)))
+
+/** libc's sigaction(), past our hook. */
+int ms_real_sigaction(int number, const struct sigaction *action, struct sigaction *earlier);
 
 /** Point every loaded object at our hooks. False if PyTorch's CPU allocator is not among them. */
 bool ms_patch_loaded_objects(void);

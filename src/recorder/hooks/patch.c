@@ -19,8 +19,8 @@ enum { JUMP_SLOT = R_AARCH64_JUMP_SLOT, GLOB_DAT = R_AARCH64_GLOB_DAT };
 
 enum { MAX_TRIES = 10000 };
 
-static ms_hook *const tables[] = {ms_c10_hooks, ms_process_hooks, ms_hal_hooks, ms_acl_hooks,
-                                  ms_launch_hooks};
+static ms_hook *const tables[] = {ms_c10_hooks, ms_process_hooks, ms_signal_hooks,
+                                  ms_hal_hooks, ms_acl_hooks,     ms_launch_hooks};
 
 typedef struct {
     uintptr_t base, read_only_from, read_only_to;
