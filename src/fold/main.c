@@ -1,11 +1,13 @@
 /*
- * memscope-fold TRACE MAX_BYTES: keeps one trace under its cap for as long as it is written.
+ * memscope-fold TRACE MAX_BYTES EARLIER_TRACES: keeps one trace under its cap for as long as it is
+ * written.
  *
  * The recorder starts it, with all signals blocked, once a trace has used a quarter of its cap. It
  * prints nothing: what it has to say goes into the trace's header.
  */
 #include "fold/cache.h"
 #include "fold/fold.h"
+#include "format/room.h"
 #include "trace/parts.h"
 
 #include <fcntl.h>
@@ -84,15 +86,18 @@ static void set_fact(uint64_t fact, bool on)
 
 typedef struct {
     const char *path;
-    uint64_t max_bytes;
+    uint64_t max_bytes, cap_bytes; /* as given, and as the disk's room allows now */
+    ms_room room;
     uint64_t folded_part, closed_part, newest_part;
+    uint64_t written_bytes; /* by the job, roughly */
     ms_disk use;
     ms_shedding cache;
 } keeper;
 
 static void survey(keeper *self)
 {
-    uint64_t words[MS_PART_WORDS], oldest = self->folded_part + 1;
+    uint64_t words[MS_PART_WORDS], oldest = self->folded_part + 1,
+                                   newest_before = self->newest_part;
     for (uint64_t part = MS_MAX(self->closed_part, self->folded_part) + 1;; part++) {
         if (!ms_part_words(self->path, part, words))
             break;
@@ -100,7 +105,10 @@ static void survey(keeper *self)
         self->closed_part = words[MS_PART_STATE] & MS_PART_CLOSED ? part : self->closed_part;
     }
     char path[PATH_MAX];
-    self->use = ms_disk_use(path, self->path, &oldest, self->newest_part, self->max_bytes);
+    self->written_bytes += (self->newest_part - newest_before) * ms_part_bytes(self->cap_bytes);
+    ms_room_update(&self->room, self->path, self->max_bytes, self->written_bytes);
+    self->cap_bytes = ms_room_for_trace(&self->room, self->max_bytes);
+    self->use = ms_disk_use(path, self->path, &oldest, self->newest_part, self->cap_bytes);
 }
 
 /* Returns the fact that ends all folding, or 0. */
@@ -108,9 +116,12 @@ static uint64_t fold_through(keeper *self, uint64_t last_part)
 {
     ms_error err;
     ms_image image = {0};
+    /* Under a cap that has shrunk, any checkpoint that is smaller than what it replaces helps. */
+    uint64_t most_bytes =
+        MS_MIN(ms_checkpoint_max_bytes(self->max_bytes),
+               ms_checkpoint_max_bytes(MS_MAX(self->cap_bytes, self->use.all_bytes)));
     watch_job(true);
-    ms_status status = ms_fold_trace(self->path, last_part,
-                                     ms_checkpoint_max_bytes(self->max_bytes), &image, &err);
+    ms_status status = ms_fold_trace(self->path, last_part, most_bytes, &image, &err);
     watch_job(false);
     survey(self);
     bool is_too_large =
@@ -124,46 +135,72 @@ static uint64_t fold_through(keeper *self, uint64_t last_part)
     return is_too_large ? MS_FACT_OUTGROWN : status != MS_OK ? MS_FACT_FOLD_FAILED : 0;
 }
 
+static void nap(void)
+{
+    syscall(SYS_futex, &header->words[MS_WORD_ENDED], FUTEX_WAIT, 0,
+            &(struct timespec){.tv_nsec = NAP_NS}, NULL, 0);
+}
+
 /* From three quarters of the room that parts may take, down to half of it. */
 static uint64_t keep_under_cap(keeper *self)
 {
-    uint64_t part_bytes = ms_part_bytes(self->max_bytes), fact = 0;
+    uint64_t fact = 0;
     for (bool is_folding = false; !fact && !has_ended();) {
         survey(self);
-        uint64_t taken = self->use.all_bytes - self->use.parts_bytes +
-                         ms_checkpoint_max_bytes(self->max_bytes),
-                 room = self->max_bytes - MS_MIN(taken, self->max_bytes),
+        uint64_t part_bytes = ms_part_bytes(self->cap_bytes),
+                 taken = self->use.all_bytes - self->use.parts_bytes +
+                         ms_checkpoint_max_bytes(self->cap_bytes),
+                 room = self->cap_bytes - MS_MIN(taken, self->cap_bytes),
                  wanted = self->use.parts_bytes + part_bytes;
-        if (room < FEWEST_PARTS * part_bytes)
+        bool has_parts = self->closed_part > self->folded_part;
+        if (room <= FEWEST_PARTS * part_bytes || self->cap_bytes < MS_LEAST_FOLDED_BYTES) {
+            if (has_parts && self->cap_bytes < self->max_bytes)
+                fold_through(self, self->closed_part); /* the job needs the room */
             return MS_FACT_OUTGROWN;
-        is_folding = wanted > (is_folding ? room / 2 + part_bytes : room / 4 * 3) &&
-                     self->closed_part > self->folded_part;
+        }
+        is_folding = has_parts && wanted > (is_folding ? room / 2 + part_bytes : room / 4 * 3);
         uint64_t bytes =
             MS_MIN(wanted - room / 2, MS_MAX(BATCH_BYTES, 4 * self->use.checkpoint_bytes));
-        if (!is_folding)
+        if (is_folding) {
+            fact = fold_through(
+                self, MS_MIN(self->folded_part + MS_MAX(bytes / part_bytes, 1), self->closed_part));
+        } else {
             ms_shed_cache(&self->cache, self->path, self->folded_part + 1, self->closed_part);
-        if (is_folding)
-            fact = fold_through(self,
-                                MS_MIN(self->folded_part + MS_MAX(bytes / MS_MAX(part_bytes, 1), 1),
-                                       self->closed_part));
-        else
-            syscall(SYS_futex, &header->words[MS_WORD_ENDED], FUTEX_WAIT, 0,
-                    &(struct timespec){.tv_nsec = NAP_NS}, NULL, 0);
+            nap();
+        }
     }
     return fact;
 }
 
+/* A job that replaces its checkpoint fills the disk for only a while. */
+static bool await_more_room(keeper *self)
+{
+    uint64_t wanted_bytes =
+        MS_MIN(MS_MAX(self->cap_bytes / 2 * 3, MS_LEAST_FOLDED_BYTES), self->max_bytes);
+    if (self->cap_bytes == self->max_bytes)
+        return false;
+    while (!has_ended() && !ms_word_value(header->words[MS_WORD_STOPPED])) {
+        if (self->cap_bytes >= wanted_bytes)
+            return true;
+        nap();
+        survey(self);
+    }
+    return false;
+}
+
 int main(int argc, char **argv)
 {
-    keeper self = {.path = argc == 3 ? argv[1] : "",
-                   .max_bytes = argc == 3 ? strtoull(argv[2], NULL, 10) : 0};
+    keeper self = {.path = argc == 4 ? argv[1] : "",
+                   .max_bytes = argc == 4 ? strtoull(argv[2], NULL, 10) : 0,
+                   .room = {.earlier_traces = argc == 4 ? strtoull(argv[3], NULL, 10) : 0,
+                            .has_counted_traces = true}};
     int fd = self.max_bytes >= MS_LEAST_MAX_BYTES && ms_file_bytes(self.path) >= sizeof *header
                  ? open(self.path, O_RDWR | O_CLOEXEC)
                  : -1;
     leave_at_bus_error();
     header = mmap(NULL, sizeof *header, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (header == MAP_FAILED || header->crc != ms_file_header_crc(header)) {
-        if (argc != 3)
+        if (argc != 4)
             fputs(MS_FOLD_PROGRAM " is started by memscope's recorder: see --max-size in `memscope "
                                   "run --help`\n",
                   stderr);
@@ -172,6 +209,11 @@ int main(int argc, char **argv)
     close(fd);
     self.folded_part = ms_tidy_fold(self.path);
     set_fact(MS_FACT_COMMITTING, false);
-    set_fact(keep_under_cap(&self), true);
-    return 0;
+    for (;;) {
+        uint64_t fact = keep_under_cap(&self);
+        set_fact(fact, true);
+        if (!await_more_room(&self))
+            return 0;
+        set_fact(fact, false);
+    }
 }

@@ -1,5 +1,7 @@
 #include "format/parts.h"
 
+#include "base/attributes.h"
+
 #include <string.h>
 #include <sys/stat.h>
 
@@ -38,7 +40,10 @@ uint64_t ms_file_bytes(const char *path)
 ms_disk ms_disk_use(char path[PATH_MAX], const char *trace, uint64_t *oldest, uint64_t newest,
                     uint64_t max_bytes)
 {
-    ms_disk use = {.parts_bytes = newest ? ms_part_bytes(max_bytes) : 0};
+    ms_disk use = {0};
+    if (newest) /* it may date from a larger cap */
+        use.parts_bytes =
+            MS_MAX(ms_part_bytes(max_bytes), ms_file_bytes(ms_part_path(path, trace, newest)));
     for (uint64_t part = *oldest; part < newest; part++) {
         uint64_t bytes = ms_file_bytes(ms_part_path(path, trace, part));
         *oldest += !bytes && part == *oldest;

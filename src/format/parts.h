@@ -10,13 +10,18 @@
 #include <limits.h>
 
 #define MS_PART_MAGIC "MEMSPART"
+/** In place of the trace's suffix, for the file of its searches for holders. */
+#define MS_SEARCHES_SUFFIX ".holders"
 /** The cap on a process's disk, in bytes. The launcher passes it on. */
 #define MS_MAX_SIZE_VARIABLE "MEMSCOPE_MAX_SIZE"
-/** Lies beside the recorder, which starts it with the trace's path and the cap. */
+/** Lies beside the recorder, which starts it with the trace's path, the cap, and how many
+ * traces the run had before it. */
 #define MS_FOLD_PROGRAM "memscope-fold"
 
 #define MS_DEFAULT_MAX_BYTES (UINT64_C(2) << 30)
 #define MS_LEAST_MAX_BYTES (UINT64_C(16) << 20)
+/** A trace whose share of the disk is smaller than this is not folded. */
+#define MS_LEAST_FOLDED_BYTES (UINT64_C(256) << 10)
 /** A cap that no disk reaches. */
 #define MS_NO_MAX_BYTES (UINT64_C(1) << 50)
 

@@ -1,7 +1,7 @@
 #include "recorder/file.h"
 
-#include "recorder/enrolment.h"
 #include "recorder/bus_errors.h"
+#include "recorder/enrolment.h"
 #include "recorder/folding.h"
 #include "recorder/identity.h"
 #include "recorder/parts.h"
@@ -12,7 +12,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -177,7 +176,9 @@ void ms_file_mark_dismissed(const char *folder, uint64_t pid)
 static int start_file(ms_file *file, int fd, ms_file_header *header)
 {
     struct stat status;
-    int error = fstat(fd, &status) ? errno : ms_write_at(fd, header, sizeof *header, 0);
+    int error = fstat(fd, &status)              ? errno
+                : !ms_has_room_for_header(file) ? ENOSPC
+                                                : ms_write_at(fd, header, sizeof *header, 0);
     if (error)
         return error;
     ms_file_header *mapped = map(fd, file->header, sizeof *header, 0);
@@ -216,7 +217,7 @@ void ms_file_open(ms_sink sink)
     }
     uint64_t max_bytes = ms_config.extras[sink].max_bytes;
     file->max_bytes = max_bytes ? MS_MAX(max_bytes, MS_LEAST_MAX_BYTES) : MS_DEFAULT_MAX_BYTES;
-    file->part = file->closed_part = 0;
+    file->part = file->closed_part = file->written_bytes = file->next_look_bytes = 0;
     file->oldest_part = 1;
     file->generation = file->first_generation = ++ms_config.counter;
     file->state = MS_FILE_OPEN;
@@ -273,16 +274,6 @@ static void begin_chunk(ms_stream *stream, ms_chunk_header *chunk, size_t size_b
     stream->is_released = false;
 }
 
-/* With no cap, a trace could fill the disk that the job saves to. Asking is slow over a network. */
-static bool crowds_disk(const ms_file *file, int fd, size_t added_bytes)
-{
-    uint64_t length = file->length_bytes + added_bytes;
-    struct statfs disk;
-    return file->max_bytes >= MS_NO_MAX_BYTES && length % MS_LEAST_MAX_BYTES < added_bytes &&
-           fstatfs(fd, &disk) == 0 && disk.f_blocks &&
-           length > (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize;
-}
-
 /* Writing on past a cut would leave a hole, and take the room that somebody wanted back. */
 static bool is_cut(const ms_file *file, uint64_t size_bytes, uint64_t length_bytes)
 {
@@ -306,9 +297,9 @@ static int grow(ms_file *file, ms_stream *stream, size_t needed_bytes)
     int error = ESTALE; /* someone has put another file in the place of ours */
     if (fstat(fd, &status) == 0 && status.st_dev == file->device &&
         status.st_ino == (part ? file->part_inode : file->inode))
-        error = is_cut(file, (uint64_t)status.st_size, *length) ? MS_STOP_CUT
-                : crowds_disk(file, fd, size_bytes) ? MS_STOP_CROWDING
-                                                    : ms_write_zeros(fd, size_bytes, *length);
+        error = is_cut(file, (uint64_t)status.st_size, *length)
+                    ? MS_STOP_CUT
+                    : ms_write_zeros(fd, size_bytes, *length);
     if (!error && !(chunk = map(fd, NULL, size_bytes, *length)))
         error = errno;
     if (chunk) {
@@ -325,14 +316,9 @@ static int grow(ms_file *file, ms_stream *stream, size_t needed_bytes)
 
 static int find_room(ms_file *file, const ms_stream *stream, size_t needed_bytes)
 {
-    uint64_t length = file->part ? file->part_length_bytes : file->length_bytes;
-    ms_close_parts(file);
-    if (stream == &file->definitions)
-        return ms_await_room(file, chunk_size(file->length_bytes, stream, needed_bytes));
-    bool fits =
-        length + chunk_size(length, stream, needed_bytes) <=
-        (file->part ? ms_part_bytes(file->max_bytes) : ms_first_file_bytes(file->max_bytes));
-    return fits ? 0 : ms_start_part(file);
+    bool defines = stream == &file->definitions;
+    uint64_t length = file->part && !defines ? file->part_length_bytes : file->length_bytes;
+    return ms_find_room(file, defines, chunk_size(length, stream, needed_bytes));
 }
 
 bool ms_file_next_chunk(ms_file *file, ms_stream *stream, size_t needed_bytes)

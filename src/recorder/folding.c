@@ -87,10 +87,12 @@ void ms_keep_folding(ms_file *file)
 {
     if (is_folding(file) || ms_file_get(file, MS_WORD_ENDED))
         return;
-    char max_bytes[24];
+    char max_bytes[24], earlier_traces[24];
     ms_build_number(&(ms_builder){.text = max_bytes, .capacity = sizeof max_bytes}, file->max_bytes,
                     10);
-    start.arguments = (char *[]){MS_FOLD_PROGRAM, file->path, max_bytes, NULL};
+    ms_build_number(&(ms_builder){.text = earlier_traces, .capacity = sizeof earlier_traces},
+                    file->room.earlier_traces, 10);
+    start.arguments = (char *[]){MS_FOLD_PROGRAM, file->path, max_bytes, earlier_traces, NULL};
     start.pid = -1;
     start.failed = false;
     sigset_t before =

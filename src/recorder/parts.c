@@ -17,6 +17,7 @@ enum {
     POLLS_TO_RESTART = 250,
     MAX_IDLE_S = 10,
     MAX_WAIT_S = 60,
+    LOOK_BYTES = 1024 * 1024, /* asking for the disk's room is slow over a network */
 };
 
 static char path[PATH_MAX]; /* under the lock */
@@ -48,7 +49,8 @@ static bool may_be_writing(const ms_thread *thread)
     return thread != ms_this_thread && thread->busy && !thread->at_lock;
 }
 
-void ms_close_parts(ms_file *file)
+/* Hand over for folding the parts that no thread can write to any more. */
+static void close_parts(ms_file *file)
 {
     if (file->closed_part + 1 >= file->part)
         return;
@@ -93,33 +95,6 @@ static bool is_worth_waiting(const ms_file *file, patience *self)
            (now_ns - self->since_ns) / 1000000000 < MAX_WAIT_S;
 }
 
-int ms_await_room(ms_file *file, uint64_t bytes)
-{
-    uint64_t max_bytes = file->max_bytes;
-    patience waiting = {0};
-    if (!file->part && file->length_bytes + bytes <= ms_first_file_bytes(max_bytes))
-        return 0;
-    for (unsigned polls = 0;; polls++) {
-        uint64_t wanted =
-            ms_disk_use(path, file->path, &file->oldest_part, file->part, max_bytes).all_bytes +
-            bytes;
-        uint64_t facts = ms_file_get(file, MS_WORD_FACTS);
-        if (file->state != MS_FILE_OPEN) /* reading the header has shown that it is gone */
-            return MS_STOP_CUT;
-        bool is_final = facts & (MS_FACT_OUTGROWN | MS_FACT_FOLD_FAILED);
-        if (!is_final && wanted > max_bytes / 4 && polls % POLLS_TO_RESTART == 0)
-            ms_keep_folding(file);
-        if (wanted <= max_bytes - (is_final ? 0 : ms_checkpoint_max_bytes(max_bytes)))
-            return 0;
-        if (is_final || !is_worth_waiting(file, &waiting) || ms_file_get(file, MS_WORD_ENDED))
-            return facts & MS_FACT_OUTGROWN ? MS_STOP_OUTGROWN : MS_STOP_NOT_FOLDED;
-        ms_close_parts(file);
-        ms_wake_folding(file);
-        /* Not nanosleep(), at which the thread could be cancelled with our lock. */
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = POLL_NS}, NULL);
-    }
-}
-
 static int create_part(ms_file *file, uint64_t part, uint64_t length_bytes)
 {
     int fd = (int)syscall(SYS_openat, AT_FDCWD, ms_part_path(path, file->path, part),
@@ -135,11 +110,9 @@ static int create_part(ms_file *file, uint64_t part, uint64_t length_bytes)
     return error;
 }
 
-int ms_start_part(ms_file *file)
+static int start_part(ms_file *file)
 {
-    int error = ms_await_room(file, ms_part_bytes(file->max_bytes));
-    if (error)
-        return error;
+    int error = 0;
     /* Events of the old part were stamped before this, and those of the new one will be after. */
     file->generation = ++ms_config.counter;
     uint64_t length_bytes = file->first_chunk_at;
@@ -151,4 +124,100 @@ int ms_start_part(ms_file *file)
     file->part_length_bytes = length_bytes;
     file->part_started_ns = ms_clock_ns(CLOCK_MONOTONIC);
     return 0;
+}
+
+static void update_cap(ms_file *file)
+{
+    ms_room_update(&file->room, file->path, file->max_bytes, file->written_bytes);
+    file->cap_bytes = ms_room_for_trace(&file->room, file->max_bytes);
+    file->next_look_bytes =
+        file->written_bytes + MS_MIN(file->cap_bytes / 64, (uint64_t)LOOK_BYTES);
+}
+
+static bool is_crowded(const ms_file *file)
+{
+    return file->cap_bytes < file->max_bytes;
+}
+
+static bool can_fold(const ms_file *file)
+{
+    return file->max_bytes < MS_NO_MAX_BYTES && file->cap_bytes >= MS_LEAST_FOLDED_BYTES &&
+           !file->room.is_short_of_files;
+}
+
+/* No fold shrinks the first file, and a share of the disk may yet become much smaller. */
+static uint64_t first_file_bytes(const ms_file *file)
+{
+    return ms_first_file_bytes(file->cap_bytes) / (is_crowded(file) ? 4 : 1);
+}
+
+static uint64_t used_bytes(ms_file *file)
+{
+    return file->part
+               ? ms_disk_use(path, file->path, &file->oldest_part, file->part, file->cap_bytes)
+                     .all_bytes
+               : file->length_bytes;
+}
+
+static int await_fold(ms_file *file, uint64_t bytes)
+{
+    patience waiting = {0};
+    for (unsigned polls = 0;; polls++) {
+        uint64_t cap_bytes = file->cap_bytes, wanted = used_bytes(file) + bytes;
+        uint64_t facts = ms_file_get(file, MS_WORD_FACTS);
+        if (file->state != MS_FILE_OPEN) /* reading the header has shown that it is gone */
+            return MS_STOP_CUT;
+        bool is_final = facts & (MS_FACT_OUTGROWN | MS_FACT_FOLD_FAILED);
+        if (!is_final && wanted > cap_bytes / 4 && polls % POLLS_TO_RESTART == 0)
+            ms_keep_folding(file);
+        if (wanted <= cap_bytes - (is_final ? 0 : ms_checkpoint_max_bytes(cap_bytes)))
+            return 0;
+        if (is_final || !is_worth_waiting(file, &waiting) || ms_file_get(file, MS_WORD_ENDED))
+            return is_crowded(file)           ? MS_STOP_CROWDING
+                   : facts & MS_FACT_OUTGROWN ? MS_STOP_OUTGROWN
+                                              : MS_STOP_NOT_FOLDED;
+        /* A part from the time of a larger cap must be closed, or no fold could make room. */
+        int error =
+            file->part && file->part_length_bytes > ms_part_bytes(cap_bytes) + file->first_chunk_at
+                ? start_part(file)
+                : 0;
+        if (error)
+            return error;
+        close_parts(file);
+        ms_wake_folding(file);
+        /* Not nanosleep(), at which the thread could be cancelled with our lock. */
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = POLL_NS}, NULL);
+        update_cap(file);
+    }
+}
+
+bool ms_has_room_for_header(ms_file *file)
+{
+    memset(&file->room, 0, sizeof file->room);
+    ms_room_update(&file->room, file->path, MS_NO_MAX_BYTES, MS_ALIGN_BYTES);
+    bool fits = file->room.free.bytes >= file->room.run_bytes + 2 * (uint64_t)MS_ALIGN_BYTES;
+    file->room.has_listed = false;
+    return fits;
+}
+
+int ms_find_room(ms_file *file, bool for_definitions, uint64_t bytes)
+{
+    if ((file->written_bytes += bytes) >= file->next_look_bytes)
+        update_cap(file);
+    close_parts(file);
+    if (!can_fold(file) && used_bytes(file) + bytes <= file->cap_bytes)
+        return 0;
+    if (!can_fold(file)) {
+        if (file->closed_part)
+            ms_keep_folding(file); /* to give back what it can */
+        return MS_STOP_CROWDING;
+    }
+    if (!file->part && file->length_bytes + bytes <= first_file_bytes(file))
+        return 0;
+    if (for_definitions)
+        return await_fold(file, bytes);
+    if (file->part && file->part_length_bytes + bytes <= ms_part_bytes(file->cap_bytes))
+        return 0;
+    int error = await_fold(file, ms_part_bytes(file->cap_bytes));
+    return error ? error : start_part(file);
 }

@@ -10,6 +10,7 @@
 
 #include "format/parts.h"
 #include "format/recorder_api.h"
+#include "format/room.h"
 #include "recorder/operators/thread.h"
 #include "recorder/stacks/capture.h"
 #include "recorder/stacks/objects.h"
@@ -43,8 +44,10 @@ typedef struct {
     uint64_t device, inode, length_bytes; /* of its first file */
     uint32_t crc, first_chunk_at;         /* as in its header */
     uint32_t first_generation;
-    uint64_t max_bytes;
-    uint64_t part; /* that takes the events; 0 is the first file */
+    uint64_t max_bytes;                      /* as the user gave it */
+    uint64_t cap_bytes;                      /* the same, or less while its disk is short of room */
+    uint64_t written_bytes, next_look_bytes; /* in all; and when to look at the disk again */
+    uint64_t part;                           /* that takes the events; 0 is the first file */
     uint64_t part_inode, part_length_bytes, part_started_ns;
     uint64_t oldest_part, closed_part;
     ms_process_id folding; /* see folding.h */
@@ -52,6 +55,7 @@ typedef struct {
     ms_stream definitions;
     uint32_t last_id; /* that is defined in it */
     char path[PATH_MAX];
+    ms_room room;
 } ms_file;
 
 enum { MS_MAX_NESTED_RANGES = 256, MS_TEXT_CACHE_BITS = 8, MS_MAX_LOANS = 16 };

@@ -22,7 +22,8 @@ const char *ms_why_stopped(uint64_t word)
     if (error == ENODEV)
         return "its file system cannot map files; pass -o with a folder on a local disk";
     if (error == MS_STOP_CROWDING)
-        return "the trace has taken half of the room on its disk; choose another output path";
+        return "the run must leave the job seven eighths of the room on its disk; choose an output "
+               "path on a larger one";
     if (error == MS_STOP_CUT)
         return "one of its files was shortened while it was written, or its disk is full; to "
                "limit a trace, use --max-size";
@@ -81,7 +82,8 @@ static const char *folded(const ms_process *process, ms_arena *arena)
         return NULL;
     return ms_arena_printf(
         arena,
-        "full detail starts in step %s, %.1f s in, because of --max-size; totals, the peak, "
+        "full detail starts in step %s, %.1f s in, because of --max-size or the disk's room; "
+        "totals, the peak, "
         "live blocks, leaks and failures cover the whole run",
         ms_show_count(totals->folded.steps + 1).text,
         (double)(int64_t)(totals->folded.until_ns - process->trace.header.monotonic_ns) / 1e9);

@@ -1,6 +1,7 @@
 #include "trace/searches.h"
 
 #include "base/cursor.h"
+#include "format/room.h"
 #include "trace/trace.h"
 
 #include <fcntl.h>
@@ -81,14 +82,15 @@ bool ms_searches_append(const char *trace_path, const ms_search *search)
     uint8_t *bytes = ms_searches_path(trace_path, path) ? encode(search, &count) : NULL;
     if (!bytes)
         return false;
+    bool has_room = ms_room_for_extra(&(ms_room){0}, trace_path, 0, count);
     struct stat file;
     size_t room = MS_MIN(MS_MAX(KEPT_SEARCHES * count, KEPT_BYTES), MS_SEARCHES_MAX_BYTES / 2);
     /* The last search sees no locals, so it never takes the place of those that did. */
     bool is_full = !(search->flags & MS_SEARCH_LAST) && stat(path, &file) == 0 &&
                    (uint64_t)file.st_size > room;
     snprintf(fresh, sizeof fresh, "%s.new", path);
-    bool ok = is_full ? append(fresh, bytes, count) && rename(fresh, path) == 0
-                      : append(path, bytes, count);
+    bool ok = has_room && (is_full ? append(fresh, bytes, count) && rename(fresh, path) == 0
+                                   : append(path, bytes, count));
     if (is_full && !ok)
         unlink(fresh);
     free(bytes);

@@ -12,7 +12,6 @@
 #include <limits.h>
 #include <stdint.h>
 
-#define MS_SEARCHES_SUFFIX ".holders"
 /** The launcher sets this for --holders. */
 #define MS_HOLDERS_VARIABLE "MEMSCOPE_HOLDERS"
 

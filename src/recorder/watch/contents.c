@@ -16,6 +16,9 @@ static const char past_limit[] =
 static const char unwritable[] = "some contents of watched tensors have only a checksum, because "
                                  "their files could not be written; is the disk full?";
 
+static const char no_room[] = "some contents of watched tensors have only a checksum, to leave the "
+                              "job room on its disk; pass -o with a folder on a larger one";
+
 static uint64_t limit_bytes(void)
 {
     const char *text = ms_variable(MS_WATCH_LIMIT_VARIABLE);
@@ -50,6 +53,11 @@ void ms_contents_begin(ms_contents *contents, uint32_t sinks, uint64_t size_byte
             continue;
         if (contents->used_bytes[sink] + size_bytes > limit_bytes()) {
             contents->trouble = past_limit;
+            continue;
+        }
+        if (!ms_room_for_extra(&contents->rooms[sink], ms_self->files[sink].path,
+                               contents->used_bytes[sink], size_bytes)) {
+            contents->trouble = no_room;
             continue;
         }
         mkdir(folder_of(contents->path, sink).text, 0700);

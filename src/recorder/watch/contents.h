@@ -7,6 +7,7 @@
 /** Zeroed, nothing has been kept. */
 typedef struct {
     uint64_t used_bytes[MS_SINKS];
+    ms_room rooms[MS_SINKS];
     uint32_t writing; /* a bit for each sink that has an open file */
     int files[MS_SINKS];
     uint64_t written_bytes;

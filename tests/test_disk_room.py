@@ -1,0 +1,129 @@
+"""A run leaves the job its disk: it folds, and then stops, within an eighth of the free room."""
+
+import shutil
+import sys
+
+import pytest
+
+from support import MEMSCOPE, ROOT, Recording, call, write
+
+MIB = 1 << 20
+SHELL = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]  # a mount ends with the shell
+
+JOB = """
+import contextlib, ctypes, glob, os, time, memscope
+from kit import drop, make, note
+
+ctypes.CDLL(os.environ["STAND_IN_C10"], ctypes.RTLD_GLOBAL)
+library = ctypes.CDLL("./burst.so")
+most = 0
+
+def used():
+    total = 0
+    for path in glob.glob("disk/run/**/*.*", recursive=True):
+        with contextlib.suppress(FileNotFoundError):
+            total += os.path.getsize(path)
+    return total
+
+def train(steps):
+    global most
+    for _ in range(steps):
+        library.burst(3000, 64)
+        memscope.step()
+        most = max(most, used())
+
+def save(name, mib):
+    with open(f"disk/{name}", "wb") as file:
+        file.write(bytes(int(mib * (1 << 20))))
+"""
+
+
+@pytest.fixture
+def on_disk(tmp_path):
+    (tmp_path / "disk").mkdir()
+    call(["cc", "-shared", "-fPIC", "-o", tmp_path / "burst.so", ROOT / "tests/jobs/burst.c"])
+    probe = [*SHELL, "mount -t tmpfs none disk"]
+    if not shutil.which("unshare") or call(probe, cwd=tmp_path, status=None).returncode:
+        pytest.skip("cannot mount a small tmpfs here")
+
+    def run(mount, source, options="", first="", job=JOB):
+        script = write(tmp_path / "job.py", f"{job}{source}")
+        steps = f"""mount -t tmpfs -o {mount} none disk; {first}
+            "$0" run -o disk/run {options} "$1" job.py; cp -r disk/run run"""
+        result = call([*SHELL, steps, MEMSCOPE, sys.executable], cwd=tmp_path)
+        return Recording(tmp_path / "run", script, result)
+
+    return run
+
+
+def test_a_long_job_on_a_small_disk_is_folded_and_saves(on_disk):
+    run = on_disk("size=8m", "for _ in range(3):\n train(40)\n save('model', 1)\nnote(most=most)")
+    assert run.notes["most"] <= MIB
+    assert run.process["complete"] and run.process["detail_from_step"]
+    assert run.process["pools"][0]["allocs"] == 120 * 3000
+
+
+def test_the_run_gives_room_back_as_the_job_fills_the_disk(on_disk):
+    source = """
+train(150)
+before = used()
+save("first", 96)
+while used() > 4 << 20:  # the job allocates nothing meanwhile
+    time.sleep(0.05)
+most = 0
+train(100)
+note(before=before, most=most)
+"""
+    run = on_disk("size=128m", source)
+    assert run.notes["before"] > 4 * MIB >= run.notes["most"]
+    assert run.process["complete"]
+
+
+def test_recording_stops_before_the_disk_is_full(on_disk):
+    source = "train(1)\nsave('first', 7)\ntrain(100)\nsave('second', 0.8)"
+    process = on_disk("size=8m", source).process
+    assert "room on its disk" in process["stopped"] and not process["damaged_bytes"]
+
+
+def test_a_small_recording_fits_a_large_disk_that_is_nearly_full(on_disk):
+    run = on_disk("size=256m", "train(2)", first="fallocate -l 254m disk/other")
+    assert run.process["complete"] and not run.process["detail_from_step"]
+
+
+def test_workers_that_come_and_go_share_one_allowance(on_disk):
+    source = """
+for epoch in range(8):
+    train(5)
+    for worker in range(2):
+        if not os.fork():
+            train(20)
+            os._exit(0)
+    os.wait(), os.wait()
+note(used=used())
+"""
+    run = on_disk("size=64m", source)
+    assert run.notes["used"] <= 8 * MIB
+    assert len(run.processes) == 17 and run.processes[0]["complete"]
+
+
+def test_the_job_keeps_half_of_the_inodes(on_disk):
+    source = "train(100)\nfor n in range(10):\n save(n, 0)"
+    assert on_disk("size=64m,nr_inodes=32", source).process["complete"]
+
+
+def test_searches_and_watched_contents_keep_to_the_allowance(on_disk):
+    source = """
+import torch
+kept, weights = {}, torch.zeros(20000)
+memscope.watch(weights, "weights", full_content=True)
+for step in range(150):
+    weights += 1
+    kept.update({f"{step} {n:100}": torch.ones(1) for n in range(20)})
+    memscope.step()
+note(used=used())
+save("model", 6.5)
+"""
+    job = JOB.replace("from kit import drop, make, note", "import torch\nfrom kit import note")
+    run = on_disk("size=8m", source, "--holders", job=job.replace("ctypes.CDLL", "print"))
+    assert run.notes["used"] <= MIB
+    assert "to leave the job room" in run.text("summary")
