@@ -46,8 +46,11 @@ def on_disk(tmp_path):
     if not shutil.which("unshare") or call(probe, cwd=tmp_path, status=None).returncode:
         pytest.skip("cannot mount a small tmpfs here")
 
-    def run(mount, source, options="", first="", job=JOB):
+    def run(mount, source, options="", first="", job=JOB, launch=True):
         script = write(tmp_path / "job.py", f"{job}{source}")
+        if not launch:
+            steps = f'mount -t tmpfs -o {mount} none disk; "$0" job.py 2>&1'
+            return call([*SHELL, steps, sys.executable], cwd=tmp_path)
         steps = f"""mount -t tmpfs -o {mount} none disk; {first}
             "$0" run -o disk/run {options} "$1" job.py; cp -r disk/run run"""
         result = call([*SHELL, steps, MEMSCOPE, sys.executable], cwd=tmp_path)
@@ -127,3 +130,18 @@ save("model", 6.5)
     run = on_disk("size=8m", source, "--holders", job=job.replace("ctypes.CDLL", "print"))
     assert run.notes["used"] <= MIB
     assert "to leave the job room" in run.text("summary")
+
+
+def test_msmemscopes_dumps_leave_the_job_its_room(on_disk):
+    source = """
+import msmemscope
+msmemscope.config(device="cpu", output_path="disk/dumps")
+msmemscope.start()
+for _ in range(20000):
+    torch.empty(16)
+msmemscope.stop()
+with open("disk/model", "wb") as file:
+    file.write(bytes(6 << 20))
+"""
+    result = on_disk("size=8m", source, job="import torch", launch=False)
+    assert "too little room on its disk" in result.stdout

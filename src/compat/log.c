@@ -13,6 +13,7 @@ ms_status ms_log_open(ms_log *log, const ms_home *home, ms_log_level level, ms_e
     *log = (ms_log){.level = level};
     MS_TRY(ms_home_file(home, "msmemscope_logs", "msmemscope_", ".log", log->path, err));
     int fd = open(log->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    log->reserve = ms_reserve_in(log->path, MS_RUN_FRACTION);
     if (fd >= 0 && (log->file = fdopen(fd, "a")))
         return MS_OK;
     ms_describe(err, "%s: cannot write the log: %s; choose another output path", log->path,
@@ -34,8 +35,12 @@ ms_status ms_log_close(ms_log *log, ms_status status, ms_error *err)
 void ms_log_at(ms_log *log, ms_log_level level, const char *file, int line, const char *format, ...)
 {
     static const char *const names[] = {"DEBUG", "INFO", "WARN", "ERROR"};
-    if (level < log->level)
+    if (level < log->level || log->is_cut)
         return;
+    if ((log->is_cut = !ms_reserve_is_intact(&log->reserve, log->path))) {
+        fputs("The log ends here, to leave the job room on its disk.\n", log->file);
+        return;
+    }
     char text[2 * sizeof(ms_error)];
     va_list arguments;
     va_start(arguments, format);

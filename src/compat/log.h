@@ -3,6 +3,7 @@
 #define MS_COMPAT_LOG_H
 
 #include "compat/home.h"
+#include "format/room.h"
 
 /** With config.json's numbers. */
 typedef enum { MS_LOG_DEBUG, MS_LOG_INFO, MS_LOG_WARNING, MS_LOG_ERROR } ms_log_level;
@@ -12,6 +13,8 @@ typedef struct {
     ms_log_level level;
     uint64_t wall_ns; /* the time of the next lines; 0 means the present */
     time_t shown_s;   /* the second that `when` spells */
+    ms_reserve reserve;
+    bool is_cut; /* later lines are dropped, to keep that reserve */
     char when[32];
     char path[PATH_MAX];
 } ms_log;

@@ -1,6 +1,7 @@
 #include "compat/results.h"
 
 #include "compat/step_leaks.h"
+#include "format/room.h"
 #include "report/gaps.h"
 #include "report/source.h"
 
@@ -67,6 +68,8 @@ static ms_status write_dumps(subject *self, ms_error *err)
     stamp_of(self, stamp);
     ms_dump_options used = ms_settings_options(&self->used),
                     latest = ms_settings_options(&self->latest);
+    /* A job that goes on after stop() has its checkpoints yet to write. */
+    used.room_parts = self->process->ended == MS_ENDED_RUNNING ? MS_RUN_FRACTION : 2;
     MS_TRY(ms_dump_write_process(self->run, self->process, &used, self->home.path, stamp, err));
     return ms_dump_write_config(&latest, self->home.path, err);
 }

@@ -61,6 +61,7 @@ typedef struct {
         const char *start, *end;
         uint32_t output_id; /* UINT32_MAX if unset */
     } watch;
+    unsigned room_parts; /* a dump may take one part in so many of the free room; 0 for all of it */
 } ms_dump_options;
 
 /** What msMemScope does when it is told nothing. */

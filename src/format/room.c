@@ -14,11 +14,11 @@
 #include <unistd.h>
 
 enum {
-    RUN_FRACTION = 8,
     CAPS_PER_RUN = 32,
     SMALL_RUN_BYTES = 64 * 1024,    /* may take up to half of a disk that is all but full */
     FAIR_SHARE_BYTES = 1024 * 1024, /* folds well; it is not cut down for being late */
     NEGLIGIBLE_SHIFT = 16,          /* so little of the free room is not worth a listing */
+    WRITES_PER_LOOK = 256,
     FEW_FILES = 1024,
     SPARE_FILES = 4,
     QUOTACTL_FD = 443, /* on every architecture, from Linux 5.14 */
@@ -66,6 +66,18 @@ ms_free_room ms_free_room_at(const char *path)
     return room;
 }
 
+ms_reserve ms_reserve_in(const char *folder, unsigned parts)
+{
+    uint64_t free_bytes = parts ? ms_free_room_at(folder).bytes : 0;
+    return (ms_reserve){.bytes = parts ? free_bytes - free_bytes / parts : 0};
+}
+
+bool ms_reserve_is_intact(ms_reserve *reserve, const char *folder)
+{
+    return !reserve->bytes || ++reserve->writes % WRITES_PER_LOOK ||
+           ms_free_room_at(folder).bytes >= reserve->bytes;
+}
+
 /* With no `own` name, every file counts. Returns how many other traces there are. */
 static uint64_t list_folder(ms_room *room, const char *own)
 {
@@ -98,7 +110,7 @@ static uint64_t list_folder(ms_room *room, const char *own)
 static uint64_t allowance(uint64_t room_bytes, uint64_t max_bytes)
 {
     uint64_t bytes =
-        MS_MAX(room_bytes / RUN_FRACTION, MS_MIN(room_bytes / 2, (uint64_t)SMALL_RUN_BYTES));
+        MS_MAX(room_bytes / MS_RUN_FRACTION, MS_MIN(room_bytes / 2, (uint64_t)SMALL_RUN_BYTES));
     return MS_MIN(bytes,
                   CAPS_PER_RUN * MS_MAX(MS_MIN(max_bytes, MS_NO_MAX_BYTES), MS_DEFAULT_MAX_BYTES));
 }

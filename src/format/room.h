@@ -14,12 +14,25 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { MS_RUN_FRACTION = 8 };
+
 typedef struct {
     uint64_t bytes, files; /* huge where the file system does not say */
 } ms_free_room;
 
 /** What the caller may still use on the disk that holds `path`, within its quotas. */
 ms_free_room ms_free_room_at(const char *path);
+
+/** The room that a file being written must leave free. Zeroed, it asks for none. */
+typedef struct {
+    uint64_t bytes;
+    unsigned writes;
+} ms_reserve;
+
+/** For a file in `folder` that may take one part in `parts` of the room that is free now. */
+ms_reserve ms_reserve_in(const char *folder, unsigned parts);
+/** Call it before each row or line. It asks the disk only now and then. */
+bool ms_reserve_is_intact(ms_reserve *reserve, const char *folder);
 
 /** One writer's view of its run. Zeroed, it has not looked yet. */
 typedef struct {

@@ -5,6 +5,7 @@
 #include "codec/sqlite.h"
 #include "codec/text.h"
 #include "export/dump/attr.h"
+#include "format/room.h"
 #include "import/dump_rows.h"
 
 #include <errno.h>
@@ -41,6 +42,7 @@ struct ms_dump_file {
     const ms_sqlite *sqlite; /* NULL for CSV */
     sqlite3 *db;
     int db_fd; /* the output's */
+    ms_reserve reserve;
     table dump, trace;
     MS_VECTOR(char) scratch[MS_COLUMNS];
 };
@@ -106,7 +108,7 @@ static void put_header(FILE *out, layout shape)
 }
 
 ms_status ms_dump_file_open(const char *folder, const char *stamp, ms_dump_format format,
-                            uint64_t pid, ms_dump_file **out, ms_error *err)
+                            uint64_t pid, unsigned room_parts, ms_dump_file **out, ms_error *err)
 {
     static const layout shape = {ms_dump_column_names, MS_COLUMNS,
                                  1 << MS_COLUMN_ID | 1 << MS_COLUMN_TIMESTAMP |
@@ -120,6 +122,7 @@ ms_status ms_dump_file_open(const char *folder, const char *stamp, ms_dump_forma
         MS_TRY(ms_load_sqlite(folder, &file->sqlite, err));
     MS_TRY(ms_dump_join(file->folder, folder, "dump", err));
     MS_TRY(open_output(file, &file->dump, "memscope_dump", err));
+    file->reserve = ms_reserve_in(file->folder, room_parts);
     if (file->sqlite) {
         MS_TRY(ms_output_lend(&file->dump.output, connect, file, &file->db_fd, err));
         return create_table(file, &file->dump, "memscope_dump", shape, err);
@@ -185,6 +188,16 @@ static ms_status insert_row(ms_dump_file *file, const table *to, const cell *cel
                : MS_OK;
 }
 
+static ms_status check_room(ms_dump_file *file, ms_error *err)
+{
+    if (ms_reserve_is_intact(&file->reserve, file->folder))
+        return MS_OK;
+    return ms_fail(err, MS_ERR_IO,
+                   "%s: not written, because it would leave the job too little room on its disk; "
+                   "choose an output path on a larger one",
+                   file->dump.output.path);
+}
+
 static cell text_or(cell_kind kind, const char *text, const char *absent)
 {
     return text ? (cell){.kind = kind, .text = text} : (cell){.kind = PLAIN, .text = absent};
@@ -204,6 +217,7 @@ ms_status ms_dump_file_add(ms_dump_file *file, const ms_dump_cells *row, ms_erro
                                     text_or(ATTR, row->attr, file->sqlite ? "{}" : ""),
                                     text_or(QUOTED, row->python_stack, ""),
                                     text_or(QUOTED, row->c_stack, "")};
+    MS_TRY(check_room(file, err));
     return file->sqlite ? insert_row(file, &file->dump, cells, MS_COLUMNS, err)
                         : put_line(&file->dump, cells, MS_COLUMNS, err);
 }
@@ -233,6 +247,7 @@ ms_status ms_dump_file_add_call(ms_dump_file *file, const ms_dump_call *call, ms
                           text_or(PLAIN, call->end_ns ? end.text : NULL, "N/A"),
                           {.number = call->tid},
                           {.number = file->pid}};
+    MS_TRY(check_room(file, err));
     return file->sqlite ? insert_row(file, &file->trace, cells, MS_COUNT(cells), err)
                         : put_line(&file->trace, cells, MS_COUNT(cells), err);
 }

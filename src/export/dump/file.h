@@ -26,8 +26,8 @@ typedef struct ms_dump_file ms_dump_file;
 
 /** Begin the dump in `folder`/dump. Close `*out` whatever the result. */
 MS_MUST_USE ms_status ms_dump_file_open(const char *folder, const char *stamp,
-                                        ms_dump_format format, uint64_t pid, ms_dump_file **out,
-                                        ms_error *err);
+                                        ms_dump_format format, uint64_t pid, unsigned room_parts,
+                                        ms_dump_file **out, ms_error *err);
 MS_MUST_USE ms_status ms_dump_file_add(ms_dump_file *file, const ms_dump_cells *row, ms_error *err);
 MS_MUST_USE ms_status ms_dump_file_add_call(ms_dump_file *file, const ms_dump_call *call,
                                             ms_error *err);

@@ -72,7 +72,8 @@ static ms_status open_file(ms_dump_writer *self, ms_dump_device *device)
     snprintf(name, sizeof name, "device_%s", device->id);
     MS_TRY(ms_dump_join(folder, self->folder, name, self->err));
     MS_TRY(ms_dump_file_open(folder, self->stamp, self->options.format,
-                             (uint64_t)MS_MAX(self->process->pid, 0), &device->file, self->err));
+                             (uint64_t)MS_MAX(self->process->pid, 0), self->options.room_parts,
+                             &device->file, self->err));
     return self->options.is_export ? put_opening_row(self, device) : MS_OK;
 }
 
