@@ -128,6 +128,7 @@ static uint32_t define_text(const char *text, size_t length)
     if (!self)
         return 0;
     int saved_errno = ms_lock();
+    ms_count_names_as(MS_NAMES_LABELS);
     uint32_t id = ms_define_text(text, length);
     ms_unlock(saved_errno);
     ms_leave(self);
@@ -140,6 +141,7 @@ static uint32_t define(ms_definition kind, const uint64_t *fields, unsigned coun
     if (!self)
         return 0;
     int saved_errno = ms_lock();
+    ms_count_names_as(MS_NAMES_LABELS);
     uint32_t id = ms_define(kind, fields, count);
     ms_unlock(saved_errno);
     ms_leave(self);

@@ -142,12 +142,33 @@ static ms_dictionary *dictionary_for_new(void)
     return &ms_self->passing;
 }
 
+static uint32_t intern(entry wanted);
+
+/* Readers tell generated code from the user's by its first character, so that is kept. */
+static uint32_t define_unnamed(entry text)
+{
+    const char *name = text.length && *text.body == '<' ? "<unnamed>" : "(unnamed)";
+    ms_name_group group = ms_self->names.group;
+    ms_count_names_as(MS_NAMES_UNLIMITED);
+    uint32_t id = intern((entry){MS_DEFINE_TEXT, 0, (const uint8_t *)name, strlen(name)});
+    ms_count_names_as(group);
+    return id;
+}
+
 static uint32_t intern(entry wanted)
 {
     uint32_t id = look_up(&ms_self->lasting, wanted);
     if (id || (ms_self->may_pass && (id = look_up(&ms_self->passing, wanted))))
         return id;
+    /* The other kinds combine texts, so they are few once the texts are. */
+    if (wanted.kind == MS_DEFINE_TEXT && ms_names_are_spent())
+        return define_unnamed(wanted);
+    if (wanted.kind == MS_DEFINE_STACK && ms_names_are_spent())
+        return MS_STACK_REFUSED;
+    if (wanted.kind == MS_DEFINE_VIEW && ms_names_are_spent())
+        return 0;
     ms_dictionary *dictionary = dictionary_for_new();
+    size_t used_bytes = dictionary->used_bytes;
     if (ms_self->last_id == UINT32_MAX - 1 ||
         ((size_t)dictionary->count * 2 + 2 > (size_t)1 << dictionary->bits &&
          !grow_index(dictionary)) ||
@@ -159,6 +180,7 @@ static uint32_t intern(entry wanted)
     *find(dictionary, wanted) = (uint32_t)dictionary->used_bytes + 1;
     dictionary->used_bytes =
         (size_t)(put_entry(dictionary->bytes + dictionary->used_bytes, wanted) - dictionary->bytes);
+    ms_self->names.bytes[ms_self->names.group] += dictionary->used_bytes - used_bytes;
     for (ms_sink sink = 0; sink < MS_SINKS; sink++)
         write_to(&ms_self->files[sink], wanted);
     return wanted.id;
@@ -188,6 +210,7 @@ static uint32_t define_cached(ms_thread *self, const char *text, bool may_pass)
     ms_known_text *known = &self->texts[hash >> (64 - MS_TEXT_CACHE_BITS)];
     if (known->hash != hash || !known->id) {
         int saved_errno = may_pass ? ms_lock_for_passing() : ms_lock();
+        ms_count_names_as(may_pass ? MS_NAMES_MARKS : MS_NAMES_UNLIMITED);
         *known = (ms_known_text){hash, ms_define_text(text, length)};
         ms_unlock(saved_errno);
     }
@@ -234,6 +257,8 @@ uint32_t ms_define(ms_definition kind, const uint64_t *fields, unsigned count)
 
 void ms_open_with_definitions(ms_sink sink)
 {
+    if (ms_self->files[sink == MS_SINK_RUN ? MS_SINK_WINDOW : MS_SINK_RUN].state != MS_FILE_OPEN)
+        ms_renew_name_budgets();
     ms_file_open(sink);
     const ms_dictionary *lasting = &ms_self->lasting;
     for (size_t offset = 0; offset < lasting->used_bytes;) {

@@ -17,6 +17,9 @@
 /** ms_lock, for defining what only events cite, and what is cached only for one `id_epoch`. */
 int ms_lock_for_passing(void);
 
+/** In place of a stack's id: it is new, and the budget for stacks is spent. See name_limits.h. */
+#define MS_STACK_REFUSED UINT32_MAX
+
 /** The id for this content, or 0 if there is no memory. Text is cut at MS_TEXT_MAX_BYTES. */
 uint32_t ms_define_text(const char *text, size_t length);
 /** For a terminated file name, made absolute: runpy, or a relative sys.path entry, leaves it

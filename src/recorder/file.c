@@ -217,6 +217,7 @@ void ms_file_open(ms_sink sink)
     }
     uint64_t max_bytes = ms_config.extras[sink].max_bytes;
     file->max_bytes = max_bytes ? MS_MAX(max_bytes, MS_LEAST_MAX_BYTES) : MS_DEFAULT_MAX_BYTES;
+    file->cap_bytes = file->max_bytes;
     file->part = file->closed_part = file->written_bytes = file->next_look_bytes = 0;
     file->oldest_part = 1;
     file->generation = file->first_generation = ++ms_config.counter;

@@ -53,6 +53,7 @@ int ms_lock(void)
 void ms_unlock(int saved_errno)
 {
     ms_self->may_pass = false;
+    ms_self->names.group = MS_NAMES_UNLIMITED;
     ms_end_mapped_access(ms_self->lock_unblocked);
     pthread_mutex_unlock(&ms_self->lock);
     ms_thread *self = ms_this_thread;

@@ -11,6 +11,7 @@
 #include "format/parts.h"
 #include "format/recorder_api.h"
 #include "format/room.h"
+#include "recorder/name_limits.h"
 #include "recorder/operators/thread.h"
 #include "recorder/stacks/capture.h"
 #include "recorder/stacks/objects.h"
@@ -113,6 +114,7 @@ typedef struct {
     uint32_t last_id;
     bool lock_unblocked; /* the lock's holder has unblocked SIGBUS */
     bool may_pass;       /* what is being defined */
+    ms_name_budgets names;
     ms_file files[MS_SINKS];
     _Atomic uint64_t steps[MS_SINKS][MS_STEPS_EXPLICIT + 1]; /* by source, where steps are chosen */
     _Atomic uint64_t *_Atomic nodes; /* the stacks that made recent autograd nodes */

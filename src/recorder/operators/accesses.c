@@ -15,6 +15,7 @@ static uint32_t view_of(ms_thread *self, ms_tensor tensor)
         uint64_t fields[MS_DEFINITION_MAX_FIELDS] = {tensor.dtype, tensor.dimensions};
         memcpy(fields + 2, tensor.sizes, kept * sizeof *fields);
         int saved_errno = ms_lock();
+        ms_count_names_as(MS_NAMES_SHAPES);
         *known = (ms_known_definition){.hash = hash,
                                        .id = ms_define(MS_DEFINE_VIEW, fields, (unsigned)kept + 2)};
         ms_unlock(saved_errno);

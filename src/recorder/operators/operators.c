@@ -59,6 +59,7 @@ static const ms_known_definition *identify(ms_thread *self, const char *call)
         *known = (ms_known_definition){.hash = hash, .traits = ms_traits_of(name, overload)};
         known->traits.flags |= ms_torch.overload ? 0 : MS_OP_MAY_TAKE_OUT;
         int saved_errno = ms_lock();
+        ms_count_names_as(MS_NAMES_OPERATORS);
         uint64_t texts[] = {ms_define_text(name, name_length),
                             overload_length ? ms_define_text(overload, overload_length) : 0};
         known->id = ms_define(MS_DEFINE_OPERATOR, texts, 2);

@@ -65,7 +65,7 @@ MS_COLD bool ms_find_python(void)
     return result == MS_PYTHON_READABLE;
 }
 
-MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame)
+MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame, ms_name_group group)
 {
     static char text[MS_TEXT_MAX_BYTES]; /* under the lock */
     static ms_line_bookmarks marks;      /* so are these */
@@ -82,12 +82,15 @@ MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame)
     }
     uint64_t bit = ms_hash_word((uintptr_t)frame.code, SEEN_BITS);
     seen_code[bit / 8] |= (uint8_t)(1U << bit % 8);
+    ms_read_text(&python, frame.file, text, sizeof text);
+    ms_count_names_as(*text == '/' ? MS_NAMES_SOURCE_FILES : MS_NAMES_GENERATED_CODE);
     uint32_t name = ms_define_text(text, ms_read_text(&python, frame.name, text, sizeof text));
     uint32_t file = ms_define_path(text, ms_read_text(&python, frame.file, text, sizeof text));
     uint32_t known = ms_self->last_id;
     uint32_t frame_id = ms_define(MS_DEFINE_FRAME, (uint64_t[]){file, name, frame.line}, 3);
     if (frame_id > known)
         ms_define_source(frame_id, text, frame.line);
+    ms_count_names_as(group);
     uint32_t stack = ms_define(MS_DEFINE_STACK, (uint64_t[]){caller, frame_id}, 2);
     ms_unlock(saved_errno);
     return stack;
@@ -100,6 +103,7 @@ MS_COLD static uint32_t define_native_stack(uint32_t caller, uintptr_t address)
     if (!frame)
         return caller;
     int saved_errno = ms_lock_for_passing();
+    ms_count_names_as(MS_NAMES_STACKS);
     uint32_t stack = ms_define(MS_DEFINE_STACK, (uint64_t[]){caller, frame}, 2);
     ms_unlock(saved_errno);
     return stack;
@@ -140,15 +144,18 @@ static uint32_t remember(ms_stack_cache *cache, ms_stack_step step)
 
 /* With no `frame`, the position is a native address and the objects' epoch. */
 static uint32_t look_up(ms_stack_cache *cache, uint32_t caller, uint64_t position,
-                        const char *frame)
+                        const char *frame, ms_name_group group)
 {
+    if (caller == MS_STACK_REFUSED)
+        return caller;
     const ms_stack_step *known = recall(cache, caller, position);
     if (known)
         return known->stack;
     uint32_t stack =
-        frame ? define_stack(caller, frame)
+        frame ? define_stack(caller, frame, group)
               : define_native_stack(caller, position % (UINT64_C(1) << MS_OBJECTS_EPOCH_SHIFT));
-    return remember(cache, (ms_stack_step){position, caller, stack});
+    return stack == MS_STACK_REFUSED ? stack
+                                     : remember(cache, (ms_stack_step){position, caller, stack});
 }
 
 MS_INLINE uint64_t position_of(const char *frame, bool is_310, int position_at)
@@ -169,18 +176,69 @@ static uint32_t list_frames(ms_stack_cache *cache)
     return depth;
 }
 
-static uint32_t add_frame(ms_stack_cache *cache, uint32_t caller, const char *frame)
+static uint32_t add_frame(ms_stack_cache *cache, uint32_t caller, const char *frame,
+                          ms_name_group group)
 {
     return look_up(cache, caller,
                    position_of(frame, python.layout.minor == 10, python.layout.frame_position),
-                   frame);
+                   frame, group);
+}
+
+/* The frame's code object, or its file's name; NULL for a frame that tracebacks leave out. */
+static const char *origin_of(const char *frame, bool by_file)
+{
+    const char *code = ms_code_of_frame(&python, frame);
+    return code && by_file ? ms_pointer_at(code, python.layout.code_file) : code;
+}
+
+/* Keeps the innermost frame of each function, or of each file. Whether a frame is the user's
+ * depends on its file alone, so the line that is blamed stays the same. Returns the new depth. */
+static uint32_t drop_repeats(ms_stack_cache *cache, uint32_t depth, bool by_file)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < depth; i++) {
+        const char *origin = origin_of(cache->frames[i], by_file);
+        uint32_t earlier = 0;
+        while (earlier < kept && origin_of(cache->frames[earlier], by_file) != origin)
+            earlier++;
+        if (origin && earlier == kept)
+            cache->frames[kept++] = cache->frames[i];
+    }
+    return kept;
+}
+
+/* The outermost frame of a shortened stack, so that nobody takes it for a whole one. */
+static uint32_t define_omission(uint32_t base)
+{
+    static const char file[] = "<frozen memscope>", name[] = "(repeated callers left out)";
+    int saved_errno = ms_lock_for_passing();
+    uint64_t fields[] = {ms_define_text(file, sizeof file - 1),
+                         ms_define_text(name, sizeof name - 1), 0};
+    uint64_t frame = ms_define(MS_DEFINE_FRAME, fields, MS_COUNT(fields));
+    uint32_t stack = ms_define(MS_DEFINE_STACK, (uint64_t[]){base, frame}, 2);
+    ms_unlock(saved_errno);
+    return stack;
+}
+
+static uint32_t add_frames(ms_stack_cache *cache, uint32_t stack, uint32_t depth,
+                           ms_name_group group)
+{
+    while (depth-- > 0)
+        stack = add_frame(cache, stack, cache->frames[depth], group);
+    return stack;
 }
 
 MS_COLD static uint32_t learn_stack(ms_stack_cache *cache, uint64_t hash)
 {
-    uint32_t stack = cache->base;
-    for (uint32_t depth = list_frames(cache); depth-- > 0;)
-        stack = add_frame(cache, stack, cache->frames[depth]);
+    uint32_t depth = list_frames(cache), whole_depth = 0;
+    uint32_t stack = add_frames(cache, cache->base, depth, MS_NAMES_STACKS);
+    for (uint32_t i = 0; stack == MS_STACK_REFUSED && i < depth; i++)
+        whole_depth += origin_of(cache->frames[i], false) != NULL;
+    for (int by_file = 0; stack == MS_STACK_REFUSED; by_file++) {
+        depth = drop_repeats(cache, depth, by_file);
+        stack = add_frames(cache, depth < whole_depth ? define_omission(cache->base) : cache->base,
+                           depth, by_file ? MS_NAMES_UNLIMITED : MS_NAMES_SHORT_STACKS);
+    }
     return remember(cache, (ms_stack_step){hash, WHOLE_STACK, stack});
 }
 
@@ -287,13 +345,13 @@ uint32_t ms_capture_mixed_stack(ms_stack_cache *cache, uint32_t python_stack)
     while (natives || pythons) {
         if (natives &&
             (!pythons || cache->natives[natives - 1].stack_at > cache->evaluated_at[pythons - 1])) {
-            stack =
-                look_up(cache, stack, cache->natives[--natives].address | ms_objects_epoch(), NULL);
+            stack = look_up(cache, stack, cache->natives[--natives].address | ms_objects_epoch(),
+                            NULL, MS_NAMES_STACKS);
         } else {
-            stack = add_frame(cache, stack, cache->frames[--pythons]);
+            stack = add_frame(cache, stack, cache->frames[--pythons], MS_NAMES_STACKS);
         }
     }
-    return stack;
+    return stack == MS_STACK_REFUSED ? python_stack : stack;
 }
 
 void ms_stop_reading_other_threads(void)

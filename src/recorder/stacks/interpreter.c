@@ -80,15 +80,22 @@ static ms_line_bookmark *bookmark_for(ms_line_bookmarks *marks, const char *code
     return &marks->marks[slot];
 }
 
+const char *ms_code_of_frame(const ms_interpreter *python, const char *frame)
+{
+    const ms_python_layout *layout = &python->layout;
+    if (layout->minor > 10 && frame[layout->frame_owner] >= FIRST_SHIM_OWNER)
+        return NULL;
+    const char *code = ms_pointer_at(frame, layout->frame_code);
+    code -= (uintptr_t)code & 3; /* 3.14 tags its references */
+    return code && ms_pointer_at(code, OBJECT_TYPE) == python->code_type ? code : NULL;
+}
+
 bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_line_bookmarks *marks,
                    ms_python_frame *out)
 {
     const ms_python_layout *layout = &python->layout;
-    if (layout->minor > 10 && frame[layout->frame_owner] >= FIRST_SHIM_OWNER)
-        return false;
-    const char *code = ms_pointer_at(frame, layout->frame_code);
-    code -= (uintptr_t)code & 3; /* 3.14 tags its references */
-    if (!code || ms_pointer_at(code, OBJECT_TYPE) != python->code_type)
+    const char *code = ms_code_of_frame(python, frame);
+    if (!code)
         return false;
     const char *lines = ms_pointer_at(code, layout->code_lines);
     ms_cursor table = {.at = (const uint8_t *)lines + BYTES_DATA};

@@ -46,6 +46,8 @@ typedef struct {
     size_t added;
 } ms_line_bookmarks;
 
+/** NULL for one of the interpreter's own frames, which runs no code object. */
+const char *ms_code_of_frame(const ms_interpreter *python, const char *frame);
 /** Read a frame of the calling thread. False for one that a traceback would leave out. */
 bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_line_bookmarks *marks,
                    ms_python_frame *out);
