@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import memscope as api
-from support import MEMSCOPE, Recording, call, line_of, memscope, record, write
+from support import MEMSCOPE, Recording, call, line_of, memscope, record
 
 ODD = '=a,"b"\n漢字'
 PATH, SHOWN_PATH = (f"/job/caf{byte}{ODD}.py" for byte in "\udce9\ufffd")  # not UTF-8

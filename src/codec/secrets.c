@@ -175,6 +175,8 @@ static bool is_secret_value(name_kind kind, ms_slice value, bool is_quoted)
         return false;
     if (kind == PASSWORD)
         return true;
+    if (!is_quoted && value.length < 6 && has_only(value, DIGITS)) /* --sink-token 4 */
+        return false;
     bool is_path = is_in(*value.at, "/~.") && has_any(value, "/") && has_any(value, ".");
     if (kind == LIKELY)
         return !is_path && !is_in(*value.at, "<[") && (is_quoted || !has_any(value, "([")) &&
@@ -207,7 +209,7 @@ static const char *find_value(ms_slice name, name_kind kind)
     if (kind == MAYBE && *at == '(') /* login("x") */
         return at + 1;
     bool is_switch = starts(name.at, "--use") || starts(name.at, "--no-");
-    return !was_quoted && at > end && !starts(at, "--") && !is_switch && (is_flag || kind == MAYBE)
+    return !was_quoted && at > end && !starts(at, "--") && !is_switch && (is_flag || ms_slice_is(name, "login"))
                ? at
                : NULL;
 }
@@ -356,14 +358,15 @@ static bool looks_random(ms_slice text, size_t min_length)
 static void mask_random(ms_slice run)
 {
     size_t separators = 0, min_length = starts(run.at + run.length, "...") ? 12 : 24;
-    bool has_random_part = false;
+    bool has_random_part = false, has_hash = false;
     for (size_t at = 0; at < run.length; at++) {
         ms_slice part = {run.at + at, strspn(run.at + at, ALNUM)};
         has_random_part |= looks_random(part, min_length);
+        has_hash |= part.length >= 32 && has_only(part, DIGITS "abcdef");
         at += part.length;
         separators += at < run.length;
     }
-    if (has_random_part || (separators * 8 <= run.length && looks_random(run, min_length + 8)))
+    if (has_random_part || (!has_hash && separators * 8 <= run.length && looks_random(run, min_length + 8)))
         blank_out(run);
 }
 
@@ -385,7 +388,8 @@ static void mask_shapes(char *text, const char *end)
                 mask_prefixed(at + i);
         /* A file's name has a suffix. */
         bool is_file = at[run.length] == '.' && is_lower(at[run.length + 1]);
-        if (!in_path && !is_file && !memchr(at, 0, run.length))
+        bool is_called = at[run.length] == '(';
+        if (!in_path && !is_file && !is_called && !memchr(at, 0, run.length))
             mask_random(run);
         at += run.length;
     }

@@ -1,3 +1,4 @@
+#include "base/cleanup.h"
 #include "base/system.h"
 #include "base/vector.h"
 #include "codec/sqlite.h"
@@ -23,7 +24,8 @@ struct ms_dump_db {
     sqlite3_stmt *query;
     ms_dump_columns columns;
     uint64_t rows_left;    /* damaged pages can lead in circles */
-    char folder[PATH_MAX]; /* of a copy, or "" */
+    char folder[PATH_MAX];                        /* of a copy, or "" */
+    ms_cleanup *cleanups[1 + MS_COUNT(suffixes)]; /* that folder, and its files */
     MS_VECTOR(char) unquoted[MS_COLUMNS];
     bool ended;
 };
@@ -61,15 +63,26 @@ static int copy_part(const char *path, const char *folder, const char *suffix)
     return error;
 }
 
+static int make_folder(ms_dump_db *db)
+{
+    ms_defer_signals();
+    int error = mkdtemp(db->folder) ? 0 : errno;
+    for (size_t i = 0; !error && i < MS_COUNT(db->cleanups); i++) {
+        char path[PATH_MAX + 16];
+        snprintf(path, sizeof path, "%s%s%s", db->folder, i ? "/dump" : "", i ? suffixes[i - 1] : "");
+        error = (db->cleanups[i] = ms_cleanup_add(path)) ? 0 : ENOMEM;
+    }
+    ms_resume_signals();
+    return error;
+}
+
 /* A writer that runs, or was killed, has rows in its log. SQLite cannot read those without writing
  * beside them, so it gets a copy. */
 static ms_status open_copy(ms_dump_db *db, const char *real, ms_error *err)
 {
     const char *temporary = *ms_variable("TMPDIR") ? ms_variable("TMPDIR") : "/tmp";
     snprintf(db->folder, sizeof db->folder, "%s/memscope-XXXXXX", temporary);
-    int error = mkdtemp(db->folder) ? 0 : errno;
-    if (error)
-        *db->folder = '\0';
+    int error = make_folder(db);
     for (size_t i = 0; !error && i + 1 < MS_COUNT(suffixes); i++)
         error = size_of(real, suffixes[i]) ? copy_part(real, db->folder, suffixes[i]) : 0;
     if (error)
@@ -197,13 +210,8 @@ void ms_dump_db_close(ms_dump_db *db)
         db->sqlite->finalize(db->query);
         db->sqlite->close(db->connection);
     }
-    for (size_t i = 0; *db->folder && i < MS_COUNT(suffixes); i++) {
-        char copy[PATH_MAX + 16];
-        snprintf(copy, sizeof copy, "%s/dump%s", db->folder, suffixes[i]);
-        unlink(copy);
-    }
-    if (*db->folder)
-        rmdir(db->folder);
+    for (size_t i = MS_COUNT(db->cleanups); i-- > 0;)
+        ms_cleanup_run(db->cleanups[i]);
     for (size_t i = 0; i < MS_COLUMNS; i++)
         free(db->unquoted[i].items);
     free(db);

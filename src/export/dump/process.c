@@ -1,4 +1,5 @@
 /* One process's folder, from one pass of the replay. */
+#include "base/output.h"
 #include "export/dump/writer.h"
 
 #include <stdlib.h>
@@ -119,5 +120,7 @@ ms_status ms_dump_write_process(ms_run *run, const ms_process *process,
     self->folder = folder;
     self->stamp = stamp ? stamp : own_stamp;
     self->err = err;
-    return close_writer(self, write_rows(self));
+    ms_output_group files; /* one device's dump must not pass for the whole process's */
+    ms_output_begin_group(&files);
+    return ms_output_end_group(&files, close_writer(self, write_rows(self)), err);
 }

@@ -8,7 +8,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #define KEY "inefficient_type"
 
@@ -162,10 +161,7 @@ ms_status ms_dump_rewrite_csv(const char *path, const ms_dump_changes *changes, 
     editor self = {.path = path, .changes = changes, .err = err};
     ms_output output;
     ms_csv_reader csv;
-    struct stat file;
     MS_TRY(ms_output_open(&output, path, 0600, err));
-    if (stat(path, &file) == 0)
-        fchmod(fileno(output.file), file.st_mode & 0777);
     ms_status status = ms_csv_reader_open(&csv, path, err);
     if (status == MS_OK)
         status = copy_rows(&self, &csv, output.file);
@@ -231,9 +227,11 @@ ms_status ms_dump_rewrite_db(const char *path, const char *table, const ms_dump_
     editor self = {.path = path, .changes = changes, .err = err};
     session open = {0};
     MS_TRY(ms_load_sqlite(path, &open.sqlite, err));
+    ms_defer_signals(); /* SQLite's journal could not be removed without harm to the database */
     ms_status status = update_rows(&self, &open, table);
     open.sqlite->finalize(open.select);
     open.sqlite->finalize(open.update);
     open.sqlite->close(open.db); /* rolls back what was not committed */
+    ms_resume_signals();
     return end_editing(&self, status);
 }
