@@ -37,7 +37,7 @@ JOB = """
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sharing")
     script = write(folder / "job.py", JOB)
-    job = [sys.executable, script, "--api-key", "hidden-argument", "--max-tokens", "512"]
+    job = [sys.executable, script, "--api-key", "a hidden-argument", "--max-tokens", "512"]
     result = memscope("run", "--holders", "-o", "run", *job, cwd=folder)
     assert 'password="***"' in result.stderr
     assert "hidden" not in result.stderr

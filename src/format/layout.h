@@ -85,6 +85,9 @@ enum {
     MS_FACT_COMMITTING = 1 << 30,     /* a fold is changing the files right now */
 };
 
+/** Not a space, so that a password with spaces in it can be masked whole. */
+#define MS_ARGUMENT_SEPARATOR '\x1f'
+
 typedef struct {
     uint64_t pid, start_ticks;
 } ms_process_id;
@@ -101,7 +104,7 @@ typedef struct {
     uint32_t first_chunk_at;
     char boot_id[MS_BOOT_ID_BYTES];
     char host[72];
-    char command[3808]; /* arguments joined by spaces */
+    char command[3808]; /* arguments joined by MS_ARGUMENT_SEPARATOR; before format 3, by spaces */
 } ms_file_header;
 
 typedef struct {

@@ -48,6 +48,6 @@ void ms_describe_process(ms_file_header *header, uint32_t facts)
         ms_read_small_file("/proc/self/cmdline", header->command, sizeof header->command);
     for (size_t i = 0; i + 1 < length; i++)
         if (!header->command[i])
-            header->command[i] = ' ';
+            header->command[i] = MS_ARGUMENT_SEPARATOR;
     header->crc = ms_file_header_crc(header);
 }

@@ -176,7 +176,22 @@ ms_command_line ms_command_of(const ms_process *process)
 {
     ms_command_line command;
     memcpy(command.text, process->trace.header.command, sizeof command.text);
+    /* The separator changes places with the spaces in an option's value, which is then one word. */
+    bool in_value = false, is_option = false;
+    for (char *at = command.text; *at; at++) {
+        if (*at == MS_ARGUMENT_SEPARATOR) {
+            bool follows_option = is_option;
+            is_option = at[1] == '-' && at[2] == '-' && at[3] != MS_ARGUMENT_SEPARATOR;
+            in_value = is_option || follows_option;
+            *at = ' ';
+        } else if (*at == ' ' && in_value) {
+            *at = MS_ARGUMENT_SEPARATOR;
+        }
+    }
     mask_cut(command.text, sizeof command.text, MS_TEXT_PLAIN);
+    for (char *at = command.text; (at = strchr(at, MS_ARGUMENT_SEPARATOR));)
+        *at = ' ';
+    ms_mask_secrets(command.text, MS_TEXT_PLAIN); /* within such a value */
     return command;
 }
 
