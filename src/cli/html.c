@@ -15,8 +15,8 @@ static int print_help(void)
           "  -o, --output FILE where to; by default " DEFAULT_PATH "\n"
           "  --baseline RUN    compare the peak with that run's\n"
           "  --step N          show this step's blocks too; it may be repeated\n"
-          "  --no-source       leave source text and the command line out\n" MS_SELECTION_HELP
-          "  -h, --help        print this\n\n"
+          "  --no-source       leave out source text, the command line and the job's "
+          "data\n" MS_SELECTION_HELP "  -h, --help        print this\n\n"
           "  memscope report runs/a -o a.html\n"
           "  memscope report runs/b --baseline runs/a --no-source -o to-share.html\n",
           stdout);

@@ -209,7 +209,8 @@ static const char *find_value(ms_slice name, name_kind kind)
     if (kind == MAYBE && *at == '(') /* login("x") */
         return at + 1;
     bool is_switch = starts(name.at, "--use") || starts(name.at, "--no-");
-    return !was_quoted && at > end && !starts(at, "--") && !is_switch && (is_flag || ms_slice_is(name, "login"))
+    return !was_quoted && at > end && !starts(at, "--") && !is_switch &&
+                   (is_flag || ms_slice_is(name, "login"))
                ? at
                : NULL;
 }
@@ -366,7 +367,8 @@ static void mask_random(ms_slice run)
         at += part.length;
         separators += at < run.length;
     }
-    if (has_random_part || (!has_hash && separators * 8 <= run.length && looks_random(run, min_length + 8)))
+    if (has_random_part ||
+        (!has_hash && separators * 8 <= run.length && looks_random(run, min_length + 8)))
         blank_out(run);
 }
 

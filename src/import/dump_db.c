@@ -23,7 +23,7 @@ struct ms_dump_db {
     sqlite3 *connection;
     sqlite3_stmt *query;
     ms_dump_columns columns;
-    uint64_t rows_left;    /* damaged pages can lead in circles */
+    uint64_t rows_left;                           /* damaged pages can lead in circles */
     char folder[PATH_MAX];                        /* of a copy, or "" */
     ms_cleanup *cleanups[1 + MS_COUNT(suffixes)]; /* that folder, and its files */
     MS_VECTOR(char) unquoted[MS_COLUMNS];
@@ -69,7 +69,8 @@ static int make_folder(ms_dump_db *db)
     int error = mkdtemp(db->folder) ? 0 : errno;
     for (size_t i = 0; !error && i < MS_COUNT(db->cleanups); i++) {
         char path[PATH_MAX + 16];
-        snprintf(path, sizeof path, "%s%s%s", db->folder, i ? "/dump" : "", i ? suffixes[i - 1] : "");
+        snprintf(path, sizeof path, "%s%s%s", db->folder, i ? "/dump" : "",
+                 i ? suffixes[i - 1] : "");
         error = (db->cleanups[i] = ms_cleanup_add(path)) ? 0 : ENOMEM;
     }
     ms_resume_signals();

@@ -99,6 +99,12 @@ static ms_status identify(ms_run *run, ms_process *process, ms_error *err)
                                      names.notices.count, sizeof(const char *));
     if (status == MS_OK && !process->notices)
         status = ms_out_of_memory(err);
+    for (size_t i = 0; i < names.rows.count; i++) {
+        const ms_name *row = &names.rows.items[i];
+        if (status == MS_OK && row->fingerprint &&
+            !ms_map_put(&process->fingerprints, (uintptr_t)row->frame, row->fingerprint))
+            status = ms_out_of_memory(err);
+    }
     ms_names_clear(&names);
     ms_reader_close(reader);
     return status;
@@ -411,6 +417,7 @@ void ms_run_close(ms_run *run)
     for (size_t i = 0; i < run->all.count; i++) {
         ms_trace_close(&run->all.items[i].trace);
         free(run->all.items[i].step_times.times_ns.items);
+        ms_map_clear(&run->all.items[i].fingerprints);
     }
     free(run->all.items);
     free(run->missing.items);
