@@ -1,5 +1,6 @@
 #include "analysis/blame.h"
 
+#include "base/map.h"
 #include "codec/secrets.h"
 
 #include <stdlib.h>
@@ -18,25 +19,50 @@ typedef struct {
 
 typedef struct {
     const ms_link *links;
-    branch *branches;
+    /* Only the links on the way to a suspect have a branch: a search may have far more. */
+    MS_VECTOR(branch) branches;
+    MS_VECTOR(uint32_t) numbers; /* of those links */
+    ms_map indexes;              /* by link: its branch, plus one */
 } tree;
+
+static branch *branch_at(const tree *self, uint32_t number)
+{
+    return &self->branches.items[ms_map_get(&self->indexes, number) - 1];
+}
 
 static const ms_link *link_at(const tree *self, uint32_t number)
 {
     return &self->links[number - 1];
 }
 
-static void add_up(const tree *self, uint32_t count)
+/* Gives a branch to a link and to all that lead to it. */
+static bool add_path(tree *self, uint32_t number)
 {
-    for (uint32_t number = count; number; number--) {
-        const branch *child = &self->branches[number];
-        branch *parent = &self->branches[link_at(self, number)->parent];
+    for (; !ms_map_get(&self->indexes, number); number = number ? link_at(self, number)->parent : 0)
+        if (!MS_PUSH(self->branches, (branch){0}) || !MS_PUSH(self->numbers, number) ||
+            !ms_map_put(&self->indexes, number, (uint32_t)self->branches.count))
+            return false;
+    return true;
+}
+
+static int last_first(const void *left, const void *right)
+{
+    return MS_ORDER(*(const uint32_t *)right, *(const uint32_t *)left);
+}
+
+static void add_up(tree *self)
+{
+    MS_SORT(self->numbers, last_first);
+    for (size_t i = 0; i + 1 < self->numbers.count; i++) { /* all but number 0 */
+        uint32_t number = self->numbers.items[i];
+        const branch *child = branch_at(self, number);
+        branch *parent = branch_at(self, link_at(self, number)->parent);
         if (!child->nearest)
             continue;
         parent->weight += child->weight;
         parent->bytes += child->bytes;
         parent->used_bytes += child->used_bytes;
-        if (!parent->heaviest || child->weight > self->branches[parent->heaviest].weight)
+        if (!parent->heaviest || child->weight > branch_at(self, parent->heaviest)->weight)
             parent->heaviest = number;
         if (!parent->nearest || child->distance + 1 < parent->distance) {
             parent->nearest = child->nearest;
@@ -64,16 +90,16 @@ static uint32_t start_of_chain(const tree *self, uint32_t number)
 static uint32_t descend(const tree *self, uint32_t root, uint32_t *container)
 {
     uint32_t at = *container = root;
-    for (uint32_t next; (next = self->branches[at].heaviest); at = next) {
+    for (uint32_t next; (next = branch_at(self, at)->heaviest); at = next) {
         uint32_t chain = start_of_chain(self, next);
         if (chain) {
             *container = MS_MIN(*container, chain);
-            return self->branches[self->branches[chain].heaviest].nearest;
+            return branch_at(self, branch_at(self, chain)->heaviest)->nearest;
         }
         if (link_at(self, next)->role == MS_LINK_AUTOGRAD)
-            return self->branches[next].nearest;
+            return branch_at(self, next)->nearest;
         if (*container == at && (link_at(self, at)->role == MS_LINK_SCOPE ||
-                                 self->branches[next].bytes > self->branches[at].bytes / 2))
+                                 branch_at(self, next)->bytes > branch_at(self, at)->bytes / 2))
             *container = next;
     }
     return at;
@@ -142,16 +168,28 @@ static ms_holder_kind kind_of(uint32_t roles)
     return roles & 1U << MS_LINK_AUTOGRAD ? MS_HOLDER_AUTOGRAD : MS_HOLDER_REFERENCE;
 }
 
+static void clear_tree(tree *self)
+{
+    free(self->branches.items);
+    free(self->numbers.items);
+    ms_map_clear(&self->indexes);
+}
+
 bool ms_blame(const ms_search *search, const ms_suspect *suspects, size_t count, ms_arena *arena,
               ms_holder *holder, const char **root)
 {
-    tree self = {search->links.items, calloc(search->links.count + 1, sizeof(branch))};
-    if (!self.branches)
+    tree self = {.links = search->links.items};
+    bool ok = add_path(&self, 0);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = !suspects[i].held || add_path(&self, suspects[i].held->link);
+    if (!ok) {
+        clear_tree(&self);
         return false;
+    }
     branch unseen = {0};
     for (const ms_suspect *suspect = suspects; suspect < suspects + count; suspect++) {
         const ms_held_storage *held = suspect->held;
-        branch *at = held ? &self.branches[held->link] : &unseen;
+        branch *at = held ? branch_at(&self, held->link) : &unseen;
         at->weight += suspect->weight;
         at->bytes += suspect->size_bytes;
         if (!held)
@@ -161,21 +199,21 @@ bool ms_blame(const ms_search *search, const ms_suspect *suspects, size_t count,
         at->nearest = held->link;
         at->has_graph = held->has_graph;
     }
-    add_up(&self, (uint32_t)search->links.count);
-    uint32_t first = self.branches[0].heaviest, container = 0, roles = 0;
-    bool is_whole = search->flags & MS_SEARCH_WHOLE, ok = true;
+    add_up(&self);
+    uint32_t first = branch_at(&self, 0)->heaviest, container = 0, roles = 0;
+    bool is_whole = search->flags & MS_SEARCH_WHOLE;
     *holder = (ms_holder){0};
-    if (first && self.branches[first].weight >= unseen.weight / (is_whole ? 1 : 4)) {
+    if (first && branch_at(&self, first)->weight >= unseen.weight / (is_whole ? 1 : 4)) {
         uint32_t end = descend(&self, first, &container);
         ok = (holder->path = spell(&self, end, arena, &roles)) != NULL;
         holder->kind = kind_of(roles);
-        holder->bytes = self.branches[holder->kind == MS_HOLDER_CYCLE ? first : container].bytes;
-        holder->advice = advise(roles, &self.branches[container], &self.branches[end]);
+        holder->bytes = branch_at(&self, holder->kind == MS_HOLDER_CYCLE ? first : container)->bytes;
+        holder->advice = advise(roles, branch_at(&self, container), branch_at(&self, end));
         *root = link_at(&self, first)->text;
     } else if (is_whole) {
         *holder = (ms_holder){.kind = MS_HOLDER_NATIVE, .path = "<native>", .bytes = unseen.bytes};
         *root = holder->path;
     }
-    free(self.branches);
+    clear_tree(&self);
     return ok;
 }

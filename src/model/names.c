@@ -1,5 +1,6 @@
 #include "model/names.h"
 
+#include "base/slice.h"
 #include "codec/secrets.h"
 #include "format/dtypes.h"
 
@@ -241,10 +242,15 @@ static bool number_place(ms_names *names, ms_store *store, ms_map *numbers, ms_n
     return key && MS_PUSH(names->places, place) && ms_map_put(numbers, key, row->place);
 }
 
+static bool is_shared_library(const char *path)
+{
+    return ms_slice_ends(ms_slice_of(path), ".so") || strstr(basename(path), ".so.");
+}
+
 /* In a program without Python, its own code is the user's. */
 static bool place_native(ms_names *names, ms_store *store, ms_map *numbers, ms_name *row)
 {
-    if (row->frame || row->native->named || strstr(row->native->path, ".so"))
+    if (row->frame || row->native->named || is_shared_library(row->native->path))
         return true;
     const ms_frame *frame = name_native(row->native, store);
     return frame && (strncmp(frame->function, "memscope_", strlen("memscope_")) == 0 ||
