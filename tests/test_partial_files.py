@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import pickle
 import shutil
 import sys
@@ -102,6 +103,16 @@ def test_a_folder_that_lacks_a_device_says_so(tmp_path):
     shutil.rmtree(home / "device_cpu")
     assert_partial(tmp_path / "out", "lacks the dump of device_cpu")
     assert_whole(home / "device_0")
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can read any folder")
+def test_a_device_folder_that_cannot_be_read_is_not_passed_over(tmp_path):
+    for device in 0, 1:
+        sample_dump().csv(tmp_path / f"device_{device}/dump/memscope_dump_1.csv")
+    (tmp_path / "device_1").chmod(0)
+    message = memscope("summary", tmp_path, status=2).stderr
+    (tmp_path / "device_1").chmod(0o700)
+    assert "device_1: cannot look for dumps" in message
 
 
 def leaking_dump(older_bytes=0):
