@@ -73,6 +73,7 @@ SAVED = {
     ),
     "stray bytes": lambda rows: csv_text(rows, ";").encode().replace("é".encode(), b"\xe9\0\xff"),
     "mixed line ends": lambda rows: csv_text(rows).replace(",\n", ",\r\n", 9).encode().rstrip(),
+    "lower case": lambda rows: csv_text(rows).replace("PTA", "pta").encode(),
     "blanks by quotes": lambda rows: csv_text(rows).replace('Mark,"', 'Mark,  "').encode(),
 }
 

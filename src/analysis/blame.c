@@ -207,7 +207,8 @@ bool ms_blame(const ms_search *search, const ms_suspect *suspects, size_t count,
         uint32_t end = descend(&self, first, &container);
         ok = (holder->path = spell(&self, end, arena, &roles)) != NULL;
         holder->kind = kind_of(roles);
-        holder->bytes = branch_at(&self, holder->kind == MS_HOLDER_CYCLE ? first : container)->bytes;
+        holder->bytes =
+            branch_at(&self, holder->kind == MS_HOLDER_CYCLE ? first : container)->bytes;
         holder->advice = advise(roles, branch_at(&self, container), branch_at(&self, end));
         *root = link_at(&self, first)->text;
     } else if (is_whole) {

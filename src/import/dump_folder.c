@@ -27,9 +27,14 @@ static bool is_dump_name(const char *name)
 static ms_status look_in(search *self, const char *folder, unsigned depth)
 {
     DIR *listing = opendir(folder);
-    if (!listing) /* msMemScope closes its folders to other users, whose processes would go missing */
-        return errno == EACCES && fnmatch("*/@(msmemscope_*_ascend|device_*|dump)", folder, FNM_EXTMATCH) == 0
-                   ? ms_fail(self->err, MS_ERR_IO, "%s: cannot look for dumps in it: %s; ask for access, or name the folders that you can read", folder, strerror(errno))
+    if (!listing) /* msMemScope closes its folders to other users, whose processes would go missing
+                   */
+        return errno == EACCES &&
+                       fnmatch("*/@(msmemscope_*_ascend|device_*|dump)", folder, FNM_EXTMATCH) == 0
+                   ? ms_fail(self->err, MS_ERR_IO,
+                             "%s: cannot look for dumps in it: %s; ask for access, or name the "
+                             "folders that you can read",
+                             folder, strerror(errno))
                    : MS_OK;
     ms_status status = MS_OK;
     for (const struct dirent *entry;

@@ -189,8 +189,9 @@ TEST(only_an_exit_or_a_new_block_invents_a_free)
     ms_dump_options options = ms_dump_defaults();
     options.analyses = MS_DUMP_DECOMPOSE;
     write_dump(trace, &options);
-    assert_string_equal(rows_on("0", "", "size shadow"),
-                        "MALLOC PTA size=1\nFREE PTA size=1 shadow=true\nMALLOC PTA size=2\n");
+    assert_string_equal(
+        rows_on("0", "", "size shadow"),
+        "MALLOC PTA size=1\nFREE PTA size=1 shadow=true\nMALLOC PTA size=2\nSYSTEM STOP_TRACE\n");
 }
 
 TEST(cards_have_their_physical_numbers_and_system_rows_go_everywhere)

@@ -46,6 +46,8 @@ static ms_tick_family family_named(ms_slice type)
     char text[16];
     type = ms_slice_trim(type);
     snprintf(text, sizeof text, "%.*s", (int)MS_MIN(type.length, sizeof text), type.at);
+    for (char *at = text; *at; at++) /* the importer takes any letter case too */
+        *at = (char)(*at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at);
     return ms_tick_family_of(text);
 }
 
