@@ -4,7 +4,7 @@ import random
 
 from support import Recording, record
 
-COUNT = 1500
+COUNT = 2500
 
 
 def test_lines_of_long_functions_in_any_order_are_named_and_matched(tmp_path):
@@ -18,3 +18,7 @@ def test_lines_of_long_functions_in_any_order_are_named_and_matched(tmp_path):
     assert [block["site"]["line"] - block["size"] for block in base.blocks] == [3] * 200
     sites = Recording(base.path).json("compare", moved.path)["sites"]
     assert [row["site"]["line"] - row["base_site"]["line"] for row in sites] == [777] * 200
+    quoted = base.text("peak", "--all")
+    for block in base.blocks:
+        assert f"{block['site']['line']} in long" in quoted
+        assert f"kept.append(make({block['size']}))" in quoted

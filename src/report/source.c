@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -64,23 +65,58 @@ static char *read_source(const char *path, struct stat *file)
 }
 
 /* Lines end as Python has them: at LF, CRLF or CR. */
+static const char *next_line(const char *text)
+{
+    text += strcspn(text, "\r\n");
+    return text + (text[0] == '\r' && text[1] == '\n' ? 2 : *text != '\0');
+}
+
+static void index_lines(ms_source *source)
+{
+    const char *text = source->text ? source->text : "", *at = text;
+    at += strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    size_t count = 0;
+    for (const char *line = at; *line; line = next_line(line))
+        count++;
+    source->stride = count / MS_SOURCE_MARKS + 1;
+    source->line_count = count;
+    for (size_t i = 0; i < count; i++, at = next_line(at))
+        if (i % source->stride == 0)
+            source->marks[i / source->stride] = (uint32_t)(at - text);
+}
+
+static uint64_t changed_ns_of(const struct stat *file)
+{
+    return (uint64_t)file->st_ctim.tv_sec * 1000000000U + (uint64_t)file->st_ctim.tv_nsec;
+}
+
+static uint64_t version_of(const struct stat *file)
+{
+    uint64_t facts[] = {file->st_dev, file->st_ino, (uint64_t)file->st_size, changed_ns_of(file)};
+    return ms_slice_hash((ms_slice){(const char *)facts, sizeof facts}, 0);
+}
+
 ms_piece ms_source_line(ms_source *source, const char *path, uint64_t number)
 {
     if (source->path != path) {
         struct stat file = {0};
-        free(source->text);
         source->path = path;
-        source->text = read_source(path, &file);
+        if (!source->text || *path != '/' || stat(path, &file) != 0 ||
+            version_of(&file) != source->version) {
+            free(source->text);
+            source->text = read_source(path, &file);
+            source->version = version_of(&file);
+            index_lines(source);
+        }
         source->changed_ns =
             (uint64_t)file.st_mtim.tv_sec * 1000000000U + (uint64_t)file.st_mtim.tv_nsec;
     }
-    const char *text = source->text && number ? source->text : "";
-    text += strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    for (; number > 1 && *text; number--) {
-        text += strcspn(text, "\r\n");
-        text += text[0] == '\r' && text[1] == '\n' ? 2 : *text != '\0';
-    }
-    return (ms_piece){*text ? text : NULL, strcspn(text, "\r\n")};
+    if (!source->text || !number || number > source->line_count)
+        return (ms_piece){0};
+    const char *text = source->text + source->marks[(number - 1) / source->stride];
+    for (size_t left = (number - 1) % source->stride; left; left--)
+        text = next_line(text);
+    return (ms_piece){text, strcspn(text, "\r\n")};
 }
 
 /* As the recorder computes it: without white space and any comment. */
@@ -130,7 +166,7 @@ static bool may_quote_unchecked(const ms_process *process, const char *file)
     if (!ms_is_code_file(file) || !realpath(file, path) || !ms_is_code_file(path))
         return false;
     size_t length = getcwd(here, sizeof here) ? strlen(here) : 0;
-    if (ms_within_packages(path) || strstr(path, "/lib/python3") ||
+    if (ms_within_packages(path) || ms_is_in_python_lib(path) ||
         (length > 1 && strncmp(path, here, length) == 0 && path[length] == '/'))
         return true;
     ms_boot_id(boot_id);
@@ -202,11 +238,17 @@ static void put_frame(FILE *out, const ms_process *process, const ms_frame *fram
         fputs(" in ", out);
         ms_put_text(out, frame->function, MAX_QUOTED_CHARACTERS);
     }
-    ms_source source = {0};
+    /* A report may quote thousands of lines of one file, so the last file outlives the call. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static ms_source kept;
+    ms_source spare = {0}, *source = pthread_mutex_trylock(&lock) == 0 ? &kept : &spare;
+    source->path = NULL; /* it was borrowed, and the file may have changed */
     char text[MS_QUOTED_BYTES] = "";
-    ms_located_line found = frame ? ms_locate_line(&source, process, frame) : (ms_located_line){0};
+    ms_located_line found = frame ? ms_locate_line(source, process, frame) : (ms_located_line){0};
     if (frame && found.line)
-        ms_quote_line(&source, frame->file, found.line, text);
+        ms_quote_line(source, frame->file, found.line, text);
+    if (source == &kept)
+        pthread_mutex_unlock(&lock);
     if (found.changed)
         fputs(" (the file has changed since)", out);
     const char *line = text + strspn(text, " \t\f");
@@ -215,7 +257,7 @@ static void put_frame(FILE *out, const ms_process *process, const ms_frame *fram
         ms_put_text(out, line, MAX_QUOTED_CHARACTERS);
     }
     fputc('\n', out);
-    free(source.text);
+    free(spare.text);
 }
 
 void ms_put_place(FILE *out, const ms_process *process, ms_place place, int indent)

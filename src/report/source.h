@@ -18,11 +18,16 @@ void ms_put_location(FILE *out, const ms_frame *frame);
  */
 void ms_put_place(FILE *out, const ms_process *process, ms_place place, int indent);
 
+enum { MS_SOURCE_MARKS = 2048 };
+
 /** The file that was read last. Zeroed, there is none; free(text) ends it. */
 typedef struct {
     const char *path;
     char *text;
     uint64_t changed_ns; /* since 1970 */
+    uint64_t version;    /* a hash of the file's identity, size and time */
+    size_t line_count, stride;
+    uint32_t marks[MS_SOURCE_MARKS]; /* where every `stride`th line starts */
 } ms_source;
 
 /** A line of a file, valid until the next call. Its `bytes` are NULL if there is no such line. */
