@@ -249,8 +249,8 @@ def test_a_card_has_rows_of_every_kind(trees, npu):
     assert counts["KERNEL_LAUNCH"].to_dict() == {"KERNEL_LAUNCH": 300}
     assert counts["MALLOC", "PTA"] == npu.notes["1"]["allocs"]
     for dump in rows, host:
-    system = ["START_TRACE", "ACL_INIT", "ACL_FINI", "STOP_TRACE"]
-    assert list(dump["Event Type"][dump.Event == "SYSTEM"]) == system
+        system = ["START_TRACE", "ACL_INIT", "ACL_FINI", "STOP_TRACE"]
+        assert list(dump["Event Type"][dump.Event == "SYSTEM"]) == system
     made = pandas.concat([rows, host]).query("Event == 'MALLOC'").groupby("Event Type").first()
     assert made["keys"].str.removeprefix("allocation_id,addr,size,").to_dict() == {
         **dict.fromkeys(["PTA", "PTA_WORKSPACE", "ATB", "MINDSPORE"], "used,total,owner"),

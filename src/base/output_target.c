@@ -14,6 +14,11 @@ enum { MAX_LINKS = 40, MAX_READ_BYTES = 16 << 20, HEAD_BYTES = 1024 };
 
 ms_status ms_cannot_write(const char *path, ms_error *err)
 {
+    if (errno == ENOTDIR)
+        return ms_fail(err, MS_ERR_IO,
+                       "%s: cannot make this folder, since a file is in its way; choose another "
+                       "path",
+                       path);
     const char *advice = errno == ENOSPC || errno == EDQUOT ? "free some room"
                          : errno == ENOENT                  ? "create its folder first"
                                                             : "choose another path";

@@ -31,9 +31,10 @@ static int empty_folder(void)
 {
     int count = 0;
     DIR *listing = opendir(folder);
-    REQUIRE(listing);
+    int fd = listing ? dirfd(listing) : -1;
+    REQUIRE(fd >= 0);
     for (const struct dirent *entry; (entry = readdir(listing));)
-        count += unlinkat(dirfd(listing), entry->d_name, 0) == 0;
+        count += unlinkat(fd, entry->d_name, 0) == 0;
     closedir(listing);
     return count;
 }

@@ -158,7 +158,11 @@ static size_t replace_job_text(FILE *out, const ms_process *process, const char 
 void ms_put_anonymous_warning(FILE *out, const ms_run *run, const char *warning)
 {
     for (const char *at = warning; *at;) {
-        size_t length = 0;
+        size_t length = at == warning || at[-1] == ' ' ? strcspn(at, " ,;") : 0;
+        if (ms_slice_ends((ms_slice){at, length}, MS_TRACE_SUFFIX)) /* it is named after its host */
+            fputs("HOST" MS_TRACE_SUFFIX, out);
+        else
+            length = 0;
         for (size_t i = 0; !length && i < run->all.count; i++)
             length = replace_job_text(out, &run->all.items[i], at,
                                       at > warning && strchr(IDENTIFIER, at[-1]));

@@ -101,7 +101,7 @@ static ms_located_line locate(ms_page *page, const ms_process *process, const ms
 static const ms_process *process_with(const ms_page *page, const ms_frame *frame)
 {
     const ms_run *runs[] = {page->run, page->options->baseline};
-    for (size_t side = 0; side < MS_COUNT(runs) && runs[side]; side++)
+    for (size_t side = 0; side < (page->options->baseline ? 2 : 1); side++)
         for (size_t i = 0; i < runs[side]->all.count; i++)
             if (ms_map_get(&runs[side]->all.items[i].fingerprints, (uintptr_t)frame))
                 return &runs[side]->all.items[i];
