@@ -10,23 +10,41 @@ static int by_rank(const void *left, const void *right)
     return MS_ORDER(a->rank, b->rank);
 }
 
+/* For each item, the next one that may agree with it, or `count`. NULL if memory runs out. */
+static const size_t *chain_by_place(ms_arena *arena, const ms_folding *folding)
+{
+    size_t *next = ms_arena_alloc(arena, folding->count, sizeof *next);
+    ms_map firsts = {0};
+    for (size_t i = folding->count; next && i-- > 0;) {
+        const void *item = (const char *)folding->items + i * folding->item_bytes;
+        ms_place place = folding->place_of ? folding->place_of(item) : (ms_place){0};
+        uint64_t key = ms_hash_bytes(&place, sizeof place);
+        uint32_t later = ms_map_get(&firsts, key);
+        next[i] = later ? later - 1 : folding->count;
+        next = ms_map_put(&firsts, key, (uint32_t)i + 1) ? next : NULL;
+    }
+    ms_map_clear(&firsts);
+    return next;
+}
+
 ms_status ms_fold(ms_run *run, ms_folding folding, ms_crowd **crowds, ms_error *err)
 {
     ms_arena *arena = &run->store.arena;
     bool *taken = ms_arena_alloc(arena, folding.count, sizeof *taken);
     const ms_process **members =
         (const ms_process **)ms_arena_alloc(arena, folding.count, sizeof(ms_process *));
+    const size_t *next = chain_by_place(arena, &folding);
     *crowds = NULL;
     for (size_t i = 0; i < folding.count; i++) {
         if (taken && taken[i])
             continue;
         ms_crowd *crowd = *crowds = ms_arena_alloc(arena, 1, sizeof *crowd);
-        if (!taken || !members || !crowd)
+        if (!taken || !members || !next || !crowd)
             return ms_out_of_memory(err);
         crowd->first = (const char *)folding.items + i * folding.item_bytes;
         crowd->members = members;
         const ms_process *leader = folding.process_of(crowd->first);
-        for (size_t j = i; j < folding.count; j++) {
+        for (size_t j = i; j < folding.count; j = next[j]) {
             const void *item = (const char *)folding.items + j * folding.item_bytes;
             const ms_process *process = folding.process_of(item);
             if (j > i &&

@@ -16,6 +16,8 @@ typedef struct {
     size_t count, item_bytes;
     const ms_process *(*process_of)(const void *item);
     bool (*agree)(const void *first, const void *other);
+    /** Where items agree only at one place, this spares comparing every pair. May be NULL. */
+    ms_place (*place_of)(const void *item);
 } ms_folding;
 
 /** Crowds in the order of their first items, held by the run. Workers never join main processes. */

@@ -45,12 +45,17 @@ static bool agree(const void *first, const void *other)
            ms_is_close(a->bytes_per_step, b->bytes_per_step, 20);
 }
 
+static ms_place place_of(const void *item)
+{
+    return ((const ms_growth *)item)->place;
+}
+
 ms_status ms_fold_growths(ms_run *run, const ms_leaks *leaks, ms_crowd **crowds, ms_error *err)
 {
-    return ms_fold(
-        run,
-        (ms_folding){leaks->growths, leaks->growth_count, sizeof(ms_growth), process_of, agree},
-        crowds, err);
+    return ms_fold(run,
+                   (ms_folding){leaks->growths, leaks->growth_count, sizeof(ms_growth), process_of,
+                                agree, place_of},
+                   crowds, err);
 }
 
 void ms_put_growth_title(FILE *out, const ms_run *run, const ms_crowd *crowd)

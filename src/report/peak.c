@@ -129,7 +129,8 @@ ms_status ms_fold_peaks(ms_run *run, const ms_peaks *peaks, ms_crowd **crowds, m
         for (size_t i = 0; i < peaks->count; i++)
             if ((peaks->items[i].pool->kind == MS_LAYER_DRIVER) == drivers)
                 *next++ = peaks->items[i];
-    return ms_fold(run, (ms_folding){ordered, peaks->count, sizeof(ms_peak), process_of, agree},
+    return ms_fold(run,
+                   (ms_folding){ordered, peaks->count, sizeof(ms_peak), process_of, agree, NULL},
                    crowds, err);
 }
 

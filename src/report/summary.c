@@ -211,7 +211,7 @@ static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
     ms_sort(ordered, run->selected.count, sizeof(ms_process *), by_rank);
     MS_TRY(ms_fold(run,
                    (ms_folding){ordered, run->selected.count, sizeof(ms_process *), process_of,
-                                all ? never : agree},
+                                all ? never : agree, NULL},
                    &crowds, err));
     put_heading(out, run);
     int width = (int)strlen("process"), pool_width = (int)strlen("device ");

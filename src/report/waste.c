@@ -51,11 +51,17 @@ static bool agree(const void *first, const void *other)
            ms_pools_fold(a->process, a->pool, b->process, b->pool);
 }
 
+static ms_place place_of(const void *item)
+{
+    return ((const ms_finding *)item)->place;
+}
+
 ms_status ms_fold_waste(ms_run *run, const ms_waste *waste, ms_crowd **crowds, ms_error *err)
 {
-    return ms_fold(
-        run, (ms_folding){waste->findings, waste->count, sizeof(ms_finding), process_of, agree},
-        crowds, err);
+    return ms_fold(run,
+                   (ms_folding){waste->findings, waste->count, sizeof(ms_finding), process_of,
+                                agree, place_of},
+                   crowds, err);
 }
 
 static void put_finding(FILE *out, const ms_run *run, const ms_crowd *crowd)
