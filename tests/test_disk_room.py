@@ -2,9 +2,11 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
+import memscope
 from support import MEMSCOPE, ROOT, Recording, call, write
 
 MIB = 1 << 20
@@ -145,3 +147,21 @@ with open("disk/model", "wb") as file:
 """
     result = on_disk("size=8m", source, job="import torch", launch=False)
     assert "too little room on its disk" in result.stdout
+
+
+def test_a_job_that_is_process_1_does_not_adopt_the_folding_process(on_disk, tmp_path):
+    source = """
+assert os.getpid() == 1
+train(400)
+assert glob.glob("disk/run/*.checkpoint")
+try:
+    os.waitpid(-1, os.WNOHANG)
+except ChildProcessError:
+    print("no children")
+"""
+    recorder = Path(memscope.__file__).with_name("libmemscope_recorder.so")
+    job = [f"LD_PRELOAD={recorder}", f"MEMSCOPE_RUN={tmp_path}/disk/run", sys.executable, "job.py"]
+    write(tmp_path / "job.py", JOB + source)
+    alone = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "env"]
+    result = call([*alone, f"MEMSCOPE_MAX_SIZE={16 * MIB}", *job], cwd=tmp_path)
+    assert result.stdout == "no children\n"

@@ -66,16 +66,30 @@ ms_free_room ms_free_room_at(const char *path)
     return room;
 }
 
+/* An output's folder is made only once the file is whole. */
+static uint64_t free_bytes_near(const char *folder)
+{
+    char path[PATH_MAX];
+    ms_build_text(&(ms_builder){.text = path, .capacity = sizeof path}, folder);
+    while (access(path, F_OK) != 0) {
+        char *slash = strrchr(path, '/');
+        if (!slash || slash == path)
+            return ms_free_room_at(slash ? "/" : ".").bytes;
+        *slash = '\0';
+    }
+    return ms_free_room_at(path).bytes;
+}
+
 ms_reserve ms_reserve_in(const char *folder, unsigned parts)
 {
-    uint64_t free_bytes = parts ? ms_free_room_at(folder).bytes : 0;
+    uint64_t free_bytes = parts ? free_bytes_near(folder) : 0;
     return (ms_reserve){.bytes = parts ? free_bytes - free_bytes / parts : 0};
 }
 
 bool ms_reserve_is_intact(ms_reserve *reserve, const char *folder)
 {
     return !reserve->bytes || ++reserve->writes % WRITES_PER_LOOK ||
-           ms_free_room_at(folder).bytes >= reserve->bytes;
+           free_bytes_near(folder) >= reserve->bytes;
 }
 
 /* With no `own` name, every file counts. Returns how many other traces there are. */

@@ -77,6 +77,26 @@ void ms_file_stop(ms_file *file, int error)
     ms_file_set(file, MS_WORD_STOPPED, (uint64_t)error);
 }
 
+int ms_open_for_writing(const char *path, int flags)
+{
+    enum { HIGH_DESCRIPTOR = 960, SPARE = 16 };
+    int fd = (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
+    struct rlimit limit;
+    if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur <= 2 * (rlim_t)SPARE)
+        return fd;
+    int high = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC,
+                            MS_MIN(limit.rlim_cur - SPARE, (rlim_t)HIGH_DESCRIPTOR));
+    if (high < 0)
+        return errno == EBADF ? -1 : fd;
+    struct stat opened, named; /* the low number may have become the job's even before that */
+    bool is_ours = fstat(high, &opened) == 0 && stat(path, &named) == 0 &&
+                   opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+    syscall(SYS_close, is_ours ? fd : high);
+    if (!is_ours)
+        errno = ESTALE;
+    return is_ours ? high : -1;
+}
+
 int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset)
 {
     struct rlimit limit; /* going past it would raise SIGXFSZ */
@@ -127,7 +147,7 @@ static int open_trace(ms_builder path, const char *folder, uint64_t pid, unsigne
     ms_build_text(&path, "-");
     ms_build_number(&path, counter, 10);
     ms_build_text(&path, MS_TRACE_SUFFIX);
-    return (int)syscall(SYS_openat, AT_FDCWD, path.text, O_RDWR | O_CLOEXEC | flags, 0600);
+    return ms_open_for_writing(path.text, O_RDWR | flags);
 }
 
 /* The launcher has made the folder, but only on its own host. */
@@ -289,8 +309,7 @@ static int grow(ms_file *file, ms_stream *stream, size_t needed_bytes)
     uint64_t part = stream->part, *length = part ? &file->part_length_bytes : &file->length_bytes;
     size_t size_bytes = chunk_size(*length, stream, needed_bytes);
     int fd =
-        (int)syscall(SYS_openat, AT_FDCWD, part ? ms_part_path(path, file->path, part) : file->path,
-                     O_RDWR | O_CLOEXEC);
+        ms_open_for_writing(part ? ms_part_path(path, file->path, part) : file->path, O_RDWR);
     if (fd < 0)
         return errno;
     struct stat status;

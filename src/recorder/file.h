@@ -28,6 +28,9 @@ void ms_file_add_facts(ms_file *file, uint32_t facts);
 void ms_file_count_loss(ms_file *file);
 void ms_file_clear_asked(ms_file *file);
 
+/** open() with O_CLOEXEC, for writing. The descriptor has a high number: if another thread closes
+ * it blindly, the job's next file takes a low one, and our write fails in place of damaging it. */
+int ms_open_for_writing(const char *path, int flags);
 /** Write to any file, raising no signal at the size limit. Returns 0 or an errno. */
 int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset);
 /** The same for up to MS_CHUNK_MAX_BYTES zeros. */

@@ -39,6 +39,7 @@ static struct {
     char **arguments;
     int pid;
     bool failed;
+    atomic_bool is_done;
 } start;
 
 /* The job's pipes and sockets must end when the job closes them. */
@@ -71,6 +72,32 @@ static int leave_orphan(void *unused)
     return 0;
 }
 
+/* Process 1 adopts every orphan, and could wait for ours for ever. So there the go-between stays
+ * as its parent. Once it is done with `start`, it must not even set errno, which it shares. */
+static int stay_as_parent(void *unused)
+{
+    leave_orphan(unused);
+    int pid = start.failed ? -1 : start.pid;
+    close_inherited();
+    start.is_done = true;
+    if (pid > 0)
+        syscall(SYS_wait4, pid, NULL, 0, NULL);
+    return 0;
+}
+
+static void start_under_process_1(void)
+{
+    static int last_parent; /* nobody else collects it */
+    if (last_parent > 0)
+        syscall(SYS_wait4, last_parent, NULL, __WCLONE | WNOHANG, NULL);
+    char *stack = ms_pages(STACK_BYTES);
+    start.is_done = false;
+    last_parent = stack ? clone(stay_as_parent, stack + STACK_BYTES, CLONE_VM, NULL) : -1;
+    while (last_parent > 0 && !start.is_done &&
+           syscall(SYS_wait4, last_parent, NULL, __WCLONE | WNOHANG, NULL) == 0)
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = POLL_NS}, NULL);
+}
+
 static bool is_folding(const ms_file *file)
 {
     ms_process_status status;
@@ -101,7 +128,11 @@ void ms_keep_folding(ms_file *file)
     if (prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans) == 0 && adopts_orphans)
         prctl(PR_SET_CHILD_SUBREAPER, 0L);
     /* A child that ends with no signal is invisible to the job's own wait(). */
-    int child = clone(leave_orphan, start.stacks[0] + STACK_BYTES, CLONE_VM | CLONE_VFORK, NULL);
+    int child = 0;
+    if (getpid() == 1 || getppid() == 1)
+        start_under_process_1();
+    else
+        child = clone(leave_orphan, start.stacks[0] + STACK_BYTES, CLONE_VM | CLONE_VFORK, NULL);
     if (child > 0)
         syscall(SYS_wait4, child, NULL, __WCLONE, NULL);
     if (adopts_orphans)

@@ -30,8 +30,8 @@ int ms_set_part_word(int fd, ms_part_word word, uint64_t value)
 
 static int set_state(const ms_file *file, uint64_t part, uint64_t state)
 {
-    int fd = (int)syscall(SYS_openat, AT_FDCWD, ms_part_path(path, file->path, part),
-                          O_WRONLY | O_CLOEXEC);
+    int fd = ms_open_for_writing(ms_part_path(path, file->path, part),
+                          O_WRONLY);
     if (fd < 0)
         return errno;
     struct stat status;
@@ -97,8 +97,8 @@ static bool is_worth_waiting(const ms_file *file, patience *self)
 
 static int create_part(ms_file *file, uint64_t part, uint64_t length_bytes)
 {
-    int fd = (int)syscall(SYS_openat, AT_FDCWD, ms_part_path(path, file->path, part),
-                          O_RDWR | O_CLOEXEC | O_CREAT | O_EXCL, 0600);
+    int fd = ms_open_for_writing(ms_part_path(path, file->path, part),
+                          O_RDWR | O_CREAT | O_EXCL);
     if (fd < 0)
         return errno;
     ms_part_header header = ms_part_header_of(file->crc, part, length_bytes, 0);
