@@ -36,9 +36,9 @@ typedef enum {
 /** The process that opened record() has left it, and this child of it was still alive. */
 enum { MS_ENDED_BY_PARENT = 2 };
 
-/** In place of an errno: the trace has reached its cap, and no fold has made room; or it has no
- * cap, and is larger than the room that is left on its disk. */
-enum { MS_STOP_OUTGROWN = 0xF001, MS_STOP_NOT_FOLDED, MS_STOP_CROWDING };
+/** In place of an errno: the trace has reached its cap, and no fold has made room; or the run has
+ * used its share of the disk (see room.h); or a file has lost pages that were being written. */
+enum { MS_STOP_OUTGROWN = 0xF001, MS_STOP_NOT_FOLDED, MS_STOP_CROWDING, MS_STOP_CUT };
 
 /** Its parent has sent it SIGTERM; or the launcher has seen the kernel kill it for lack of memory.
  */

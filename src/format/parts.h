@@ -25,9 +25,6 @@
 /** A cap that no disk reaches. */
 #define MS_NO_MAX_BYTES (UINT64_C(1) << 50)
 
-/** Why a recording has stopped: one of its files has lost pages that were being written. */
-enum { MS_STOP_CUT = MS_STOP_CROWDING + 1 };
-
 /** In place of a part's number, which counts from 1. */
 #define MS_CHECKPOINT UINT64_MAX
 #define MS_NEXT_CHECKPOINT (UINT64_MAX - 1)

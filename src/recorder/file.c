@@ -308,8 +308,7 @@ static int grow(ms_file *file, ms_stream *stream, size_t needed_bytes)
     static char path[PATH_MAX]; /* under the lock */
     uint64_t part = stream->part, *length = part ? &file->part_length_bytes : &file->length_bytes;
     size_t size_bytes = chunk_size(*length, stream, needed_bytes);
-    int fd =
-        ms_open_for_writing(part ? ms_part_path(path, file->path, part) : file->path, O_RDWR);
+    int fd = ms_open_for_writing(part ? ms_part_path(path, file->path, part) : file->path, O_RDWR);
     if (fd < 0)
         return errno;
     struct stat status;

@@ -30,8 +30,7 @@ int ms_set_part_word(int fd, ms_part_word word, uint64_t value)
 
 static int set_state(const ms_file *file, uint64_t part, uint64_t state)
 {
-    int fd = ms_open_for_writing(ms_part_path(path, file->path, part),
-                          O_WRONLY);
+    int fd = ms_open_for_writing(ms_part_path(path, file->path, part), O_WRONLY);
     if (fd < 0)
         return errno;
     struct stat status;
@@ -97,8 +96,7 @@ static bool is_worth_waiting(const ms_file *file, patience *self)
 
 static int create_part(ms_file *file, uint64_t part, uint64_t length_bytes)
 {
-    int fd = ms_open_for_writing(ms_part_path(path, file->path, part),
-                          O_RDWR | O_CREAT | O_EXCL);
+    int fd = ms_open_for_writing(ms_part_path(path, file->path, part), O_RDWR | O_CREAT | O_EXCL);
     if (fd < 0)
         return errno;
     ms_part_header header = ms_part_header_of(file->crc, part, length_bytes, 0);

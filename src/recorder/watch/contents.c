@@ -62,8 +62,8 @@ void ms_contents_begin(ms_contents *contents, uint32_t sinks, uint64_t size_byte
         }
         mkdir(folder_of(contents->path, sink).text, 0700);
         name_temporary(contents, sink);
-        contents->files[sink] = ms_open_for_writing(contents->temporary,
-                                             O_WRONLY | O_CREAT | O_EXCL);
+        contents->files[sink] =
+            ms_open_for_writing(contents->temporary, O_WRONLY | O_CREAT | O_EXCL);
         if (contents->files[sink] >= 0)
             contents->writing |= 1U << sink;
         else

@@ -189,6 +189,7 @@ static void be_folded(char **arguments)
     char before[512], after[512];
     CHECK(prctl(PR_SET_CHILD_SUBREAPER, adopts) == 0 && pipe(ends) == 0);
     signal(SIGCHLD, count_signal);
+    churn(1); /* the handler for SIGBUS comes with the trace */
     read_status(before, sizeof before);
     churn(2000000);
     read_status(after, sizeof after);
