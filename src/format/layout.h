@@ -14,7 +14,7 @@
 #define MS_RUN_VARIABLE "MEMSCOPE_RUN"
 
 enum {
-    MS_TRACE_VERSION = 2,
+    MS_TRACE_VERSION = 3,
     MS_ALIGN_BYTES = 4096, /* the header's size; every chunk starts at a multiple */
     MS_CHUNK_MAX_BYTES = 64 * 1024,
     MS_CHUNK_MAGIC = 0x4B43534D, /* "MSCK" */
