@@ -32,13 +32,14 @@ target_link_options(memscope_recorder PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,--a
 target_link_libraries(memscope_recorder PRIVATE pthread ${CMAKE_DL_LIBS})
 
 # What torch_npu has to find before it reports its tensors: see docs/ascend.md.
-add_library(ascend_kernel_hook MODULE src/shims/marker.c)
-add_library(ms_tools_ext MODULE src/shims/mstx.c)
+add_library(ascend_kernel_hook MODULE src/ascend_shims/marker.c)
+add_library(ms_tools_ext MODULE src/ascend_shims/mstx.c)
 set_target_properties(ascend_kernel_hook ms_tools_ext PROPERTIES PREFIX memscope-lib)
 target_link_options(ascend_kernel_hook PRIVATE -nostdlib -Wl,-z,noexecstack)
 target_link_options(ms_tools_ext PRIVATE -Wl,-soname,libms_tools_ext.so)
 
-sources_in(engine_sources base format codec symbols trace import model analysis fold report export compat)
+sources_in(engine_sources base format codec text symbols trace import model analysis fold report export
+  msmemscope/read msmemscope/write msmemscope/session msmemscope/rules commands)
 include(web/embed.cmake)
 embed_page(${PROJECT_BINARY_DIR}/page.c)
 list(APPEND engine_sources ${PROJECT_BINARY_DIR}/page.c)
@@ -51,7 +52,7 @@ target_link_libraries(memscope_engine PUBLIC pthread ${CMAKE_DL_LIBS})
 add_executable(memscope-fold src/fold/main.c)
 target_link_libraries(memscope-fold PRIVATE memscope_engine)
 
-sources_in(cli_sources cli)
+sources_in(cli_sources cli msmemscope/cli)
 add_executable(memscope ${cli_sources})
 target_link_libraries(memscope PRIVATE memscope_engine)
 target_compile_definitions(memscope PRIVATE MS_VERSION="${PROJECT_VERSION}")
@@ -67,7 +68,7 @@ if(NOT python_folder MATCHES "^python3\\.1[0-5]$")
   message(WARNING "memscope knows the default builds of CPython 3.10 to 3.14, so jobs on "
                   "${python_folder} will be recorded without Python stacks, steps or categories.")
 elseif(Python_Development.Module_FOUND)
-  sources_in(python_sources python)
+  sources_in(python_sources python holder_search msmemscope/binding)
   Python_add_library(_core MODULE WITH_SOABI ${python_sources})
   target_link_libraries(_core PRIVATE memscope_engine ${CMAKE_DL_LIBS})
   install(TARGETS _core DESTINATION memscope)
@@ -78,7 +79,7 @@ endif()
 
 if(SKBUILD)
   install(TARGETS memscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  install(PROGRAMS src/cli/msmemscope/msmemscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(PROGRAMS src/msmemscope/cli/msmemscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(FILES include/memscope.h DESTINATION memscope/include)
   install(TARGETS memscope_recorder ascend_kernel_hook ms_tools_ext memscope-fold
     DESTINATION memscope)

@@ -94,7 +94,7 @@ fuzz: all
 	CC=clang cmake -S . -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DMEMSCOPE_FUZZ=ON
 	cmake --build build/fuzz
 	scripts/fuzz build/fuzz $(FUZZ_SECONDS)
-	MEMSCOPE_FUZZ_EXAMPLES=$$(($(FUZZ_SECONDS) * 100)) python -m pytest -q tests/test_runner_choice.py
+	MEMSCOPE_FUZZ_EXAMPLES=$$(($(FUZZ_SECONDS) * 100)) python -m pytest -q tests/gates/test_runner_choice.py
 
 # All of them run, and it fails if any has missed a target.
 BENCHES ?= run recording reading scaling footprint holders watch importing page compare

@@ -8,26 +8,32 @@ from pathlib import Path
 BENEATH = {
     "base": [],
     "format": ["base"],
-    "codec": ["base"],
+    "text": ["base"],
+    "codec": ["text"],
     "recorder": ["format"],
-    "shims": ["format"],
+    "ascend_shims": ["format"],
     "trace": ["format", "codec"],
     "symbols": ["base"],
-    "import": ["trace"],
+    "import": ["trace", "msmemscope"],
     "model": ["import", "symbols"],
     "analysis": ["model"],
     "fold": ["analysis"],
     "report": ["analysis"],
     "export": ["report"],
-    "compat": ["export"],
-    "cli": ["compat"],
-    "python": ["compat"],
+    "msmemscope": ["export", "commands", "cli", "python"],
+    "commands": ["export"],
+    "holder_search": ["trace", "python"],
+    "cli": ["commands"],
+    "python": ["commands", "holder_search"],
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)', re.MULTILINE)
 
 
 def allowed(layer: str) -> set[str]:
-    return {layer}.union(*map(allowed, BENEATH[layer]))
+    found = [layer]
+    for upper in found:
+        found += (lower for lower in BENEATH[upper] if lower not in found)
+    return set(found)
 
 
 def faults(root: Path) -> list[str]:

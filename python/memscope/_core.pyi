@@ -64,13 +64,13 @@ def write_report(
     /,
 ) -> None: ...
 
-# Holders: see src/python/holders/search.c.
+# Holders: see src/python/job/holder_schedule.c.
 def want_holders(wanted: bool, /) -> None: ...
 def batch_done(unused: object, /) -> None: ...
 def search_own_run(run: _Path, /) -> None: ...
 def search_at_end() -> None: ...
 
-# Writing files: see src/python/writing.c.
+# Writing files: see src/python/reading/writing.c.
 def write_files(files: list[tuple[_Path, Iterable[bytes], int, bool]], /) -> None:
     """All of them or none. Each is a path, its contents, a new file's mode and whether it is JUnit.
 
@@ -86,7 +86,7 @@ def mask_secrets(text: str, /) -> str:
 def check_junit_path(path: _Path, other_output: _Path | None, /) -> None:
     """Raises `Error` if a report written there would destroy something."""
 
-# Gates: see src/python/gate.c.
+# Gates: see src/python/reading/gate.c.
 def check(
     run: _Path,
     baseline: _Path | None,
@@ -162,7 +162,7 @@ def label_block(address: int, level: int, label: str, /) -> None:
 def snapshot(name: str, /) -> None: ...
 def define_folder(path: str, /) -> int: ...
 
-# Devices, each given as a c10::DeviceType and an index: see src/recorder/pools.h.
+# Devices, each given as a c10::DeviceType and an index: see src/recorder/core/pools.h.
 def adopt_on_device(kind: int, index: int, layer: int, address: int, size: int, /) -> None: ...
 def reserved(kind: int, index: int, size: int, /) -> None: ...
 def capacity(kind: int, index: int, free: int, total: int, /) -> None: ...
@@ -173,7 +173,7 @@ def cuda_reserved_earlier(index: int, size: int, /) -> None: ...
 def before_snapshot(callback: Callable[[], None], /) -> None: ...
 def current_npu() -> int: ...
 
-# Marks: see src/recorder/marks.h.
+# Marks: see src/recorder/core/marks.h.
 def mark(text: str, /) -> None: ...
 def begin_range(text: str, /) -> int: ...
 def end_range(number: int, /) -> None: ...
@@ -202,7 +202,7 @@ def compat_check_inefficient(
     path: _Path, kinds: int, min_size: int, idle_ticks: int, /
 ) -> tuple[int, int, int, int]: ...
 
-# Extra events: see src/python/extras.c.
+# Extra events: see src/python/job/extras.c.
 def extras() -> int: ...
 def set_extras(window: bool, kinds: int, /) -> None: ...
 def mute(muted: bool, /) -> None: ...
@@ -215,7 +215,7 @@ def notice_exposure(function: object, address_of: Callable[[Any], int], /) -> No
 def profile(*event: object) -> None:
     """Record this thread's Python calls from now on. It can be given to `sys.setprofile`."""
 
-# Interception: see src/python/intercept.c.
+# Interception: see src/python/job/intercept.c.
 def configure(
     set_eval_frame: _Callback,
     any_python_function: Callable[..., object],
@@ -256,7 +256,7 @@ def attempt(
     """Return what `function` does, or if it fails, `on_failure(error)`, or None.
 
     An exception of the job's, such as a signal handler's, is raised instead.
-    src/python/guard.h says how it is recognised.
+    src/python/job/guard.h says how it is recognised.
     """
 
 def call_deferring(function: Callable[[], object], /) -> None:

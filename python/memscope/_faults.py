@@ -2,7 +2,7 @@
 
 Code that runs in the job uses these functions or `_core.attempt`, and no `except` of its own. That
 would also catch what a signal handler or another thread raises meanwhile: a TimeoutError, for one,
-is an OSError. src/python/guard.h says how the two are told apart.
+is an OSError. src/python/job/guard.h says how the two are told apart.
 """
 
 import functools

@@ -12,14 +12,14 @@ from memscope import _children, _core, _faults, levels
 
 if TYPE_CHECKING:
     from memscope._run import Run
-    from memscope.hooks.watcher import Watcher
+    from memscope.hooks.refresh import Refresher
 
 # Closes a window that the job did not ask for itself: the pytest plugin's, or an ancestor's.
 give_way: Callable[[], None] | None = None
 takes_steps = True  # The pytest plugin clears this, since its steps are a test's repeats.
 
 
-def _import_and_install_hooks() -> "Watcher":
+def _import_and_install_hooks() -> "Refresher":
     from memscope import hooks
 
     return hooks.install()
@@ -32,7 +32,7 @@ def _note_missing_hooks(error: Exception) -> None:
     _core.notice(f"only memscope.step() marks steps here: {error}")
 
 
-def _install_hooks() -> "Watcher | None":
+def _install_hooks() -> "Refresher | None":
     """If they do not fit this PyTorch, blocks and stacks are still recorded, and reports say so."""
     return _faults.catch(Exception, _note_missing_hooks, _import_and_install_hooks)
 
@@ -52,10 +52,10 @@ def _attach_to_run() -> None:
             _core.note_unrecorded(os.environ["MEMSCOPE_RUN"], os.environ.get("MEMSCOPE_LAUNCH", ""))
         return
     _core.torch_loaded()
-    if watcher := _install_hooks():
+    if refresher := _install_hooks():
         from memscope.frameworks import automatic
 
-        _core.run_guarded(watcher.extras.update, None)
+        _core.run_guarded(refresher.extras.update, None)
         automatic.start()
 
 
@@ -124,19 +124,19 @@ def window(
     with ExitStack() as after_closing, ExitStack() as at_end:
         at_end.callback(_core.close_window)
         at_end.callback(_core.want_holders, False)
-        if watcher := _install_hooks():
+        if refresher := _install_hooks():
             from memscope.frameworks import automatic
             from memscope.hooks import census, devices, npu
 
             after_closing.callback(automatic.stop)
-            after_closing.callback(watcher.extras.update, None)
+            after_closing.callback(refresher.extras.update, None)
             _core.run_guarded(devices.take_census, None)
             _core.run_guarded(npu.take_census, None)
-            _core.run_guarded(census.take, watcher)
-            _core.run_guarded(watcher.extras.update, None)
-            automatic.start(watcher.modules)
+            _core.run_guarded(census.take, refresher)
+            _core.run_guarded(refresher.extras.update, None)
+            automatic.start(refresher.modules)
             at_end.callback(_core.search_at_end)
-            at_end.callback(_core.run_guarded, watcher.survey, None)
+            at_end.callback(_core.run_guarded, refresher.survey, None)
             at_end.enter_context(devices.nvtx_injected(recorder))
         levels.publish()
         _core.want_holders(holders)

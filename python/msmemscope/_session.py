@@ -1,7 +1,7 @@
 """config(), start(), stop() and step(), and the recording behind them.
 
 The recorder runs from the first call to the process's end. Starts and stops are marks in its trace
-(src/export/dump.h), and they switch operators and the other costly events on and off.
+(src/msmemscope/write/dump.h), and they switch operators and the other costly events on and off.
 """
 
 import atexit

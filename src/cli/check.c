@@ -2,8 +2,8 @@
 #include "base/output.h"
 #include "cli/cli.h"
 #include "cli/selection.h"
-#include "report/gate.h"
-#include "report/inputs.h"
+#include "commands/gate.h"
+#include "report/common/inputs.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,14 +1,14 @@
 /* memscope doctor: what can be recorded in this environment, and what to do about the rest. */
 #include "base/size.h"
-#include "cli/ascend.h"
-#include "cli/cautions.h"
+#include "cli/run/ascend.h"
+#include "cli/run/preflight.h"
 #include "cli/cli.h"
-#include "cli/environment.h"
-#include "cli/job.h"
-#include "cli/kills.h"
-#include "cli/trial.h"
+#include "cli/run/environment.h"
+#include "cli/run/job.h"
+#include "cli/run/oom_kill_evidence.h"
+#include "cli/doctor_probe.h"
 #include "codec/json.h"
-#include "codec/text.h"
+#include "text/text.h"
 
 #include <dlfcn.h>
 #include <getopt.h>

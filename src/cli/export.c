@@ -2,7 +2,7 @@
 #include "export/export.h"
 #include "cli/cli.h"
 #include "cli/selection.h"
-#include "report/gaps.h"
+#include "report/common/warnings.h"
 
 static int print_help(void)
 {

@@ -1,8 +1,8 @@
 /* memscope report: a run as one page. */
-#include "export/html/html.h"
+#include "report/html/html.h"
 #include "cli/cli.h"
 #include "cli/selection.h"
-#include "report/gaps.h"
+#include "report/common/warnings.h"
 
 #include <stdlib.h>
 

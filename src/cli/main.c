@@ -1,8 +1,8 @@
 #include "base/spelling.h"
 #include "cli/cli.h"
-#include "cli/display.h"
-#include "cli/progress.h"
-#include "codec/text.h"
+#include "cli/terminal/display.h"
+#include "cli/terminal/progress.h"
+#include "text/text.h"
 
 #include <getopt.h>
 #include <stdarg.h>

@@ -1,10 +1,10 @@
 /* The commands that read a run. They differ only in their report and in a few options. */
 #include "base/size.h"
 #include "cli/cli.h"
-#include "cli/display.h"
+#include "cli/terminal/display.h"
 #include "cli/selection.h"
-#include "report/ask.h"
-#include "report/gaps.h"
+#include "commands/request_holders.h"
+#include "report/common/warnings.h"
 
 #include <errno.h>
 #include <string.h>

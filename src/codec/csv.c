@@ -1,6 +1,6 @@
 #include "codec/csv.h"
 
-#include "codec/text.h"
+#include "text/text.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/installed.h"
 
-#include "base/work.h"
+#include "base/read_progress.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* One thread writes a stream, so it is not locked: a comparison has a million rows. */
 #include "codec/json.h"
 
-#include "codec/text.h"
+#include "text/text.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 #include "codec/pickler.h"
 
-#include "codec/text.h"
+#include "text/text.h"
 
 static void put(ms_pickler *self, int opcode, uint64_t argument, unsigned argument_bytes)
 {

@@ -1,7 +1,7 @@
 #include "codec/protobuf.h"
 
 #include "base/cursor.h"
-#include "codec/text.h"
+#include "text/text.h"
 
 #include <string.h>
 

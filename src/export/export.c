@@ -1,7 +1,7 @@
 #include "export/export.h"
 
-#include "export/dump.h"
-#include "report/inputs.h"
+#include "msmemscope/write/dump.h"
+#include "report/common/inputs.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "base/output.h"
 #include "codec/protobuf.h"
 #include "export/export.h"
-#include "report/crowd.h"
+#include "report/common/process_groups.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

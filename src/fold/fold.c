@@ -1,6 +1,6 @@
 #include "fold/fold.h"
 
-#include "fold/retell.h"
+#include "fold/write_checkpoint.h"
 #include "trace/parts.h"
 
 #include <errno.h>

@@ -9,7 +9,7 @@
 #define MS_FOLD_FOLD_H
 
 #include "base/error.h"
-#include "fold/image.h"
+#include "fold/checkpoint_buffer.h"
 
 /**
  * Fill a zeroed `image` with all that the trace holds up to the end of `last_part`, which must be

@@ -5,7 +5,7 @@
  * The recorder starts it, with all signals blocked, once a trace has used a quarter of its cap. It
  * prints nothing: what it has to say goes into the trace's header.
  */
-#include "fold/cache.h"
+#include "fold/page_cache.h"
 #include "fold/fold.h"
 #include "format/room.h"
 #include "trace/parts.h"

@@ -54,7 +54,7 @@ typedef struct {
     void (*close_window)(void);
     /** Change the ms_extra bits of the window, or of the launcher's recording, for all steps. */
     void (*set_extras)(bool window, uint32_t kinds);
-    /** As MSTX's: see recorder/marks.h. */
+    /** As MSTX's: see recorder/core/marks.h. */
     void (*mark)(const char *text);
     uint64_t (*begin_range)(const char *text);
     void (*end_range)(uint64_t id);
@@ -65,7 +65,7 @@ typedef struct {
     void (*hear_sanitizer_marks)(void (*listener)(const char *text));
     /** Tell the window of a block that is older than it. */
     void (*adopt)(uint64_t address, uint64_t size_bytes, uint32_t flags);
-    /** See recorder/pools.h and marks.h. */
+    /** See recorder/core/pools.h and marks.h. */
     uint32_t (*pool)(int type, int index, ms_layer layer);
     void (*reserved)(uint32_t pool, uint64_t bytes);
     void (*capacity)(uint32_t pool, uint64_t free_bytes, uint64_t total_bytes);

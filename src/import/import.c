@@ -2,7 +2,7 @@
 
 #include "base/spill.h"
 #include "codec/decoder.h"
-#include "import/dump_source.h"
+#include "msmemscope/read/source.h"
 #include "import/formats.h"
 
 #include <stdlib.h>

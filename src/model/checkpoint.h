@@ -24,7 +24,7 @@ typedef enum {
     MS_FOLDED_DAMAGE,    /* bytes, from when, whether by a cut */
     MS_FOLDED_OVERTAKEN, /* address, how many unmaps of it are yet to come */
     MS_FOLDED_END,       /* the first block that may yet become a segment; failures left out */
-    MS_FOLDED_MEMO = 16, /* and above: see analysis/memo.h */
+    MS_FOLDED_MEMO = 16, /* and above: see analysis/leaks/history_checkpoint.h */
 } ms_folded_kind;
 
 /** A number in a struct. The format cites it by its place in a table, so tables only grow. */

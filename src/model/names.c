@@ -1,7 +1,7 @@
 #include "model/names.h"
 
 #include "base/slice.h"
-#include "codec/secrets.h"
+#include "text/secrets.h"
 #include "format/dtypes.h"
 
 #include <inttypes.h>

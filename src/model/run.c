@@ -1,7 +1,7 @@
 #include "model/run.h"
 
 #include "base/parallel.h"
-#include "base/work.h"
+#include "base/read_progress.h"
 #include "trace/folder.h"
 
 #include <inttypes.h>

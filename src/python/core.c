@@ -1,7 +1,7 @@
 #include "python/core.h"
 
-#include "compat/home.h"
-#include "python/holders/search.h"
+#include "msmemscope/session/process_folder.h"
+#include "python/job/holder_schedule.h"
 
 #include <pthread.h>
 

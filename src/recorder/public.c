@@ -1,7 +1,7 @@
 /* The functions behind include/memscope.h. */
-#include "recorder/events.h"
-#include "recorder/marks.h"
-#include "recorder/pools.h"
+#include "recorder/core/events.h"
+#include "recorder/core/marks.h"
+#include "recorder/core/pools.h"
 
 #include <memscope.h>
 

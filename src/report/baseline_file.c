@@ -4,7 +4,7 @@
 #include "codec/json.h"
 #include "codec/json_cursor.h"
 #include "codec/json_string.h"
-#include "report/source.h"
+#include "report/common/source.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef MS_REPORT_BASELINE_FILE_H
 #define MS_REPORT_BASELINE_FILE_H
 
-#include "analysis/baseline.h"
+#include "analysis/check/baseline.h"
 #include "base/slice.h"
 
 #include <stdio.h>

@@ -1,11 +1,11 @@
 /* Blocks are written as they end, when all about them is known; those never freed come last. */
 #include "base/size.h"
-#include "codec/text.h"
-#include "report/crowd.h"
-#include "report/fields.h"
-#include "report/gaps.h"
+#include "text/text.h"
+#include "report/common/process_groups.h"
+#include "report/common/fields.h"
+#include "report/common/warnings.h"
 #include "report/report.h"
-#include "report/source.h"
+#include "report/common/source.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,12 +1,12 @@
 /* A gate's answer as text, JSON, Markdown and JUnit. The last two quote the text. */
 #include "base/size.h"
-#include "codec/text.h"
-#include "report/crowd.h"
-#include "report/fields.h"
-#include "report/gaps.h"
-#include "report/gate.h"
-#include "report/holder.h"
-#include "report/source.h"
+#include "text/text.h"
+#include "report/common/process_groups.h"
+#include "report/common/fields.h"
+#include "report/common/warnings.h"
+#include "commands/gate.h"
+#include "report/common/holder.h"
+#include "report/common/source.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Operators, autograd nodes, calls, ranges, marks and kernels, each written when it ends. */
-#include "codec/text.h"
-#include "report/fields.h"
-#include "report/gaps.h"
+#include "text/text.h"
+#include "report/common/fields.h"
+#include "report/common/warnings.h"
 #include "report/report.h"
-#include "report/source.h"
+#include "report/common/source.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,11 +1,11 @@
 #include "base/size.h"
-#include "codec/text.h"
-#include "report/fields.h"
-#include "report/findings.h"
-#include "report/gaps.h"
-#include "report/holder.h"
+#include "text/text.h"
+#include "report/common/fields.h"
+#include "report/findings/findings.h"
+#include "report/common/warnings.h"
+#include "report/common/holder.h"
 #include "report/report.h"
-#include "report/source.h"
+#include "report/common/source.h"
 
 enum { TOP_LEAKS = 5, TOP_OTHERS = 2, TOP_CALLERS = 3, INDENT = 4 };
 

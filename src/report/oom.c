@@ -1,12 +1,12 @@
 #include "base/size.h"
-#include "report/causes.h"
-#include "report/crowd.h"
-#include "report/fields.h"
-#include "report/findings.h"
-#include "report/gaps.h"
-#include "report/holder.h"
+#include "report/findings/oom_advice.h"
+#include "report/common/process_groups.h"
+#include "report/common/fields.h"
+#include "report/findings/findings.h"
+#include "report/common/warnings.h"
+#include "report/common/holder.h"
 #include "report/report.h"
-#include "report/source.h"
+#include "report/common/source.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,12 +1,12 @@
-#include "analysis/owners.h"
+#include "analysis/peak/owners.h"
 #include "base/size.h"
-#include "codec/text.h"
-#include "report/fields.h"
-#include "report/findings.h"
-#include "report/gaps.h"
-#include "report/layers.h"
+#include "text/text.h"
+#include "report/common/fields.h"
+#include "report/findings/findings.h"
+#include "report/common/warnings.h"
+#include "report/common/layers.h"
 #include "report/report.h"
-#include "report/source.h"
+#include "report/common/source.h"
 
 #include <inttypes.h>
 #include <string.h>

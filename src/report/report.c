@@ -1,6 +1,6 @@
 #include "report/report.h"
 
-#include "codec/sparkline.h"
+#include "text/sparkline.h"
 
 #include <string.h>
 

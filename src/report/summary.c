@@ -1,11 +1,11 @@
 #include "base/size.h"
-#include "codec/text.h"
-#include "report/crowd.h"
-#include "report/fields.h"
-#include "report/gaps.h"
+#include "text/text.h"
+#include "report/common/process_groups.h"
+#include "report/common/fields.h"
+#include "report/common/warnings.h"
 #include "report/report.h"
-#include "report/snapshots.h"
-#include "report/source.h"
+#include "report/common/snapshots.h"
+#include "report/common/source.h"
 
 #include <string.h>
 

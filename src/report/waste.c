@@ -1,9 +1,9 @@
 #include "base/size.h"
-#include "report/fields.h"
-#include "report/findings.h"
-#include "report/gaps.h"
+#include "report/common/fields.h"
+#include "report/findings/findings.h"
+#include "report/common/warnings.h"
 #include "report/report.h"
-#include "report/source.h"
+#include "report/common/source.h"
 
 enum { TOP_FINDINGS = 5, INDENT = 4 };
 

@@ -1,11 +1,11 @@
-#include "analysis/changes.h"
+#include "analysis/watch/watch_history.h"
 #include "base/size.h"
-#include "codec/text.h"
-#include "report/crowd.h"
-#include "report/fields.h"
-#include "report/gaps.h"
+#include "text/text.h"
+#include "report/common/process_groups.h"
+#include "report/common/fields.h"
+#include "report/common/warnings.h"
 #include "report/report.h"
-#include "report/source.h"
+#include "report/common/source.h"
 
 #include <inttypes.h>
 

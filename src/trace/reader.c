@@ -1,6 +1,6 @@
 #include "trace/reader.h"
 
-#include "base/work.h"
+#include "base/read_progress.h"
 #include "trace/parts.h"
 
 #include <stdlib.h>

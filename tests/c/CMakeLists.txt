@@ -7,6 +7,7 @@ add_library(memscope_checked STATIC
   ${PROJECT_SOURCE_DIR}/src/recorder/operators/traits.c)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/base/installed.c PROPERTIES
   COMPILE_DEFINITIONS MS_PYTHON_FOLDER="${python_folder}")
+target_include_directories(memscope_checked PUBLIC .)
 target_link_libraries(memscope_checked PUBLIC ${CMAKE_DL_LIBS})
 target_compile_options(memscope_checked PUBLIC ${sanitizers} -fno-omit-frame-pointer)
 target_link_options(memscope_checked PUBLIC ${sanitizers} -Wl,--wrap=stat) # see support/scratch.c
@@ -28,7 +29,7 @@ if(MEMSCOPE_FUZZ)
 endif()
 
 if(MEMSCOPE_CHECKS)
-  file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS test_*.c)
   foreach(source ${test_sources})
     cmake_path(GET source STEM name)
     add_executable(${name} ${source})

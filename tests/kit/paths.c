@@ -1,5 +1,5 @@
 /* One search for holders with no recorder around it, for any CPython to call through ctypes. */
-#include "python/holders/paths.h"
+#include "holder_search/paths.h"
 
 static void put_path(const ms_search *search, uint32_t number)
 {

@@ -1,5 +1,5 @@
 /*
- * What in the recorder depends on the processor, for tests/test_aarch64.py. With -DLIBRARY this is
+ * What in the recorder depends on the processor, for tests/recording/test_aarch64.py. With -DLIBRARY this is
  * the stand-in for PyTorch, and without it the job: `job`, or `job RECORDER FOLDER` for a window.
  */
 #include "format/recorder_api.h"

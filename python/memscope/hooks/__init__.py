@@ -16,7 +16,7 @@ if not hasattr(torch._C, "_data_address"):
     raise ImportError(f"memscope's hooks need PyTorch 2.3 or newer, not {torch.__version__}")
 
 from memscope.hooks import devices, intercept, npu
-from memscope.hooks.watcher import Watcher
+from memscope.hooks.refresh import Refresher
 
 
 def _name_folders() -> None:
@@ -24,8 +24,8 @@ def _name_folders() -> None:
         _core.define_folder(os.path.dirname(file))
 
 
-def _hook_modules(watcher: Watcher) -> None:
-    modules, module = watcher.modules, torch.nn.Module
+def _hook_modules(refresher: Refresher) -> None:
+    modules, module = refresher.modules, torch.nn.Module
     # Module.compile() skips the inner function, and Python 3.11 may skip the outer one's entry.
     intercept.function(module.__call__, _core.CALL_MODULE)
     intercept.function(module._call_impl, _core.CALL_MODULE)
@@ -35,62 +35,62 @@ def _hook_modules(watcher: Watcher) -> None:
     intercept.attribute(module, "__setstate__", after=modules.changed)  # copies and pickles
     intercept.attribute(module, "_apply", before=modules.changed, after=modules.changed)  # .to()
     intercept.function(module.register_buffer, after=modules.added_buffer)
-    intercept.function(torch.nn.Parameter.__new__, after=watcher.made_parameter)
+    intercept.function(torch.nn.Parameter.__new__, after=refresher.made_parameter)
 
 
-def _hook_training(watcher: Watcher) -> None:
-    intercept.attribute(torch.optim.Optimizer, "_patch_step_function", after=watcher.optimizers.add)
+def _hook_training(refresher: Refresher) -> None:
+    intercept.attribute(torch.optim.Optimizer, "_patch_step_function", after=refresher.optimizers.add)
     intercept.attribute(
         torch.autograd,
         "_engine_run_backward",
         _core.CALL_BACKWARD,
-        after=watcher.gradients.ran_backward,
+        after=refresher.gradients.ran_backward,
     )
     intercept.attribute(torch.autograd, "_make_grads", _core.CALL_BACKWARD)  # the first gradient
 
 
-def _hook_ranks(watcher: Watcher) -> None:
+def _hook_ranks(refresher: Refresher) -> None:
     if torch.distributed.is_available():
-        intercept.function(torch.distributed.init_process_group, after=watcher.note_rank)
+        intercept.function(torch.distributed.init_process_group, after=refresher.note_rank)
 
 
-def _hook_workers(_: Watcher) -> None:
+def _hook_workers(_: Refresher) -> None:
     """A DataLoader worker has no steps, but asks this before each batch, and while it idles."""
     watchdog = torch.utils.data._utils.worker.ManagerWatchdog
     intercept.attribute(watchdog, "is_alive", after=_core.batch_done)
 
 
-def _after_fork(watcher: Watcher) -> None:
-    watcher.forked()
+def _after_fork(refresher: Refresher) -> None:
+    refresher.forked()
     _name_folders()
 
 
-def _at_exit(watcher: Watcher) -> None:
+def _at_exit(refresher: Refresher) -> None:
     try:
-        _core.run_guarded(watcher.survey, None)
+        _core.run_guarded(refresher.survey, None)
         _core.search_at_end()
     finally:
         _core.finalizing()
 
 
 @functools.cache
-def install() -> Watcher:
+def install() -> Refresher:
     """Put the hooks in, once. They stay, and pass calls through outside a recording."""
-    watcher = Watcher()
-    modules = watcher.modules
+    refresher = Refresher()
+    modules = refresher.modules
     _core.configure(
         torch._C._dynamo.eval_frame.set_eval_frame,
         _name_folders,
         torch.nn.Module,
         modules.known,
         modules.name,
-        watcher.refresh,
+        refresher.refresh,
     )
     _name_folders()
     for hook in (_hook_modules, _hook_training, _hook_ranks, _hook_workers, devices.hook, npu.hook):
-        _core.run_guarded(hook, watcher)  # One that this PyTorch lacks leaves the others on.
-    after_fork = functools.partial(_after_fork, watcher)
+        _core.run_guarded(hook, refresher)  # One that this PyTorch lacks leaves the others on.
+    after_fork = functools.partial(_after_fork, refresher)
     os.register_at_fork(after_in_child=functools.partial(_core.call_deferring, after_fork))
-    atexit.register(_at_exit, watcher)
+    atexit.register(_at_exit, refresher)
     _core.add_facts(_core.FACT_PYTHON_LAYER)
-    return watcher
+    return refresher

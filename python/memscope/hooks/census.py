@@ -14,7 +14,7 @@ import torch
 from memscope import _core
 from memscope.hooks import tensors
 from memscope.hooks.modules import members
-from memscope.hooks.watcher import Watcher
+from memscope.hooks.refresh import Refresher
 
 _STORAGE_HEAD_WORDS = 6
 
@@ -44,11 +44,11 @@ def _adopt(found: list[Any], is_weight: bool) -> None:
         _core.adopt(*block)
 
 
-def all_tensors(watcher: Watcher) -> list[Any]:
+def all_tensors(refresher: Refresher) -> list[Any]:
     """With `blocks_of`, a census of the CPU's tensors alone, quick enough for every test."""
     found = _core.instances_among(gc.get_objects(), torch.Tensor)
     with tensors.quietly():
-        return found + (tensors.gradients(found) if watcher.gradients.are_all_ours() else [])
+        return found + (tensors.gradients(found) if refresher.gradients.are_all_ours() else [])
 
 
 def blocks_of(found: list[Any]) -> set[tuple[int, int, bool]]:
@@ -57,20 +57,20 @@ def blocks_of(found: list[Any]) -> set[tuple[int, int, bool]]:
         return set(_blocks(found, is_weight=False))
 
 
-def take(watcher: Watcher) -> None:
+def take(refresher: Refresher) -> None:
     found: list[Any] = []
     for item in gc.get_objects():
         kind = type(item)  # isinstance() would ask proxies for their __class__
         if issubclass(kind, torch.Tensor):
             found.append(item)
         elif issubclass(kind, torch.nn.Module):
-            watcher.modules.add(item)
+            refresher.modules.add(item)
         elif issubclass(kind, torch.optim.Optimizer) and hasattr(kind.step, "hooked"):
-            watcher.optimizers.add(item)
+            refresher.optimizers.add(item)
     with tensors.quietly():
-        gradients = tensors.gradients(found) if watcher.gradients.are_all_ours() else []
+        gradients = tensors.gradients(found) if refresher.gradients.are_all_ours() else []
         _adopt(found + gradients, is_weight=False)
-        for module in watcher.modules:
+        for module in refresher.modules:
             _adopt([*members(module, "_parameters"), *members(module, "_buffers")], is_weight=True)
-    watcher.optimizers.restart()
-    watcher.survey(None)
+    refresher.optimizers.restart()
+    refresher.survey(None)

@@ -1,4 +1,4 @@
-"""Attaching callbacks to PyTorch's functions; src/python/intercept.c does the work."""
+"""Attaching callbacks to PyTorch's functions; src/python/job/intercept.c does the work."""
 
 import functools
 import sys

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from memscope import _core
-from memscope.testing.trial import Trial
+from memscope.testing.recorded_test import RecordedTest
 
 _PEAKS = pytest.StashKey[dict[str, int] | str]()
 
@@ -27,7 +27,7 @@ class Plugin:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         self._trials += 1
         folder = os.path.join(self._folder, str(self._trials))
-        trial = Trial(item, folder, self._lists)
+        trial = RecordedTest(item, folder, self._lists)
         if not trial.is_wanted:
             return (yield)
         name = "obj" if isinstance(item, pytest.Function) else "runtest"

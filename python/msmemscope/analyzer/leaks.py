@@ -1,4 +1,4 @@
-"""The leak check between marks. src/compat/marked_leaks.c has the rule."""
+"""The leak check between marks. src/msmemscope/rules/marked_leaks.c has the rule."""
 
 import os
 from dataclasses import dataclass

@@ -5,11 +5,11 @@
  * The real functions may throw. They are called outside ms_enter and ms_leave, so an exception
  * passes through with nothing of ours to undo.
  */
-#include "recorder/events.h"
+#include "recorder/core/events.h"
 #include "recorder/hooks/cuda/calls.h"
 #include "recorder/hooks/hooks.h"
-#include "recorder/host.h"
-#include "recorder/pools.h"
+#include "recorder/core/host.h"
+#include "recorder/core/pools.h"
 
 #include <errno.h>
 #include <fcntl.h>

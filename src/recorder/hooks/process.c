@@ -5,9 +5,9 @@
  * The former may run in a signal handler, or in a vfork child that shares its parent's memory.
  */
 
-#include "recorder/enrolment.h"
-#include "recorder/file.h"
-#include "recorder/folding.h"
+#include "recorder/output/enrolment.h"
+#include "recorder/output/file.h"
+#include "recorder/output/folding.h"
 #include "recorder/hooks/hooks.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Finding the real function behind a hook: always by name, never from a slot that we may patch. */
 #include "recorder/hooks/hooks.h"
-#include "recorder/state.h"
+#include "recorder/core/state.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "recorder/operators/accesses.h"
 
-#include "recorder/dictionary.h"
-#include "recorder/events.h"
+#include "recorder/core/dictionary.h"
+#include "recorder/core/events.h"
 #include "recorder/operators/torch_abi.h"
 
 static uint32_t view_of(ms_thread *self, ms_tensor tensor)

@@ -1,11 +1,11 @@
 #include "recorder/operators/operators.h"
 
-#include "recorder/backward.h"
-#include "recorder/dictionary.h"
-#include "recorder/events.h"
+#include "recorder/core/backward.h"
+#include "recorder/core/dictionary.h"
+#include "recorder/core/events.h"
 #include "recorder/operators/accesses.h"
 #include "recorder/operators/torch_abi.h"
-#include "recorder/schedule.h"
+#include "recorder/core/schedule.h"
 #include "recorder/watch/watch.h"
 
 /* How many of the latest autograd nodes can still be traced to their forward line. */

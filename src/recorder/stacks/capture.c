@@ -1,7 +1,7 @@
 #include "recorder/stacks/capture.h"
 
-#include "recorder/dictionary.h"
-#include "recorder/events.h"
+#include "recorder/core/dictionary.h"
+#include "recorder/core/events.h"
 #include "recorder/stacks/interpreter.h"
 #include "recorder/stacks/source.h"
 

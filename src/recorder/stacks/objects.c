@@ -1,7 +1,7 @@
 #include "recorder/stacks/objects.h"
 
 #include "base/build_id.h"
-#include "recorder/dictionary.h"
+#include "recorder/core/dictionary.h"
 
 #include <dlfcn.h>
 #include <errno.h>

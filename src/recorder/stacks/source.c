@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "format/code_paths.h"
-#include "recorder/dictionary.h"
+#include "recorder/core/dictionary.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 #include "recorder/stacks/unwind.h"
 
-#include "recorder/events.h"
+#include "recorder/core/events.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "recorder/watch/contents.h"
 
-#include "recorder/file.h"
+#include "recorder/output/file.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef MS_RECORDER_WATCH_CONTENTS_H
 #define MS_RECORDER_WATCH_CONTENTS_H
 
-#include "recorder/state.h"
+#include "recorder/core/state.h"
 
 /** Zeroed, nothing has been kept. */
 typedef struct {

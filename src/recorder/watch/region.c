@@ -2,7 +2,7 @@
 
 #include "format/dtypes.h"
 #include "recorder/operators/torch_abi.h"
-#include "recorder/state.h"
+#include "recorder/core/state.h"
 
 #include <sys/mman.h>
 

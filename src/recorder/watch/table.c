@@ -1,9 +1,9 @@
 #include "recorder/watch/table.h"
 
-#include "recorder/dictionary.h"
-#include "recorder/events.h"
-#include "recorder/file.h"
-#include "recorder/marks.h"
+#include "recorder/core/dictionary.h"
+#include "recorder/core/events.h"
+#include "recorder/output/file.h"
+#include "recorder/core/marks.h"
 #include "recorder/operators/torch_abi.h"
 #include "recorder/watch/digest.h"
 

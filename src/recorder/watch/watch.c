@@ -1,8 +1,8 @@
 #include "recorder/watch/watch.h"
 
-#include "recorder/backward.h"
-#include "recorder/dictionary.h"
-#include "recorder/events.h"
+#include "recorder/core/backward.h"
+#include "recorder/core/dictionary.h"
+#include "recorder/core/events.h"
 #include "recorder/operators/torch_abi.h"
 #include "recorder/watch/table.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/check.h"
+#include "analysis/check/check.h"
 #include "properties.h"
 #include "report/baseline_file.h"
 #include "scratch.h"

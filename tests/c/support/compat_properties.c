@@ -1,5 +1,5 @@
 /* The `msmemscope` command's parsers. */
-#include "compat/arguments.h"
+#include "msmemscope/session/arguments.h"
 #include "properties.h"
 #include "scratch.h"
 

@@ -1,10 +1,10 @@
 #include "properties.h"
 
-#include "analysis/owners.h"
+#include "analysis/peak/owners.h"
 #include "base/size.h"
 #include "codec/json.h"
-#include "codec/text.h"
-#include "export/html/html.h"
+#include "text/text.h"
+#include "report/html/html.h"
 #include "recorder/stacks/lines.h"
 #include "runs.h"
 #include "scratch.h"

@@ -1,4 +1,4 @@
-#include "analysis/blame.h"
+#include "analysis/leaks/holder_path.h"
 #include "base/crc32c.h"
 #include "properties.h"
 #include "require.h"

@@ -1,4 +1,4 @@
-#include "codec/secrets.h"
+#include "text/secrets.h"
 #include "properties.h"
 #include "require.h"
 

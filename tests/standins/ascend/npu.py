@@ -1,4 +1,4 @@
-"""What a Python job imports to use the stand-in NPU. tests/cann.py gives it its environment."""
+"""What a Python job imports to use the stand-in NPU. tests/helpers/cann.py gives it its environment."""
 
 import ctypes
 from contextlib import contextmanager

@@ -6,7 +6,7 @@
 #include "format/ascend.h"
 #include "format/mstx.h"
 #include "recorder/hooks/ascend/ascend.h"
-#include "recorder/marks.h"
+#include "recorder/core/marks.h"
 
 #include <dlfcn.h>
 #include <errno.h>

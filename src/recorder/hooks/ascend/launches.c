@@ -1,8 +1,8 @@
 /* Kernel launches, and the calls that give a kernel its name. */
 #include "recorder/hooks/ascend/ascend.h"
 #include "recorder/hooks/ascend/table.h"
-#include "recorder/marks.h"
-#include "recorder/pools.h"
+#include "recorder/core/marks.h"
+#include "recorder/core/pools.h"
 
 /*
  * All of these take at most eight arguments of one word each, so one shape passes any of them on.

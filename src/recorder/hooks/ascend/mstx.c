@@ -7,8 +7,8 @@
 #include "format/mstx.h"
 #include "recorder/hooks/ascend/ascend.h"
 #include "recorder/hooks/ascend/table.h"
-#include "recorder/marks.h"
-#include "recorder/pools.h"
+#include "recorder/core/marks.h"
+#include "recorder/core/pools.h"
 
 typedef struct {
     uint32_t device;

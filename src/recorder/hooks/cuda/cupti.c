@@ -3,8 +3,8 @@
 #include "recorder/hooks/cuda/calls.h"
 #include "recorder/hooks/cuda/cupti_abi.h"
 #include "recorder/hooks/cuda/libraries.h"
-#include "recorder/marks.h"
-#include "recorder/pools.h"
+#include "recorder/core/marks.h"
+#include "recorder/core/pools.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* This takes a lock and uses the heap, as the driver's own work in these calls does. */
 #include "recorder/hooks/cuda/handles.h"
 
-#include "recorder/pools.h"
+#include "recorder/core/pools.h"
 
 #include <search.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "recorder/hooks/cuda/nvtx.h"
 
-#include "recorder/marks.h"
+#include "recorder/core/marks.h"
 
 #include <stdlib.h>
 #include <string.h>

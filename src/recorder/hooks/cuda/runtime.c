@@ -9,7 +9,7 @@
 #include "recorder/hooks/cuda/libraries.h"
 #include "recorder/hooks/cuda/nvtx.h"
 #include "recorder/hooks/hooks.h"
-#include "recorder/marks.h"
+#include "recorder/core/marks.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,0 +1,90 @@
+#include "analysis/check/baseline.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool ms_is_gated(const ms_peak *peak)
+{
+    const ms_progress *totals = &peak->process->totals;
+    for (size_t i = 0; peak->pool->kind == MS_LAYER_DRIVER && i < totals->pool_count; i++) {
+        const ms_pool *other = &totals->pools[i];
+        if (other != peak->pool && other->peak_block && ms_same_device(other, peak->pool))
+            return false;
+    }
+    return peak->pool->peak_block != 0;
+}
+
+static int order_of(const ms_figure *figure, int64_t rank, const ms_pool *pool)
+{
+    int order = MS_ORDER(MS_MAX(figure->rank, 0), MS_MAX(rank, 0));
+    order = order ? order : strcmp(figure->pool->device, pool->device);
+    return order ? order : strcmp(figure->pool->layer, pool->layer);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    const ms_figure *other = right;
+    return order_of(left, other->rank, other->pool);
+}
+
+ms_figure *ms_baseline_find(const ms_baseline *baseline, int64_t rank, const ms_pool *pool)
+{
+    for (size_t i = 0; i < baseline->figures.count; i++)
+        if (order_of(&baseline->figures.items[i], rank, pool) == 0)
+            return &baseline->figures.items[i];
+    return NULL;
+}
+
+uint64_t ms_fingerprint_in(const ms_lines *lines, const ms_frame *frame)
+{
+    uint32_t number = ms_map_get(&lines->numbers, (uintptr_t)frame);
+    return number ? lines->lines.items[number - 1].fingerprint : 0;
+}
+
+/* Only the lines at the peak, which are all that a file keeps: both kinds of baseline then agree.
+ */
+static ms_status name_lines(ms_run *run, ms_figure *figure, ms_error *err)
+{
+    ms_lines all = {0};
+    ms_status status = ms_collect_lines(run, figure->process, &all, err);
+    for (size_t i = 0; status == MS_OK && i < figure->site_count; i++) {
+        ms_place place = figure->sites[i].place;
+        if (!ms_add_line(&figure->lines, place.site, ms_fingerprint_in(&all, place.site), 0) ||
+            !ms_add_line(&figure->lines, place.origin, ms_fingerprint_in(&all, place.origin), 0))
+            status = ms_out_of_memory(err);
+    }
+    ms_lines_clear(&all);
+    return status;
+}
+
+ms_status ms_baseline_of(ms_run *run, const ms_peaks *peaks, ms_baseline *baseline, ms_error *err)
+{
+    bool only_workers = true;
+    for (size_t i = 0; i < run->selected.count; i++)
+        only_workers &= run->selected.items[i]->is_worker;
+    for (size_t i = 0; i < peaks->count; i++) { /* largest first */
+        const ms_peak *peak = &peaks->items[i];
+        ms_figure figure = {.rank = peak->process->rank,
+                            .pool = peak->pool,
+                            .process = peak->process,
+                            .sites = peak->sites,
+                            .site_count = peak->site_count};
+        if (ms_is_gated(peak) && peak->process->is_worker == only_workers &&
+            !ms_baseline_find(baseline, figure.rank, figure.pool) &&
+            !MS_PUSH(baseline->figures, figure))
+            return ms_out_of_memory(err);
+    }
+    MS_SORT(baseline->figures, by_name);
+    for (size_t i = 0; i < baseline->figures.count; i++)
+        MS_TRY(name_lines(run, &baseline->figures.items[i], err));
+    return MS_OK;
+}
+
+void ms_baseline_clear(ms_baseline *baseline)
+{
+    for (size_t i = 0; i < baseline->figures.count; i++)
+        ms_lines_clear(&baseline->figures.items[i].lines);
+    free(baseline->figures.items);
+    ms_store_clear(&baseline->store);
+    *baseline = (ms_baseline){0};
+}

@@ -1,0 +1,207 @@
+#include "analysis/leaks/growth.h"
+
+#include "analysis/leaks/handover.h"
+#include "analysis/leaks/line_history.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Resident memory is noisy, so only clear growth in both halves of the run is worth a word. */
+enum { OTHER_MIN_BYTES_PER_STEP = 128 * 1024, OTHER_MIN_BYTES = 8 << 20 };
+
+enum { WORKER_MIN_ACTIVE_TICKS = 12 };
+
+/* A KV cache rightly grows with every call of one sequence, and goes when the sequence ends. */
+static bool may_be_cache(const ms_line *row, ms_trend trend, ms_level top)
+{
+    return trend.replaced && row->at_end.bytes < top.bytes - trend.grown_bytes / 2;
+}
+
+/* A job may end on a few steps of something else. A full buffer shows by what it evicts. */
+static uint64_t quiet_ticks(const ms_tracker *self, const ms_line *row)
+{
+    if (self->parent_times_ns)
+        return self->idle_ticks + 1;
+    uint64_t evicted_tick =
+        row->evicted_tick < self->ticks ? row->evicted_tick : row->earlier_evicted_tick;
+    if (evicted_tick > ms_warm_up(self->ticks))
+        return 0;
+    return self->ticks / (self->judgement->process->step_source == MS_STEPS_MODULE ? 8 : 20);
+}
+
+/* What an epoch keeps at its end comes after its last step, and so the last epoch's after all. */
+static bool grows_once_more(const ms_line *row)
+{
+    ms_level samples[MS_SERIES_MAX_SAMPLES];
+    ms_series longer = {memcpy(samples, row->steps.samples, sizeof samples), row->steps.ticks};
+    return ms_series_extend(&longer, longer.ticks + 1, row->at_end) &&
+           ms_trend_of(&longer, NULL, 0).kind == MS_TREND_GROWING;
+}
+
+static ms_trend trend_by_steps(const ms_tracker *self, const ms_line *row)
+{
+    ms_trend trend = ms_trend_of(&row->steps, row->survivors, quiet_ticks(self, row));
+    if (trend.kind == MS_TREND_DOUBTFUL && self->intact_until_ns == UINT64_MAX &&
+        !self->parent_times_ns && grows_once_more(row))
+        trend.kind = MS_TREND_GROWING;
+    uint64_t judged_ticks = self->ticks - ms_warm_up(self->ticks);
+    if (self->idle_ticks)
+        trend.bytes_per_tick =
+            trend.bytes_per_tick * judged_ticks / (judged_ticks - self->idle_ticks);
+    return trend;
+}
+
+/* Sets the kind and the figures. False if the line has nothing to report. */
+static bool judge_line(const ms_tracker *self, const ms_givers *givers, size_t index,
+                       ms_growth *growth, uint32_t *stack)
+{
+    const ms_line *row = &self->lines.items[index];
+    ms_trend trend = trend_by_steps(self, row);
+    if (trend.kind != MS_TREND_NONE && !trend.replaced &&
+        row->last_level.bytes - row->bytes_in_use < trend.grown_bytes / 2)
+        return false;
+    bool handed_over = trend.kind != MS_TREND_NONE && ms_is_handed_over(givers, &row->steps);
+    growth->live = row->last_level;
+    growth->bytes_per_step = trend.bytes_per_tick / self->steps_per_tick;
+    *stack = row->last_stack;
+    const ms_pile *pile = &row->pile;
+    if (trend.kind != MS_TREND_GROWING && ms_pile_is_leak(pile, self->intact_steps, trend.kind) &&
+        !may_be_cache(row, pile->trend, pile->top)) {
+        trend = pile->trend;
+        growth->live = pile->top;
+        growth->bytes_per_step = trend.bytes_per_tick;
+        growth->inside_step = pile->step;
+        *stack = pile->stack;
+    }
+    growth->grown_bytes = trend.grown_bytes;
+    growth->replaced = trend.replaced;
+    bool minor = growth->bytes_per_step < MS_MINOR_BYTES_PER_STEP;
+    bool steps_are_calls =
+        !self->parent_times_ns && self->judgement->process->step_source == MS_STEPS_MODULE;
+    if (handed_over)
+        growth->kind = MS_GROWTH_OFFSET;
+    else if (trend.kind != MS_TREND_GROWING)
+        growth->kind = trend.kind == MS_TREND_ENDED ? MS_GROWTH_ENDED : MS_GROWTH_DOUBTFUL;
+    else if (steps_are_calls && may_be_cache(row, trend, growth->live))
+        growth->kind = MS_GROWTH_CACHE;
+    else
+        growth->kind = minor ? MS_GROWTH_MINOR : MS_GROWTH_LEAK;
+    return trend.kind != MS_TREND_NONE && (!minor || growth->kind == MS_GROWTH_MINOR);
+}
+
+static void keep_history(const ms_series *steps, ms_growth *growth)
+{
+    size_t length = steps->samples && !growth->inside_step ? ms_series_length(steps) : 0;
+    growth->history_count = MS_MIN(length, (size_t)MS_HISTORY_CELLS);
+    for (size_t i = 0; i < growth->history_count; i++)
+        growth->history[i] = steps->samples[(i + 1) * length / growth->history_count - 1].bytes;
+}
+
+static void judge_other_memory(const ms_tracker *self)
+{
+    double early = self->other_bytes[1] - self->other_bytes[0],
+           late = self->other_bytes[2] - self->other_bytes[1];
+    double rate =
+        (early + late) / (double)((self->ticks - ms_warm_up(self->ticks)) * self->steps_per_tick);
+    if (MS_MIN(early, late) >= OTHER_MIN_BYTES && late > early / 2 && early > late / 2 &&
+        rate >= OTHER_MIN_BYTES_PER_STEP && rate < 1e18)
+        self->judgement->other_bytes_per_step = (uint64_t)rate;
+}
+
+static bool judge_pool(const ms_tracker *self, const ms_replay *replay, size_t pool)
+{
+    ms_judgement *judgement = self->judgement;
+    size_t first = pool * self->places;
+    ms_givers givers = {0};
+    bool ok = true;
+    for (size_t i = first; ok && i < first + self->places; i++)
+        ok = ms_add_giver(&givers, &self->lines.items[i].steps);
+    ms_sort_givers(&givers);
+    for (size_t i = first; ok && i < first + self->places; i++) {
+        ms_growth growth = {.process = judgement->process,
+                            .pool = &judgement->process->totals.pools[pool],
+                            .place = replay->names.places.items[i - first]};
+        uint32_t stack = 0;
+        if (!judge_line(self, &givers, i, &growth, &stack))
+            continue;
+        keep_history(&self->lines.items[i].steps, &growth);
+        ok = ms_stack_of(&replay->names, stack, &self->run->store, &growth.stack) &&
+             MS_PUSH(*self->found, growth);
+        judgement->judged &= growth.kind != MS_GROWTH_CACHE;
+    }
+    free(givers.items);
+    return ok;
+}
+
+static ms_status on_end(void *state, const ms_replay *replay)
+{
+    ms_tracker *self = state;
+    ms_judgement *judgement = self->judgement;
+    while (self->parent_times_ns && self->tick < self->ticks)
+        if (!ms_next_tick(self, replay))
+            return ms_out_of_memory(replay->err);
+    if (!ms_judge_calls(self, self->intact_steps + 1, false))
+        return ms_out_of_memory(replay->err);
+    MS_TRY(ms_tracking.on_finalizing(self, replay));
+    judgement->judged = self->ticks >= MS_MIN_TICKS;
+    if (judgement->judged)
+        judge_other_memory(self);
+    for (size_t pool = 0; pool < self->pools; pool++)
+        if (ms_run_shows_pool(self->run, &judgement->process->totals.pools[pool]) &&
+            !judge_pool(self, replay, pool))
+            return ms_out_of_memory(replay->err);
+    return MS_OK;
+}
+
+/* The parent's steps from the worker's first allocation to its last: it runs ahead, then idles. */
+static void borrow_steps(ms_tracker *self, const ms_process *worker)
+{
+    const ms_step_times *steps = &worker->parent->step_times;
+    uint64_t until_ns = MS_MIN(worker->totals.last_alloc_ns, self->intact_until_ns);
+    size_t first = 0, end = 0;
+    for (; end < steps->times_ns.count && steps->times_ns.items[end] < until_ns; end++)
+        first += steps->times_ns.items[end] < worker->trace.header.monotonic_ns;
+    if (end == first)
+        return;
+    self->parent_times_ns = steps->times_ns.items + first;
+    self->ticks = end - first;
+    if (steps->stride == 1 && self->ticks >= WORKER_MIN_ACTIVE_TICKS &&
+        self->ticks < MS_MIN_TICKS && first + MS_MIN_TICKS <= steps->times_ns.count &&
+        steps->times_ns.items[first + MS_MIN_TICKS - 1] < self->intact_until_ns) {
+        self->idle_ticks = MS_MIN_TICKS - self->ticks;
+        self->ticks = MS_MIN_TICKS;
+    }
+    self->steps_per_tick = steps->stride;
+}
+
+ms_status ms_find_growth(ms_run *run, ms_judgement *judgement, ms_growths *found, ms_error *err)
+{
+    ms_observer observer = ms_tracking;
+    observer.on_end = on_end;
+    const ms_process *process = judgement->process;
+    ms_tracker self = {.trace = &process->trace,
+                       .run = run,
+                       .judgement = judgement,
+                       .found = found,
+                       .steps_per_tick = 1,
+                       .ticks = process->totals.intact_steps,
+                       .intact_steps = process->totals.intact_steps,
+                       .intact_until_ns = process->totals.damage.from_ns,
+                       .follows_calls = process->step_source > MS_STEPS_MODULE};
+    /* A worker's module calls are its transforms, which say nothing of the job's pace. */
+    if (process->is_worker && process->parent && !self.follows_calls)
+        borrow_steps(&self, process);
+    /* A checkpoint's history cannot be cut back to where the damage begins. */
+    if (process->trace.folded_part && (!process->totals.folded.until_ns ||
+                                       self.intact_until_ns <= process->totals.folded.until_ns)) {
+        self.ticks = self.idle_ticks = self.intact_steps = 0;
+        self.follows_calls = false;
+        observer.on_memo = NULL;
+    }
+    if (self.parent_times_ns)
+        observer.on_time = ms_follow_time;
+    ms_status status = ms_replay_trace(&process->trace, &run->store, &observer, &self, err);
+    judgement->steps = self.ticks * self.steps_per_tick;
+    ms_tracker_clear(&self);
+    return status;
+}

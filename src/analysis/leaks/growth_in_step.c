@@ -1,0 +1,51 @@
+#include "analysis/leaks/growth_in_step.h"
+
+enum { TRAILING_CALLS = 3, RECURRING_PILES = 3 };
+
+/* Up to the last call that added for good: a test pass, or training, may follow in the same step.
+ */
+static size_t growing_length(const ms_series *calls)
+{
+    size_t length = ms_series_length(calls);
+    uint64_t floor = calls->samples[length - 1].bytes;
+    while (length > 1 && calls->samples[length - 2].bytes >= floor)
+        length--;
+    return length;
+}
+
+bool ms_pile_judge(ms_pile *pile, uint64_t step, bool finished, uint64_t level_bytes)
+{
+    ms_series calls = pile->calls;
+    if (!calls.samples)
+        return false; /* nothing of this line has ever outlived a call */
+    uint64_t highest_bytes = 0, stride = 1;
+    for (size_t i = 0; i < ms_series_length(&calls); i++)
+        highest_bytes = MS_MAX(highest_bytes, calls.samples[i].bytes);
+    if (finished && level_bytes < highest_bytes / 2)
+        pile->usual_bytes = MS_MAX(pile->usual_bytes, highest_bytes);
+    ms_trend trend = ms_trend_of(&calls, NULL, finished ? calls.ticks / 4 : TRAILING_CALLS);
+    bool is_buffer = pile->first_eviction && pile->first_eviction < calls.ticks;
+    if (trend.kind != MS_TREND_GROWING && !is_buffer) {
+        stride = ms_series_stride(calls.ticks);
+        calls.ticks = growing_length(&calls);
+        trend = ms_trend_of(&calls, NULL, 0);
+    }
+    pile->step = trend.kind == MS_TREND_GROWING ? step : 0;
+    if (!pile->step)
+        return false;
+    pile->trend = trend;
+    pile->trend.bytes_per_tick /= stride;
+    pile->top = calls.samples[ms_series_length(&calls) - 1];
+    pile->released_below_bytes = pile->top.bytes - trend.grown_bytes / 2;
+    pile->count += finished;
+    return true;
+}
+
+bool ms_pile_is_leak(const ms_pile *pile, uint64_t steps, ms_trend_kind by_steps)
+{
+    /* A buffer that fills by many calls a step builds a pile in each, and then stops. */
+    bool settled = steps >= MS_MIN_TICKS && pile->count >= RECURRING_PILES && !pile->usual_bytes &&
+                   pile->step <= steps && by_steps != MS_TREND_DOUBTFUL;
+    bool is_set_up = pile->step <= MS_MIN(steps, 1);
+    return !is_set_up && !settled && pile->top.bytes / 2 > pile->usual_bytes;
+}

@@ -1,0 +1,187 @@
+#include "analysis/leaks/history_checkpoint.h"
+
+#include "model/checkpoint.h"
+
+#include <stdlib.h>
+
+enum {
+    CLOCK = MS_FOLDED_MEMO, /* 1 if ticks are times, ticks, calls in the open step */
+    LINE,                   /* pool, a stack at its place, 1 if it has changed in the open step */
+    MEMBER,                 /* one of `of_line`, its value */
+    STEP_SAMPLES,           /* 256 times the first sample plus the last, bytes, blocks */
+    CALL_SAMPLES,
+    DONE,
+};
+
+static const ms_member of_line[] = {
+    MS_MEMBER(ms_line, evicted_tick),
+    MS_MEMBER(ms_line, earlier_evicted_tick),
+    MS_MEMBER(ms_line, pile.step),
+    MS_MEMBER_UP_TO(ms_line, pile.trend.kind, MS_TREND_GROWING),
+    MS_MEMBER(ms_line, pile.trend.bytes_per_tick),
+    MS_MEMBER(ms_line, pile.trend.grown_bytes),
+    MS_MEMBER_UP_TO(ms_line, pile.trend.replaced, 1),
+    MS_MEMBER(ms_line, pile.top.bytes),
+    MS_MEMBER(ms_line, pile.top.blocks),
+    MS_MEMBER(ms_line, pile.released_below_bytes),
+    MS_MEMBER(ms_line, pile.usual_bytes),
+    MS_MEMBER(ms_line, pile.stack),
+    MS_MEMBER(ms_line, pile.count),
+    MS_MEMBER(ms_line, pile.first_eviction),
+    MS_MEMBER(ms_line, pile.fallen_to_bytes),
+};
+static const ms_members members = {of_line, MS_COUNT(of_line)};
+
+static void write_series(const ms_series *series, uint64_t kind, ms_memo_sink *put, void *sink)
+{
+    uint64_t stride = ms_series_stride(series->ticks);
+    size_t count = series->samples ? (series->ticks + stride - 1) / stride : 0;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        ms_level level = series->samples[first];
+        while (end < count && memcmp(&series->samples[end], &level, sizeof level) == 0)
+            end++;
+        if (level.bytes || level.blocks)
+            put(sink, kind, first * MS_SERIES_MAX_SAMPLES + end - 1, level.bytes, level.blocks);
+    }
+}
+
+static bool write_line(const ms_tracker *self, size_t index, uint32_t stack, ms_memo_sink *put,
+                       void *sink)
+{
+    ms_line *row = &self->lines.items[index];
+    bool is_active = row->is_active;
+    if (!ms_series_extend(&row->steps, self->tick, row->level) ||
+        (is_active && !ms_series_extend(&row->pile.calls, self->calls, row->level)))
+        return false;
+    if (!is_active && !row->steps.samples && !row->pile.calls.samples && !row->pile.usual_bytes &&
+        !row->pile.count && !row->evicted_tick)
+        return true;
+    put(sink, LINE, index / self->places, stack, is_active);
+    for (size_t i = 0; i < members.count; i++)
+        if (ms_member_get(members, i, row))
+            put(sink, MEMBER, i, ms_member_get(members, i, row), 0);
+    write_series(&row->steps, STEP_SAMPLES, put, sink);
+    if (is_active)
+        write_series(&row->pile.calls, CALL_SAMPLES, put, sink);
+    return true;
+}
+
+bool ms_write_memo(ms_tracker *self, const ms_replay *replay, ms_memo_sink *put, void *sink)
+{
+    uint32_t *stacks = calloc(self->places, sizeof *stacks); /* one at each place */
+    for (size_t id = replay->names.rows.count; stacks && id-- > 0;)
+        stacks[replay->names.rows.items[id].place] = (uint32_t)id;
+    put(sink, CLOCK, self->by_time, self->tick, self->calls);
+    write_series(&self->resident.steps, STEP_SAMPLES, put, sink);
+    bool ok = stacks != NULL;
+    for (size_t i = 0; ok && i < self->lines.count; i++)
+        ok = write_line(self, i, stacks[i % self->places], put, sink);
+    put(sink, DONE, 0, 0, 0);
+    free(stacks);
+    return ok;
+}
+
+static void read_clock(ms_tracker *self, const ms_trace *trace, const uint64_t *fields)
+{
+    bool by_time = fields[1], wants_time = self->by_time || self->parent_times_ns;
+    if (self->has_memo || self->active.count)
+        return;
+    self->has_memo = true;
+    if (!wants_time && trace->folded_source != ms_step_source_of(trace))
+        return; /* all of it came before the first step that counts now */
+    if (by_time != wants_time || (!by_time && fields[2] > self->ticks)) {
+        if (!self->is_folding) /* a worker without its parent's trace */
+            self->ticks = self->idle_ticks = 0;
+        return;
+    }
+    self->memo_line = &self->resident;
+    self->resident.steps.ticks = fields[2];
+    for (size_t i = 0; i < self->lines.count; i++)
+        self->lines.items[i].steps.ticks = fields[2];
+    self->calls = self->follows_calls ? fields[3] : 0;
+}
+
+static void read_line(ms_tracker *self, const ms_replay *replay, const uint64_t *fields)
+{
+    size_t index = MS_MIN(fields[1], MS_MAX_POOLS) * self->places +
+                   ms_name_of(&replay->names, fields[2])->place;
+    ms_line *row = self->memo_line = index < self->lines.count ? &self->lines.items[index] : NULL;
+    if (!row || !fields[3] || row->is_active || !self->follows_calls)
+        return;
+    row->is_active = true;
+    row->pile.calls.ticks = self->calls;
+    self->active.items[self->active.count++] = row;
+}
+
+static bool read_samples(ms_series *series, const uint64_t *fields)
+{
+    if (!series->samples && !(series->samples = calloc(MS_SERIES_MAX_SAMPLES, sizeof(ms_level))))
+        return false;
+    for (uint64_t i = fields[1] / MS_SERIES_MAX_SAMPLES; i <= fields[1] % MS_SERIES_MAX_SAMPLES;
+         i++)
+        series->samples[i] = (ms_level){fields[2], fields[3]};
+    return true;
+}
+
+/* `tick` counts from 1. */
+static ms_level level_at(const ms_series *series, uint64_t tick)
+{
+    if (!series->samples || !series->ticks)
+        return (ms_level){0};
+    tick = MS_MAX(MS_MIN(tick, series->ticks), 1);
+    return series->samples[(tick - 1) / ms_series_stride(series->ticks)];
+}
+
+/* A worker is folded without its parent's trace, so its history is by time until now. */
+static bool turn_into_parents_steps(const ms_tracker *self, ms_series *series, uint64_t ticks)
+{
+    ms_series by_time = *series;
+    *series = (ms_series){.ticks = by_time.samples ? 0 : ticks};
+    bool ok = true;
+    while (ok && series->ticks < ticks)
+        ok = ms_series_extend(
+            series, series->ticks + 1,
+            level_at(&by_time, ms_tick_at(self, self->parent_times_ns[series->ticks]) + 1));
+    free(by_time.samples);
+    return ok;
+}
+
+static bool finish(ms_tracker *self)
+{
+    self->memo_line = NULL;
+    if (self->parent_times_ns) {
+        uint64_t ticks = 0;
+        while (ticks < self->ticks &&
+               self->parent_times_ns[ticks] < self->judgement->process->totals.folded.until_ns)
+            ticks++;
+        for (size_t i = 0; i <= self->lines.count; i++)
+            if (!turn_into_parents_steps(self,
+                                         i < self->lines.count ? &self->lines.items[i].steps
+                                                               : &self->resident.steps,
+                                         ticks))
+                return false;
+    }
+    for (size_t third = 0; third < MS_COUNT(self->other_bytes); third++) {
+        ms_level level = level_at(&self->resident.steps, self->ticks * (third + 1) / 3);
+        self->other_bytes[third] = (double)level.bytes - (double)level.blocks;
+    }
+    return true;
+}
+
+ms_status ms_read_memo(void *state, const ms_replay *replay, const uint64_t *fields)
+{
+    ms_tracker *self = state;
+    ms_line *row = self->memo_line;
+    bool ok = true;
+    if (fields[0] == CLOCK)
+        read_clock(self, self->trace, fields);
+    else if (row && fields[0] == LINE)
+        read_line(self, replay, fields);
+    else if (row && fields[0] == MEMBER)
+        ms_member_set(members, fields[1], row, fields[2]);
+    else if (row && (fields[0] == STEP_SAMPLES || fields[0] == CALL_SAMPLES))
+        ok = read_samples(fields[0] == STEP_SAMPLES ? &row->steps : &row->pile.calls, fields);
+    else if (row && fields[0] == DONE)
+        ok = finish(self);
+    return ok ? MS_OK : ms_out_of_memory(replay->err);
+}

@@ -1,0 +1,22 @@
+/* Of the paths that one search found to one line's blocks, the one that accounts for the growth. */
+#ifndef MS_ANALYSIS_LEAKS_HOLDER_PATH_H
+#define MS_ANALYSIS_LEAKS_HOLDER_PATH_H
+
+#include "analysis/leaks/holders.h"
+#include "trace/searches.h"
+
+/** A block that was live during the search. */
+typedef struct {
+    const ms_held_storage *held; /* NULL if the search did not come to it */
+    uint64_t size_bytes;
+    double weight; /* how much it speaks for the growth; above 0 */
+} ms_suspect;
+
+/**
+ * Fill in `holder`, but for its step; `*root` becomes the text that its path starts with. The path
+ * stays NULL if the search does not tell. Texts go into `arena`. False if memory runs out.
+ */
+MS_MUST_USE bool ms_blame(const ms_search *search, const ms_suspect *suspects, size_t count,
+                          ms_arena *arena, ms_holder *holder, const char **root);
+
+#endif

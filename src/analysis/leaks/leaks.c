@@ -1,0 +1,190 @@
+/* One verdict for the whole run, and the reason for it. */
+#include "analysis/leaks/leaks.h"
+
+#include "analysis/leaks/growth.h"
+#include "base/parallel.h"
+#include "base/size.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static int by_kind_and_rate(const void *left, const void *right)
+{
+    const ms_growth *a = left, *b = right;
+    if (a->kind != b->kind)
+        return MS_ORDER(a->kind, b->kind);
+    int order = MS_ORDER(b->bytes_per_step, a->bytes_per_step);
+    return order ? order : MS_ORDER(a->process->rank, b->process->rank);
+}
+
+static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_judgement *best)
+{
+    if (!best && leaks->missing)
+        return leaks->missing;
+    if (!best)
+        return "no process allocated a PyTorch tensor, so nothing was recorded";
+    if (best->process->trace.is_one_sided)
+        return "the dump lacks its MALLOC or its FREE rows; record with `--events=alloc,free`";
+    for (size_t i = 0; i < leaks->growth_count; i++)
+        if (leaks->growths[i].kind == MS_GROWTH_CACHE)
+            return "steps are module calls here, and a block that grew with each call was released "
+                   "before the job "
+                   "ended, as one sequence's KV cache is; record several sequences, with "
+                   "memscope.step() after each";
+    const ms_process *process = best->process;
+    if (process->totals.damage.from_ns != UINT64_MAX || !process->trace.identified)
+        return ms_arena_printf(&run->store.arena,
+                               "the trace is damaged, and only %" PRIu64
+                               " step%s before the damage; %d are needed, so record again",
+                               best->steps, best->steps == 1 ? " comes" : "s come", MS_MIN_TICKS);
+    if (!best->steps && process->trace.source)
+        return ms_arena_printf(&run->store.arena,
+                               "this is %s without steps, and %d are needed to tell a leak from "
+                               "warm-up; `memscope blocks --live` lists what was never freed",
+                               process->trace.source, MS_MIN_TICKS);
+    bool lacks_hooks = !best->steps && !ms_process_has(process, MS_FACT_PYTHON_LAYER);
+    if (lacks_hooks && ms_process_has(process, MS_FACT_HOOK_FAILED))
+        return "there are no steps, because the hooks do not fit the job's PyTorch; call "
+               "memscope.step() in its loop, and record again";
+    if (lacks_hooks && ms_process_has(process, MS_FACT_UNKNOWN_PYTHON))
+        return "there are no steps; record on a default build of CPython 3.10 to 3.14";
+    if (lacks_hooks && ms_process_has_tensors(process))
+        return "there are no steps, because memscope is not installed in the job's Python; install "
+               "it there and record again";
+    if (!best->steps)
+        return ms_arena_printf(&run->store.arena,
+                               "no step finished: %d more are needed (a step is an optimizer step, "
+                               "a module call or memscope.step())",
+                               MS_MIN_TICKS);
+    if (best->steps >= MS_MIN_TICKS) /* a long parent's steps are thinned, which left too few */
+        return ms_arena_printf(&run->store.arena,
+                               "this worker lived through only %" PRIu64
+                               " steps of a long job, too small a part of it to judge",
+                               best->steps);
+    return ms_arena_printf(
+        &run->store.arena,
+        "only %" PRIu64 " step%s finished: %" PRIu64 " more needed to tell a leak from warm-up%s",
+        best->steps, ms_plural(best->steps), MS_MIN_TICKS - best->steps,
+        process->step_source == MS_STEPS_OPTIMIZER &&
+                process->totals.calls > 2 * best->steps + MS_MIN_TICKS
+            ? " (only the first optimizer's steps count; memscope.step() marks others)"
+            : "");
+}
+
+static bool is_better(const ms_judgement *a, const ms_judgement *b)
+{
+    if (!b || a->judged != b->judged)
+        return !b || a->judged;
+    if (a->steps != b->steps)
+        return a->steps > b->steps;
+    return a->process->totals.last_block > b->process->totals.last_block;
+}
+
+static const char *what_is_missing(ms_run *run)
+{
+    for (size_t i = 0; i < run->missing.count; i++)
+        if (ms_run_shows_missing(run, &run->missing.items[i]))
+            return run->missing.items[i].text;
+    for (size_t i = 0; i < run->selected.count; i++) {
+        const ms_process *process = run->selected.items[i];
+        const char *gap = ms_gap_in(process);
+        if (gap)
+            return ms_arena_printf(&run->store.arena, "in pid %" PRId64 " %s", process->pid, gap);
+    }
+    return NULL;
+}
+
+static void decide(ms_run *run, ms_leaks *leaks)
+{
+    const ms_judgement *best = NULL;
+    bool main_may_be_cache = false;
+    for (size_t i = 0; i < run->selected.count; i++)
+        best = is_better(&leaks->judgements[i], best) ? &leaks->judgements[i] : best;
+    for (size_t i = 0; best && i < leaks->growth_count; i++) /* its workers cannot clear it */
+        main_may_be_cache |= leaks->growths[i].kind == MS_GROWTH_CACHE && best->process->is_worker;
+    const ms_growth *first = leaks->growths;
+    leaks->missing = what_is_missing(run);
+    if (leaks->growth_count && first->kind == MS_GROWTH_LEAK) {
+        leaks->verdict = MS_VERDICT_LEAK;
+        leaks->reason = ms_arena_printf(
+            &run->store.arena,
+            "the fastest line grows by %s a %s after warm-up, and does not level off",
+            ms_show_size(first->bytes_per_step).text, first->inside_step ? "module call" : "step");
+    } else if (best && best->judged && !main_may_be_cache && leaks->missing) {
+        leaks->verdict = MS_VERDICT_INCONCLUSIVE;
+        leaks->reason =
+            ms_arena_printf(&run->store.arena, "no line keeps growing in what was recorded, but %s",
+                            leaks->missing);
+    } else if (best && best->judged && !main_may_be_cache) {
+        leaks->verdict = MS_VERDICT_NONE;
+        leaks->reason = ms_arena_printf(
+            &run->store.arena, "no line keeps growing by 1 KiB a step or more, over %s steps",
+            ms_show_count(best->steps).text);
+    } else {
+        leaks->verdict = MS_VERDICT_INCONCLUSIVE;
+        leaks->reason = why_not_judged(run, leaks, best);
+    }
+}
+
+static ms_status find_holders(ms_run *run, ms_judgement *judgement, const ms_growths *found,
+                              ms_error *err)
+{
+    ms_holder_question *questions = calloc(found->count + 1, sizeof *questions);
+    if (!questions)
+        return ms_out_of_memory(err);
+    for (size_t i = 0; i < found->count; i++) {
+        ms_growth *growth = &found->items[i];
+        questions[i] = (ms_holder_question){.pool = growth->pool,
+                                            .place = growth->place,
+                                            .until_step = growth->process->totals.intact_steps,
+                                            .inside_step = growth->inside_step,
+                                            .replaced = growth->replaced,
+                                            .answer = &growth->holder};
+    }
+    ms_status status = ms_find_holders(run, judgement->process, questions, found->count,
+                                       &judgement->searches, err);
+    free(questions);
+    return status;
+}
+
+typedef struct {
+    ms_run *run;
+    ms_judgement *judgements;
+    ms_growths *found; /* for each selected process */
+} survey;
+
+static ms_status judge(void *state, size_t index, ms_error *err)
+{
+    const survey *all = state;
+    all->judgements[index].process = all->run->selected.items[index];
+    if (all->run->selected.items[index]->trace.is_one_sided)
+        return MS_OK;
+    MS_TRY(ms_find_growth(all->run, &all->judgements[index], &all->found[index], err));
+    return find_holders(all->run, &all->judgements[index], &all->found[index], err);
+}
+
+ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
+{
+    ms_arena *arena = &run->store.arena;
+    *leaks =
+        (ms_leaks){.judgements = ms_arena_alloc(arena, run->selected.count, sizeof(ms_judgement))};
+    survey all = {run, leaks->judgements,
+                  ms_arena_alloc(arena, run->selected.count, sizeof(ms_growths))};
+    if (!all.judgements || !all.found)
+        return ms_out_of_memory(err);
+    ms_growths found = {0};
+    ms_status status = ms_in_parallel(run->selected.count, judge, &all, err);
+    for (size_t i = 0; i < run->selected.count; i++) {
+        for (size_t j = 0; status == MS_OK && j < all.found[i].count; j++)
+            status = MS_PUSH(found, all.found[i].items[j]) ? MS_OK : ms_out_of_memory(err);
+        free(all.found[i].items);
+    }
+    MS_SORT(found, by_kind_and_rate);
+    leaks->growths = ms_arena_copy(arena, found.items, found.count, sizeof *found.items);
+    leaks->growth_count = found.count;
+    free(found.items);
+    MS_TRY(status);
+    if (leaks->growths)
+        decide(run, leaks);
+    return leaks->reason ? MS_OK : ms_out_of_memory(err);
+}

@@ -1,0 +1,266 @@
+#include "analysis/leaks/line_history.h"
+
+#include "analysis/leaks/history_checkpoint.h"
+
+#include <stdlib.h>
+
+enum { OLD_BLOCK_TICKS = 3 };
+
+static ms_line *line_of(const ms_tracker *self, const ms_replay *replay, const ms_block *block)
+{
+    return &self->lines.items[block->pool * self->places +
+                              ms_name_of(&replay->names, block->stack)->place];
+}
+
+static uint64_t *kept_by(const ms_tracker *self, uint32_t stack)
+{
+    return &self->stack_bytes.items[stack < self->stack_bytes.count ? stack : 0];
+}
+
+static bool is_after_warm_up(const ms_tracker *self, const ms_block *block)
+{
+    return self->is_folding || block->note >= ms_warm_up(self->ticks);
+}
+
+/*
+ * Gradients and optimizer state may appear all through a run, as layers are unfrozen, yet the
+ * model bounds them. That holds only while no more blocks have the role than tensors do now.
+ */
+static void find_bytes_in_use(ms_tracker *self, const ms_replay *replay)
+{
+    uint64_t counts[MS_CATEGORIES] = {0};
+    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
+        counts[block->category]++;
+    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
+        if (counts[block->category] <= replay->now.held[block->category] && !block->is_segment)
+            line_of(self, replay, block)->bytes_in_use += block->size_bytes;
+}
+
+static bool take_last_tick(ms_tracker *self, const ms_replay *replay)
+{
+    for (size_t i = 0; i < self->lines.count; i++) {
+        ms_line *row = &self->lines.items[i];
+        row->last_level = row->level;
+        row->last_stack = row->stack;
+        if (!ms_series_extend(&row->steps, self->ticks, row->level) ||
+            (row->level.blocks &&
+             !(row->survivors = calloc(MS_SERIES_MAX_SAMPLES, sizeof *row->survivors))))
+            return false;
+    }
+    uint64_t stride = ms_series_stride(self->ticks);
+    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
+        if (!block->is_segment)
+            line_of(self, replay, block)->survivors[block->note / stride] += block->size_bytes;
+    find_bytes_in_use(self, replay);
+    return true;
+}
+
+static bool note_resident(ms_tracker *self, const ms_replay *replay)
+{
+    const ms_progress *now = &replay->now;
+    return ms_series_extend(&self->resident.steps, self->tick,
+                            (ms_level){now->resident_bytes, now->pools[MS_POOL_CPU].live_bytes});
+}
+
+bool ms_next_tick(ms_tracker *self, const ms_replay *replay)
+{
+    if (self->tick == self->ticks)
+        return true;
+    self->tick++;
+    if (self->is_folding)
+        return note_resident(self, replay);
+    for (size_t third = 0; !replay->in_checkpoint && third < MS_COUNT(self->other_bytes); third++)
+        if (self->tick == self->ticks * (third + 1) / 3)
+            self->other_bytes[third] = (double)replay->now.resident_bytes -
+                                       (double)replay->now.pools[MS_POOL_CPU].live_bytes;
+    return self->tick < self->ticks || take_last_tick(self, replay);
+}
+
+/* A worker's ticks fall between its events. */
+ms_status ms_follow_time(void *state, const ms_replay *replay)
+{
+    ms_tracker *self = state;
+    if (self->by_time) {
+        self->tick = MS_MAX(self->tick, ms_tick_at(self, replay->now.time_ns));
+        return note_resident(self, replay) ? MS_OK : ms_out_of_memory(replay->err);
+    }
+    while (self->tick < self->ticks && self->parent_times_ns[self->tick] < replay->now.time_ns)
+        if (!ms_next_tick(self, replay))
+            return ms_out_of_memory(replay->err);
+    return MS_OK;
+}
+
+static bool before_change(ms_tracker *self, const ms_replay *replay, ms_line *row)
+{
+    if (MS_UNLIKELY(replay->in_checkpoint))
+        return true; /* the memo has the history */
+    if (row->steps.ticks < self->tick && !ms_series_extend(&row->steps, self->tick, row->level))
+        return false;
+    if (!self->follows_calls)
+        return true;
+    if (!row->is_active) {
+        row->is_active = true;
+        row->pile.fallen_to_bytes = UINT64_MAX;
+        row->pile.calls.ticks = 0;
+        row->pile.first_eviction = 0;
+        self->active.items[self->active.count++] = row;
+    }
+    return row->pile.calls.ticks >= self->calls ||
+           ms_series_extend(&row->pile.calls, self->calls, row->level);
+}
+
+static bool counts_steps(const ms_tracker *self)
+{
+    return !self->parent_times_ns && !self->by_time;
+}
+
+static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
+{
+    ms_tracker *self = state;
+    ms_line *row = line_of(self, replay, block);
+    if (!before_change(self, replay, row))
+        return ms_out_of_memory(replay->err);
+    block->note = MS_UNLIKELY(replay->in_checkpoint) && counts_steps(self)
+                      ? MS_MIN(replay->now.steps, self->ticks - (self->tick < self->ticks))
+                      : self->tick;
+    row->level.bytes += block->size_bytes;
+    row->level.blocks++;
+    row->stack = row->stack ? row->stack : block->stack; /* a pile may stand from the warm-up */
+    if (is_after_warm_up(self, block) &&
+        (*kept_by(self, block->stack) += block->size_bytes) >= *kept_by(self, row->stack))
+        row->stack = block->stack;
+    return MS_OK;
+}
+
+/* A segment only repeats the growth of the pool that has taken it. */
+static ms_status on_segment(void *state, const ms_replay *replay, const ms_block *block)
+{
+    ms_tracker *self = state;
+    ms_line *row = line_of(self, replay, block);
+    if (!before_change(self, replay, row))
+        return ms_out_of_memory(replay->err);
+    row->level.bytes -= block->size_bytes;
+    row->level.blocks--;
+    if (is_after_warm_up(self, block))
+        *kept_by(self, block->stack) -= block->size_bytes;
+    return MS_OK;
+}
+
+static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
+{
+    ms_tracker *self = state;
+    ms_line *row = line_of(self, replay, block);
+    if (block->is_segment)
+        return MS_OK;
+    MS_TRY(on_segment(self, replay, block));
+    if (MS_UNLIKELY(replay->in_checkpoint))
+        return MS_OK;
+    if (self->tick - block->note >= OLD_BLOCK_TICKS && row->evicted_tick != self->tick) {
+        row->earlier_evicted_tick = row->evicted_tick;
+        row->evicted_tick = self->tick;
+    }
+    if (block->step > replay->now.steps && replay->now.calls - block->call >= OLD_BLOCK_TICKS &&
+        !row->pile.first_eviction)
+        row->pile.first_eviction = self->calls;
+    row->pile.fallen_to_bytes = MS_MIN(row->pile.fallen_to_bytes, row->level.bytes);
+    return MS_OK;
+}
+
+static ms_status on_call(void *state, const ms_replay *replay)
+{
+    ms_tracker *self = state;
+    self->follows_calls &= replay->now.time_ns < self->intact_until_ns;
+    self->calls += self->follows_calls && !replay->in_checkpoint;
+    return MS_OK;
+}
+
+bool ms_judge_calls(ms_tracker *self, uint64_t step, bool finished)
+{
+    for (size_t i = 0; i < self->active.count; i++) {
+        ms_line *row = self->active.items[i];
+        row->is_active = false;
+        if (finished && step <= self->intact_steps)
+            ms_pile_shrunk(&row->pile, row->pile.fallen_to_bytes);
+    }
+    for (size_t i = 0; self->calls >= MS_MIN_TICKS && i < self->active.count; i++) {
+        ms_line *row = self->active.items[i];
+        if (!ms_series_extend(&row->pile.calls, self->calls, row->level))
+            return false;
+        if (ms_pile_judge(&row->pile, step, finished, row->level.bytes))
+            row->pile.stack = row->stack;
+        if (finished)
+            ms_pile_shrunk(&row->pile, row->level.bytes);
+    }
+    self->active.count = 0;
+    self->calls = 0;
+    return true;
+}
+
+static ms_status on_step(void *state, const ms_replay *replay)
+{
+    ms_tracker *self = state;
+    self->follows_calls &= replay->now.steps <= self->intact_steps;
+    if (replay->in_checkpoint && counts_steps(self) && self->tick < self->ticks)
+        self->tick = MS_MIN(replay->now.steps, self->ticks) - 1; /* its steps are thinned */
+    bool ok = (replay->in_checkpoint || ms_judge_calls(self, replay->now.steps, true)) &&
+              (!counts_steps(self) || ms_next_tick(self, replay));
+    return ok ? MS_OK : ms_out_of_memory(replay->err);
+}
+
+static ms_status on_finalizing(void *state, const ms_replay *replay)
+{
+    ms_tracker *self = state;
+    (void)replay;
+    for (size_t i = 0; !self->job_ended && i < self->lines.count; i++)
+        self->lines.items[i].at_end = self->lines.items[i].level;
+    self->job_ended = true;
+    return MS_OK;
+}
+
+static ms_status on_begin(void *state, const ms_replay *replay)
+{
+    ms_tracker *self = state;
+    self->places = replay->names.places.count;
+    self->pools =
+        self->is_folding ? replay->now.pool_count : self->judgement->process->totals.pool_count;
+    self->by_time = self->is_folding && replay->names.in_loader_worker && !self->follows_calls;
+    size_t count = self->places * self->pools;
+    if (!MS_EXTEND(self->lines, count) || !MS_EXTEND(self->active, count) ||
+        !MS_EXTEND(self->stack_bytes, replay->names.rows.count))
+        return ms_out_of_memory(replay->err);
+    self->active.count = 0;
+    return MS_OK;
+}
+
+const ms_observer ms_tracking = {.on_begin = on_begin,
+                                 .on_alloc = on_alloc,
+                                 .on_free = on_free,
+                                 .on_segment = on_segment,
+                                 .on_call = on_call,
+                                 .on_step = on_step,
+                                 .on_memo = ms_read_memo,
+                                 .on_finalizing = on_finalizing};
+
+ms_tracker ms_folding_tracker(const ms_trace *trace)
+{
+    return (ms_tracker){.trace = trace,
+                        .is_folding = true,
+                        .ticks = UINT64_MAX,
+                        .intact_steps = UINT64_MAX,
+                        .intact_until_ns = UINT64_MAX,
+                        .follows_calls = ms_step_source_of(trace) > MS_STEPS_MODULE};
+}
+
+void ms_tracker_clear(ms_tracker *self)
+{
+    for (size_t i = 0; i < self->lines.count; i++) {
+        free(self->lines.items[i].steps.samples);
+        free(self->lines.items[i].pile.calls.samples);
+        free(self->lines.items[i].survivors);
+    }
+    free(self->resident.steps.samples);
+    free(self->resident.pile.calls.samples);
+    free(self->lines.items);
+    free((void *)self->active.items);
+    free(self->stack_bytes.items);
+}

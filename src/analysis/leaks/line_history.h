@@ -1,0 +1,67 @@
+/* Following every line's live memory through one process: step by step, and call by call. */
+#ifndef MS_ANALYSIS_LEAKS_LINE_HISTORY_H
+#define MS_ANALYSIS_LEAKS_LINE_HISTORY_H
+
+#include "analysis/leaks/leaks.h"
+#include "analysis/leaks/growth_in_step.h"
+
+/* One place in one pool. Its series are brought up to date only when its level changes. */
+typedef struct {
+    ms_level level;
+    ms_series steps;
+    uint32_t stack; /* the one that has kept most since warm-up */
+    bool is_active;
+    uint64_t evicted_tick; /* when it last freed an old block, as a full buffer does */
+    uint64_t earlier_evicted_tick;
+    ms_pile pile;
+    ms_level at_end; /* when the job's code had finished */
+    /* As they were at the last tick: */
+    ms_level last_level;
+    uint32_t last_stack;
+    uint64_t bytes_in_use; /* today's gradients and optimizer state */
+    uint64_t *survivors;
+} ms_line;
+
+typedef struct {
+    const ms_trace *trace;
+    ms_run *run; /* this and the next two are NULL while folding */
+    ms_judgement *judgement;
+    ms_growths *found;
+    const uint64_t *parent_times_ns; /* if the ticks are a parent's steps */
+    uint64_t steps_per_tick, tick, ticks;
+    uint64_t idle_ticks; /* the last few of a worker, which runs ahead of its parent */
+    uint64_t intact_steps, intact_until_ns;
+    bool follows_calls, job_ended;
+    uint64_t calls; /* in the current step */
+    double other_bytes[3];
+    bool is_folding;
+    bool by_time;     /* while folding a worker, whose parent's steps are out of sight */
+    ms_line resident; /* while folding: resident memory as its bytes, tensors' as its blocks */
+    bool has_memo;
+    ms_line *memo_line; /* that a memo is speaking of */
+    size_t pools, places;
+    MS_VECTOR(ms_line) lines;
+    MS_VECTOR(ms_line *) active; /* those that changed in the current step */
+    MS_VECTOR(uint64_t) stack_bytes;
+} ms_tracker;
+
+/** Its `self` is a ms_tracker. One whose ticks are not steps also needs ms_follow_time. */
+extern const ms_observer ms_tracking;
+MS_MUST_USE ms_status ms_follow_time(void *state, const ms_replay *replay);
+/** False if memory runs out. */
+MS_MUST_USE bool ms_next_tick(ms_tracker *self, const ms_replay *replay);
+/** Judge the calls of the step that has just `finished`, or never will. False if memory runs out.
+ */
+MS_MUST_USE bool ms_judge_calls(ms_tracker *self, uint64_t step, bool finished);
+
+/** One for a trace that goes on, so that the number of ticks is not known. */
+ms_tracker ms_folding_tracker(const ms_trace *trace);
+void ms_tracker_clear(ms_tracker *self);
+
+/** How many ticks by time have ended at that moment. */
+static inline uint64_t ms_tick_at(const ms_tracker *self, uint64_t time_ns)
+{
+    return (time_ns - MS_MIN(time_ns, self->trace->header.monotonic_ns)) / 1000000;
+}
+
+#endif

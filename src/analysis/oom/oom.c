@@ -1,0 +1,262 @@
+#include "analysis/oom/oom.h"
+
+#include "analysis/oom/refusals.h"
+
+#include <stdlib.h>
+
+enum { MIB = 1 << 20 };
+
+typedef struct {
+    ms_run *run;
+    ms_leak_evidence evidence;
+    uint64_t failed_step;
+    const ms_process *process;
+    ms_final_refusals refusals;
+    size_t next;
+    MS_VECTOR(ms_failure) failures;
+    MS_VECTOR(ms_moment) killed;
+} finder;
+
+/* What PyTorch's caching allocators ask of the driver for a block of this size. */
+static uint64_t segment_for(uint64_t bytes)
+{
+    if (bytes < 10 * MIB)
+        return bytes <= MIB ? 2 * MIB : 20 * MIB;
+    return bytes + (0 - bytes) % (2 * MIB);
+}
+
+static uint64_t less(uint64_t a, uint64_t b)
+{
+    return a - MS_MIN(a, b);
+}
+
+static ms_cause cause_of(const ms_failure *failure, bool is_limited)
+{
+    const ms_pool *pool = &failure->moment.pool;
+    uint64_t request = failure->requested_bytes, capacity = failure->capacity_bytes;
+    if ((capacity && request > capacity) || (pool->limit_bytes && request > pool->limit_bytes))
+        return MS_CAUSE_REQUEST_TOO_LARGE;
+    if (failure->moment.leaked_bytes >= failure->shortfall_bytes)
+        return MS_CAUSE_LEAK;
+    if (pool->has_reserved && less(pool->reserved_bytes, pool->live_bytes) >= request)
+        return MS_CAUSE_FRAGMENTATION;
+    if (!capacity) /* no more than this, or the request would have fitted */
+        capacity = ms_pool_footprint(pool) + failure->outside_bytes + request;
+    if (!is_limited && failure->outside_bytes >= failure->shortfall_bytes &&
+        failure->outside_bytes >= capacity / 4)
+        return MS_CAUSE_OUTSIDE_POOL;
+    return MS_CAUSE_WORKING_SET;
+}
+
+static void weigh(ms_failure *failure, const ms_progress *now)
+{
+    const ms_pool *pool = &failure->moment.pool,
+                  *driver = ms_pool_beside(now->pools, now->pool_count, pool, MS_LAYER_DRIVER);
+    uint64_t held = ms_pool_footprint(pool), request = failure->requested_bytes;
+    /* A user's pool may run out while its device has room. */
+    bool is_on_driver = pool->kind != MS_LAYER_CUSTOM && pool->kind != MS_LAYER_PINNED;
+    failure->own_outside_bytes = driver && is_on_driver ? less(driver->live_bytes, held) : 0;
+    failure->outside_bytes = failure->own_outside_bytes;
+    if (pool->capacity.total_bytes && is_on_driver) {
+        failure->capacity_bytes = pool->capacity.total_bytes;
+        failure->free_bytes = ms_device_free_bytes(now->pools, now->pool_count, pool);
+        failure->outside_bytes = less(failure->capacity_bytes - failure->free_bytes, held);
+    }
+    uint64_t room = failure->free_bytes, allowed = less(pool->limit_bytes, held);
+    bool is_limited = pool->limit_bytes && (!failure->capacity_bytes || allowed < room);
+    room = is_limited ? allowed : room;
+    uint64_t needed = room < request || !pool->has_reserved ? request : segment_for(request);
+    failure->shortfall_bytes = needed > room ? needed - room : MS_MAX(request, 1);
+    failure->cause = cause_of(failure, is_limited);
+}
+
+/* Users know a driver's refusal as that of the caching pool that asked. */
+static unsigned pool_to_blame(const ms_progress *now, const ms_pool *refusing)
+{
+    static const ms_layer layers[] = {MS_LAYER_TENSOR, MS_LAYER_MINDSPORE, MS_LAYER_ATB};
+    for (size_t i = 0; refusing->kind == MS_LAYER_DRIVER && i < MS_COUNT(layers); i++) {
+        const ms_pool *above = ms_pool_beside(now->pools, now->pool_count, refusing, layers[i]);
+        if (above && above->peak_block)
+            return (unsigned)(above - now->pools);
+    }
+    return (unsigned)(refusing - now->pools);
+}
+
+static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refusal *refusal)
+{
+    finder *self = state;
+    const ms_progress *now = &replay->now;
+    const ms_pool *refusing = &now->pools[refusal->pool];
+    if (self->next == self->refusals.numbers.count ||
+        self->refusals.numbers.items[self->next] != now->failures)
+        return MS_OK;
+    self->next++;
+    self->failed_step = now->steps + 1;
+    if (!ms_run_shows_device(self->run, refusing->device))
+        return MS_OK;
+    unsigned pool = pool_to_blame(now, refusing);
+    ms_failure failure = {.layer = refusing->layer,
+                          .place = ms_place_of(&replay->names, refusal->stack),
+                          .requested_bytes = refusal->requested_bytes,
+                          .expandable = refusal->expandable};
+    MS_TRY(
+        ms_take_moment(self->run, self->process, &self->evidence, replay, pool, &failure.moment));
+    MS_TRY(
+        ms_find_largest_free(replay, pool, &failure.has_largest_free, &failure.largest_free_bytes));
+    weigh(&failure, now);
+    return ms_stack_of(&replay->names, refusal->stack, &self->run->store, &failure.stack) &&
+                   MS_PUSH(self->failures, failure)
+               ? MS_OK
+               : ms_out_of_memory(replay->err);
+}
+
+/* What a job lets go of on catching the error may have been a leak all the same. */
+static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
+{
+    finder *self = state;
+    return self->failed_step == replay->now.steps + 1 ||
+                   ms_note_eviction(&self->evidence, replay, block)
+               ? MS_OK
+               : ms_out_of_memory(replay->err);
+}
+
+/*
+ * The kernel kills on touching a page, so the newest block stands in for the request. How much more
+ * the step would have needed is unknown: a leak or other memory must be a fair share to be blamed.
+ */
+static ms_failure judge_kill(const ms_moment *moment)
+{
+    uint64_t limit = ms_kill_limit_bytes(moment->process->trace.words[MS_WORD_DISMISSED]);
+    ms_failure failure = {.moment = *moment,
+                          .by_kernel = true,
+                          .layer = moment->pool.layer,
+                          .place = moment->newest[0].place,
+                          .requested_bytes = moment->newest[0].size_bytes,
+                          .capacity_bytes = limit,
+                          .outside_bytes = less(limit, moment->pool.live_bytes)};
+    failure.shortfall_bytes = MS_MAX(failure.requested_bytes, limit / 10 + 1);
+    failure.cause = cause_of(&failure, failure.outside_bytes < moment->pool.live_bytes);
+    return failure;
+}
+
+/* The host's, which is what the kernel kills for, unless only a device has anything to show. */
+static unsigned pool_of_killed(const ms_run *run, const ms_process *process, const ms_progress *now)
+{
+    const ms_pool *best = now->pools;
+    if (ms_run_shows_device(run, "cpu") && (best->live_bytes || ms_killed_for_memory(process)))
+        return MS_POOL_CPU;
+    for (const ms_pool *pool = now->pools + 1; pool < now->pools + now->pool_count; pool++)
+        if (pool->kind == MS_LAYER_TENSOR && ms_run_shows_pool(run, pool) &&
+            (best == now->pools || pool->live_bytes > best->live_bytes))
+            best = pool;
+    return (unsigned)(best - now->pools);
+}
+
+static bool was_killed(const ms_process *process)
+{
+    return process->ended == MS_ENDED_KILLED && process->trace.identified;
+}
+
+static ms_status on_end(void *state, const ms_replay *replay)
+{
+    finder *self = state;
+    unsigned pool = pool_of_killed(self->run, self->process, &replay->now);
+    if (!was_killed(self->process) ||
+        !ms_run_shows_device(self->run, replay->now.pools[pool].device))
+        return MS_OK;
+    ms_moment moment;
+    MS_TRY(ms_take_moment(self->run, self->process, &self->evidence, replay, pool, &moment));
+    bool is_failure = pool == MS_POOL_CPU && ms_killed_for_memory(self->process);
+    return MS_PUSH(self->killed, moment) &&
+                   (!is_failure || MS_PUSH(self->failures, judge_kill(&moment)))
+               ? MS_OK
+               : ms_out_of_memory(replay->err);
+}
+
+/* Of the leaks behind this process's failures, which start at `first`. */
+static ms_status find_holders(finder *self, size_t first, ms_error *err)
+{
+    ms_holder_question *questions = calloc(self->failures.count - first + 1, sizeof *questions);
+    if (!questions)
+        return ms_out_of_memory(err);
+    const ms_progress *totals = &self->process->totals;
+    size_t count = 0;
+    for (size_t i = first; i < self->failures.count; i++) {
+        ms_moment *moment = &self->failures.items[i].moment;
+        const ms_pool *pool =
+            ms_pool_beside(totals->pools, totals->pool_count, &moment->pool, moment->pool.kind);
+        if (self->failures.items[i].cause == MS_CAUSE_LEAK && pool)
+            questions[count++] = (ms_holder_question){.pool = pool,
+                                                      .place = moment->leak.place,
+                                                      .until_step = moment->step - 1,
+                                                      .replaced = moment->leak.blocks == 1,
+                                                      .answer = &moment->holder};
+    }
+    ms_search_cost cost;
+    ms_status status = ms_find_holders(self->run, self->process, questions, count, &cost, err);
+    free(questions);
+    return status;
+}
+
+static ms_status examine(finder *self, ms_oom *oom, ms_error *err)
+{
+    static const ms_observer observer = {
+        .on_refusal = on_refusal, .on_free = on_free, .on_end = on_end};
+    ms_run *run = self->run;
+    ms_leaks own_leaks;
+    for (size_t i = 0; i < run->selected.count; i++) {
+        self->process = run->selected.items[i];
+        self->next = self->refusals.numbers.count = self->refusals.left_out = 0;
+        self->failed_step = 0;
+        ms_map_clear(&self->evidence.evictions);
+        MS_TRY(ms_find_final_refusals(run, self->process, &self->refusals, err));
+        oom->left_out += self->refusals.left_out;
+        if (!self->refusals.numbers.count && !was_killed(self->process))
+            continue;
+        if (!self->evidence.leaks) {
+            MS_TRY(ms_find_leaks(run, &own_leaks, err));
+            self->evidence.leaks =
+                ms_arena_copy(&run->store.arena, &own_leaks, 1, sizeof own_leaks);
+            if (!self->evidence.leaks)
+                return ms_out_of_memory(err);
+        }
+        size_t first = self->failures.count;
+        MS_TRY(ms_replay_trace(&self->process->trace, &run->store, &observer, self, err));
+        MS_TRY(find_holders(self, first, err));
+    }
+    return MS_OK;
+}
+
+static int by_time(const void *left, const void *right)
+{
+    const ms_moment *a = &((const ms_failure *)left)->moment,
+                    *b = &((const ms_failure *)right)->moment;
+    return MS_ORDER(ms_wall_ns(a->process, a->time_ns), ms_wall_ns(b->process, b->time_ns));
+}
+
+static int by_live_bytes(const void *left, const void *right)
+{
+    const ms_moment *a = left, *b = right;
+    return MS_ORDER(b->pool.live_bytes, a->pool.live_bytes);
+}
+
+ms_status ms_find_oom(ms_run *run, const ms_leaks *leaks, ms_oom *oom, ms_error *err)
+{
+    finder self = {.run = run, .evidence.leaks = leaks};
+    *oom = (ms_oom){0};
+    ms_status status = examine(&self, oom, err);
+    MS_SORT(self.failures, by_time);
+    MS_SORT(self.killed, by_live_bytes);
+    oom->failure_count = self.failures.count;
+    oom->killed_count = self.killed.count;
+    oom->failures = ms_arena_copy(&run->store.arena, self.failures.items, oom->failure_count,
+                                  sizeof(ms_failure));
+    oom->killed =
+        ms_arena_copy(&run->store.arena, self.killed.items, oom->killed_count, sizeof(ms_moment));
+    free(self.failures.items);
+    free(self.killed.items);
+    ms_map_clear(&self.evidence.evictions);
+    free(self.refusals.numbers.items);
+    MS_TRY(status);
+    return oom->failures && oom->killed ? MS_OK : ms_out_of_memory(err);
+}

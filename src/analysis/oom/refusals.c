@@ -1,0 +1,164 @@
+#include "analysis/oom/refusals.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A driver asked again for another kind of page rounds the size differently. */
+enum { PAGE_BYTES = 2 << 20, MAX_WAITING = MS_MAX_UNDECIDED };
+
+typedef struct {
+    ms_refusal refusal;
+    uint64_t number;
+} waiting;
+
+typedef struct {
+    ms_final_refusals *found;
+    waiting threads[MAX_WAITING]; /* those whose driver has refused, and that may ask again */
+    size_t count;
+} judge;
+
+static bool is_drivers(const ms_pool *pool)
+{
+    return pool->kind == MS_LAYER_DRIVER || pool->kind == MS_LAYER_PINNED;
+}
+
+static bool is_same_request(uint64_t a, uint64_t b)
+{
+    return MS_MAX(a, b) - MS_MIN(a, b) < PAGE_BYTES && MS_MIN(a, b) > MS_MAX(a, b) / 2;
+}
+
+/* The next stack outwards that is in another Python frame. */
+static uint32_t python_caller(const ms_names *names, uint32_t stack)
+{
+    const ms_frame *frame = ms_name_of(names, stack)->frame;
+    while (stack && ms_name_of(names, stack)->frame == frame) {
+        uint32_t caller = ms_name_of(names, stack)->caller;
+        stack = caller < stack ? caller : 0;
+    }
+    return stack;
+}
+
+/* Native frames are left out: an allocator makes each attempt from another place in its code. */
+static bool is_same_call(const ms_names *names, uint32_t a, uint32_t b)
+{
+    for (; a != b; a = python_caller(names, a), b = python_caller(names, b))
+        if (ms_name_of(names, a)->frame != ms_name_of(names, b)->frame)
+            return false;
+    return true;
+}
+
+static waiting *waiting_for(judge *self, uint32_t tid)
+{
+    for (size_t i = 0; i < self->count; i++)
+        if (self->threads[i].refusal.tid == tid)
+            return &self->threads[i];
+    return NULL;
+}
+
+static ms_status keep(judge *self, const ms_replay *replay, uint64_t number)
+{
+    ms_final_refusals *found = self->found;
+    if (found->numbers.count == MS_MAX_FAILURES) {
+        uint64_t *middle = found->numbers.items + MS_MAX_FAILURES / 2;
+        memmove(middle, middle + 1, (MS_MAX_FAILURES / 2 - 1) * sizeof *middle);
+        found->numbers.count--;
+        found->left_out++;
+    }
+    return MS_PUSH(found->numbers, number) ? MS_OK : ms_out_of_memory(replay->err);
+}
+
+static ms_status settle(judge *self, const ms_replay *replay, waiting *thread, bool failed)
+{
+    if (!thread)
+        return MS_OK;
+    uint64_t number = thread->number;
+    *thread = self->threads[--self->count];
+    return failed ? keep(self, replay, number) : MS_OK;
+}
+
+static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refusal *refusal)
+{
+    judge *self = state;
+    const ms_pool *pool = &replay->now.pools[refusal->pool];
+    if (refusal->is_final)
+        return keep(self, replay, replay->now.failures);
+    waiting *thread = waiting_for(self, refusal->tid);
+    bool repeats = thread && is_same_call(&replay->names, thread->refusal.stack, refusal->stack) &&
+                   ms_same_device(pool, &replay->now.pools[thread->refusal.pool]) &&
+                   (!is_drivers(pool) ||
+                    is_same_request(refusal->requested_bytes, thread->refusal.requested_bytes));
+    MS_TRY(settle(self, replay, thread, !repeats));
+    if (!is_drivers(pool) || self->count == MAX_WAITING)
+        return keep(self, replay, replay->now.failures);
+    self->threads[self->count++] = (waiting){*refusal, replay->now.failures};
+    return MS_OK;
+}
+
+static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
+{
+    judge *self = state;
+    waiting *thread = waiting_for(self, block->tid);
+    if (!thread)
+        return MS_OK;
+    const ms_refusal *refusal = &thread->refusal;
+    const ms_pool *pool = &replay->now.pools[block->pool];
+    bool same_call = is_same_call(&replay->names, block->stack, refusal->stack) &&
+                     ms_same_device(pool, &replay->now.pools[refusal->pool]);
+    if (is_drivers(pool)) /* a runtime may take something for itself in between */
+        return same_call && is_same_request(block->size_bytes, refusal->requested_bytes)
+                   ? settle(self, replay, thread, false)
+                   : MS_OK;
+    /* Found in the cache after all. PyTorch would have reported a failure, but torch_npu does not.
+     */
+    bool served = same_call && pool->kind == MS_LAYER_TENSOR && block->pool != MS_POOL_CPU &&
+                  strncmp(pool->device, "npu", 3) != 0;
+    return settle(self, replay, thread, !served);
+}
+
+/* No allocator frees a tensor or ends a step, so the job has got the error. */
+static ms_status on_step(void *self, const ms_replay *replay)
+{
+    return settle(self, replay, waiting_for(self, replay->tid), true);
+}
+
+static ms_status on_free(void *self, const ms_replay *replay, const ms_block *block)
+{
+    return replay->now.pools[block->pool].kind == MS_LAYER_TENSOR ? on_step(self, replay) : MS_OK;
+}
+
+static ms_status on_end(void *state, const ms_replay *replay)
+{
+    judge *self = state;
+    self->found->left_out += replay->now.folded.failures_left_out;
+    self->found->undecided_count = self->count;
+    for (size_t i = 0; i < self->count; i++)
+        self->found->undecided[i] = self->threads[i].number;
+    while (self->count)
+        MS_TRY(settle(self, replay, self->threads, true));
+    return MS_OK;
+}
+
+static int by_number(const void *left, const void *right)
+{
+    return MS_ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+ms_status ms_judge_refusals(const ms_trace *trace, ms_store *store, ms_final_refusals *found,
+                            ms_error *err)
+{
+    static const ms_observer observer = {.on_refusal = on_refusal,
+                                         .on_alloc = on_alloc,
+                                         .on_free = on_free,
+                                         .on_step = on_step,
+                                         .on_end = on_end};
+    MS_TRY(ms_replay_trace(trace, store, &observer, &(judge){.found = found}, err));
+    MS_SORT(found->numbers, by_number);
+    return MS_OK;
+}
+
+ms_status ms_find_final_refusals(ms_run *run, const ms_process *process, ms_final_refusals *found,
+                                 ms_error *err)
+{
+    return process->totals.failures ? ms_judge_refusals(&process->trace, &run->store, found, err)
+                                    : MS_OK;
+}

@@ -1,0 +1,74 @@
+#include "analysis/peak/flame.h"
+
+typedef struct {
+    uint64_t bytes;
+    uint32_t stack;
+} share;
+
+typedef struct {
+    ms_flame *out;
+    share *shares; /* by stack */
+} grower;
+
+static bool begin(void *state, const ms_scan *scan)
+{
+    grower *self = state;
+    self->shares = ms_arena_alloc(scan->arena, scan->replay->names.rows.count, sizeof(share));
+    return self->shares != NULL;
+}
+
+static bool take_end(void *state, const ms_scan *scan, const ms_block *block, bool freed)
+{
+    (void)freed;
+    if (ms_was_at_peak(scan, block) && ms_name_of(&scan->replay->names, block->stack)->depth)
+        ((grower *)state)->shares[block->stack].bytes += block->size_bytes;
+    return true;
+}
+
+/* A caller has at least its callee's bytes, and a lower id, so it comes first. */
+static int by_bytes(const void *left, const void *right)
+{
+    const share *a = left, *b = right;
+    return a->bytes != b->bytes ? MS_ORDER(b->bytes, a->bytes) : MS_ORDER(a->stack, b->stack);
+}
+
+static bool finish(void *state, const ms_scan *scan)
+{
+    grower *self = state;
+    ms_flame *out = self->out;
+    const ms_names *names = &scan->replay->names;
+    size_t count = 0;
+    for (size_t id = names->rows.count; id-- > 1;)
+        self->shares[names->rows.items[id].caller].bytes += self->shares[id].bytes;
+    for (size_t id = 1; id < names->rows.count; id++)
+        if (self->shares[id].bytes)
+            self->shares[count++] = (share){self->shares[id].bytes, (uint32_t)id};
+    ms_sort(self->shares, count, sizeof(share), by_bytes);
+    out->count = MS_MIN(count, out->limit);
+    out->left_out = count - out->count;
+    out->nodes = ms_arena_alloc(scan->arena, out->count, sizeof *out->nodes);
+    uint32_t *numbers = ms_arena_alloc(scan->arena, names->rows.count, sizeof *numbers);
+    if (!out->nodes || !numbers)
+        return false;
+    for (size_t i = 0; i < out->count; i++) {
+        const ms_name *row = ms_name_of(names, self->shares[i].stack);
+        const ms_frame *frame = ms_innermost_frame(row, &scan->run->store);
+        if (!frame)
+            return false;
+        numbers[self->shares[i].stack] = (uint32_t)i + 1;
+        ms_code_kind kind =
+            !row->native ? ms_code_kind_of(frame->file, names->folders.items, names->folders.count)
+            : frame == names->places.items[row->place].site ? MS_CODE_USER
+                                                            : MS_CODE_FRAMEWORK;
+        out->nodes[i] = (ms_flame_node){frame, kind, numbers[row->caller], self->shares[i].bytes};
+    }
+    return true;
+}
+
+ms_listener ms_listen_for_flame(ms_flame *flame, ms_arena *arena)
+{
+    static const ms_scanner scanner = {
+        .on_begin = begin, .on_block_end = take_end, .on_end = finish};
+    return (ms_listener){&scanner,
+                         ms_arena_copy(arena, &(grower){.out = flame}, 1, sizeof(grower))};
+}

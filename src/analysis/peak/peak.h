@@ -1,0 +1,56 @@
+/* What filled memory at its highest. */
+#ifndef MS_ANALYSIS_PEAK_PEAK_H
+#define MS_ANALYSIS_PEAK_PEAK_H
+
+#include "model/run.h"
+
+typedef struct {
+    ms_place place;
+    uint64_t bytes, blocks;
+    uint64_t calls; /* over how many outermost module calls of the peak's step these piled up */
+} ms_site_share;
+
+typedef struct {
+    ms_module module; /* its path is NULL outside module calls */
+    uint64_t bytes;
+} ms_module_share;
+
+typedef struct {
+    const char *owner; /* "" for blocks with no label */
+    uint64_t bytes;
+} ms_owner_share;
+
+/** The layers around a pool, at one moment. 0 means not known. */
+typedef struct {
+    uint64_t reserved_bytes, driver_bytes;
+    uint64_t used_bytes, total_bytes; /* of the whole device */
+} ms_surroundings;
+
+enum { MS_OUTLINE_CELLS = 48 };
+
+typedef struct {
+    const ms_process *process;
+    const ms_pool *pool;
+    ms_surroundings around;
+    uint64_t by_category[MS_CATEGORIES], by_phase[MS_PHASES];
+    ms_site_share *sites; /* largest first, as are the next two */
+    ms_module_share *modules;
+    ms_owner_share *owners;
+    size_t site_count, module_count, owner_count;
+    /* The highest level in each of a few stretches, which have equally many allocations. */
+    uint64_t outline[MS_OUTLINE_CELLS];
+    size_t outline_count;
+} ms_peak;
+
+typedef struct {
+    ms_peak *items; /* one for each selected process and pool, largest first */
+    size_t count;
+} ms_peaks;
+
+void ms_sort_modules(ms_module_share *modules, size_t count);
+void ms_sort_sites(ms_site_share *sites, size_t count);
+
+/** The result lasts as long as the run. */
+MS_MUST_USE ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err);
+
+#endif

@@ -1,0 +1,190 @@
+#include "analysis/timeline/addresses.h"
+
+#include "analysis/oom/pool_state.h"
+
+#include <stdlib.h>
+
+enum { GUESSED_GAP_BYTES = 20 << 20 }; /* PyTorch's segment for blocks of middling size */
+
+typedef MS_VECTOR(ms_stretch) extents;
+
+typedef struct {
+    ms_address_map *out;
+    bool taken;
+    uint64_t last_block;
+    extents blocks, segments;
+} surveyor;
+
+static uint64_t end_of(const ms_stretch *extent)
+{
+    return extent->address + MS_MIN(extent->size_bytes, UINT64_MAX - extent->address);
+}
+
+static int by_address(const void *left, const void *right)
+{
+    return MS_ORDER(((const ms_stretch *)left)->address, ((const ms_stretch *)right)->address);
+}
+
+static bool take(surveyor *self, const ms_scan *scan)
+{
+    const ms_replay *replay = scan->replay;
+    unsigned pool = (unsigned)(scan->now - replay->now.pools);
+    ms_address_map *out = self->out;
+    self->taken = true;
+    self->last_block = replay->now.last_block;
+    out->step = replay->now.steps + (out->occasion != MS_AT_LAST_STEP);
+    out->live_bytes = scan->now->live_bytes;
+    out->reserved_bytes = scan->now->reserved_bytes;
+    bool ok = ms_find_largest_free(replay, pool, &out->has_largest_free,
+                                   &out->largest_free_bytes) == MS_OK;
+    MS_EACH_LIVE_BLOCK (&replay->blocks, block) {
+        ms_stretch found = {.address = block->address,
+                            .size_bytes = block->size_bytes,
+                            .used_bytes = block->size_bytes,
+                            .count = 1,
+                            .id = block->id,
+                            .place = ms_place_of(&replay->names, block->stack)};
+        if (block->pool == pool)
+            ok = ok && MS_PUSH(self->blocks, found);
+        else if (block->is_segment && block->segment_of == pool &&
+                 !(block->flags & MS_BLOCK_HANDLE))
+            ok = ok && MS_PUSH(self->segments, found);
+    }
+    MS_SORT(self->blocks, by_address);
+    MS_SORT(self->segments, by_address);
+    return ok;
+}
+
+static bool at_time(void *state, const ms_scan *scan)
+{
+    surveyor *self = state;
+    return self->taken || scan->replay->now.time_ns < self->out->failure_ns || take(self, scan);
+}
+
+static bool at_alloc(void *state, const ms_scan *scan, const ms_block *block)
+{
+    return block->id != scan->totals->peak_block || take(state, scan);
+}
+
+static bool at_step(void *state, const ms_scan *scan)
+{
+    return scan->replay->now.steps != scan->process->totals.steps || take(state, scan);
+}
+
+static bool at_last(void *state, const ms_scan *scan)
+{
+    return ((surveyor *)state)->taken || take(state, scan);
+}
+
+static bool learn_category(void *state, const ms_scan *scan, const ms_block *block, bool freed)
+{
+    (void)scan;
+    (void)freed;
+    surveyor *self = state;
+    ms_stretch *extent = block->id > self->last_block || !self->blocks.count
+                             ? NULL
+                             : bsearch(&(ms_stretch){.address = block->address}, self->blocks.items,
+                                       self->blocks.count, sizeof *extent, by_address);
+    if (extent && extent->id == block->id)
+        extent->category = block->category;
+    return true;
+}
+
+/* Add segments for the blocks that begin in none. */
+static bool guess_segments(surveyor *self)
+{
+    size_t recorded = self->segments.count, next = 0;
+    bool joinable = false;
+    for (size_t i = 0; i < self->blocks.count; i++) {
+        const ms_stretch *block = &self->blocks.items[i];
+        for (; next < recorded && end_of(&self->segments.items[next]) <= block->address; next++)
+            joinable = false;
+        if (next < recorded && self->segments.items[next].address <= block->address)
+            continue;
+        ms_stretch *last = joinable ? &self->segments.items[self->segments.count - 1] : NULL;
+        if (last && block->address - MS_MIN(block->address, end_of(last)) < GUESSED_GAP_BYTES)
+            last->size_bytes = MS_MAX(end_of(last), end_of(block)) - last->address;
+        else if (!MS_PUSH(self->segments, *block))
+            return false;
+        self->out->guessed = joinable = true;
+    }
+    MS_SORT(self->segments, by_address);
+    return true;
+}
+
+/* Returns the length of all segments, end to end. */
+static uint64_t squeeze(surveyor *self)
+{
+    uint64_t offset = 0;
+    size_t next = 0;
+    for (size_t i = 0; i < self->segments.count; i++) {
+        ms_stretch *segment = &self->segments.items[i];
+        segment->offset = offset;
+        offset += segment->size_bytes;
+        for (; next < self->blocks.count && self->blocks.items[next].address < end_of(segment);
+             next++) {
+            ms_stretch *block = &self->blocks.items[next];
+            block->offset = segment->offset + (block->address - segment->address);
+        }
+    }
+    return offset;
+}
+
+/* Neighbours join while they fit in a grain, so no gap of that size is lost. */
+static size_t coarsen(extents *all, size_t limit, uint64_t length)
+{
+    uint64_t grain = length / limit + 1, largest_bytes = 0;
+    size_t count = 0;
+    if (all->count <= limit)
+        return all->count;
+    for (size_t i = 0; i < all->count; i++) {
+        ms_stretch next = all->items[i], *last = count ? &all->items[count - 1] : NULL;
+        if (!last || (next.offset + next.size_bytes - last->offset > grain && count <= 2 * limit)) {
+            all->items[count++] = next;
+            largest_bytes = next.size_bytes;
+            continue;
+        }
+        last->size_bytes = next.offset + next.size_bytes - last->offset;
+        last->used_bytes += next.used_bytes;
+        last->count++;
+        if (next.size_bytes > largest_bytes) {
+            largest_bytes = next.size_bytes;
+            last->place = next.place;
+            last->category = next.category;
+        }
+    }
+    return count;
+}
+
+static bool finish(void *state, const ms_scan *scan)
+{
+    surveyor *self = state;
+    ms_address_map *out = self->out;
+    if (!guess_segments(self))
+        return false;
+    uint64_t length = squeeze(self);
+    out->block_count = coarsen(&self->blocks, out->limit, length);
+    out->segment_count = coarsen(&self->segments, out->limit, length);
+    out->blocks =
+        ms_arena_copy(scan->arena, self->blocks.items, out->block_count, sizeof(ms_stretch));
+    out->segments =
+        ms_arena_copy(scan->arena, self->segments.items, out->segment_count, sizeof(ms_stretch));
+    return out->blocks && out->segments;
+}
+
+static void clear(void *state)
+{
+    free(((surveyor *)state)->blocks.items);
+    free(((surveyor *)state)->segments.items);
+}
+
+ms_listener ms_listen_for_addresses(ms_address_map *map, ms_arena *arena)
+{
+#define COMMON                                                                                     \
+    .on_block_end = learn_category, .on_last_event = at_last, .on_end = finish, .clear = clear
+    static const ms_scanner scanners[] = {[MS_AT_PEAK] = {.on_alloc = at_alloc, COMMON},
+                                          [MS_AT_FAILURE] = {.on_time = at_time, COMMON},
+                                          [MS_AT_LAST_STEP] = {.on_step = at_step, COMMON}};
+    surveyor self = {.out = map};
+    return (ms_listener){&scanners[map->occasion], ms_arena_copy(arena, &self, 1, sizeof self)};
+}

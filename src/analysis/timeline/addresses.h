@@ -1,0 +1,33 @@
+/* Where a pool's blocks lie in its segments, at one moment. */
+#ifndef MS_ANALYSIS_TIMELINE_ADDRESSES_H
+#define MS_ANALYSIS_TIMELINE_ADDRESSES_H
+
+#include "analysis/timeline/scan.h"
+
+/** A block or a segment; or, where there are too many, several small neighbours. */
+typedef struct {
+    uint64_t address, size_bytes;
+    uint64_t offset; /* with the room between segments squeezed out */
+    uint64_t used_bytes, count;
+    uint64_t id; /* the rest are those of its largest block */
+    ms_place place;
+    ms_category category;
+} ms_stretch;
+
+typedef enum { MS_AT_PEAK, MS_AT_FAILURE, MS_AT_LAST_STEP } ms_occasion;
+
+typedef struct {
+    /* Set by the caller. With no step, the last step ends with the recording. */
+    ms_occasion occasion;
+    uint64_t failure_ns;
+    size_t limit;                  /* there are at most a few times as many extents */
+    ms_stretch *segments, *blocks; /* by address */
+    size_t segment_count, block_count;
+    uint64_t step, live_bytes, reserved_bytes, largest_free_bytes;
+    bool has_largest_free;
+    bool guessed; /* some blocks lie in no recorded segment, so close ones stand for one */
+} ms_address_map;
+
+ms_listener ms_listen_for_addresses(ms_address_map *map, ms_arena *arena);
+
+#endif

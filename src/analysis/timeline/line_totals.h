@@ -1,0 +1,22 @@
+/* Each line's account with a pool, over the whole run. */
+#ifndef MS_ANALYSIS_TIMELINE_LINE_TOTALS_H
+#define MS_ANALYSIS_TIMELINE_LINE_TOTALS_H
+
+#include "analysis/timeline/scan.h"
+
+typedef struct {
+    ms_place place;
+    uint64_t blocks, allocated_bytes;
+    uint64_t highest_bytes; /* the most that it held at once */
+    uint64_t peak_bytes;    /* at the pool's peak */
+    uint64_t live_bytes;    /* at the end */
+} ms_account;
+
+typedef struct {
+    ms_account *accounts; /* by share of the peak plus highest level, largest first */
+    size_t count;
+} ms_ledger;
+
+ms_listener ms_listen_for_ledger(ms_ledger *ledger);
+
+#endif

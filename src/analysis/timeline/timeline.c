@@ -1,0 +1,163 @@
+#include "analysis/timeline/timeline.h"
+
+typedef struct {
+    ms_timeline *out;
+    uint64_t stride, span_ns, step_stride;
+    uint64_t changed_ns, labelled_bytes;
+    bool was_folded;
+    const char *label; /* of the latest allocation */
+} builder;
+
+static size_t capacity_of(const ms_timeline *timeline)
+{
+    return 4 * timeline->resolution + 4;
+}
+
+static ms_column *last_of(const builder *self)
+{
+    return &self->out->columns[self->out->column_count - 1];
+}
+
+static bool begin(void *state, const ms_scan *scan)
+{
+    builder *self = state;
+    ms_timeline *out = self->out;
+    self->stride = ms_pool_changes(scan->totals) / out->resolution + 1;
+    self->step_stride = scan->process->totals.steps / out->resolution + 1;
+    out->columns = ms_arena_alloc(scan->arena, capacity_of(out), sizeof *out->columns);
+    out->steps = ms_arena_alloc(scan->arena, out->resolution, sizeof *out->steps);
+    return out->columns && out->steps;
+}
+
+/* Only a run that is still growing, or a clock that runs backwards, can fill the room. */
+static void open_column(builder *self, const ms_scan *scan, uint64_t time_ns)
+{
+    if (self->out->column_count == capacity_of(self->out))
+        return;
+    if (self->out->column_count)
+        time_ns = MS_MAX(time_ns, last_of(self)->at_ns);
+    self->labelled_bytes = 0;
+    self->out->columns[self->out->column_count++] =
+        (ms_column){.first = scan->position,
+                    .first_ns = time_ns,
+                    .at = scan->position,
+                    .at_ns = time_ns,
+                    .step = scan->replay->now.steps + 1,
+                    .high_bytes = scan->now->live_bytes,
+                    .low_bytes = scan->now->live_bytes,
+                    .reserved_bytes = scan->now->reserved_bytes,
+                    .resident_bytes = scan->replay->now.resident_bytes,
+                    .label = self->label};
+}
+
+static bool pass_time(void *state, const ms_scan *scan)
+{
+    builder *self = state;
+    if (!self->out->column_count)
+        return true;
+    const ms_progress *now = &scan->replay->now;
+    ms_column *column = last_of(self);
+    bool paused = now->time_ns > self->changed_ns + self->span_ns;
+    if (paused && column->first < scan->position) {
+        open_column(self, scan, self->changed_ns);
+    } else if (paused && now->time_ns > column->first_ns + self->span_ns &&
+               self->changed_ns < self->out->end_ns &&
+               (column->reserved_bytes != scan->now->reserved_bytes ||
+                column->resident_bytes != now->resident_bytes)) {
+        open_column(self, scan, self->out->end_ns);
+    } else {
+        column->reserved_bytes = MS_MAX(column->reserved_bytes, scan->now->reserved_bytes);
+        column->resident_bytes = MS_MAX(column->resident_bytes, now->resident_bytes);
+    }
+    self->out->end_ns = MS_MAX(self->out->end_ns, now->time_ns);
+    return true;
+}
+
+static void change(builder *self, const ms_scan *scan)
+{
+    const ms_progress *now = &scan->replay->now;
+    uint64_t live_bytes = scan->now->live_bytes, last_ns = scan->process->totals.time_ns;
+    self->changed_ns = now->time_ns;
+    if (self->was_folded && !scan->replay->in_checkpoint) { /* the totals count what is gone too */
+        uint64_t all = ms_pool_changes(scan->totals);
+        self->stride = (all - MS_MIN(all, ms_pool_changes(scan->now))) / self->out->resolution + 1;
+    }
+    self->was_folded = scan->replay->in_checkpoint;
+    if (!self->out->column_count) {
+        self->span_ns = (last_ns - MS_MIN(last_ns, now->time_ns)) / self->out->resolution + 1;
+        self->out->end_ns = now->time_ns;
+        open_column(self, scan, now->time_ns);
+    } else if (scan->position && (scan->position - last_of(self)->first >= self->stride ||
+                                  now->time_ns > last_of(self)->first_ns + self->span_ns)) {
+        open_column(self, scan, now->time_ns);
+    }
+    ms_column *column = last_of(self);
+    column->low_bytes = scan->position ? MS_MIN(column->low_bytes, live_bytes) : live_bytes;
+    if (live_bytes > column->high_bytes) {
+        column->high_bytes = live_bytes;
+        column->at = scan->position;
+        column->at_ns = MS_MAX(column->at_ns, now->time_ns);
+        column->step = now->steps + 1;
+    }
+}
+
+static bool take_alloc(void *state, const ms_scan *scan, const ms_block *block)
+{
+    builder *self = state;
+    change(self, scan);
+    self->label = ms_owner_of(block);
+    if (block->size_bytes > self->labelled_bytes) {
+        self->labelled_bytes = block->size_bytes;
+        last_of(self)->label = self->label;
+    }
+    return true;
+}
+
+static bool take_end(void *state, const ms_scan *scan, const ms_block *block, bool freed)
+{
+    (void)block;
+    if (freed)
+        change(state, scan);
+    return true;
+}
+
+static bool take_step(void *state, const ms_scan *scan)
+{
+    builder *self = state;
+    ms_timeline *out = self->out;
+    const ms_progress *now = &scan->replay->now;
+    self->label = NULL;
+    if (out->column_count && now->steps % self->step_stride == 0 &&
+        out->step_count < out->resolution)
+        out->steps[out->step_count++] = (ms_step_end){now->steps, scan->position + 1, out->end_ns};
+    return true;
+}
+
+static bool take_mark(void *state, const ms_scan *scan, const char *text)
+{
+    (void)scan;
+    builder *self = state;
+    if (self->out->column_count && !last_of(self)->marks++)
+        last_of(self)->mark = text;
+    return true;
+}
+
+static bool finish(void *state, const ms_scan *scan)
+{
+    ((builder *)state)->out->end = scan->position;
+    return true;
+}
+
+ms_listener ms_listen_for_timeline(ms_timeline *timeline, ms_arena *arena)
+{
+    static const ms_scanner scanner = {.on_begin = begin,
+                                       .on_time = pass_time,
+                                       .on_alloc = take_alloc,
+                                       .on_block_end = take_end,
+                                       .on_step = take_step,
+                                       .on_mark = take_mark,
+                                       .on_last_event = pass_time,
+                                       .on_end = finish};
+    return (ms_listener){&scanner,
+                         ms_arena_copy(arena, &(builder){.out = timeline}, 1, sizeof(builder))};
+}

@@ -1,0 +1,105 @@
+#include "cli/doctor_probe.h"
+
+#include "cli/run/environment.h"
+#include "trace/folder.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { TRIAL_LIMIT_S = 120 };
+
+/* It imports nothing of ours, since the question is whether that is installed. */
+static const char job[] =
+    "import sys\n"
+    "def say(key, value): print('\\n@' + key, ' '.join(str(value).split())[:300], flush=True)\n"
+    "say('python', sys.version.split()[0])\n"
+    "try: import torch\n"
+    "except Exception as error: sys.exit(say('broken', error))\n"
+    "say('torch', torch.__version__)\n"
+    "torch.nn.Linear(4, 4)(torch.ones(4))\n"
+    "for kind in 'cuda', 'xpu', 'npu':\n"
+    "    try:\n"
+    "        if hasattr(torch, kind) and getattr(torch, kind).is_available():\n"
+    "            say('device', kind)\n"
+    "            torch.empty(1024, device=kind)\n"
+    "        elif kind == 'cuda' and torch.backends.cuda.is_built(): say('idle', kind)\n"
+    "    except Exception as error: say('failed', f'{kind}: {error}')\n"
+    "say('done', '')\n";
+
+static void be_job(const ms_trial *trial, const char *python, const char *recorder, FILE *output)
+{
+    ms_error err;
+    dup2(fileno(output), STDOUT_FILENO);
+    dup2(fileno(output), STDERR_FILENO);
+    alarm(TRIAL_LIMIT_S);
+    if (ms_set_job_environment(recorder, trial->folder,
+                               &(ms_job_options){.events = "launch,driver"}, &err) == MS_OK)
+        execl(python, python, "-c", job, (char *)NULL);
+    _exit(1);
+}
+
+ms_status ms_run_trial(ms_trial *trial, const char *python, const char *recorder, ms_error *err)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/memscope-doctor-XXXXXX",
+             *ms_variable("TMPDIR") == '/' ? ms_variable("TMPDIR") : "/tmp");
+    if (!mkdtemp(path))
+        return ms_fail(err, MS_ERR_IO, "%s: %s; set TMPDIR", path, strerror(errno));
+    memcpy(trial->folder, path, sizeof path);
+    ms_folder folder;
+    MS_TRY(
+        ms_folder_claim(&(ms_folder_request){.path = path, .advice = "set TMPDIR"}, &folder, err));
+    FILE *output = tmpfile();
+    if (!output)
+        return ms_fail(err, MS_ERR_IO, "cannot open a temporary file: %s", strerror(errno));
+    pid_t child = fork();
+    if (child == 0)
+        be_job(trial, python, recorder, output);
+    if (child > 0)
+        waitpid(child, NULL, 0);
+    char line[512];
+    ms_builder facts = {.text = trial->output, .capacity = sizeof trial->output};
+    for (fseek(output, 0, SEEK_SET); fgets(line, sizeof line, output);)
+        ms_build_text(&facts, *line == '@' ? line : "");
+    fclose(output);
+    MS_TRY(ms_run_open(path, (ms_selection){.rank = -1, .pid = -1}, &trial->run, err));
+    for (size_t i = 0; i < trial->run->selected.count; i++) {
+        const ms_process *process = trial->run->selected.items[i];
+        if (!trial->process || process->totals.last_block > trial->process->totals.last_block)
+            trial->process = process;
+    }
+    return MS_OK;
+}
+
+const char *ms_trial_fact(const ms_trial *trial, const char *key, unsigned index)
+{
+    size_t length = strlen(key);
+    for (const char *line = trial->output; *line; line += *line == '\n') {
+        const char *start = line;
+        line += strcspn(line, "\n");
+        if (strncmp(start + 1, key, length) == 0 && start[length + 1] == ' ' && !index--)
+            return ms_arena_text(&trial->run->store.arena, start + length + 2,
+                                 (size_t)(line - start) - length - 2);
+    }
+    return NULL;
+}
+
+static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place)
+{
+    (void)file;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+void ms_end_trial(ms_trial *trial)
+{
+    ms_run_close(trial->run);
+    if (*trial->folder)
+        nftw(trial->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}

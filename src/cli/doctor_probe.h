@@ -1,0 +1,23 @@
+/* Recording a tiny job in a given Python, to see what works there. */
+#ifndef MS_CLI_DOCTOR_PROBE_H
+#define MS_CLI_DOCTOR_PROBE_H
+
+#include "model/run.h"
+
+#include <limits.h>
+
+typedef struct {
+    char output[8192];         /* the job's: a line for each fact, as in "@torch 2.13.0" */
+    ms_run *run;               /* what was recorded of it */
+    const ms_process *process; /* NULL if that is nothing */
+    char folder[PATH_MAX];
+} ms_trial;
+
+/** Fill zeroed `trial`; end it whatever the result. A job that fails or hangs is no error. */
+MS_MUST_USE ms_status ms_run_trial(ms_trial *trial, const char *python, const char *recorder,
+                                   ms_error *err);
+/** The rest of the `index`th line that starts with "@key ", or NULL. Held by the trial's run. */
+const char *ms_trial_fact(const ms_trial *trial, const char *key, unsigned index);
+void ms_end_trial(ms_trial *trial);
+
+#endif

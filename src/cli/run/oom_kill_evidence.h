@@ -1,0 +1,19 @@
+/* Evidence that the kernel killed one of the job's processes for lack of memory. */
+#ifndef MS_CLI_RUN_OOM_KILL_EVIDENCE_H
+#define MS_CLI_RUN_OOM_KILL_EVIDENCE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    bool known;
+    uint64_t count;       /* the `oom_kill` counter of our cgroup, or else of the whole machine */
+    uint64_t limit_bytes; /* the tightest one above us, or the machine's memory */
+    uint64_t time_ns;
+} ms_kill_counter;
+
+ms_kill_counter ms_read_kill_counter(void);
+/** If the counter has risen since `before`, note that in the traces of as many killed processes. */
+void ms_note_kills(const char *folder, const ms_kill_counter *before);
+
+#endif

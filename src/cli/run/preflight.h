@@ -1,0 +1,12 @@
+/* What may go wrong with a recording, and can be seen before the job starts. */
+#ifndef MS_CLI_RUN_PREFLIGHT_H
+#define MS_CLI_RUN_PREFLIGHT_H
+
+#define MS_LOCAL_DISK_ADVICE "pass -o with a folder on a local disk"
+
+/** What is wrong with a folder's file system, as the rest of a sentence about it; or NULL. */
+const char *ms_disk_caution(const char *folder);
+/** A line on standard error for each. */
+void ms_print_cautions(const char *program, const char *folder);
+
+#endif

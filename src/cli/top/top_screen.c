@@ -1,0 +1,135 @@
+#include "cli/top/top_screen.h"
+
+#include "cli/top/background_command.h"
+#include "cli/terminal/screen.h"
+#include "text/typeset.h"
+#include "report/top.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { REFRESH_MS = 500, FRAME_ROWS = 5 /* title, heading, blank, heading, keys */ };
+
+typedef struct {
+    ms_board *board;
+    const ms_pool *chosen; /* it stays chosen when rows come and go around it */
+    size_t at, first, page;
+    bool shows_holders;
+    ms_errand holders;
+} view;
+
+static void settle_choice(view *self, size_t rows)
+{
+    size_t count = self->board->rows.count, room = rows > FRAME_ROWS ? rows - FRAME_ROWS : 0;
+    for (size_t i = 0; i < count; i++)
+        self->at = self->board->rows.items[i].pool == self->chosen ? i : self->at;
+    self->at = MS_MIN(self->at, count ? count - 1 : 0);
+    self->page = MS_MAX(MS_MIN(count, self->shows_holders ? room / 4 : room * 2 / 3), (size_t)1);
+    self->first = MS_MIN(MS_MIN(self->first, self->at), count - MS_MIN(count, self->page));
+    self->first = MS_MAX(self->first + self->page, self->at + 1) - self->page;
+}
+
+static void put_holders(FILE *out, const view *self, size_t columns)
+{
+    char text[sizeof self->holders.output], *rest = memcpy(text, self->holders.output, sizeof text);
+    fputs(self->holders.child ? "Asking the job what holds its growth...\n" : "Holders\n", out);
+    while (rest)
+        ms_typeset(out, strsep(&rest, "\n"), columns, false);
+}
+
+static void compose(FILE *out, const view *self, size_t rows, size_t columns)
+{
+    const ms_board *board = self->board;
+    ms_put_board_title(out, board);
+    ms_put_board_rows(out, board, self->first, self->page, columns);
+    if (board->rows.count > self->page)
+        fprintf(out, "row %zu of %zu", self->at + 1, board->rows.count);
+    fputs(board->rows.count ? "\n" : "No tensor has been recorded.\n", out);
+    if (self->shows_holders)
+        put_holders(out, self, columns);
+    else if (board->rows.count)
+        ms_put_board_lines(out, &board->rows.items[self->at], rows, columns);
+}
+
+static ms_style style_of(const view *self, size_t row)
+{
+    if (self->board->rows.count && row == 2 + self->at - self->first)
+        return MS_REVERSE;
+    return row < 2 || row == self->page + 3 ? MS_BOLD : MS_PLAIN;
+}
+
+static ms_status draw(view *self, ms_error *err)
+{
+    size_t rows = 0, columns = 0, length = 0;
+    char *text = NULL;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        return ms_out_of_memory(err);
+    ms_screen_begin(&rows, &columns);
+    settle_choice(self, rows);
+    compose(out, self, rows, columns);
+    fclose(out);
+    char *rest = text;
+    for (size_t row = 0; rest && row < rows; row++)
+        ms_screen_put(row, strsep(&rest, "\n"), style_of(self, row));
+    if (rows > FRAME_ROWS)
+        ms_screen_put(rows - 1,
+                      self->shows_holders ? "q quit   esc lines   h ask again"
+                                          : "q quit   up/down choose   h holders",
+                      MS_DIM);
+    free(text);
+    return MS_OK;
+}
+
+static void ask_for_holders(view *self)
+{
+    const ms_board_row *row = &self->board->rows.items[self->at];
+    char pid[24];
+    snprintf(pid, sizeof pid, "%" PRId64, row->follower->process.pid);
+    self->shows_holders = true;
+    ms_errand_start(&self->holders, (char *[]){"memscope", "holders", "--pid", pid, "--device",
+                                               (char *)row->pool->device, "--",
+                                               (char *)self->board->run->path, NULL});
+}
+
+static void take_key(view *self, int key)
+{
+    static const struct {
+        int key;
+        long rows, pages;
+    } moves[] = {{MS_KEY_DOWN, 1, 0},        {'j', 1, 0},
+                 {MS_KEY_UP, -1, 0},         {'k', -1, 0},
+                 {MS_KEY_PAGE_DOWN, 0, 1},   {MS_KEY_PAGE_UP, 0, -1},
+                 {MS_KEY_END, INT32_MAX, 0}, {MS_KEY_HOME, INT32_MIN, 0},
+                 {MS_KEY_ESCAPE, 0, 0}};
+    long count = (long)self->board->rows.count;
+    if (key == 'h' && count)
+        ask_for_holders(self);
+    for (size_t i = 0; count && i < MS_COUNT(moves); i++) {
+        if (moves[i].key != key)
+            continue;
+        long to = (long)self->at + moves[i].rows + moves[i].pages * (long)self->page;
+        self->chosen = self->board->rows.items[MS_MAX(MS_MIN(to, count - 1), 0L)].pool;
+        self->shows_holders = false;
+        ms_errand_clear(&self->holders);
+    }
+}
+
+ms_status ms_show_top(ms_board *board, ms_error *err)
+{
+    view self = {.board = board};
+    ms_status status = MS_OK;
+    /* Without its terminal, it would wait for no key and spin. */
+    for (int key = MS_KEY_NONE; status == MS_OK && key != 'q' && isatty(STDIN_FILENO);) {
+        if (key == MS_KEY_NONE)
+            status = ms_board_update(board, MS_TOP_EVENTS_AT_ONCE, err);
+        take_key(&self, key);
+        ms_errand_collect(&self.holders);
+        if (status == MS_OK && (status = draw(&self, err)) == MS_OK)
+            key = ms_screen_wait(board->caught_up ? REFRESH_MS : 0);
+    }
+    ms_errand_clear(&self.holders);
+    return status;
+}

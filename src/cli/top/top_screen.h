@@ -1,0 +1,12 @@
+/* `memscope top` on a whole screen: its layout and its keys. */
+#ifndef MS_CLI_TOP_TOP_SCREEN_H
+#define MS_CLI_TOP_TOP_SCREEN_H
+
+#include "analysis/live/live_run.h"
+
+enum { MS_TOP_EVENTS_AT_ONCE = 2000000 };
+
+/** Until the user quits. The screen is open. */
+MS_MUST_USE ms_status ms_show_top(ms_board *board, ms_error *err);
+
+#endif

@@ -1,0 +1,90 @@
+#include "commands/gate.h"
+
+#include "base/output.h"
+#include "base/size.h"
+#include "report/baseline_file.h"
+#include "report/common/inputs.h"
+
+static const char default_growth[] = "5%";
+
+static ms_status read_rules(const ms_gate_request *request, ms_rules *rules, ms_error *err)
+{
+    if (request->max_growth && !request->baseline)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--max-growth needs --baseline: a run, or a file from --save-baseline");
+    if (!request->max_peak && !request->no_leaks && !request->baseline && !request->save_baseline)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "there is nothing to check; pass --max-peak, --no-leaks, --baseline or "
+                       "--save-baseline");
+    if ((request->baseline && !*request->baseline) ||
+        (request->save_baseline && !*request->save_baseline))
+        return ms_fail(err, MS_ERR_USAGE, "the baseline's path is empty; name a file");
+    *rules = (ms_rules){.has_budget = request->max_peak != NULL,
+                        .no_leaks = request->no_leaks,
+                        .is_test = request->is_test};
+    if (request->max_peak)
+        MS_TRY(ms_parse_size(request->max_peak, &rules->budget_bytes, err));
+    return ms_parse_allowance(request->max_growth ? request->max_growth : default_growth,
+                              &rules->allowance, err);
+}
+
+/* All of it: the selection narrows the run, and the baseline's other ranks are passed over. */
+static ms_status open_baseline(ms_gate *gate, ms_error *err)
+{
+    const char *path = gate->request.baseline;
+    bool is_file = false;
+    MS_TRY(ms_baseline_load(path, &gate->baseline, &is_file, err));
+    if (is_file)
+        return MS_OK;
+    ms_peaks peaks;
+    MS_TRY(ms_run_open(path, (ms_selection){.rank = -1, .pid = -1}, &gate->baseline_run, err));
+    MS_TRY(ms_find_peaks(gate->baseline_run, &peaks, err));
+    MS_TRY(ms_baseline_of(gate->baseline_run, &peaks, &gate->baseline, err));
+    if (!gate->baseline.figures.count)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "%s: nothing was recorded, so it cannot be a baseline; record it again",
+                       path);
+    return MS_OK;
+}
+
+static ms_status save_baseline(ms_gate *gate, ms_error *err)
+{
+    ms_output output;
+    MS_TRY(ms_output_open_as(&output, gate->request.save_baseline, MS_OUTPUT_BASELINE, err));
+    ms_baseline_write(&gate->check.figures, output.file);
+    MS_TRY(ms_output_close(&output, MS_OK, err));
+    gate->saved = true;
+    return MS_OK;
+}
+
+ms_status ms_gate_judge(ms_gate *gate, ms_error *err)
+{
+    const ms_gate_request *request = &gate->request;
+    ms_rules rules;
+    MS_TRY(read_rules(request, &rules, err));
+    if (request->baseline) {
+        MS_TRY(open_baseline(gate, err));
+        rules.baseline = &gate->baseline;
+        rules.baseline_run = gate->baseline_run;
+    }
+    ms_selection selection = request->selection;
+    if (request->is_test) /* which need not use the device that it names */
+        selection.device = NULL;
+    MS_TRY(ms_run_open(request->run, selection, &gate->run, err));
+    gate->run->selection = request->selection;
+    MS_TRY(ms_check_not_input(gate->run, request->save_baseline, err));
+    MS_TRY(ms_check_not_input(gate->baseline_run, request->save_baseline, err));
+    MS_TRY(ms_check_run(gate->run, &rules, &gate->check, err));
+    const size_t *counts = gate->check.counts;
+    gate->passed =
+        !counts[MS_RULING_FAILED] && (!counts[MS_RULING_INCONCLUSIVE] || request->allow_incomplete);
+    return gate->passed && request->save_baseline ? save_baseline(gate, err) : MS_OK;
+}
+
+void ms_gate_close(ms_gate *gate)
+{
+    ms_check_clear(&gate->check);
+    ms_baseline_clear(&gate->baseline);
+    ms_run_close(gate->run);
+    ms_run_close(gate->baseline_run);
+}

@@ -1,0 +1,59 @@
+/*
+ * What outlasts a fold: a few moments, every block that was live at one of them, and some steps.
+ *
+ * The moments are each pool's peak, the failures, the end of the last step, the end of the job's
+ * code and the end of the fold. Snapshots are kept too, with their totals but not their blocks.
+ */
+#ifndef MS_FOLD_KEPT_BLOCKS_H
+#define MS_FOLD_KEPT_BLOCKS_H
+
+#include "analysis/oom/pool_state.h"
+#include "analysis/oom/refusals.h"
+#include "analysis/leaks/line_history.h"
+
+/** Where something comes among the events. */
+typedef struct {
+    uint64_t last_block, order; /* `order` is 0 for the allocation of `last_block` itself */
+    uint64_t time_ns, steps, calls;
+    uint32_t tid;
+} ms_position;
+
+typedef struct {
+    ms_position at; /* just after it */
+    ms_event event; /* an allocation for a peak */
+    ms_progress *totals;
+} ms_kept_moment;
+
+typedef struct {
+    ms_block block;
+    ms_position freed;
+    bool is_first; /* that its pool has freed, or the first old one that its line has */
+} ms_ended_block;
+
+typedef struct {
+    /* Set by the caller: */
+    ms_tracker *tracker;
+    const ms_final_refusals *refusals; /* NULL stops the replay at a refusal, with `has_refusal` */
+    size_t max_failures, max_snapshots, max_blocks;
+    ms_status (*on_end)(void *self, const ms_replay *replay);
+    /* The result: */
+    bool has_refusal, is_too_large;
+    MS_VECTOR(ms_kept_moment) moments; /* in no order */
+    MS_VECTOR(ms_kept_moment) snapshots;
+    MS_VECTOR(ms_ended_block) ended;
+    MS_VECTOR(ms_position) steps;
+    uint64_t step_stride, failures_left_out;
+    ms_map ids; /* of texts and watched tensors, by their addresses in the store */
+    /* While gathering: */
+    uint32_t peaks[MS_MAX_POOLS], last_step, finalizing; /* places in `moments`, plus one */
+    ms_leak_evidence evidence;
+    uint64_t order, pinned_block, snapshots_seen;
+    size_t next_refusal, pruned_count;
+} ms_survivors;
+
+/** Its `self` is a ms_survivors. It also drives the tracker. */
+extern const ms_observer ms_survivors_observer;
+
+void ms_survivors_clear(ms_survivors *self);
+
+#endif

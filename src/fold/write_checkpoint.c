@@ -1,0 +1,269 @@
+#include "fold/write_checkpoint.h"
+
+#include "analysis/leaks/history_checkpoint.h"
+#include "model/checkpoint.h"
+
+#include <stdlib.h>
+
+typedef enum { LIVE_BLOCK, ENDED_BLOCK, FREE, STEP, MOMENT } item_kind;
+
+typedef struct {
+    uint64_t last_block, order;
+    item_kind kind;
+    const void *what;
+} item;
+
+typedef struct {
+    const ms_survivors *kept;
+    const ms_replay *replay;
+    ms_image *image;
+    ms_step_source source;
+    MS_VECTOR(item) items;
+    ms_position at; /* where a reader stands after what is written so far */
+} teller;
+
+static void put(teller *self, ms_event event)
+{
+    event.time_ns = self->at.time_ns;
+    ms_image_add(self->image, self->at.tid, event);
+}
+
+static void put_folded(void *self, uint64_t kind, uint64_t a, uint64_t b, uint64_t c)
+{
+    put(self, (ms_event){.kind = MS_EVENT_FOLDED, .fields = {kind, a, b, c}});
+}
+
+static void go_to(teller *self, ms_position to)
+{
+    ms_position from = self->at;
+    self->at = to;
+    if (to.last_block != from.last_block || to.steps != from.steps || to.calls != from.calls)
+        put_folded(self, MS_FOLDED_SKIP, to.last_block - from.last_block, to.steps - from.steps,
+                   to.calls - from.calls);
+}
+
+static void put_weights(teller *self, const ms_block *block, bool is_live)
+{
+    size_t count = block->weight_bytes != 0;
+    const ms_range whole = {0, block->weight_bytes},
+                   *weights =
+                       is_live ? ms_weights_in(&self->replay->blocks, block, &count) : &whole;
+    for (size_t i = 0; i < count; i++)
+        put(self, (ms_event){.kind = MS_EVENT_TAG,
+                             .fields = {block->address, MS_CATEGORY_WEIGHT, weights[i].from,
+                                        weights[i].to - weights[i].from}});
+}
+
+static void put_block(teller *self, const ms_block *block, bool is_live)
+{
+    const ms_replay *replay = self->replay;
+    ms_shape shape = {block->size_bytes, block->stack,
+                      block->flags | (uint32_t)block->pool << MS_BLOCK_POOL_SHIFT, block->setting};
+    go_to(self, (ms_position){block->id - 1, 0, block->alloc_ns, block->step - 1, block->call,
+                              block->tid});
+    put(self, (ms_event){.kind = MS_EVENT_ALLOC, .fields = {block->address}, .shape = &shape});
+    self->at.last_block++;
+    if (block->flags & MS_BLOCK_FILE)
+        put_weights(self, block, is_live);
+    ms_block born = {.category = (uint8_t)ms_first_category(&shape, &replay->now.pools[block->pool],
+                                                            block->flags)};
+    for (size_t i = 0; i < ms_block_members.count; i++)
+        if (ms_member_get(ms_block_members, i, block) != ms_member_get(ms_block_members, i, &born))
+            put_folded(self, MS_FOLDED_BLOCK, i, ms_member_get(ms_block_members, i, block), 0);
+    const ms_labels *first = ms_name_of(&replay->names, block->setting.labels)->labels;
+    for (size_t level = 0; block->labels != first && level < MS_LABEL_LEVELS; level++) {
+        const char *text = block->labels->levels[level];
+        if (text != (first ? first->levels[level] : NULL))
+            put_folded(self, MS_FOLDED_LABEL, level, ms_map_get(&self->kept->ids, (uintptr_t)text),
+                       0);
+    }
+}
+
+static void put_free(teller *self, const ms_ended_block *ended)
+{
+    ms_position to = ended->freed;
+    if (to.steps == self->at.steps) { /* nothing asks for these at a free */
+        to.last_block = self->at.last_block;
+        to.calls = self->at.calls;
+    }
+    go_to(self, to);
+    put(self,
+        (ms_event){.kind = MS_EVENT_FREE, .fields = {ended->block.address, ended->block.pool}});
+}
+
+static void put_step(teller *self, ms_position at)
+{
+    put(self, (ms_event){.kind = MS_EVENT_STEP, .fields = {self->source}});
+    self->at = at;
+}
+
+static ms_position before_step(const teller *self, ms_position at)
+{
+    at.steps--;
+    at.calls -= self->source == MS_STEPS_MODULE;
+    return at;
+}
+
+static void put_totals(teller *self, const ms_progress *totals, size_t first_of_pool)
+{
+    for (size_t i = 0; i < ms_total_members.count; i++)
+        put_folded(self, MS_FOLDED_TOTAL, i, ms_member_get(ms_total_members, i, totals), 0);
+    for (size_t pool = 0; pool < totals->pool_count; pool++)
+        for (size_t i = first_of_pool; i < ms_pool_members.count; i++)
+            put_folded(self, MS_FOLDED_POOL, i,
+                       ms_member_get(ms_pool_members, i, &totals->pools[pool]), pool);
+}
+
+static void put_moment(teller *self, const ms_kept_moment *moment)
+{
+    ms_event_kind kind = moment->event.kind;
+    ms_position at = kind == MS_EVENT_STEP ? before_step(self, moment->at) : moment->at;
+    at.last_block -= kind == MS_EVENT_ALLOC; /* the block itself comes next */
+    go_to(self, at);
+    moment->totals->failures -= kind == MS_EVENT_FAILURE; /* the event counts itself again */
+    moment->totals->snapshots -= kind == MS_EVENT_SNAPSHOT;
+    put_totals(self, moment->totals, kind == MS_EVENT_SNAPSHOT ? 0 : MS_POOL_FIRST_TOTAL);
+    if (kind == MS_EVENT_STEP)
+        put_step(self, moment->at);
+    else if (kind != MS_EVENT_ALLOC)
+        put(self, moment->event);
+}
+
+static bool list(teller *self, item_kind kind, const void *what, uint64_t last_block,
+                 uint64_t order)
+{
+    return MS_PUSH(self->items, ((item){last_block, order, kind, what}));
+}
+
+static bool list_moments(teller *self, const ms_kept_moment *moments, size_t count)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = list(self, MOMENT, &moments[i],
+                  moments[i].at.last_block - (moments[i].event.kind == MS_EVENT_ALLOC),
+                  moments[i].at.order);
+    return ok;
+}
+
+static bool list_all(teller *self)
+{
+    const ms_survivors *kept = self->kept;
+    bool ok = list_moments(self, kept->moments.items, kept->moments.count) &&
+              list_moments(self, kept->snapshots.items, kept->snapshots.count);
+    MS_EACH_LIVE_BLOCK (&self->replay->blocks, block)
+        ok = ok && list(self, LIVE_BLOCK, block, block->id, 0);
+    for (size_t i = 0; ok && i < kept->ended.count; i++) {
+        const ms_ended_block *ended = &kept->ended.items[i];
+        ok = list(self, ENDED_BLOCK, &ended->block, ended->block.id, 0) &&
+             list(self, FREE, ended, ended->freed.last_block, ended->freed.order);
+    }
+    for (size_t i = 0; ok && i < kept->steps.count; i++) {
+        const ms_position *step = &kept->steps.items[i];
+        ok = step->steps == self->replay->now.steps /* which is a moment */ ||
+             list(self, STEP, step, step->last_block, step->order);
+    }
+    return ok;
+}
+
+static int by_position(const void *left, const void *right)
+{
+    const item *a = left, *b = right;
+    return a->last_block != b->last_block ? MS_ORDER(a->last_block, b->last_block)
+                                          : MS_ORDER(a->order, b->order);
+}
+
+static void put_item(teller *self, const item *next)
+{
+    switch (next->kind) {
+    case LIVE_BLOCK:
+    case ENDED_BLOCK:
+        put_block(self, next->what, next->kind == LIVE_BLOCK);
+        break;
+    case FREE:
+        put_free(self, next->what);
+        break;
+    case STEP:
+        go_to(self, before_step(self, *(const ms_position *)next->what));
+        put_step(self, *(const ms_position *)next->what);
+        break;
+    case MOMENT:
+        put_moment(self, next->what);
+        break;
+    }
+}
+
+static void put_content(teller *self, size_t slot, ms_content content)
+{
+    put(self, (ms_event){.kind = MS_EVENT_CONTENT,
+                         .fields = {slot << MS_CONTENT_SLOT_SHIFT | content.flags, content.checksum,
+                                    content.nans, content.infinities}});
+}
+
+/* Each open watch starts anew, from what its tensor held at the last check. */
+static void put_watches(teller *self)
+{
+    const ms_replay *replay = self->replay;
+    for (size_t slot = 0; slot < replay->watches.count; slot++) {
+        const ms_watch *watch = &replay->watches.items[slot];
+        if (!watch->what || ms_watch_has_lost_block(watch, &replay->blocks))
+            continue;
+        put(self,
+            (ms_event){.kind = MS_EVENT_WATCH,
+                       .fields = {slot, ms_map_get(&self->kept->ids, (uintptr_t)watch->what),
+                                  watch->block ? replay->blocks.rows.items[watch->block_row].address
+                                               : 0}});
+        if (watch->readings > watch->is_new)
+            put_content(self, slot, watch->is_new ? watch->before : watch->now);
+    }
+    if (replay->watches.count)
+        put(self, (ms_event){.kind = MS_EVENT_CHECK, .fields = {MS_CHECK_BETWEEN}});
+    for (size_t slot = 0; slot < replay->watches.count; slot++)
+        if (replay->watches.items[slot].is_new)
+            put_content(self, slot, replay->watches.items[slot].now);
+}
+
+static void put_end(teller *self)
+{
+    const ms_replay *replay = self->replay;
+    const ms_progress *now = &replay->now;
+    go_to(self,
+          (ms_position){now->last_block, 0, now->time_ns, now->steps, now->calls, replay->tid});
+    put_watches(self);
+    put_totals(self, now, MS_POOL_FIRST_TOTAL);
+    for (size_t i = 0; replay->overtaken.slots && i <= replay->overtaken.mask; i++)
+        if (replay->overtaken.slots[i].value)
+            put_folded(self, MS_FOLDED_OVERTAKEN, replay->overtaken.slots[i].key,
+                       replay->overtaken.slots[i].value, 0);
+    const ms_final_refusals *refusals = self->kept->refusals;
+    put_folded(self, MS_FOLDED_END, replay->fresh.count ? replay->fresh.items[0].id : 0,
+               self->kept->failures_left_out +
+                   (refusals ? refusals->left_out : now->folded.failures_left_out),
+               0);
+}
+
+bool ms_retell(const ms_survivors *kept, const ms_replay *replay, ms_image *image)
+{
+    const ms_trace *trace = kept->tracker->trace;
+    const ms_damage *damage = &replay->now.damage;
+    teller self = {
+        .kept = kept, .replay = replay, .image = image, .source = ms_step_source_of(trace)};
+    bool ok = list_all(&self);
+    MS_SORT(self.items, by_position);
+    self.at.time_ns = replay->now.time_ns;
+    for (size_t i = 0; i < self.items.count; i++) { /* each starts with, or is, what has a time */
+        const item *next = &self.items.items[i];
+        if (next->kind != FREE)
+            self.at.time_ns = MS_MIN(
+                self.at.time_ns, next->kind < FREE ? ((const ms_block *)next->what)->alloc_ns
+                                                   : ((const ms_position *)next->what)->time_ns);
+    }
+    put_folded(&self, MS_FOLDED_STRIDE, kept->step_stride, 0, 0);
+    if (damage->from_ns != UINT64_MAX)
+        put_folded(&self, MS_FOLDED_DAMAGE, damage->bytes, damage->from_ns, damage->cut);
+    ok = ok && ms_write_memo(kept->tracker, replay, put_folded, &self);
+    for (size_t i = 0; ok && !image->failed && i < self.items.count; i++)
+        put_item(&self, &self.items.items[i]);
+    put_end(&self);
+    free(self.items.items);
+    return ok;
+}

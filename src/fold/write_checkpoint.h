@@ -1,0 +1,11 @@
+/* Writing what outlasts a fold as the events of a checkpoint: see model/checkpoint.h. */
+#ifndef MS_FOLD_WRITE_CHECKPOINT_H
+#define MS_FOLD_WRITE_CHECKPOINT_H
+
+#include "fold/checkpoint_buffer.h"
+#include "fold/kept_blocks.h"
+
+/** At the end of the replay that gathered `kept`. False if memory runs out. */
+MS_MUST_USE bool ms_retell(const ms_survivors *kept, const ms_replay *replay, ms_image *image);
+
+#endif

@@ -1,0 +1,92 @@
+/*
+ * The job's objects as one graph: Python's, and PyTorch's tensors and autograd nodes behind them.
+ *
+ * Everything here needs the GIL and never lets go of it. It runs no Python code and takes no
+ * reference, so the pointers that it hands out are good until the search ends.
+ */
+#ifndef MS_HOLDER_SEARCH_GRAPH_H
+#define MS_HOLDER_SEARCH_GRAPH_H
+
+#include "holder_search/safe_read.h"
+
+#include "base/vector.h"
+
+/** How one object refers to another, and what the reference's `key` then is. */
+typedef enum {
+    MS_EDGE_MODULE,     /* a root; its name */
+    MS_EDGE_FRAME,      /* a root, with no object; its code */
+    MS_EDGE_THREAD,     /* a root, with no object */
+    MS_EDGE_LOOSE,      /* a root that nothing in Python holds */
+    MS_EDGE_CYCLE,      /* an unreachable root; the number of a reference back to it */
+    MS_EDGE_OTHER,      /* by tp_traverse; how many came before it */
+    MS_EDGE_ITEM,       /* an index */
+    MS_EDGE_VALUE,      /* the dictionary's key */
+    MS_EDGE_KEY,        /* nothing */
+    MS_EDGE_LOCAL,      /* the variable's name */
+    MS_EDGE_TEMPORARY,  /* nothing: it lies on a frame's stack of values */
+    MS_EDGE_FIELD,      /* the text for it */
+    MS_EDGE_BASE,       /* nothing: from a view to its base */
+    MS_EDGE_ELEMENT,    /* an index into a NumPy array of objects */
+    MS_EDGE_HOOKS,      /* the text for it */
+    MS_EDGE_GRAD_FN,    /* nothing. From here on, they are autograd's */
+    MS_EDGE_NEXT,       /* an index */
+    MS_EDGE_SAVED,      /* the name of the saved tensor */
+    MS_EDGE_SAVED_ITEM, /* an index */
+} ms_edge;
+
+typedef struct {
+    void *object; /* a tensor or a node that has a Python object is known by that */
+    uintptr_t key;
+    uint32_t parent; /* the number of the reference that led to its holder, or 0 */
+    uint8_t edge;
+    bool is_native;
+} ms_reference;
+
+typedef enum {
+    MS_OBJECT_PLAIN = 1,
+    MS_OBJECT_TENSOR,
+    MS_OBJECT_NODE,
+    MS_OBJECT_STORAGE,
+    MS_OBJECT_SAVED_TENSOR,
+    MS_OBJECT_ARRAY,
+    MS_OBJECT_CAPSULE,
+} ms_object_kind;
+
+typedef struct {
+    const char *name; /* NULL ends a node's fields */
+    uint32_t offset;  /* 0 for a list of saved tensors, which lies we know not where */
+} ms_saved_field;
+
+typedef struct ms_graph ms_graph;
+
+/** Zero it, and call ms_graph_open. */
+struct ms_graph {
+    /** Set by whoever expands an object. `found.parent` is not filled in. */
+    void (*on_reference)(ms_graph *graph, ms_reference found);
+    void (*on_storage)(ms_graph *graph, uint64_t address, uint64_t used_bytes, bool has_graph);
+    void *state;
+    bool counts_references; /* then each one is reported once, and without its key */
+    bool is_incomplete;
+    ms_peeker peeker;
+    ms_map kinds; /* by type */
+    /* The rest belongs to torch.c. */
+    PyTypeObject *tensor_type, *storage_type, *context_type, *saved_type, *node_type, *module_type;
+    PyObject *node_types;
+    ms_map classes, first_fields; /* by virtual table */
+    MS_VECTOR(ms_saved_field) fields;
+    uint32_t node_bytes, saved_bytes;
+};
+
+void ms_graph_open(ms_graph *graph);
+void ms_graph_close(ms_graph *graph);
+ms_object_kind ms_kind_of(ms_graph *graph, PyObject *object);
+/** False if it is plain to see that no tensor lies behind the object. */
+bool ms_may_hold(ms_graph *graph, PyObject *object);
+/** Report a reference to `object`, if that may hold anything. It may be NULL. */
+void ms_refer(ms_graph *graph, PyObject *object, ms_edge edge, uintptr_t key);
+/** Report what an object refers to, and any storage that it has. */
+void ms_expand(ms_graph *graph, const ms_reference *reference);
+/** Whether the type, or one that it extends, has this tp_name. */
+bool ms_extends(const PyTypeObject *type, const char *name);
+
+#endif

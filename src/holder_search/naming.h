@@ -1,0 +1,30 @@
+/* One reference of a path, written as Python. Only those that lead to a storage are ever named. */
+#ifndef MS_HOLDER_SEARCH_NAMING_H
+#define MS_HOLDER_SEARCH_NAMING_H
+
+#include "holder_search/walk.h"
+#include "holder_search/object_text.h"
+
+/** What an object is to its holder, where that changes how its own references read. */
+typedef enum {
+    MS_PART_NONE,
+    MS_PART_NAMESPACE,  /* its keys are attributes */
+    MS_PART_ATTRIBUTES, /* the same, of a torch.nn.Module */
+    MS_PART_MEMBERS,    /* such a module's parameters, buffers or children */
+    MS_PART_CLOSURE,
+    MS_PART_DEFAULTS,
+    MS_PART_VARIABLE, /* if it is a cell, its contents have been named already */
+    MS_PART_THREADS,  /* of a threading.local */
+} ms_part;
+
+typedef struct {
+    ms_words words; /* may stay empty */
+    ms_link_role role;
+    ms_part part;
+} ms_naming;
+
+/** Add to a zeroed `naming`. `part` is what the naming of the reference's parent gave. */
+void ms_name_reference(ms_walk *walk, const ms_reference *reference, ms_part part,
+                       ms_naming *naming);
+
+#endif

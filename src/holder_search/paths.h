@@ -1,0 +1,13 @@
+/* From a walk's references, the tree of paths that is written to disk. */
+#ifndef MS_HOLDER_SEARCH_PATHS_H
+#define MS_HOLDER_SEARCH_PATHS_H
+
+#include "holder_search/walk.h"
+
+/**
+ * Fill in the links and the storages of `search`. The caller frees both vectors,
+ * and `texts`. False if memory runs out.
+ */
+MS_MUST_USE bool ms_spell_paths(ms_walk *walk, ms_search *search, ms_arena *texts);
+
+#endif

@@ -1,0 +1,34 @@
+/*
+ * Reading memory that may not be there. Threads without the GIL go on freeing PyTorch's objects
+ * during a search, so their bytes are copied by the kernel, which reports a bad address.
+ */
+#ifndef MS_HOLDER_SEARCH_SAFE_READ_H
+#define MS_HOLDER_SEARCH_SAFE_READ_H
+
+#include "python/core.h"
+
+#include "base/map.h"
+
+/** Zeroed, it is ready. It remembers pages, so it serves one search. */
+typedef struct {
+    struct ms_peeked_page *pages;
+    bool has_pipe, failed;
+    int pipe[2];
+} ms_peeker;
+
+/** The word at `address`; 0 if that is unaligned or unreadable. */
+uintptr_t ms_peek(ms_peeker *peeker, uintptr_t address);
+/** Copy terminated text. What does not fit is cut. */
+void ms_peek_text(ms_peeker *peeker, uintptr_t address, char *text, size_t capacity);
+/** The Python object at `address`, or NULL if what lies there does not look like one. */
+PyObject *ms_peek_object(ms_peeker *peeker, uintptr_t address);
+/** Read everything afresh from now on. */
+void ms_peeker_forget(ms_peeker *peeker);
+void ms_peeker_clear(ms_peeker *peeker);
+
+static inline void *ms_as_pointer(uintptr_t address)
+{
+    return (void *)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+#endif

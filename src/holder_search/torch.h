@@ -1,0 +1,21 @@
+/*
+ * The references inside PyTorch's C++ objects, which Python's collector cannot see.
+ *
+ * Asking PyTorch would change the job: `.grad` races with backward, `.grad_fn` rebuilds a view's
+ * node, `_saved_*` runs hooks, and each leaves a Python object behind. So we read the objects. No
+ * pointer is believed until the run-time type of what it points to has been checked.
+ */
+#ifndef MS_HOLDER_SEARCH_TORCH_H
+#define MS_HOLDER_SEARCH_TORCH_H
+
+#include "holder_search/graph.h"
+
+/** Find PyTorch's types, if it has been imported. */
+void ms_torch_open(ms_graph *graph);
+/** The type of that name in `module`, which may be NULL; or NULL. */
+PyTypeObject *ms_type_in(PyObject *module, const char *name);
+ms_object_kind ms_torch_kind(const ms_graph *graph, PyTypeObject *type);
+void ms_torch_expand(ms_graph *graph, PyObject *object, ms_object_kind kind);
+void ms_torch_expand_native(ms_graph *graph, uintptr_t object);
+
+#endif

@@ -1,0 +1,169 @@
+/*
+ * The objects that no root leads to. As the collector does, we tell those that something outside
+ * holds by their reference counts; but autograd's references count too, and nothing is freed.
+ */
+#include "holder_search/walk.h"
+
+/* What precedes each object that the collector follows. Its lists are rings through their heads. */
+enum { RING_BYTES = 16, RING_FLAGS = 3, HEADS_BYTES = 128, INTERPRETER_HEAD_BYTES = 16384 };
+
+typedef struct {
+    void *object;
+    uint32_t references; /* from other unreached objects */
+    bool is_native, is_entered;
+} stray;
+
+typedef MS_VECTOR(uint32_t) numbers;
+
+typedef struct {
+    ms_walk *walk;
+    MS_VECTOR(stray) strays;
+    ms_map by_address; /* an index into `strays`, plus one */
+    numbers stack;     /* twice an index, plus one if the object has been expanded */
+    numbers finished;  /* by a depth-first search, so the last is in a part that nothing leads to */
+} census;
+
+static uint32_t number_stray(census *self, void *object, bool is_native)
+{
+    uint32_t number = ms_map_get(&self->by_address, (uintptr_t)object);
+    ms_walk *walk = self->walk;
+    if (number || walk->has_stopped || (!is_native && !ms_may_hold(&walk->graph, object)))
+        return number;
+    number = (uint32_t)self->strays.count + 1;
+    walk->other_objects++;
+    return ms_walk_need(walk,
+                        walk->references.count + walk->other_objects < MS_MAX_OBJECTS_WALKED &&
+                            MS_PUSH(self->strays, ((stray){object, .is_native = is_native})) &&
+                            ms_map_put(&self->by_address, (uintptr_t)object, number))
+               ? number
+               : 0;
+}
+
+static void list_ring(census *self, uintptr_t head)
+{
+    uintptr_t at = ms_peek(&self->walk->graph.peeker, head);
+    for (; at != head && ms_walk_goes_on(self->walk); at = *(const uintptr_t *)ms_as_pointer(at)) {
+        PyObject *object = ms_as_pointer(at + RING_BYTES);
+        /* PyTorch keeps a storage's Python object for as long as the storage: it holds nothing. */
+        if (!ms_is_marked(&self->walk->seen, object) && Py_REFCNT(object) &&
+            ms_kind_of(&self->walk->graph, object) != MS_OBJECT_STORAGE)
+            number_stray(self, object, false);
+    }
+}
+
+/* gc.get_objects() would call audit hooks, miss frozen objects, and write to every page. */
+static bool list_strays(census *self)
+{
+    PyObject *newest = PyList_New(0);
+    if (!newest) {
+        PyErr_Clear();
+        return false;
+    }
+    uintptr_t first = *((const uintptr_t *)newest - 2) & ~(uintptr_t)RING_FLAGS;
+    Py_DECREF(newest);
+    if (first - (uintptr_t)PyInterpreterState_Get() > INTERPRETER_HEAD_BYTES)
+        return false;
+    ms_peeker *peeker = &self->walk->graph.peeker;
+    ms_peeker_forget(peeker);
+    for (uintptr_t head = first; head < first + HEADS_BYTES; head += sizeof head)
+        if ((ms_peek(peeker, ms_peek(peeker, head) + sizeof head) & ~(uintptr_t)RING_FLAGS) == head)
+            list_ring(self, head);
+    return true;
+}
+
+static void count_reference(ms_graph *graph, ms_reference found)
+{
+    census *self = graph->state;
+    uint32_t number = ms_is_marked(&self->walk->seen, found.object)
+                          ? 0
+                          : number_stray(self, found.object, found.is_native);
+    if (!number)
+        return;
+    self->strays.items[number - 1].references++;
+    if (!self->strays.items[number - 1].is_entered)
+        ms_walk_need(self->walk, MS_PUSH(self->stack, 2 * (number - 1)));
+}
+
+static void search_from(census *self, size_t index)
+{
+    ms_walk *walk = self->walk;
+    ms_walk_need(walk, MS_PUSH(self->stack, 2 * (uint32_t)index));
+    while (self->stack.count && ms_walk_goes_on(walk)) {
+        uint32_t entry = self->stack.items[--self->stack.count];
+        stray *top = &self->strays.items[entry / 2];
+        if (entry % 2) {
+            ms_walk_need(walk, MS_PUSH(self->finished, entry / 2));
+        } else if (!top->is_entered) {
+            top->is_entered = true;
+            self->stack.items[self->stack.count++] = entry + 1;
+            ms_expand(&walk->graph, &(ms_reference){top->object, .is_native = top->is_native});
+        }
+    }
+}
+
+/* A cycle is named after the object where it is first entered: the user's class, or a tensor. */
+static size_t rank_as_name(ms_graph *graph, PyObject *object)
+{
+    unsigned long flags = Py_TYPE(object)->tp_flags;
+    if (ms_kind_of(graph, object) == MS_OBJECT_TENSOR)
+        return 1;
+    return flags & Py_TPFLAGS_HEAPTYPE && !(flags & Py_TPFLAGS_IMMUTABLETYPE) ? 0 : 2;
+}
+
+static bool is_held_from_outside(ms_graph *graph, const stray *candidate)
+{
+    /* C++ may keep a tensor's or a node's Python object, which its count then shows. */
+    return !candidate->is_native && ms_kind_of(graph, candidate->object) == MS_OBJECT_PLAIN &&
+           (size_t)Py_REFCNT((PyObject *)candidate->object) > candidate->references;
+}
+
+static void add_root(ms_walk *walk, const stray *root, bool may_be_cycle)
+{
+    uint32_t frame = ms_map_get(&walk->temporaries, (uintptr_t)root->object);
+    uint32_t number = ms_walk_add(
+        walk, (ms_reference){root->object, .parent = frame, .is_native = root->is_native,
+                             .edge = frame ? MS_EDGE_TEMPORARY : MS_EDGE_LOOSE});
+    walk->watched_root = may_be_cycle ? root->object : NULL;
+    walk->closing.parent = 0;
+    ms_walk_drain(walk);
+    if (!walk->closing.parent)
+        return;
+    if (!ms_walk_need(walk, MS_PUSH(walk->references, walk->closing)))
+        return;
+    walk->expanded++;
+    ms_reference *start = &walk->references.items[number - 1];
+    start->edge = MS_EDGE_CYCLE;
+    start->parent = 0;
+    start->key = walk->references.count;
+}
+
+void ms_walk_unreached(ms_walk *walk)
+{
+    ms_graph *graph = &walk->graph;
+    census self = {.walk = walk};
+    ms_walk_need(walk, list_strays(&self));
+    graph->state = &self;
+    graph->on_reference = count_reference;
+    graph->counts_references = true;
+    for (size_t round = 0, count = self.strays.count; round < 3; round++)
+        for (size_t i = 0; i < count && !walk->has_stopped; i++)
+            if (!self.strays.items[i].is_entered &&
+                rank_as_name(graph, self.strays.items[i].object) == round)
+                search_from(&self, i);
+    graph->counts_references = false;
+    graph->state = NULL;
+    /* What a frame is working on, then what native code holds; any part that is left has a cycle.
+     */
+    for (unsigned round = 0; round < 3; round++)
+        for (size_t i = self.finished.count; i-- > 0 && !walk->has_stopped;) {
+            const stray *root = &self.strays.items[self.finished.items[i]];
+            if (!ms_is_marked(&walk->seen, root->object) &&
+                (round || ms_map_get(&walk->temporaries, (uintptr_t)root->object)) &&
+                (round == 2 || is_held_from_outside(graph, root)))
+                add_root(walk, root, round == 2);
+        }
+    free(self.strays.items);
+    free(self.stack.items);
+    free(self.finished.items);
+    ms_map_clear(&self.by_address);
+}

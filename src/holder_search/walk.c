@@ -1,0 +1,280 @@
+/*
+ * Breadth first, so paths are short. The order decides which of several holders is named: the
+ * user's scopes before libraries', a container before a plain variable, and Python before autograd.
+ */
+#include "holder_search/walk.h"
+
+#include "model/paths.h"
+#include "holder_search/frames.h"
+
+enum { WORK_PER_CHECK = 4096, MAX_FRAMES = 100000, HEAD_START_LEVELS = 3, LOOK_AHEAD = 4 };
+
+typedef struct {
+    ms_live_frame frame;
+    bool is_users;
+} root_frame;
+
+typedef MS_VECTOR(root_frame) root_frames;
+
+bool ms_walk_need(ms_walk *walk, bool ok)
+{
+    walk->has_stopped |= !ok;
+    return ok;
+}
+
+bool ms_walk_goes_on(ms_walk *walk)
+{
+    if (++walk->work % WORK_PER_CHECK == 0)
+        ms_walk_need(walk, ms_clock_ns(CLOCK_THREAD_CPUTIME_ID) < walk->deadline_ns);
+    return !walk->has_stopped;
+}
+
+static bool has_room(ms_walk *walk)
+{
+    return ms_walk_goes_on(walk) &&
+           ms_walk_need(walk, walk->references.count + walk->other_objects < MS_MAX_OBJECTS_WALKED);
+}
+
+uint32_t ms_walk_add(ms_walk *walk, ms_reference reference)
+{
+    uint32_t number = (uint32_t)walk->references.count + 1;
+    return has_room(walk) && ms_walk_need(walk, MS_PUSH(walk->references, reference) &&
+                                                    (!reference.object ||
+                                                     ms_mark_object(&walk->seen, reference.object)))
+               ? number
+               : 0;
+}
+
+/* It cannot be what grows, though it may have the newest blocks too. */
+static bool is_bounded_queue(PyObject *object)
+{
+    if (Py_TYPE(object)->tp_name[0] != 'c' ||
+        strcmp(Py_TYPE(object)->tp_name, "collections.deque") != 0 ||
+        !(Py_TYPE(object)->tp_flags & Py_TPFLAGS_IMMUTABLETYPE))
+        return false;
+    PyObject *limit = PyObject_GetAttrString(object, "maxlen");
+    Py_XDECREF(limit);
+    PyErr_Clear();
+    return limit && limit != Py_None;
+}
+
+static ms_later when_to_follow(ms_walk *walk, const ms_reference *found)
+{
+    if (found->edge == MS_EDGE_GRAD_FN)
+        return MS_LATER_AUTOGRAD;
+    if (found->is_native)
+        return MS_LATER_KINDS;
+    bool is_variable = ms_reference_at(walk, found->parent)->edge <= MS_EDGE_THREAD;
+    return (is_variable && ms_kind_of(&walk->graph, found->object) == MS_OBJECT_TENSOR) ||
+                   is_bounded_queue(found->object)
+               ? MS_LATER_VARIABLES
+               : MS_LATER_KINDS;
+}
+
+static void on_reference(ms_graph *graph, ms_reference found)
+{
+    ms_walk *walk = (ms_walk *)graph;
+    bool is_seen = ms_is_marked(&walk->seen, found.object);
+    found.parent = walk->current;
+    if (found.object == walk->watched_root && !walk->closing.parent)
+        walk->closing = found;
+    if (is_seen || walk->has_stopped || (!found.is_native && !ms_may_hold(graph, found.object)))
+        return;
+    ms_later later = walk->defers ? when_to_follow(walk, &found) : MS_LATER_KINDS;
+    if (later == MS_LATER_KINDS)
+        ms_walk_add(walk, found);
+    else if (has_room(walk) && ms_walk_need(walk, MS_PUSH(walk->later[later], found)))
+        walk->other_objects++;
+}
+
+static void on_storage(ms_graph *graph, uint64_t address, uint64_t used_bytes, bool has_graph)
+{
+    ms_walk *walk = (ms_walk *)graph;
+    if (!address || graph->counts_references)
+        return;
+    uint32_t number = ms_map_get(&walk->seen_storages, address);
+    if (number) { /* views of one storage may cover it between them */
+        ms_held_storage *held = &walk->storages.items[number - 1];
+        if (held->used_bytes && ms_reference_at(walk, walk->current)->edge != MS_EDGE_BASE)
+            held->used_bytes += used_bytes;
+        return;
+    }
+    ms_held_storage held = {address, used_bytes, walk->current, has_graph};
+    ms_walk_need(walk,
+                 walk->storages.count < MS_MAX_STORAGES_WALKED && MS_PUSH(walk->storages, held) &&
+                     ms_map_put(&walk->seen_storages, address, (uint32_t)walk->storages.count));
+}
+
+static void expand_level(ms_walk *walk)
+{
+    walk->graph.on_reference = on_reference;
+    for (size_t end = walk->references.count; walk->expanded < end && ms_walk_goes_on(walk);) {
+        ms_reference reference = walk->references.items[walk->expanded];
+        walk->current = ++walk->expanded;
+        if (walk->expanded + LOOK_AHEAD < end)
+            __builtin_prefetch(walk->references.items[walk->expanded + LOOK_AHEAD].object);
+        ms_expand(&walk->graph, &reference);
+    }
+}
+
+void ms_walk_drain(ms_walk *walk)
+{
+    while (walk->expanded < walk->references.count && !walk->has_stopped)
+        expand_level(walk);
+}
+
+static void add_scope(ms_walk *walk, PyObject *scope, PyObject *name)
+{
+    bool is_reserved = ms_map_get(&walk->reserved, (uintptr_t)scope);
+    ms_map_remove(&walk->reserved, (uintptr_t)scope);
+    if (is_reserved || !ms_is_marked(&walk->seen, scope))
+        ms_walk_add(walk, (ms_reference){scope, (uintptr_t)name, .edge = MS_EDGE_MODULE});
+}
+
+/* Reserved first, so that no path leads into a module by way of an import or a function. */
+static void take_modules(ms_walk *walk, const char *only, bool reserves)
+{
+    PyObject *name = NULL, *module = NULL;
+    for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);) {
+        if (!PyUnicode_Check(name) || !PyModule_Check(module) ||
+            (only && PyUnicode_CompareWithASCIIString(name, only) != 0))
+            continue;
+        PyObject *const parts[] = {PyModule_GetDict(module), module};
+        for (size_t i = 0; i < MS_COUNT(parts) && parts[i]; i++)
+            if (reserves)
+                ms_walk_need(walk, ms_mark_object(&walk->seen, parts[i]) &&
+                                       ms_map_put(&walk->reserved, (uintptr_t)parts[i], 1));
+            else
+                add_scope(walk, parts[i], name);
+    }
+}
+
+static bool is_users(const PyCodeObject *code)
+{
+    PyObject *file = code->co_filename;
+    return !PyUnicode_IS_ASCII(file) ||
+           ms_code_kind_of((const char *)PyUnicode_DATA(file), NULL, 0) == MS_CODE_USER;
+}
+
+static void list_frames(ms_walk *walk, root_frames *frames)
+{
+    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); thread;
+         thread = PyThreadState_Next(thread))
+        for (uintptr_t at = ms_frame_of_thread(thread); at && frames->count < MAX_FRAMES;) {
+            ms_live_frame frame = ms_look_at_frame(&walk->graph.peeker, at);
+            at = frame.previous;
+            if (frame.code &&
+                !ms_walk_need(walk, MS_PUSH(*frames, ((root_frame){frame, is_users(frame.code)}))))
+                return;
+        }
+}
+
+static void add_frame(ms_walk *walk, const ms_live_frame *frame)
+{
+    ms_peeker *peeker = &walk->graph.peeker;
+    walk->current =
+        ms_walk_add(walk, (ms_reference){.key = (uintptr_t)frame->code, .edge = MS_EDGE_FRAME});
+    size_t slots = frame->variables + (size_t)frame->code->co_stacksize;
+    for (size_t i = 0; walk->current && i < slots; i++) {
+        uintptr_t value = ms_slot_of(peeker, frame, i);
+        if (i < frame->variables)
+            ms_refer(&walk->graph, ms_peek_object(peeker, value), MS_EDGE_LOCAL,
+                     (uintptr_t)ms_variable_name(frame->code, i));
+        else if (!ms_map_get(&walk->temporaries, value))
+            ms_walk_need(walk, ms_map_put(&walk->temporaries, value, walk->current));
+    }
+}
+
+/* Outermost first: a callee's argument is only another name for its caller's variable. */
+static void add_frames(ms_walk *walk, const root_frames *frames, bool users)
+{
+    for (size_t i = frames->count; i-- > 0;)
+        if (frames->items[i].is_users == users)
+            add_frame(walk, &frames->items[i].frame);
+}
+
+/* A script that a launcher or a profiler runs need not be in sys.modules. */
+static void add_globals(ms_walk *walk, const root_frames *frames)
+{
+    for (size_t i = frames->count; i-- > 0;) {
+        PyObject *globals = frames->items[i].frame.globals, *key = NULL, *name = NULL;
+        for (Py_ssize_t at = 0;
+             frames->items[i].is_users && globals && PyDict_Next(globals, &at, &key, &name);)
+            if (PyUnicode_Check(key) && PyUnicode_Check(name) &&
+                PyUnicode_CompareWithASCIIString(key, "__name__") == 0) {
+                add_scope(walk, globals, name);
+                break;
+            }
+    }
+}
+
+static void add_threads(ms_walk *walk)
+{
+    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+         thread && (walk->current = ms_walk_add(walk, (ms_reference){.edge = MS_EDGE_THREAD}));
+         thread = PyThreadState_Next(thread)) {
+        ms_refer(&walk->graph, thread->context, MS_EDGE_FIELD, (uintptr_t)".<context>");
+        ms_refer(&walk->graph, thread->dict, MS_EDGE_FIELD, (uintptr_t)".<state>");
+        for (const _PyErr_StackItem *item = thread->exc_info; item; item = item->previous_item)
+            ms_refer(&walk->graph, item->exc_value, MS_EDGE_FIELD, (uintptr_t)".<exception>");
+    }
+}
+
+/* Follow what waits, up to that kind. It may put off more, which is followed too. */
+static void follow_later(ms_walk *walk, ms_later last)
+{
+    while (!walk->has_stopped) {
+        ms_walk_drain(walk);
+        ms_later later = walk->later[MS_LATER_VARIABLES].count ? MS_LATER_VARIABLES : last;
+        if (!walk->later[later].count)
+            break;
+        walk->other_objects -= walk->later[later].count;
+        for (size_t i = 0; i < walk->later[later].count; i++)
+            if (!ms_is_marked(&walk->seen, walk->later[later].items[i].object))
+                ms_walk_add(walk, walk->later[later].items[i]);
+        walk->later[later].count = 0;
+        walk->defers &= later != MS_LATER_AUTOGRAD;
+    }
+}
+
+void ms_walk_all(ms_walk *walk)
+{
+    walk->graph.on_reference = on_reference;
+    walk->graph.on_storage = on_storage;
+    walk->deadline_ns = ms_clock_ns(CLOCK_THREAD_CPUTIME_ID) + MS_MAX_WALK_S * 1000000000ULL;
+    walk->defers = true;
+    ms_graph_open(&walk->graph);
+    root_frames frames = {0};
+    list_frames(walk, &frames);
+    take_modules(walk, NULL, true);
+    take_modules(walk, "__main__", false);
+    add_globals(walk, &frames);
+    expand_level(walk);
+    add_frames(walk, &frames, true);
+    for (unsigned level = 0; level < HEAD_START_LEVELS; level++)
+        expand_level(walk);
+    take_modules(walk, NULL, false);
+    follow_later(walk, MS_LATER_VARIABLES);
+    add_frames(walk, &frames, false);
+    free(frames.items);
+    ms_walk_drain(walk);
+    add_threads(walk);
+    follow_later(walk, MS_LATER_AUTOGRAD);
+    walk->defers = false;
+    if (!walk->has_stopped)
+        ms_walk_unreached(walk);
+    walk->graph.is_incomplete |= walk->has_stopped || walk->graph.peeker.failed;
+}
+
+void ms_walk_clear(ms_walk *walk)
+{
+    ms_graph_close(&walk->graph);
+    free(walk->references.items);
+    free(walk->storages.items);
+    ms_marks_clear(&walk->seen);
+    ms_map_clear(&walk->reserved);
+    ms_map_clear(&walk->seen_storages);
+    ms_map_clear(&walk->temporaries);
+    for (ms_later later = 0; later < MS_LATER_KINDS; later++)
+        free(walk->later[later].items);
+}

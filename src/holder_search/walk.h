@@ -1,0 +1,56 @@
+/* One search: the best path from a root to every storage that Python can come to. */
+#ifndef MS_HOLDER_SEARCH_WALK_H
+#define MS_HOLDER_SEARCH_WALK_H
+
+#include "holder_search/graph.h"
+#include "holder_search/visited_set.h"
+
+#include "trace/searches.h"
+
+/** docs/holders.md states these. */
+enum { MS_MAX_OBJECTS_WALKED = 4000000, MS_MAX_STORAGES_WALKED = 250000, MS_MAX_WALK_S = 3 };
+
+/** References that wait until better ones have been followed, best first. */
+typedef enum { MS_LATER_VARIABLES, MS_LATER_AUTOGRAD, MS_LATER_KINDS } ms_later;
+
+typedef struct {
+    ms_graph graph; /* first, so that its callbacks can find the rest */
+    /** Numbered from 1, in the order of the search. The first to come to an object has it. */
+    MS_VECTOR(ms_reference) references;
+    MS_VECTOR(ms_held_storage) storages; /* their links are numbers of references */
+    ms_marks seen;
+    ms_map seen_storages; /* by address: a number in `storages` */
+    ms_map reserved;      /* roots that are `seen`, though their turn has not come */
+    ms_map temporaries;   /* what may lie on a stack of values: its frame's number */
+    MS_VECTOR(ms_reference) later[MS_LATER_KINDS];
+    uint32_t current, expanded;
+    const void *watched_root; /* a reference back to this one closes a cycle */
+    ms_reference closing;     /* the first that does */
+    bool defers, has_stopped;
+    size_t other_objects; /* counted towards the limit */
+    uint64_t deadline_ns, work;
+} ms_walk;
+
+/** Search with a zeroed `walk`; clear it afterwards. A limit leaves its graph `is_incomplete`. */
+void ms_walk_all(ms_walk *walk);
+void ms_walk_clear(ms_walk *walk);
+
+/* For unreached.c. */
+
+/** Returns its number; 0 if the search has stopped. */
+uint32_t ms_walk_add(ms_walk *walk, ms_reference reference);
+/** Follow everything that has been added. */
+void ms_walk_drain(ms_walk *walk);
+/** Count one piece of work. False once the search has to stop. */
+bool ms_walk_goes_on(ms_walk *walk);
+/** Stop the search unless `ok`, which is returned. */
+bool ms_walk_need(ms_walk *walk, bool ok);
+/** Go on from the objects that no root leads to: those that native code holds, and cycles. */
+void ms_walk_unreached(ms_walk *walk);
+
+static inline const ms_reference *ms_reference_at(const ms_walk *walk, uintptr_t number)
+{
+    return &walk->references.items[number - 1];
+}
+
+#endif

@@ -1,0 +1,14 @@
+/* The parts of the `msmemscope` command. All return an exit status. */
+#ifndef MS_MSMEMSCOPE_CLI_COMMAND_H
+#define MS_MSMEMSCOPE_CLI_COMMAND_H
+
+#include "msmemscope/session/arguments.h"
+
+/** `command` has a spare place before it. `own_arguments` is the caller's argv. */
+int ms_compat_launch(const ms_compat_settings *settings, char **command, char **own_arguments);
+/** Print the shell code of --load-api-env or --unload-api-env. */
+int ms_compat_print_environment(bool load);
+/** Print `[msmemscope] Error: text` on standard output, where msMemScope's users look for it. */
+int ms_compat_refuse(const ms_error *err);
+
+#endif

@@ -1,0 +1,58 @@
+/* A dump is converted in two passes: dump.c makes a note of each row, and dump_events.c writes
+   them in order of time. */
+#ifndef MS_MSMEMSCOPE_READ_NOTES_H
+#define MS_MSMEMSCOPE_READ_NOTES_H
+
+#include "msmemscope/read/rows.h"
+#include "import/writer.h"
+
+/** What each kind keeps besides its `stack`. A reserved total is in `extra`, plus one. */
+typedef enum {
+    MS_NOTE_MALLOC, /* pool, address, size_bytes, reserved total; name: an index into `traits` */
+    MS_NOTE_FREE,   /* pool, address, reserved total */
+    MS_NOTE_SHADOW_FREE,
+    MS_NOTE_ACCESS, /* address; name: the operator; size_bytes: MS_ACCESS_ bits; extra: the view */
+    MS_NOTE_BEGIN,  /* name: the operator */
+    MS_NOTE_END,
+    MS_NOTE_KERNEL,    /* pool, name; extra: the stream */
+    MS_NOTE_MARK,      /* name */
+    MS_NOTE_RANGE,     /* name; extra: whether it is a step */
+    MS_NOTE_RANGE_END, /* extra: the range's number */
+    MS_NOTE_STEP,
+    MS_NOTE_CAPACITY, /* pool; size_bytes: in all; extra: free */
+    MS_NOTE_SNAPSHOT, /* name; extra: whether a failure caused it */
+    MS_NOTE_FAILURE,  /* pool, size_bytes */
+} ms_dump_note_kind;
+
+/** What many MALLOC rows have in common. */
+typedef struct {
+    uint32_t labels, flags;
+    ms_category category;
+} ms_dump_traits;
+
+typedef struct {
+    ms_map known; /* ids, by a hash of the cells that they come from */
+    MS_VECTOR(ms_dump_traits) traits;
+    uint64_t
+        last_seen_ns; /* of the last start(), or of a later block's row that is no shadow FREE */
+    uint64_t first_stop_ns, last_start_ns; /* 0 if there is none */
+    struct {
+        uint64_t allocated_bytes, most_used_bytes;
+    } pools[MS_MAX_POOLS];            /* what its MALLOC rows say, until a FREE row is met */
+    uint8_t workspaces[MS_MAX_POOLS]; /* by pool of tensors: the workspaces of its device, or 0 */
+    bool has_malloc, has_free, has_numbered_free; /* the last: with an allocation_id */
+    bool has_oom_snapshot, has_failure;
+} ms_dump_process;
+
+/** `processes` has one for each of the conversion's writers. */
+MS_MUST_USE ms_status ms_write_dump_events(ms_conversion *conversion,
+                                           const ms_dump_process *processes);
+
+/* dump_cells.c: each defines what a cell describes, and gives its id. */
+uint32_t ms_dump_stack(ms_writer *writer, ms_slice python, ms_slice native);
+uint32_t ms_dump_operator(ms_writer *writer, ms_slice name);
+uint32_t ms_dump_view(ms_writer *writer, ms_slice dtype, ms_slice shape);
+/** Fills `labels` and `category`. */
+ms_dump_traits ms_dump_owner(ms_writer *writer, ms_slice owner);
+
+#endif

@@ -1,0 +1,35 @@
+/*
+ * What the dumps that we write say about themselves, in rows that msMemScope's consumers know.
+ *
+ * Each file of an export opens with a START_TRACE row and closes with a STOP_TRACE row, which
+ * counts the file's rows and names the process's other files. The closing row of any dump of ours
+ * also says so if the recording itself had a gap.
+ */
+#ifndef MS_MSMEMSCOPE_READ_SEAL_H
+#define MS_MSMEMSCOPE_READ_SEAL_H
+
+#include "msmemscope/read/rows.h"
+#include "import/writer.h"
+
+/* Keys of Attr. */
+#define MS_SEAL_WRITER "written_by"  /* in an export's two rows: "memscope" */
+#define MS_SEAL_ROWS "rows"          /* in the file, these two included */
+#define MS_SEAL_DEVICES "devices"    /* the Device Ids that have a file, with spaces between */
+#define MS_SEAL_MISSING "incomplete" /* why */
+
+/** Of the file that is being read. */
+typedef struct {
+    const char *path;
+    const char *searched; /* the folder that the user named, or NULL */
+    uint64_t rows;        /* so far; the caller's to count */
+    uint64_t promised_rows;
+    int64_t open_count; /* opening rows less closing ones: files may have been joined */
+    ms_writer *writer;  /* of the latest such row */
+} ms_dump_file_tally;
+
+/** Look at a SYSTEM row. True if it is one of ours, and so stands for no start() or stop(). */
+bool ms_dump_take_seal(ms_dump_file_tally *file, const ms_dump_row *row, ms_writer *writer);
+/** Note a gap if the file has fewer rows than it was written with. */
+void ms_dump_end_file(const ms_dump_file_tally *file);
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * Finding that a dump lacks rows, by `used`: the pool's live bytes after each MALLOC or FREE.
+ *
+ * msMemScope writes a block's rows when it is freed, and those of live blocks at exit. So a killed
+ * job's dump lacks exactly the blocks that leak, and only `used` still shows them. Gaps in the IDs
+ * prove nothing, since whole dumps have them too.
+ */
+#ifndef MS_MSMEMSCOPE_READ_USAGE_H
+#define MS_MSMEMSCOPE_READ_USAGE_H
+
+#include "msmemscope/read/rows.h"
+#include "import/sorter.h"
+
+/** One pool's. Zeroed, it is ready. */
+typedef struct {
+    uint64_t sum_bytes;    /* of the rows so far; it may wrap */
+    uint64_t unseen_bytes; /* `used` less that sum, while the two go together */
+    bool has_level;        /* `unseen_bytes` is known */
+    bool is_unsized;       /* a row did not tell its size, so the next `used` starts afresh */
+    /* Since they parted. */
+    uint32_t doubtful_rows, tid;
+    bool has_other_thread;
+    /* Where they parted, and by how much. */
+    uint64_t row_id, difference_bytes;
+    bool lacks_rows;
+} ms_dump_usage;
+
+/** Fill a MALLOC's or FREE's `used_bytes`, and a FREE's `size_bytes`. */
+void ms_dump_note_usage(const ms_dump_row *row, ms_note *note);
+/**
+ * Take such a note, in order of time. Some releases count workspaces, whose rows sum up to
+ * `workspace_bytes`, in the tensors' `used`. `began_late` excuses blocks older than the first row.
+ */
+void ms_dump_follow_usage(ms_dump_usage *usage, const ms_note *note, bool is_free,
+                          uint64_t workspace_bytes, bool began_late);
+
+static inline bool ms_dump_lacks_rows(const ms_dump_usage *usage)
+{
+    return usage->lacks_rows || usage->doubtful_rows;
+}
+
+#endif

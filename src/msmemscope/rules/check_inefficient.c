@@ -1,0 +1,220 @@
+/* check_inefficient: the rule of ticks.h over the rows of a dump, in order of ID. */
+#include "msmemscope/write/dump.h"
+#include "msmemscope/write/rewrite.h"
+#include "msmemscope/read/rows.h"
+#include "import/sorter.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/*
+ * In a note, `time_ns` is the ID, `tid` the pid, `pool` the family, `address` the block's key,
+ * `extra` the row's place, and `name` whether it has a result already.
+ */
+typedef enum { MALLOC, SHADOW_MALLOC, FREE, SHADOW_FREE, ACCESS, START, END } note_kind;
+
+typedef struct {
+    ms_block_ticks ticks;
+    uint64_t place;
+    bool is_judged, had_result;
+    uint8_t family;
+} block;
+
+typedef struct {
+    ms_ticks ticks[MS_TICK_FAMILIES];
+    ms_map block_numbers;
+} process;
+
+typedef struct {
+    const char *path;
+    const ms_dump_check *check;
+    ms_dump_checked *checked;
+    ms_error *err;
+    ms_sorter *sorter;
+    ms_map process_numbers;
+    MS_VECTOR(process) processes;
+    MS_VECTOR(block) blocks;
+    MS_VECTOR(uint32_t) unused_numbers;
+    ms_dump_changes changes;
+} checker;
+
+static ms_tick_family family_named(ms_slice type)
+{
+    char text[16];
+    type = ms_slice_trim(type);
+    snprintf(text, sizeof text, "%.*s", (int)MS_MIN(type.length, sizeof text), type.at);
+    for (char *at = text; *at; at++) /* the importer takes any letter case too */
+        *at = (char)(*at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at);
+    return ms_tick_family_of(text);
+}
+
+static ms_status note_row(const checker *self, const ms_dump_row *row)
+{
+    ms_slice type = ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]);
+    ms_note note = {.time_ns = (uint64_t)row->id, .tid = (uint32_t)row->pid, .extra = row->place};
+    if (row->event == MS_ROW_OP_LAUNCH) {
+        note.kind = ms_slice_ends(type, "_START") ? START : END;
+        note.pool = ms_slice_starts(type, "ATB") ? MS_TICKS_ATB : MS_TICKS_PTA;
+    } else if (row->event == MS_ROW_ACCESS) {
+        type = ms_row_text(row, "type");
+        note.kind = ACCESS;
+        note.pool = (uint8_t)(type.at ? family_named(type) : MS_TICKS_PTA);
+    } else if (row->event == MS_ROW_MALLOC || row->event == MS_ROW_FREE) {
+        note.kind = (uint8_t)((row->event == MS_ROW_FREE ? FREE : MALLOC) + ms_row_is_shadow(row));
+        note.pool =
+            (uint8_t)(ms_row_text(row, "pinned").at ? MS_TICK_FAMILIES : family_named(type));
+        note.name = ms_row_text(row, "inefficient_type").at != NULL;
+        if (!ms_row_number(row, "size", &note.size_bytes) && row->event == MS_ROW_MALLOC)
+            return ms_fail(self->err, MS_ERR_FORMAT,
+                           "%s: the row with ID %" PRId64 " has no `size` in the column `Attr`; "
+                           "mend or remove that row",
+                           self->path, row->id);
+    } else {
+        return MS_OK;
+    }
+    if (!ms_row_number(row, "allocation_id", &note.address))
+        note.address = ~row->ptr;
+    return note.pool < MS_TICK_FAMILIES ? ms_sorter_add(self->sorter, &note, self->err) : MS_OK;
+}
+
+static ms_status read_rows(const checker *self, ms_dump_rows *rows)
+{
+    for (;;) {
+        const ms_dump_row *row = NULL;
+        ms_status status = ms_dump_rows_next(rows, &row, self->err);
+        if (row && row->id < 0)
+            self->checked->skipped_rows++;
+        else if (status != MS_OK || !row)
+            return status;
+        else
+            MS_TRY(note_row(self, row));
+    }
+}
+
+static ms_status judge(checker *self, block *ended)
+{
+    ms_dump_change change = {.place = ended->place};
+    size_t count = 0;
+    for (size_t i = 0; ended->is_judged && i < MS_INEFFICIENCIES; i++) {
+        uint8_t kind = (uint8_t)(ended->ticks.found[i] & self->check->kinds);
+        self->checked->early += kind == MS_DUMP_EARLY_ALLOCATION;
+        self->checked->late += kind == MS_DUMP_LATE_DEALLOCATION;
+        self->checked->idle += kind == MS_DUMP_TEMPORARY_IDLENESS;
+        if (kind)
+            change.found[count++] = kind;
+    }
+    bool changes = count || ended->had_result;
+    *ended = (block){0};
+    return !changes || MS_PUSH(self->changes, change) ? MS_OK : ms_out_of_memory(self->err);
+}
+
+static ms_status end_block(checker *self, process *owner, uint64_t key)
+{
+    uint32_t number = ms_map_get(&owner->block_numbers, key);
+    if (!number)
+        return MS_OK;
+    ms_map_remove(&owner->block_numbers, key);
+    MS_TRY(judge(self, &self->blocks.items[number - 1]));
+    return MS_PUSH(self->unused_numbers, number) ? MS_OK : ms_out_of_memory(self->err);
+}
+
+static ms_status add_block(checker *self, process *owner, const ms_note *note)
+{
+    MS_TRY(end_block(self, owner, note->address));
+    uint32_t number = self->unused_numbers.count
+                          ? self->unused_numbers.items[--self->unused_numbers.count]
+                          : (uint32_t)self->blocks.count + 1;
+    if (!MS_EXTEND(self->blocks, number) ||
+        !ms_map_put(&owner->block_numbers, note->address, number))
+        return ms_out_of_memory(self->err);
+    block *added = &self->blocks.items[number - 1];
+    *added = (block){.place = note->extra,
+                     .is_judged = note->size_bytes >= self->check->min_size_bytes,
+                     .had_result = note->name,
+                     .family = note->pool};
+    if (note->kind == MALLOC)
+        ms_tick_alloc(&owner->ticks[note->pool], &added->ticks);
+    return MS_OK;
+}
+
+static process *process_of(checker *self, uint32_t pid)
+{
+    uint32_t number = ms_map_get(&self->process_numbers, pid);
+    if (number)
+        return &self->processes.items[number - 1];
+    process *added = MS_APPEND(self->processes);
+    return added && ms_map_put(&self->process_numbers, pid, (uint32_t)self->processes.count) ? added
+                                                                                             : NULL;
+}
+
+static ms_status take_note(void *state, const ms_note *note)
+{
+    checker *self = state;
+    process *owner = process_of(self, note->tid);
+    if (!owner)
+        return ms_out_of_memory(self->err);
+    if (note->kind == START || note->kind == END) {
+        ms_tick_operator(owner->ticks, note->pool == MS_TICKS_ATB, note->kind == START);
+        return MS_OK;
+    }
+    if (note->kind == MALLOC || note->kind == SHADOW_MALLOC)
+        return add_block(self, owner, note);
+    uint32_t number = ms_map_get(&owner->block_numbers, note->address);
+    block unseen = {.family = note->pool},
+          *used = number ? &self->blocks.items[number - 1] : &unseen;
+    if (note->kind == ACCESS) {
+        ms_tick_access(&owner->ticks[used->family], &used->ticks, self->check->idle_ticks);
+        return MS_OK;
+    }
+    if (note->kind == FREE)
+        ms_tick_free(&owner->ticks[used->family], &used->ticks);
+    return end_block(self, owner, note->address);
+}
+
+static int by_place(const void *left, const void *right)
+{
+    return MS_ORDER(((const ms_dump_change *)left)->place, ((const ms_dump_change *)right)->place);
+}
+
+static ms_status check_file(checker *self, const char *path)
+{
+    ms_dump_rows *rows = NULL;
+    MS_TRY(ms_dump_rows_open(path, &rows, self->err));
+    const char *table = ms_dump_rows_table(rows); /* a literal */
+    ms_status status = access(path, W_OK) == 0
+                           ? read_rows(self, rows)
+                           : ms_fail(self->err, MS_ERR_IO,
+                                     "%s: cannot write the results into it: %s; check a copy", path,
+                                     strerror(errno));
+    ms_dump_rows_close(rows);
+    MS_TRY(status);
+    MS_TRY(ms_sorter_each(self->sorter, take_note, self, self->err));
+    for (size_t i = 0; i < self->blocks.count; i++)
+        MS_TRY(judge(self, &self->blocks.items[i]));
+    if (!self->changes.count)
+        return MS_OK;
+    MS_SORT(self->changes, by_place);
+    return table ? ms_dump_rewrite_db(path, table, &self->changes, self->err)
+                 : ms_dump_rewrite_csv(path, &self->changes, self->err);
+}
+
+ms_status ms_dump_check_inefficient(const char *path, const ms_dump_check *check,
+                                    ms_dump_checked *checked, ms_error *err)
+{
+    checker self = {
+        .path = path, .check = check, .checked = checked, .err = err, .sorter = ms_sorter_create()};
+    *checked = (ms_dump_checked){0};
+    ms_status status = self.sorter ? check_file(&self, path) : ms_out_of_memory(err);
+    ms_sorter_destroy(self.sorter);
+    for (size_t i = 0; i < self.processes.count; i++)
+        ms_map_clear(&self.processes.items[i].block_numbers);
+    ms_map_clear(&self.process_numbers);
+    free(self.processes.items);
+    free(self.blocks.items);
+    free(self.unused_numbers.items);
+    free(self.changes.items);
+    return status;
+}

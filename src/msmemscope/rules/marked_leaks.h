@@ -1,0 +1,17 @@
+/* msMemScope's check_leaks: driver blocks made between two marks that outlive a third. */
+#ifndef MS_MSMEMSCOPE_RULES_MARKED_LEAKS_H
+#define MS_MSMEMSCOPE_RULES_MARKED_LEAKS_H
+
+#include "base/error.h"
+
+#include <stdint.h>
+#include <stdio.h>
+
+#define MS_LEAKS_BANNER "====== ERROR: Detected memory leaks on device %s ======\n"
+
+/** The marks are those of that text, counted from 0, from `first` on. Write errors stay in `out`.
+ */
+MS_MUST_USE ms_status ms_check_marked_leaks(const char *path, const char *mark, uint64_t first,
+                                            FILE *out, ms_error *err);
+
+#endif

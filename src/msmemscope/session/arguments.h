@@ -1,0 +1,29 @@
+/* The command line of `msmemscope`. */
+#ifndef MS_MSMEMSCOPE_SESSION_ARGUMENTS_H
+#define MS_MSMEMSCOPE_SESSION_ARGUMENTS_H
+
+#include "msmemscope/session/settings.h"
+
+typedef enum {
+    MS_DO_RUN,
+    MS_DO_COMPARE,
+    MS_DO_HELP,
+    MS_DO_VERSION,
+    MS_DO_LOAD_ENVIRONMENT,
+    MS_DO_UNLOAD_ENVIRONMENT,
+} ms_action;
+
+typedef struct {
+    ms_action action;
+    ms_compat_settings settings;
+    char inputs[2][PATH_MAX]; /* base and other */
+} ms_arguments;
+
+/**
+ * Read `words`, which end with NULL and lack the command's own name. Only the program and its
+ * arguments are left in them. It looks at no file. A wrong call is MS_ERR_USAGE.
+ */
+MS_MUST_USE ms_status ms_parse_arguments(char **words, ms_arguments *arguments, FILE *notes,
+                                         ms_error *err);
+
+#endif

@@ -1,0 +1,164 @@
+#include "msmemscope/session/process_folder.h"
+
+#include "base/output.h"
+#include "trace/folder.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define HOME_SUFFIX "_ascend"
+
+enum { FOLDER_MODE = 0750, NAME_TRIES = 1000, STAMP_DIGITS = MS_DUMP_STAMP_BYTES - 1 };
+
+ms_process_id ms_own_id(void)
+{
+    ms_process_status status = {0};
+    ms_process_status_of((uint32_t)getpid(), &status);
+    return (ms_process_id){(uint64_t)getpid(), status.start_ticks};
+}
+
+static ms_status cannot_make(const char *path, ms_error *err)
+{
+    return ms_fail(err, MS_ERR_IO,
+                   "%.1500s: cannot make this folder: %s; choose another output path", path,
+                   strerror(errno));
+}
+
+static int make_with_parents(char *path)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, FOLDER_MODE); /* the last one reports any failure */
+        *slash = '/';
+    }
+    return mkdir(path, FOLDER_MODE);
+}
+
+ms_status ms_home_create(const ms_compat_settings *settings, uint64_t pid, uint64_t wall_ns,
+                         ms_home *home, ms_error *err)
+{
+    /* Containers that share a disk have the same pids, and start in the same second. */
+    for (uint64_t later_s = 0; later_s < NAME_TRIES; later_s++) {
+        ms_dump_stamp(wall_ns + later_s * 1000000000U, home->stamp);
+        errno = ENAMETOOLONG;
+        if (snprintf(home->path, PATH_MAX, "%s/msmemscope_%" PRIu64 "_%s" HOME_SUFFIX,
+                     settings->output, pid, home->stamp) < PATH_MAX &&
+            make_with_parents(home->path) == 0) {
+            ms_dump_options options = ms_settings_options(settings);
+            return ms_dump_write_config(&options, home->path, err);
+        }
+        if (errno != EEXIST)
+            break;
+    }
+    return cannot_make(home->path, err);
+}
+
+ms_status ms_home_file(const ms_home *home, const char *folder, const char *prefix,
+                       const char *suffix, char path[PATH_MAX], ms_error *err)
+{
+    errno = ENAMETOOLONG;
+    if (snprintf(path, PATH_MAX, "%s/%s/%s%s%s", home->path, folder, prefix, home->stamp, suffix) >=
+        PATH_MAX)
+        return cannot_make(home->path, err);
+    char *slash = strrchr(path, '/');
+    *slash = '\0';
+    if (make_with_parents(path) != 0 && errno != EEXIST)
+        return cannot_make(path, err);
+    *slash = '/';
+    return MS_OK;
+}
+
+/* A path that is too long becomes "", which no call accepts. */
+static const char *ledger_path(const char *traces, ms_process_id id, const char *suffix,
+                               char path[PATH_MAX])
+{
+    if (snprintf(path, PATH_MAX, "%s/%" PRIu64 "-%" PRIu64 "%s", traces, id.pid, id.start_ticks,
+                 suffix) >= PATH_MAX)
+        *path = '\0';
+    return path;
+}
+
+static ms_status note_home(const char *traces, ms_process_id id, const ms_home *home, ms_error *err)
+{
+    char path[PATH_MAX];
+    ms_output output;
+    MS_TRY(ms_output_open(&output, ledger_path(traces, id, ".home", path), 0600, err));
+    fputs(home->path, output.file);
+    return ms_output_close(&output, MS_OK, err);
+}
+
+ms_status ms_traces_create(const ms_compat_settings *settings, char traces[PATH_MAX], ms_home *home,
+                           ms_error *err)
+{
+    ms_process_id id = ms_own_id();
+    MS_TRY(ms_home_create(settings, id.pid, ms_clock_ns(CLOCK_REALTIME), home, err));
+    errno = ENAMETOOLONG;
+    if (snprintf(traces, PATH_MAX, "%s/" MS_TRACES_FOLDER, home->path) >= PATH_MAX ||
+        mkdir(traces, FOLDER_MODE) != 0)
+        return cannot_make(traces, err);
+    ms_folder_request request = {
+        .path = traces, .advice = "choose another output path", .append_advice = ""};
+    MS_TRY(ms_folder_claim(&request, &(ms_folder){0}, err));
+    return note_home(traces, id, home, err);
+}
+
+static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *walk)
+{
+    (void)file;
+    (void)kind;
+    (void)walk;
+    remove(path);
+    return 0;
+}
+
+void ms_traces_remove(const char *traces)
+{
+    nftw(traces, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+bool ms_ledger_find_home(const char *traces, ms_process_id id, ms_home *home)
+{
+    char path[PATH_MAX];
+    size_t length =
+        ms_read_small_file(ledger_path(traces, id, ".home", path), home->path, PATH_MAX);
+    size_t tail = STAMP_DIGITS + strlen(HOME_SUFFIX);
+    if (length <= tail)
+        return false;
+    memcpy(home->stamp, home->path + length - tail, STAMP_DIGITS);
+    home->stamp[STAMP_DIGITS] = '\0';
+    return true;
+}
+
+ms_status ms_ledger_claim_home(const char *traces, ms_process_id id, uint64_t wall_ns,
+                               const ms_compat_settings *settings, ms_home *home, ms_error *err)
+{
+    if (ms_ledger_find_home(traces, id, home))
+        return MS_OK;
+    MS_TRY(ms_home_create(settings, id.pid, wall_ns, home, err));
+    return note_home(traces, id, home, err);
+}
+
+bool ms_ledger_find_settings(const char *traces, ms_process_id id, ms_compat_settings *settings)
+{
+    char path[PATH_MAX];
+    ms_compat_settings found;
+    if (ms_settings_read(ledger_path(traces, id, "/config.json", path), &found, &(ms_error){0}) !=
+        MS_OK)
+        return false;
+    *settings = found;
+    return true;
+}
+
+ms_status ms_ledger_add_settings(const char *traces, ms_process_id id,
+                                 const ms_compat_settings *settings, ms_error *err)
+{
+    char path[PATH_MAX];
+    ms_compat_settings all = *settings, earlier;
+    if (ms_ledger_find_settings(traces, id, &earlier))
+        ms_settings_widen(&all, &earlier);
+    ms_dump_options options = ms_settings_options(&all);
+    return ms_dump_write_config(&options, ledger_path(traces, id, "", path), err);
+}

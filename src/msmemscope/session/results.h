@@ -1,0 +1,23 @@
+/* Turning a recording's traces into msMemScope's files and analyses. */
+#ifndef MS_MSMEMSCOPE_SESSION_RESULTS_H
+#define MS_MSMEMSCOPE_SESSION_RESULTS_H
+
+#include "msmemscope/session/process_folder.h"
+
+typedef MS_VECTOR(ms_process_id) ms_process_ids;
+
+/** Write the calling process's dumps as they stand. `settings` apply where no ledger has others. */
+MS_MUST_USE ms_status ms_flush_results(const char *traces, const ms_compat_settings *settings,
+                                       ms_error *err);
+
+/**
+ * Write every process's dumps. One that has ended is also analysed, and its trace is removed; one
+ * that has not is added to `running`. One process's failure does not stop the others.
+ *
+ * Analyses go to `out`, and warnings to `notes`. If those are NULL, analyses go to the logs.
+ */
+MS_MUST_USE ms_status ms_finish_results(const char *traces, const ms_compat_settings *settings,
+                                        ms_process_ids *running, FILE *out, FILE *notes,
+                                        ms_error *err);
+
+#endif

@@ -1,0 +1,162 @@
+/* OP_LAUNCH and KERNEL_LAUNCH rows, and the Python trace. */
+#include "base/system.h"
+#include "msmemscope/write/writer.h"
+
+#include <inttypes.h>
+
+void ms_dump_spell_operator(ms_operator op, ms_dump_name *name)
+{
+    const char *colons = op.name ? strstr(op.name, "::") : NULL;
+    if (colons)
+        snprintf(name->text, sizeof name->text, "torch._ops.%.*s.%s.%s", (int)(colons - op.name),
+                 op.name, colons + 2, op.overload && *op.overload ? op.overload : "default");
+    else
+        snprintf(name->text, sizeof name->text, "%s", op.name ? op.name : "N/A");
+}
+
+void ms_dump_name_operator(const ms_names *names, uint32_t definition, ms_dump_name *name)
+{
+    ms_dump_spell_operator(ms_name_of(names, definition)->op, name);
+}
+
+static bool writes_level(const ms_dump_writer *self, uint32_t level)
+{
+    return self->is_recording && self->options.written & MS_DUMP_LAUNCH &&
+           self->options.levels & level;
+}
+
+static ms_status put_operator(ms_dump_writer *self, const ms_dump_operator *op, ms_dump_turn turn,
+                              bool starts)
+{
+    static const char *const types[2][2] = {{"ATEN_END", "ATEN_START"}, {"ATB_END", "ATB_START"}};
+    ms_dump_name name;
+    ms_dump_name_operator(&self->replay->names, op->definition, &name);
+    ms_dump_cells row = ms_dump_begin_row(self, turn, "OP_LAUNCH", types[op->is_atb][starts]);
+    row.name = name.text;
+    MS_TRY(ms_dump_add_stacks(self, &row, op->stack, MS_STACK_PYTHON));
+    return ms_dump_put_row(self, op->device, &row);
+}
+
+/* An operator's device is not known when it begins, so its START waits for the first clue. */
+static ms_status place_operators(ms_dump_writer *self, const ms_dump_thread *thread)
+{
+    size_t first = thread->operators.count;
+    while (first && !thread->operators.items[first - 1].device)
+        first--;
+    for (ms_dump_operator *op = thread->operators.items; first < thread->operators.count; first++) {
+        op[first].device = thread->device;
+        if (op[first].is_written)
+            MS_TRY(put_operator(self, &op[first], op[first].turn, true));
+    }
+    return MS_OK;
+}
+
+ms_status ms_dump_use_device(ms_dump_writer *self, ms_dump_device *device)
+{
+    ms_dump_thread *thread = ms_dump_this_thread(self);
+    if (!thread)
+        return ms_out_of_memory(self->err);
+    if (ms_is_digit(*device->id))
+        thread->accelerator = device;
+    else if (!device->is_shown || device != self->devices)
+        return MS_OK;
+    thread->device = device;
+    return place_operators(self, thread);
+}
+
+ms_status ms_dump_begin_operator(ms_dump_writer *self, const ms_span *span)
+{
+    ms_dump_thread *thread = ms_dump_this_thread(self);
+    const char *name = ms_name_of(&self->replay->names, span->definition)->op.name;
+    ms_dump_operator op = {.is_atb = name && !strstr(name, "::"),
+                           .definition = span->definition,
+                           .stack = span->stack,
+                           .is_written = writes_level(self, MS_DUMP_LEVEL_OP)};
+    if (op.is_written)
+        op.turn = ms_dump_take_turn(self);
+    if (self->is_recording)
+        ms_tick_operator(self->ticks, op.is_atb, true);
+    return thread && MS_PUSH(thread->operators, op) ? MS_OK : ms_out_of_memory(self->err);
+}
+
+static ms_status end_operator(ms_dump_writer *self, const ms_span *span)
+{
+    uint32_t number = ms_map_get(&self->thread_numbers, span->tid);
+    ms_dump_thread *thread = number ? &self->threads.items[number - 1] : NULL;
+    if (!thread || !thread->operators.count)
+        return MS_OK;
+    MS_TRY(place_operators(self, thread));
+    const ms_dump_operator *op = &thread->operators.items[--thread->operators.count];
+    ms_tick_operator(self->ticks, op->is_atb, false);
+    return op->is_written && span->end_ns ? put_operator(self, op, ms_dump_take_turn(self), false)
+                                          : MS_OK;
+}
+
+/* start(), stop() and the tracer's switch call nothing of the job's. */
+static bool is_session(const ms_frame *frame)
+{
+    ms_slice file = ms_slice_of(frame->file);
+    return ms_slice_ends(file, "/msmemscope/_session.py") ||
+           ms_slice_ends(file, "/msmemscope/_tracing.py");
+}
+
+static bool is_in_dispatch(const ms_names *names, uint32_t stack)
+{
+    for (const ms_name *row = ms_name_of(names, stack); row->depth && row->frame;
+         row = ms_name_of(names, row->caller))
+        if (strcmp(row->frame->function, "__torch_dispatch__") == 0 || is_session(row->frame))
+            return true;
+    return false;
+}
+
+static bool is_ours(const ms_frame *frame)
+{
+    const char *inside = ms_within_packages(frame->file);
+    return inside && (ms_slice_starts(ms_slice_of(inside), "memscope/") ||
+                      ms_slice_starts(ms_slice_of(inside), "msmemscope/"));
+}
+
+static ms_status end_call(ms_dump_writer *self, const ms_span *span)
+{
+    const ms_names *names = &self->replay->names;
+    if (!self->is_recording || !self->is_tracing ||
+        (!span->end_ns && span->start_ns < self->tracing_since_ns) ||
+        is_in_dispatch(names, span->stack))
+        return MS_OK;
+    const ms_frame *frame = ms_name_of(names, span->stack)->frame;
+    const ms_module *module = &ms_name_of(names, span->definition)->module;
+    ms_dump_name name;
+    if (span->kind == MS_SPAN_MODULE)
+        snprintf(name.text, sizeof name.text, "nn.Module: %s",
+                 module->type && *module->type ? module->type : ms_span_title(names, span));
+    else if (frame && !is_ours(frame))
+        snprintf(name.text, sizeof name.text, "%s(%" PRIu64 "): %s", frame->file, frame->line,
+                 frame->function);
+    else
+        return MS_OK;
+    return ms_dump_put_call(self, name.text, span->start_ns, span->end_ns, span->tid);
+}
+
+ms_status ms_dump_end_span(ms_dump_writer *self, const ms_span *span)
+{
+    return span->kind == MS_SPAN_OPERATOR ? end_operator(self, span)
+           : span->kind == MS_SPAN_NODE   ? MS_OK
+                                          : end_call(self, span);
+}
+
+ms_status ms_dump_kernel(ms_dump_writer *self, const ms_kernel *kernel)
+{
+    ms_dump_device *device = ms_dump_device_named(self, kernel->device);
+    if (!device)
+        return MS_OK;
+    MS_TRY(ms_dump_use_device(self, device));
+    if (!writes_level(self, MS_DUMP_LEVEL_KERNEL))
+        return MS_OK;
+    ms_dump_cells row =
+        ms_dump_begin_row(self, ms_dump_take_turn(self), "KERNEL_LAUNCH", "KERNEL_LAUNCH");
+    row.name = kernel->name;
+    ms_attr_number(&self->attr, "streamId", kernel->stream);
+    ms_attr_number(&self->attr, "taskId", self->replay->now.kernels - 1);
+    MS_TRY(ms_dump_add_stacks(self, &row, kernel->stack, MS_STACK_BOTH));
+    return ms_dump_put_row(self, device, &row);
+}

@@ -1,0 +1,25 @@
+/* A stack as the two cells of a row. */
+#ifndef MS_MSMEMSCOPE_WRITE_STACKS_H
+#define MS_MSMEMSCOPE_WRITE_STACKS_H
+
+#include "model/names.h"
+
+enum { MS_STACK_TEXT_BITS = 10 };
+
+/** The latest texts, since a job repeats its stacks. Zeroed, it is empty. */
+typedef struct {
+    struct {
+        uint64_t key;
+        char *text;
+    } slots[2][1 << MS_STACK_TEXT_BITS];
+} ms_stack_texts;
+
+/**
+ * The innermost `depth` Python frames, or native ones, a line each. Valid until the next call for
+ * that kind. NULL if memory runs out.
+ */
+const char *ms_stack_text(ms_stack_texts *texts, const ms_names *names, ms_store *store,
+                          uint32_t stack, bool native, uint32_t depth);
+void ms_stack_texts_clear(ms_stack_texts *texts);
+
+#endif

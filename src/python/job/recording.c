@@ -1,0 +1,292 @@
+/* The recorder's table, for Python. Without a recorder, the marking calls do nothing. */
+#include "python/core.h"
+
+#include "python/job/holder_schedule.h"
+#include "trace/folder.h"
+#include "trace/options.h"
+
+#include <dlfcn.h>
+
+const ms_recorder_api *ms_recorder;
+
+static PyObject *connect_recorder(PyObject *module, PyObject *argument)
+{
+    (void)module;
+    PyObject *path = NULL;
+    if (!ms_optional_path(argument, (void *)&path))
+        return NULL;
+    const ms_recorder_api *found =
+        ms_recorder ? ms_recorder : dlsym(RTLD_DEFAULT, MS_RECORDER_API_SYMBOL);
+    ms_error err;
+    ms_status status = MS_OK;
+    if (!found && path) {
+        void *library = dlopen(PyBytes_AS_STRING(path), RTLD_NOW | RTLD_LOCAL);
+        if (!library || !(found = dlsym(library, MS_RECORDER_API_SYMBOL)))
+            status = ms_fail(&err, MS_ERR_IO,
+                             "cannot load the recorder: %s; install memscope again", dlerror());
+    }
+    if (found && found->version == MS_RECORDER_API_VERSION)
+        ms_recorder = found;
+    else if (found && path)
+        status = ms_fail(&err, MS_ERR_VERSION,
+                         "the job was started by another release of memscope; use this "
+                         "environment's `memscope run`");
+    Py_XDECREF(path);
+    return status == MS_OK ? PyBool_FromLong(ms_is_recording()) : ms_raise(status, &err);
+}
+
+static ms_status start_window(const ms_folder_request *request, const ms_extras *extras,
+                              ms_folder *folder, ms_error *err)
+{
+    MS_TRY(ms_folder_claim(request, folder, err));
+    int error = ms_recorder ? ms_recorder->open_window(folder->absolute, extras) : ENOSYS;
+    if (!error)
+        return MS_OK;
+    ms_folder_abandon(folder);
+    if (error == EBUSY)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "memscope.record() is recording already; leave that block first");
+    if (error == ENOSYS)
+        return ms_fail(
+            err, MS_ERR_USAGE,
+            "cannot hook this PyTorch's CPU allocator; memscope needs a build with libc10.so");
+    return ms_fail(err, MS_ERR_IO, "%s: cannot write a trace there: %s; %s", folder->name,
+                   strerror(error), request->advice);
+}
+
+static PyObject *open_window(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    PyObject *path = NULL, *launch = NULL;
+    int append = 0, native = 0;
+    const char *events = NULL, *steps = NULL, *watch = NULL, *max_size = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&pzzp|zzO&", ms_optional_path, &path, &append, &events,
+                          &steps, &native, &watch, &max_size, ms_optional_path, &launch))
+        return NULL;
+    ms_folder_request request = {.path = path ? PyBytes_AS_STRING(path) : NULL,
+                                 .append = append,
+                                 .advice = "pass another folder",
+                                 .append_advice = ", or append=True to add to it"};
+    ms_error err;
+    ms_folder folder;
+    ms_extras extras;
+    ms_status status = ms_read_extras(events, steps, native, &extras, &err);
+    if (status == MS_OK)
+        status = ms_read_watch(watch, &extras, &err);
+    if (status == MS_OK)
+        status = ms_read_max_size(max_size, &extras.max_bytes, &err);
+    extras.follows_children = launch != NULL;
+    snprintf(extras.launch.text, sizeof extras.launch.text, "%s",
+             launch ? PyBytes_AS_STRING(launch) : "");
+    if (status == MS_OK)
+        status = start_window(&request, &extras, &folder, &err);
+    Py_XDECREF(path);
+    Py_XDECREF(launch);
+    return status == MS_OK ? PyUnicode_DecodeFSDefault(folder.absolute) : ms_raise(status, &err);
+}
+
+/* The hooks call some of these for every parameter of every step, hence METH_FASTCALL. */
+static bool take_numbers(PyObject *const *arguments, Py_ssize_t count, Py_ssize_t wanted,
+                         uint64_t *numbers)
+{
+    if (count != wanted)
+        PyErr_Format(PyExc_TypeError, "takes %zd arguments", wanted);
+    for (Py_ssize_t i = 0; count == wanted && i < count; i++)
+        numbers[i] = PyLong_AsUnsignedLongLongMask(arguments[i]);
+    return !PyErr_Occurred();
+}
+
+/* A function of `wanted` integers, `n[0]` onwards, that makes one call to the recorder. */
+#define FORWARD(name, wanted, call)                                                                \
+    static PyObject *name(PyObject *module, PyObject *const *arguments, Py_ssize_t count)          \
+    {                                                                                              \
+        (void)module;                                                                              \
+        uint64_t n[(wanted) + 1] = {0};                                                            \
+        if (!take_numbers(arguments, count, wanted, n))                                            \
+            return NULL;                                                                           \
+        if (ms_recorder)                                                                           \
+            ms_recorder->call;                                                                     \
+        Py_RETURN_NONE;                                                                            \
+    }
+
+FORWARD(close_window, 0, close_window())
+FORWARD(adopt, 3, adopt(n[0], n[1], n[2] ? MS_BLOCK_MAPPED : 0))
+FORWARD(add_facts, 1, add_facts((uint32_t)n[0]))
+FORWARD(set_rank, 1, define(MS_DEFINE_RANK, n, 1))
+FORWARD(tag, 2, tag(n[0], (ms_category)n[1], 0, 0))
+FORWARD(tag_weight, 3, tag(n[0], MS_CATEGORY_WEIGHT, n[1], n[2]))
+FORWARD(npu_refused, 4, npu_refused((int)n[0], n[1], n[2]))
+FORWARD(held, 2, held((ms_category)n[0], n[1]))
+FORWARD(finalizing, 0, finalizing())
+FORWARD(torch_loaded, 0, torch_loaded())
+
+/* These start with a device's type and index. */
+#define POOL(layer) ms_recorder->pool((int)n[0], (int)n[1], (ms_layer)(layer))
+FORWARD(adopt_on_device, 5, adopt(n[3], n[4], POOL(n[2]) << MS_BLOCK_POOL_SHIFT))
+FORWARD(reserved, 3, reserved(POOL(MS_LAYER_TENSOR), n[2]))
+FORWARD(capacity, 4, capacity(POOL(MS_LAYER_DRIVER), n[2], n[3]))
+FORWARD(limit, 3, limit(POOL(MS_LAYER_TENSOR), n[2]))
+FORWARD(cuda_started, 0, cuda_started())
+FORWARD(cuda_reserved_earlier, 2, cuda_reserved_earlier((int)n[0], n[1]))
+
+static PyObject *step(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
+{
+    (void)module;
+    uint64_t source = 0;
+    if (!take_numbers(arguments, count, 1, &source))
+        return NULL;
+    if (ms_recorder)
+        ms_recorder->step((ms_step_source)source);
+    ms_search_tick(source == MS_STEPS_OPTIMIZER ? MS_TICK_OPTIMIZER : MS_TICK_EXPLICIT);
+    Py_RETURN_NONE;
+}
+
+static PyObject *notice(PyObject *module, PyObject *argument)
+{
+    (void)module;
+    const char *text = PyUnicode_AsUTF8(argument);
+    if (text && ms_recorder)
+        ms_recorder->notice(text);
+    return text ? Py_NewRef(Py_None) : NULL;
+}
+
+/* The empty text is 0, as is everything outside a recording. */
+static bool define_text(PyObject *text, uint64_t *id)
+{
+    PyObject *bytes = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
+    *id = bytes && PyBytes_GET_SIZE(bytes) && ms_is_recording()
+              ? ms_recorder->define_text(PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes))
+              : 0;
+    Py_XDECREF(bytes);
+    return bytes != NULL;
+}
+
+/* Define something whose fields are all texts. It is 0 if they are all empty. */
+static bool define_by_texts(ms_definition kind, PyObject *texts, uint32_t *id)
+{
+    uint64_t fields[MS_DEFINITION_MAX_FIELDS] = {0}, any = 0;
+    unsigned count = (unsigned)MS_MIN(PyTuple_GET_SIZE(texts), MS_DEFINITION_MAX_FIELDS);
+    for (unsigned i = 0; i < count; i++) {
+        if (!define_text(PyTuple_GET_ITEM(texts, i), &fields[i]))
+            return false;
+        any |= fields[i];
+    }
+    *id = any ? ms_recorder->define(kind, fields, count) : 0;
+    return true;
+}
+
+static PyObject *define_module(PyObject *module, PyObject *texts)
+{
+    (void)module;
+    uint32_t id = 0;
+    return define_by_texts(MS_DEFINE_MODULE, texts, &id) ? PyLong_FromUnsignedLong(id) : NULL;
+}
+
+static PyObject *define_folder(PyObject *module, PyObject *texts)
+{
+    (void)module;
+    uint32_t id = 0;
+    return define_by_texts(MS_DEFINE_FOLDER, texts, &id) ? PyLong_FromUnsignedLong(id) : NULL;
+}
+
+static PyObject *set_labels(PyObject *module, PyObject *texts)
+{
+    (void)module;
+    uint32_t id = 0;
+    if (!define_by_texts(MS_DEFINE_LABELS, texts, &id))
+        return NULL;
+    if (ms_recorder)
+        ms_thread_context()->setting.labels = id;
+    Py_RETURN_NONE;
+}
+
+static PyObject *label_block(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    unsigned long long address = 0, level = 0;
+    PyObject *text = NULL;
+    uint64_t id = 0;
+    if (!PyArg_ParseTuple(arguments, "KKU", &address, &level, &text) || !define_text(text, &id))
+        return NULL;
+    if (ms_recorder)
+        ms_recorder->label(address, level, (uint32_t)id);
+    Py_RETURN_NONE;
+}
+
+static PyObject *snapshot_callback;
+
+static PyObject *before_snapshot(PyObject *module, PyObject *callback)
+{
+    (void)module;
+    Py_XSETREF(snapshot_callback, Py_NewRef(callback));
+    Py_RETURN_NONE;
+}
+
+static PyObject *snapshot(PyObject *module, PyObject *name)
+{
+    (void)module;
+    uint64_t id = 0;
+    if (!define_text(name, &id))
+        return NULL;
+    PyObject *result =
+        snapshot_callback ? PyObject_CallNoArgs(snapshot_callback) : Py_NewRef(Py_None);
+    if (result && ms_is_recording())
+        ms_recorder->snapshot((uint32_t)id);
+    return result;
+}
+
+static PyObject *is_recording(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyBool_FromLong(ms_is_recording());
+}
+
+static PyObject *has_recorder(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyBool_FromLong(ms_recorder || dlsym(RTLD_DEFAULT, MS_RECORDER_API_SYMBOL));
+}
+
+static PyObject *current_npu(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyLong_FromLong(ms_recorder ? ms_recorder->current_npu() : -1);
+}
+
+#define FAST(name) {#name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL}
+
+PyMethodDef ms_recording_methods[] = {
+    {"connect", connect_recorder, METH_O, NULL},
+    {"open_window", open_window, METH_VARARGS, NULL},
+    {"define_module", define_module, METH_VARARGS, NULL},
+    {"define_folder", define_folder, METH_VARARGS, NULL},
+    {"set_labels", set_labels, METH_VARARGS, NULL},
+    {"label_block", label_block, METH_VARARGS, NULL},
+    {"snapshot", snapshot, METH_O, NULL},
+    {"before_snapshot", before_snapshot, METH_O, NULL},
+    {"notice", notice, METH_O, NULL},
+    {"is_recording", is_recording, METH_NOARGS, NULL},
+    {"has_recorder", has_recorder, METH_NOARGS, NULL},
+    {"current_npu", current_npu, METH_NOARGS, NULL},
+    FAST(close_window),
+    FAST(adopt),
+    FAST(add_facts),
+    FAST(set_rank),
+    FAST(step),
+    FAST(tag),
+    FAST(tag_weight),
+    FAST(npu_refused),
+    FAST(held),
+    FAST(finalizing),
+    FAST(torch_loaded),
+    FAST(adopt_on_device),
+    FAST(reserved),
+    FAST(capacity),
+    FAST(limit),
+    FAST(cuda_started),
+    FAST(cuda_reserved_earlier),
+    {0},
+};

@@ -1,0 +1,45 @@
+#include "recorder/core/backward.h"
+
+#include <sys/prctl.h>
+
+/* PyTorch names such a thread before it gives it any work. */
+bool ms_is_autograd_thread(void)
+{
+    static const char prefix[] = "pt_autograd_";
+    char name[16] = "";
+    prctl(PR_GET_NAME, name);
+    return strncmp(name, prefix, sizeof prefix - 1) == 0;
+}
+
+uint32_t ms_begin_backward(void)
+{
+    ms_thread *self = ms_enter();
+    if (!self)
+        return 0;
+    /* A pass within a pass, as in checkpointing, stays under the outer one's loan. */
+    uint64_t lent = self->context.is_autograd
+                        ? 0
+                        : (uint64_t)self->context.setting.labels << 32 | ms_stack_of_thread(self);
+    ms_leave(self);
+    for (uint32_t i = 0; lent && i < MS_MAX_LOANS; i++)
+        if (atomic_compare_exchange_strong(&ms_self->loans[i], &(uint64_t){0}, lent))
+            return i + 1;
+    return 0;
+}
+
+void ms_end_backward(uint32_t loan)
+{
+    ms_self->loans[(loan - 1) % MS_MAX_LOANS] = 0;
+}
+
+uint64_t ms_loan(void)
+{
+    uint64_t agreed = 0;
+    for (uint32_t i = 0; i < MS_MAX_LOANS; i++) {
+        uint64_t lent = atomic_load_explicit(&ms_self->loans[i], memory_order_acquire);
+        if (lent && agreed && lent != agreed)
+            return 0;
+        agreed = lent ? lent : agreed;
+    }
+    return agreed;
+}

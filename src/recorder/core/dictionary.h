@@ -1,0 +1,36 @@
+/*
+ * Texts, frames, stacks and modules, each stored once and known by its id.
+ *
+ * A definition reaches every open trace before its id is returned, so no event can cite one that
+ * a kill has lost. All functions need the process's lock.
+ *
+ * Generated code and numbered marks bring new names without end. So once the lasting dictionary is
+ * large, new stacks and marks go into a passing one, which is emptied whenever it is full. What it
+ * has forgotten gets a second id if it comes again. A trace opened later gets only the lasting
+ * ones.
+ */
+#ifndef MS_RECORDER_CORE_DICTIONARY_H
+#define MS_RECORDER_CORE_DICTIONARY_H
+
+#include "recorder/core/state.h"
+
+/** ms_lock, for defining what only events cite, and what is cached only for one `id_epoch`. */
+int ms_lock_for_passing(void);
+
+/** In place of a stack's id: it is new, and the budget for stacks is spent. See name_limits.h. */
+#define MS_STACK_REFUSED UINT32_MAX
+
+/** The id for this content, or 0 if there is no memory. Text is cut at MS_TEXT_MAX_BYTES. */
+uint32_t ms_define_text(const char *text, size_t length);
+/** For a terminated file name, made absolute: runpy, or a relative sys.path entry, leaves it
+ * relative. */
+uint32_t ms_define_path(const char *name, size_t length);
+uint32_t ms_define(ms_definition kind, const uint64_t *fields, unsigned count);
+/** The one exception: between ms_enter and ms_leave, without the lock. 0 for NULL. */
+uint32_t ms_define_cached_text(ms_thread *self, const char *text);
+/** The same for a text that only the next event cites. */
+uint32_t ms_define_passing_text(ms_thread *self, const char *text);
+/** Create the sink's trace, with all that is defined so far. */
+void ms_open_with_definitions(ms_sink sink);
+
+#endif

@@ -1,0 +1,47 @@
+#include "recorder/core/host.h"
+
+#include "recorder/core/events.h"
+#include "recorder/core/pools.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+
+typedef struct {
+    uint64_t free_bytes, total_bytes;
+} room;
+
+static room tighter(room old, uint64_t total_bytes, uint64_t used_bytes)
+{
+    room bound = {total_bytes - MS_MIN(used_bytes, total_bytes), total_bytes};
+    return total_bytes && bound.free_bytes < old.free_bytes ? bound : old;
+}
+
+static uint64_t limit_of(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY ? limit.rlim_cur : 0;
+}
+
+/* A cgroup's limit is left out: it kills, and never refuses. */
+static room find_room(void)
+{
+    char text[4096];
+    ms_read_small_file("/proc/meminfo", text, sizeof text);
+    uint64_t total = ms_number_after(text, "MemTotal:") + ms_number_after(text, "SwapTotal:"),
+             spare = ms_number_after(text, "MemAvailable:") + ms_number_after(text, "SwapFree:");
+    room found = tighter((room){UINT64_MAX, 0}, total << 10, (total - MS_MIN(spare, total)) << 10);
+    ms_read_small_file("/proc/self/status", text, sizeof text);
+    found = tighter(found, limit_of(RLIMIT_AS), ms_number_after(text, "VmSize:") << 10);
+    return tighter(found, limit_of(RLIMIT_DATA), ms_number_after(text, "VmData:") << 10);
+}
+
+void ms_record_host_failure(uint64_t requested_bytes)
+{
+    int saved_errno = errno;
+    room found = find_room();
+    ms_record_resident();
+    if (found.total_bytes)
+        ms_record_capacity(MS_POOL_CPU, found.free_bytes, found.total_bytes);
+    ms_record_failure(MS_POOL_CPU, requested_bytes);
+    errno = saved_errno;
+}

@@ -1,0 +1,50 @@
+/*
+ * Pools other than the CPU's tensors: devices, drivers, pinned memory, and users' own.
+ *
+ * Every function may be called from any thread, under an allocator's lock too. It keeps errno, and
+ * does nothing outside a recording or for MS_NO_POOL.
+ */
+#ifndef MS_RECORDER_CORE_POOLS_H
+#define MS_RECORDER_CORE_POOLS_H
+
+#include "recorder/core/state.h"
+
+/**
+ * A pool's number, which is quick to ask for and does not survive a fork. `type` is a
+ * c10::DeviceType or one of ms_device_type. Pinned memory is (MS_DEVICE_CPU, -1, MS_LAYER_PINNED).
+ */
+uint32_t ms_pool_number(int type, int index, ms_layer layer);
+/** The same for a user's pool. `identity` is an address that stands for these two names for good.
+ */
+uint32_t ms_named_pool_number(const void *identity, const char *device, const char *layer);
+
+/**
+ * Call after the real allocation. `flags` are MS_BLOCK_ bits. `owner`, unless NULL, says whom a
+ * driver's block is for, as in "CANN@HCCL", and takes the place of the thread's labels.
+ */
+void ms_record_pool_alloc(uint32_t pool, uint64_t address, uint64_t size_bytes, uint32_t flags,
+                          const char *owner);
+/**
+ * Call before the real free. In a pool of MS_DEVICE_UNKNOWN it ends the block of that layer on
+ * whichever device has it; for MS_LAYER_DRIVER, failing that, a pinned one.
+ */
+void ms_record_pool_free(uint32_t pool, uint64_t address);
+/**
+ * What a caching pool holds in all. Call it before the allocation that it includes, and as often
+ * as you like: only changes are written. Readers take the driver blocks that this thread has just
+ * allocated on the device for the pool's segments.
+ */
+void ms_record_reserved(uint32_t pool, uint64_t bytes);
+/** Have every pool's next figure written, even if it is the same. */
+void ms_forget_reserved(void);
+/** The whole device's memory, as its driver has just reported it. Any pool on it will do. */
+void ms_record_capacity(uint32_t pool, uint64_t free_bytes, uint64_t total_bytes);
+/** The most that the process lets this pool reserve; 0 lifts the limit. */
+void ms_record_limit(uint32_t pool, uint64_t bytes);
+/**
+ * A refusal for lack of memory. Record every one of a driver's: readers drop those that a retry
+ * makes good, or that the pool above reports again. Record the capacity first, if it is known.
+ */
+void ms_record_failure(uint32_t pool, uint64_t requested_bytes);
+
+#endif

@@ -1,0 +1,194 @@
+/*
+ * The recorder's state, and the way into it from a hook.
+ *
+ * fork:        the child finds ms_recorder zeroed, locks included, and starts afresh on first use.
+ * thread exit: the thread's state, open chunks included, waits for the next new thread.
+ * exit:        nothing is torn down, since daemon threads go on allocating.
+ */
+#ifndef MS_RECORDER_CORE_STATE_H
+#define MS_RECORDER_CORE_STATE_H
+
+#include "format/parts.h"
+#include "format/recorder_api.h"
+#include "format/room.h"
+#include "recorder/core/name_limits.h"
+#include "recorder/operators/thread.h"
+#include "recorder/stacks/capture.h"
+#include "recorder/stacks/objects.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+/** A process writes up to two traces at once: the launcher's, and a window of record(). */
+typedef enum { MS_SINK_RUN, MS_SINK_WINDOW, MS_SINKS } ms_sink;
+
+/** One writer's place in a trace. */
+typedef struct {
+    uint8_t *at, *end;
+    ms_chunk_header *chunk; /* mapped, or NULL */
+    uint32_t size_bytes, crc, id;
+    uint32_t generation; /* of the trace that `chunk` belongs to */
+    bool is_released;    /* `chunk` is plain memory by now */
+    uint64_t part;       /* that it lies in; 0 is the first file */
+} ms_stream;
+
+typedef enum { MS_FILE_UNOPENED, MS_FILE_OPEN, MS_FILE_STOPPED } ms_file_state;
+
+/** A trace being written. Changed only under the process's lock, but for the header's words. */
+typedef struct {
+    _Atomic uint32_t generation; /* nonzero while events may be written; new for every part */
+    _Atomic ms_file_state state;
+    ms_file_header *_Atomic header; /* once mapped, this address stays valid */
+    int error;
+    uint64_t device, inode, length_bytes; /* of its first file */
+    uint32_t crc, first_chunk_at;         /* as in its header */
+    uint32_t first_generation;
+    uint64_t max_bytes;                      /* as the user gave it */
+    uint64_t cap_bytes;                      /* the same, or less while its disk is short of room */
+    uint64_t written_bytes, next_look_bytes; /* in all; and when to look at the disk again */
+    uint64_t part;                           /* that takes the events; 0 is the first file */
+    uint64_t part_inode, part_length_bytes, part_started_ns;
+    uint64_t oldest_part, closed_part;
+    ms_process_id folding; /* see folding.h */
+    uint32_t last_stream;
+    ms_stream definitions;
+    uint32_t last_id; /* that is defined in it */
+    char path[PATH_MAX];
+    ms_room room;
+} ms_file;
+
+enum { MS_MAX_NESTED_RANGES = 256, MS_TEXT_CACHE_BITS = 8, MS_MAX_LOANS = 16 };
+
+typedef struct {
+    uint64_t hash;
+    uint32_t id;
+} ms_known_text;
+
+typedef struct {
+    _Atomic uint64_t key;
+    _Atomic uint64_t reserved; /* the last figure written, plus one */
+} ms_known_pool;
+
+typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): hot members first
+    uint32_t epoch;
+    atomic_bool busy;    /* inside the recorder */
+    atomic_bool at_lock; /* waiting for the process's lock, or for the watches' */
+    bool muted;
+    bool busy_for_lock; /* and for nothing else */
+    uint64_t time_ns;
+    ms_context context;
+    uint32_t tid, module_calls;
+    bool ends_with_tid; /* it is in use, and is free once `tid` has gone */
+    uint32_t range_depth;
+    uint64_t resident_ns; /* when this thread last sampled resident memory */
+    struct ms_thread *next, *next_idle;
+    struct {
+        ms_stream stream;
+        ms_coder coder;
+    } sinks[MS_SINKS];
+    ms_stack_cache stacks;
+    ms_op_thread operators;
+    uint64_t ranges[MS_MAX_NESTED_RANGES];
+    ms_known_text texts[1 << MS_TEXT_CACHE_BITS];
+} ms_thread;
+
+/** Definitions as they go into a trace, with an index by content. */
+typedef struct {
+    uint8_t *bytes;
+    size_t used_bytes, size_bytes;
+    uint32_t *index; /* offsets into `bytes`, plus one */
+    uint32_t count;
+    unsigned bits;
+} ms_dictionary;
+
+typedef struct {
+    _Atomic uint32_t epoch;    /* differs from the parent's; 0 until first use */
+    _Atomic uint32_t id_epoch; /* rises when ids from `passing` must no longer be cited */
+    pthread_mutex_t lock;      /* never held while calling into the job or the loader */
+    pid_t pid;
+    ms_thread *threads, *idle_threads;
+    uint32_t threads_until_sweep;
+    ms_dictionary lasting, passing; /* see dictionary.h */
+    uint32_t last_id;
+    bool lock_unblocked; /* the lock's holder has unblocked SIGBUS */
+    bool may_pass;       /* what is being defined */
+    ms_name_budgets names;
+    ms_file files[MS_SINKS];
+    _Atomic uint64_t steps[MS_SINKS][MS_STEPS_EXPLICIT + 1]; /* by source, where steps are chosen */
+    _Atomic uint64_t *_Atomic nodes; /* the stacks that made recent autograd nodes */
+    uint32_t object_count;
+    ms_object objects[MS_MAX_OBJECTS];
+    _Atomic uint32_t last_pool;
+    ms_known_pool pools[MS_MAX_POOLS];
+    _Atomic uint64_t open_step;           /* the id of a "step start" range, or 0 */
+    _Atomic uint64_t loans[MS_MAX_LOANS]; /* see backward.h */
+    struct ms_watch_table *_Atomic watches;
+} ms_recorder;
+
+/** What a forked child keeps. */
+typedef struct {
+    _Atomic uint32_t active;                  /* a bit for each ms_sink */
+    _Atomic uint32_t wanted[MS_EXTRAS];       /* see schedule.h */
+    _Atomic uint32_t spec_sinks, watch_count; /* see watch/watch.h */
+    _Atomic uint32_t limited_sinks;           /* those with chosen steps */
+    bool coarse_clock;
+    bool preloaded; /* by a launcher, or by `source msmemscope --load-api-env` */
+    _Atomic uint32_t facts;
+    _Atomic uint32_t counter; /* the source of epochs and generations */
+    atomic_bool *window_open; /* shared with forked children, which stop when the parent does */
+    ms_extras extras[MS_SINKS];
+    char folders[MS_SINKS][PATH_MAX];
+    char start_folder[PATH_MAX];
+} ms_settings;
+
+extern ms_settings ms_config;
+extern ms_recorder *ms_self;
+extern _Thread_local ms_thread *ms_this_thread __attribute__((tls_model("initial-exec")));
+
+/** Read the environment, once. False if the recorder cannot work here. */
+bool ms_start(void);
+/** Zeroed memory straight from the kernel, or NULL. */
+void *ms_pages(size_t size_bytes);
+ms_thread *ms_thread_create(void);
+/** Returns the mask to put back. */
+sigset_t ms_block_signals(void);
+/** Count an event that no trace will hold. Safe in a signal handler. */
+void ms_lose_event(void);
+
+/** The calling thread's state, or NULL if there is no memory for it. */
+MS_INLINE ms_thread *ms_thread_state(void)
+{
+    ms_thread *self = ms_this_thread;
+    if (MS_LIKELY(self &&
+                  self->epoch == atomic_load_explicit(&ms_self->epoch, memory_order_relaxed)))
+        return self;
+    return ms_thread_create();
+}
+
+/** Begin recording something. NULL means that it must be left out; else call ms_leave. */
+MS_INLINE ms_thread *ms_enter(void)
+{
+    if (!atomic_load_explicit(&ms_config.active, memory_order_relaxed))
+        return NULL;
+    ms_thread *self = ms_thread_state();
+    if (MS_UNLIKELY(!self || atomic_load_explicit(&self->busy, memory_order_relaxed))) {
+        ms_lose_event(); /* a signal handler, on top of our own work */
+        return NULL;
+    }
+    atomic_store_explicit(&self->busy, true, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    return self;
+}
+
+MS_INLINE void ms_leave(ms_thread *self)
+{
+    atomic_store_explicit(&self->busy, false, memory_order_release);
+}
+
+/** Take the process's lock, and be busy meanwhile. Returns errno, for ms_unlock to put back. */
+int ms_lock(void);
+void ms_unlock(int saved_errno);
+
+#endif

@@ -1,0 +1,15 @@
+/* The recorder's entries in a run's roster (format/roster.h). */
+#ifndef MS_RECORDER_OUTPUT_ENROLMENT_H
+#define MS_RECORDER_OUTPUT_ENROLMENT_H
+
+#include "recorder/core/state.h"
+
+/** Note that this process has made the trace at `path`, or has failed to with `error`. */
+void ms_enrol_trace(ms_sink sink, const ms_file_header *header, const char *path, int error);
+/**
+ * Note that `pid` is starting a Python that record() may be unable to follow. This does nothing for
+ * other programs, or outside record(). It keeps errno, and is safe after vfork.
+ */
+void ms_enrol_program(pid_t pid, const char *program, char *const *environment);
+
+#endif

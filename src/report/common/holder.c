@@ -1,0 +1,43 @@
+#include "report/common/holder.h"
+
+#include "base/size.h"
+#include "text/text.h"
+
+const char *ms_holder_kind_name(ms_holder_kind kind)
+{
+    static const char *const names[] = {"reference", "autograd", "cycle", "native"};
+    return names[kind];
+}
+
+void ms_json_holder(ms_json *json, const ms_holder *holder)
+{
+    if (!holder) {
+        ms_json_null(json, "holder");
+        return;
+    }
+    ms_json_open(json, "holder", '{');
+    ms_json_text(json, "kind", ms_holder_kind_name(holder->kind));
+    ms_json_text(json, "path", holder->path);
+    ms_json_number(json, "bytes", holder->bytes);
+    ms_json_number(json, "step", holder->step);
+    ms_json_text(json, "advice", holder->advice);
+    ms_json_close(json, '}');
+}
+
+void ms_put_holder(FILE *out, const ms_holder *holder, int indent)
+{
+    static const char *const openings[] = {[MS_HOLDER_REFERENCE] = "",
+                                           [MS_HOLDER_AUTOGRAD] = "the autograd graph of ",
+                                           [MS_HOLDER_CYCLE] = "an unreachable cycle: ",
+                                           [MS_HOLDER_NATIVE] = "native code: "};
+    if (!holder)
+        return;
+    fprintf(out, "%*sheld by %s", indent, "", openings[holder->kind]);
+    ms_put_text(out, holder->path, 0);
+    fprintf(out, " (%s", ms_show_size(holder->bytes).text);
+    if (holder->step)
+        fprintf(out, " after step %s", ms_show_count(holder->step).text);
+    fputs(")\n", out);
+    if (holder->advice)
+        fprintf(out, "%*sfix: %s\n", indent, "", holder->advice);
+}

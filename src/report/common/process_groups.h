@@ -1,0 +1,47 @@
+/* Folding processes that agree into one row, and naming them. */
+#ifndef MS_REPORT_COMMON_PROCESS_GROUPS_H
+#define MS_REPORT_COMMON_PROCESS_GROUPS_H
+
+#include "model/run.h"
+
+typedef struct ms_crowd {
+    const void *first;          /* the item that stands for them all */
+    const ms_process **members; /* by rank */
+    size_t count;
+    struct ms_crowd *next;
+} ms_crowd;
+
+typedef struct {
+    const void *items;
+    size_t count, item_bytes;
+    const ms_process *(*process_of)(const void *item);
+    bool (*agree)(const void *first, const void *other);
+    /** Where items agree only at one place, this spares comparing every pair. May be NULL. */
+    ms_place (*place_of)(const void *item);
+} ms_folding;
+
+/** Crowds in the order of their first items, held by the run. Workers never join main processes. */
+MS_MUST_USE ms_status ms_fold(ms_run *run, ms_folding folding, ms_crowd **crowds, ms_error *err);
+
+typedef struct {
+    char text[96];
+} ms_crowd_name;
+
+/** As in "pid 7", "rank 1", "ranks 0-3,6" or "4 workers of ranks 0-1". */
+ms_crowd_name ms_name_crowd(const ms_crowd *crowd);
+ms_crowd_name ms_name_process(const ms_process *process);
+
+/** As in "cuda:0" or "cuda:0 driver", safe to print. For `several` processes, without the number.
+ */
+ms_crowd_name ms_name_pool(const ms_pool *pool, bool several);
+/** Whether two processes' pools can share a row: each rank has a device of its own. */
+bool ms_pools_fold(const ms_process *first, const ms_pool *a, const ms_process *second,
+                   const ms_pool *b);
+
+/** Whether two figures are within `percent` of the larger. */
+static inline bool ms_is_close(uint64_t a, uint64_t b, unsigned percent)
+{
+    return (double)(MS_MAX(a, b) - MS_MIN(a, b)) * 100 <= (double)MS_MAX(a, b) * percent;
+}
+
+#endif

@@ -1,0 +1,16 @@
+/* A process's named snapshots, as a part of the summary. Hooks may take millions, so they stream.
+ */
+#ifndef MS_REPORT_COMMON_SNAPSHOTS_H
+#define MS_REPORT_COMMON_SNAPSHOTS_H
+
+#include "codec/json.h"
+#include "model/run.h"
+
+/** The member `snapshots`. */
+MS_MUST_USE ms_status ms_json_snapshots(ms_json *json, ms_run *run, const ms_process *process,
+                                        ms_error *err);
+/** A table, if there are any: only the first and last few, unless `all`. */
+MS_MUST_USE ms_status ms_put_snapshots(FILE *out, ms_run *run, const ms_process *process, bool all,
+                                       ms_error *err);
+
+#endif

@@ -1,0 +1,63 @@
+/* Frames for people: a short path, and the line itself quoted from the file. */
+#ifndef MS_REPORT_COMMON_SOURCE_H
+#define MS_REPORT_COMMON_SOURCE_H
+
+#include "text/text.h"
+#include "model/run.h"
+
+#include <stdio.h>
+
+/** The end of `file`: relative to the current folder or to site-packages, if it is in one. */
+const char *ms_short_path(const char *file);
+/** "train.py:12", by the short path. */
+void ms_put_location(FILE *out, const ms_frame *frame);
+
+/**
+ * Finish the current line with a place's site, then quote it; the same for its origin, if that is
+ * another line. Further lines start `indent` columns in.
+ */
+void ms_put_place(FILE *out, const ms_process *process, ms_place place, int indent);
+
+enum { MS_SOURCE_MARKS = 2048 };
+
+/** The file that was read last. Zeroed, there is none; free(text) ends it. */
+typedef struct {
+    const char *path;
+    char *text;
+    uint64_t changed_ns; /* since 1970 */
+    uint64_t version;    /* a hash of the file's identity, size and time */
+    size_t line_count, stride;
+    uint32_t marks[MS_SOURCE_MARKS]; /* where every `stride`th line starts */
+} ms_source;
+
+/** A line of a file, valid until the next call. Its `bytes` are NULL if there is no such line. */
+ms_piece ms_source_line(ms_source *source, const char *path, uint64_t number);
+
+/** Whether it is named as Python, C, C++ or CUDA. */
+bool ms_is_code_file(const char *path);
+
+enum { MS_QUOTED_BYTES = 4096 };
+
+/** The line that a frame ran, as far as its file still has it. */
+typedef struct {
+    uint64_t line; /* where it is now; 0 if it must not be quoted */
+    bool changed;  /* the file is no longer what the process ran */
+} ms_located_line;
+
+/** docs/sharing.md says which files are read, and how an edited one is told. */
+ms_located_line ms_locate_line(ms_source *source, const ms_process *process, const ms_frame *frame);
+/** Copy a line of a file, with any secret masked. False if there is no such line. */
+bool ms_quote_line(ms_source *source, const char *path, uint64_t number,
+                   char text[MS_QUOTED_BYTES]);
+
+typedef struct {
+    char text[sizeof((ms_trace *)0)->header.command];
+} ms_command_line;
+
+/** With any secret masked. */
+ms_command_line ms_command_of(const ms_process *process);
+
+/** A line for each frame. */
+void ms_put_stack(FILE *out, const ms_stack *stack, int indent);
+
+#endif

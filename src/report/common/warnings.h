@@ -1,0 +1,23 @@
+/* What is missing from a recording, in words. Every report carries these. */
+#ifndef MS_REPORT_COMMON_WARNINGS_H
+#define MS_REPORT_COMMON_WARNINGS_H
+
+#include "model/run.h"
+
+#include <stdio.h>
+
+typedef struct ms_warning {
+    const char *text;
+    struct ms_warning *next;
+} ms_warning;
+
+/** For a trace's MS_WORD_STOPPED. */
+const char *ms_why_stopped(uint64_t word);
+/** One for each kind of gap in the selected processes, held by the run. NULL if there is none. */
+const ms_warning *ms_warnings_of(ms_run *run);
+/** Write a line for each, after `prefix`. Returns whether there was any. */
+bool ms_put_warnings(FILE *out, ms_run *run, const char *prefix);
+/** Only those about processes that have no trace. They need no replay. */
+const ms_warning *ms_missing_warnings_of(ms_run *run);
+
+#endif

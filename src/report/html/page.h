@@ -1,0 +1,92 @@
+/*
+ * The page's data while it is being written: a list of parts, each one JSON object. A part cites
+ * frames by number, and ends with those that it was the first to cite.
+ */
+#ifndef MS_REPORT_HTML_PAGE_H
+#define MS_REPORT_HTML_PAGE_H
+
+#include "analysis/compare/compare.h"
+#include "analysis/oom/oom.h"
+#include "analysis/compare/ranks.h"
+#include "analysis/waste/waste.h"
+#include "codec/json.h"
+#include "report/html/anonymous.h"
+#include "report/html/html.h"
+#include "report/common/source.h"
+
+typedef struct {
+    ms_run *run;
+    const ms_html_options *options;
+    ms_error *err;
+
+    ms_peaks peaks;
+    ms_leaks leaks;
+    ms_oom oom;
+    ms_waste waste;
+    ms_ranks ranks;
+    ms_comparison comparison;
+    const ms_peak **views; /* the pools that have a peak, those that matter most first */
+    size_t view_count;
+
+    ms_json json; /* of the open part */
+    char *part;
+    size_t part_bytes;
+    FILE *sentence;
+    char *sentence_text;
+    size_t sentence_bytes;
+    bool out_of_memory;
+    MS_VECTOR(char) data;
+    MS_VECTOR(const ms_frame *) frames;
+    ms_map frame_numbers;
+    size_t written_frames;
+    ms_source source;
+    ms_anonymizer anonymizer; /* for no_source */
+} ms_page;
+
+MS_MUST_USE ms_status ms_page_open_part(ms_page *page);
+/** Add the part to `data`, unless that would then exceed `max_bytes`: `*kept` says which. */
+MS_MUST_USE ms_status ms_page_close_part(ms_page *page, size_t max_bytes, bool *kept);
+void ms_page_clear(ms_page *page);
+
+/** As ms_json_text, but a very long one is cut. */
+void ms_page_text(ms_page *page, const char *key, const char *text);
+/** The same for a label or a module's name, which may be the job's data. */
+void ms_page_label(ms_page *page, const char *key, const char *name);
+/** The member `holder`. */
+void ms_page_holder(ms_page *page, const ms_holder *holder);
+/** What has been written to `page->sentence` since the last call. */
+void ms_page_sentence(ms_page *page, const char *key);
+void ms_page_say(ms_page *page, const char *key, const char *format, ...) MS_PRINTF(3, 4);
+/** Its number, or null. */
+void ms_page_frame(ms_page *page, const char *key, const ms_frame *frame);
+/** The numbers of `site` and `origin`, as a pair. */
+void ms_page_place(ms_page *page, const char *key, ms_place place);
+/** A frame with the source around it, or null. */
+void ms_page_excerpt(ms_page *page, const char *key, const ms_frame *frame,
+                     const ms_process *process);
+/**
+ * `count` numbers, `stride_bytes` apart, less `base`. Only changes are written, each as a pair: how
+ * many items on, and by how much.
+ */
+void ms_page_series(ms_page *page, const char *key, const uint64_t *first, size_t stride_bytes,
+                    size_t count, uint64_t base);
+/** The member `name`, as in "rank 1, cuda:1". */
+void ms_page_pool_name(ms_page *page, const ms_process *process, const ms_pool *pool);
+/** The member `view`: which of `views` shows `pool`, or a copy of it. */
+void ms_page_cite_view(ms_page *page, const ms_process *process, const ms_pool *pool);
+/** Whether `pool`, which may be a copy, is that of `peak`. */
+bool ms_is_pool_of(const ms_peak *peak, const ms_process *process, const ms_pool *pool);
+
+/** The members `verdicts` and `findings`. */
+MS_MUST_USE ms_status ms_page_findings(ms_page *page);
+/** The member `ranks`. */
+void ms_page_ranks(ms_page *page);
+/** The member `comparison`. */
+void ms_page_comparison(ms_page *page);
+/** The member `view`, with one `coarseness`th of the full detail. */
+MS_MUST_USE ms_status ms_page_view(ms_page *page, const ms_peak *peak, size_t coarseness);
+
+/** The page around its data, made from web/ by CMake. */
+extern const unsigned char ms_page_head[], ms_page_tail[];
+
+#endif

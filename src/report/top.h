@@ -1,0 +1,19 @@
+/* The live view, as lines of text and as JSON. */
+#ifndef MS_REPORT_TOP_H
+#define MS_REPORT_TOP_H
+
+#include "analysis/live/live_run.h"
+
+#include <stdio.h>
+
+/* Each writes whole lines. What is laid out for `columns` may still need cutting to them. */
+
+void ms_put_board_title(FILE *out, const ms_board *board);
+/** The heading, then `count` rows from `first`. */
+void ms_put_board_rows(FILE *out, const ms_board *board, size_t first, size_t count,
+                       size_t columns);
+/** A heading, then up to `count` of the row's lines. */
+void ms_put_board_lines(FILE *out, const ms_board_row *row, size_t count, size_t columns);
+void ms_put_board_json(FILE *out, const ms_board *board);
+
+#endif
