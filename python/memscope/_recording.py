@@ -28,7 +28,7 @@ def _import_and_install_hooks() -> "Refresher":
 def _note_missing_hooks(error: Exception) -> None:
     if os.environ.get("MEMSCOPE_DEBUG"):
         traceback.print_exception(error)
-    _core.add_facts(_core.FACT_HOOK_FAILED)
+    _core.add_flags(_core.FLAG_HOOK_FAILED)
     _core.notice(f"only memscope.step() marks steps here: {error}")
 
 

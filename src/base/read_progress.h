@@ -6,11 +6,11 @@
 
 typedef struct {
     uint64_t pass_bytes, done_bytes; /* what is done may come to several passes */
-} ms_work;
+} ms_read_progress;
 
 /** Count afresh, towards one pass of this size. */
-void ms_work_begin(uint64_t pass_bytes);
-void ms_work_add(uint64_t done_bytes);
-ms_work ms_work_now(void);
+void ms_read_progress_begin(uint64_t pass_bytes);
+void ms_read_progress_add(uint64_t done_bytes);
+ms_read_progress ms_read_progress_now(void);
 
 #endif

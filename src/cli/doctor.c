@@ -1,12 +1,12 @@
 /* memscope doctor: what can be recorded in this environment, and what to do about the rest. */
 #include "base/size.h"
-#include "cli/run/ascend.h"
-#include "cli/run/preflight.h"
 #include "cli/cli.h"
+#include "cli/doctor_probe.h"
+#include "cli/run/ascend.h"
 #include "cli/run/environment.h"
 #include "cli/run/job.h"
 #include "cli/run/oom_kill_evidence.h"
-#include "cli/doctor_probe.h"
+#include "cli/run/preflight.h"
 #include "codec/json.h"
 #include "text/text.h"
 
@@ -30,7 +30,7 @@ typedef enum { WORKS, ABSENT, LIMITED, BROKEN } health;
 
 typedef struct {
     ms_json *json; /* NULL for text */
-    ms_trial trial;
+    ms_doctor_probe probe;
 } doctor;
 
 /* `advice` may be NULL. */
@@ -62,7 +62,7 @@ static void say(doctor *self, const char *name, health state, const char *advice
 
 static const ms_pool *find_pool(const doctor *self, const char *device, ms_layer layer)
 {
-    const ms_progress *totals = self->trial.process ? &self->trial.process->totals : NULL;
+    const ms_replay_totals *totals = self->probe.process ? &self->probe.process->totals : NULL;
     for (size_t i = 0; totals && i < totals->pool_count; i++)
         if (totals->pools[i].kind == layer && totals->pools[i].allocs &&
             strncmp(totals->pools[i].device, device, strlen(device)) == 0)
@@ -79,19 +79,19 @@ static void check_feature(doctor *self, const char *name, bool works, const char
 
 static void check_hooks(doctor *self)
 {
-    const ms_process *process = self->trial.process;
+    const ms_process *process = self->probe.process;
     check_feature(self, "cpu", find_pool(self, "cpu", MS_LAYER_TENSOR), "tensors on the CPU",
                   "memscope needs a dynamically linked Python that keeps LD_PRELOAD, and a PyTorch "
                   "with libc10.so");
     if (!process)
         return;
-    check_feature(self, "stacks", !ms_process_has(process, MS_FACT_UNKNOWN_PYTHON), "Python stacks",
+    check_feature(self, "stacks", !ms_process_has(process, MS_FLAG_UNKNOWN_PYTHON), "Python stacks",
                   "use a default build of CPython 3.10 to 3.14");
-    bool installed = ms_process_has(process, MS_FACT_PYTHON_LAYER);
+    bool installed = ms_process_has(process, MS_FLAG_PYTHON_LAYER);
     check_feature(
-        self, "steps", process->totals.steps && !ms_process_has(process, MS_FACT_HOOK_FAILED),
+        self, "steps", process->totals.steps && !ms_process_has(process, MS_FLAG_HOOK_FAILED),
         "steps, modules and categories",
-        installed || ms_process_has(process, MS_FACT_HOOK_FAILED)
+        installed || ms_process_has(process, MS_FLAG_HOOK_FAILED)
             ? "run a job with MEMSCOPE_DEBUG=1 to see which hook fails"
             : "`pip install` memscope into this Python, with its headers (python3-dev) present");
     if (installed)
@@ -118,26 +118,26 @@ static void check_device(doctor *self, const char *kind)
 
 static void check_devices(doctor *self)
 {
-    const ms_trial *trial = &self->trial;
+    const ms_doctor_probe *probe = &self->probe;
     const char *text = NULL;
-    for (unsigned i = 0; (text = ms_trial_fact(trial, "device", i)); i++)
+    for (unsigned i = 0; (text = ms_doctor_probe_answer(probe, "device", i)); i++)
         check_device(self, text);
-    for (unsigned i = 0; (text = ms_trial_fact(trial, "failed", i)); i++)
+    for (unsigned i = 0; (text = ms_doctor_probe_answer(probe, "failed", i)); i++)
         say(self, "device", BROKEN, "see whether PyTorch alone can use it", "%s", text);
-    if (ms_trial_fact(trial, "idle", 0))
+    if (ms_doctor_probe_answer(probe, "idle", 0))
         say(self, "cuda", ABSENT, "check the driver, and CUDA_VISIBLE_DEVICES",
             "this PyTorch is built for GPUs, but finds none");
-    else if (!ms_trial_fact(trial, "device", 0))
+    else if (!ms_doctor_probe_answer(probe, "device", 0))
         say(self, "devices", ABSENT, NULL, "this PyTorch has no GPU or NPU to record");
-    for (size_t i = 0; trial->process && i < trial->process->notice_count; i++)
-        say(self, "notice", LIMITED, NULL, "%s", trial->process->notices[i]);
+    for (size_t i = 0; probe->process && i < probe->process->notice_count; i++)
+        say(self, "notice", LIMITED, NULL, "%s", probe->process->notices[i]);
 }
 
 static void check_job(doctor *self, const char *python)
 {
-    const char *release = ms_trial_fact(&self->trial, "python", 0),
-               *torch = ms_trial_fact(&self->trial, "torch", 0),
-               *fault = ms_trial_fact(&self->trial, "broken", 0);
+    const char *release = ms_doctor_probe_answer(&self->probe, "python", 0),
+               *torch = ms_doctor_probe_answer(&self->probe, "torch", 0),
+               *fault = ms_doctor_probe_answer(&self->probe, "broken", 0);
     if (!release) {
         say(self, "python", BROKEN, "name the job's interpreter with --python",
             "%s does not run as Python", python);
@@ -150,7 +150,7 @@ static void check_job(doctor *self, const char *python)
             "cannot be imported: %s", fault ? fault : "the interpreter died");
         return;
     }
-    if (ms_trial_fact(&self->trial, "done", 0))
+    if (ms_doctor_probe_answer(&self->probe, "done", 0))
         say(self, "pytorch", WORKS, NULL, "%s", torch);
     else
         say(self, "pytorch", BROKEN, "see whether a job runs without memscope",
@@ -195,7 +195,7 @@ static void check_disk(doctor *self)
         return;
     }
     uint64_t bytes = (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize;
-    const char *caution = ms_disk_caution(".");
+    const char *caution = ms_disk_warning(".");
     if (caution)
         say(self, "disk", LIMITED, advice, "the current folder %s", caution);
     else
@@ -233,13 +233,13 @@ static void examine(doctor *self, const char *given)
         say(self, "python", BROKEN, "name the job's interpreter with --python", "%s was not found",
             given ? given : "python");
     else if (ms_find_recorder(recorder, &err) != MS_OK ||
-             ms_run_trial(&self->trial, python, recorder, &err) != MS_OK)
+             ms_run_doctor_probe(&self->probe, python, recorder, &err) != MS_OK)
         say(self, "recorder", BROKEN, NULL, "%s", err.text);
     else
         check_job(self, python);
     if (*recorder)
         check_ascend(self, recorder);
-    ms_end_trial(&self->trial);
+    ms_end_doctor_probe(&self->probe);
     check_native(self);
     check_disk(self);
     check_kills(self);

@@ -31,26 +31,28 @@ static const char job[] =
     "    except Exception as error: say('failed', f'{kind}: {error}')\n"
     "say('done', '')\n";
 
-static void be_job(const ms_trial *trial, const char *python, const char *recorder, FILE *output)
+static void be_job(const ms_doctor_probe *probe, const char *python, const char *recorder,
+                   FILE *output)
 {
     ms_error err;
     dup2(fileno(output), STDOUT_FILENO);
     dup2(fileno(output), STDERR_FILENO);
     alarm(TRIAL_LIMIT_S);
-    if (ms_set_job_environment(recorder, trial->folder,
+    if (ms_set_job_environment(recorder, probe->folder,
                                &(ms_job_options){.events = "launch,driver"}, &err) == MS_OK)
         execl(python, python, "-c", job, (char *)NULL);
     _exit(1);
 }
 
-ms_status ms_run_trial(ms_trial *trial, const char *python, const char *recorder, ms_error *err)
+ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *python, const char *recorder,
+                              ms_error *err)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/memscope-doctor-XXXXXX",
              *ms_variable("TMPDIR") == '/' ? ms_variable("TMPDIR") : "/tmp");
     if (!mkdtemp(path))
         return ms_fail(err, MS_ERR_IO, "%s: %s; set TMPDIR", path, strerror(errno));
-    memcpy(trial->folder, path, sizeof path);
+    memcpy(probe->folder, path, sizeof path);
     ms_folder folder;
     MS_TRY(
         ms_folder_claim(&(ms_folder_request){.path = path, .advice = "set TMPDIR"}, &folder, err));
@@ -59,31 +61,31 @@ ms_status ms_run_trial(ms_trial *trial, const char *python, const char *recorder
         return ms_fail(err, MS_ERR_IO, "cannot open a temporary file: %s", strerror(errno));
     pid_t child = fork();
     if (child == 0)
-        be_job(trial, python, recorder, output);
+        be_job(probe, python, recorder, output);
     if (child > 0)
         waitpid(child, NULL, 0);
     char line[512];
-    ms_builder facts = {.text = trial->output, .capacity = sizeof trial->output};
+    ms_builder facts = {.text = probe->output, .capacity = sizeof probe->output};
     for (fseek(output, 0, SEEK_SET); fgets(line, sizeof line, output);)
         ms_build_text(&facts, *line == '@' ? line : "");
     fclose(output);
-    MS_TRY(ms_run_open(path, (ms_selection){.rank = -1, .pid = -1}, &trial->run, err));
-    for (size_t i = 0; i < trial->run->selected.count; i++) {
-        const ms_process *process = trial->run->selected.items[i];
-        if (!trial->process || process->totals.last_block > trial->process->totals.last_block)
-            trial->process = process;
+    MS_TRY(ms_run_open(path, (ms_selection){.rank = -1, .pid = -1}, &probe->run, err));
+    for (size_t i = 0; i < probe->run->selected.count; i++) {
+        const ms_process *process = probe->run->selected.items[i];
+        if (!probe->process || process->totals.last_block > probe->process->totals.last_block)
+            probe->process = process;
     }
     return MS_OK;
 }
 
-const char *ms_trial_fact(const ms_trial *trial, const char *key, unsigned index)
+const char *ms_doctor_probe_answer(const ms_doctor_probe *probe, const char *key, unsigned index)
 {
     size_t length = strlen(key);
-    for (const char *line = trial->output; *line; line += *line == '\n') {
+    for (const char *line = probe->output; *line; line += *line == '\n') {
         const char *start = line;
         line += strcspn(line, "\n");
         if (strncmp(start + 1, key, length) == 0 && start[length + 1] == ' ' && !index--)
-            return ms_arena_text(&trial->run->store.arena, start + length + 2,
+            return ms_arena_text(&probe->run->store.arena, start + length + 2,
                                  (size_t)(line - start) - length - 2);
     }
     return NULL;
@@ -97,9 +99,9 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
     return remove(path);
 }
 
-void ms_end_trial(ms_trial *trial)
+void ms_end_doctor_probe(ms_doctor_probe *probe)
 {
-    ms_run_close(trial->run);
-    if (*trial->folder)
-        nftw(trial->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    ms_run_close(probe->run);
+    if (*probe->folder)
+        nftw(probe->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }

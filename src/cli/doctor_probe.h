@@ -11,13 +11,13 @@ typedef struct {
     ms_run *run;               /* what was recorded of it */
     const ms_process *process; /* NULL if that is nothing */
     char folder[PATH_MAX];
-} ms_trial;
+} ms_doctor_probe;
 
-/** Fill zeroed `trial`; end it whatever the result. A job that fails or hangs is no error. */
-MS_MUST_USE ms_status ms_run_trial(ms_trial *trial, const char *python, const char *recorder,
-                                   ms_error *err);
+/** Fill zeroed `probe`; end it whatever the result. A job that fails or hangs is no error. */
+MS_MUST_USE ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *python,
+                                          const char *recorder, ms_error *err);
 /** The rest of the `index`th line that starts with "@key ", or NULL. Held by the trial's run. */
-const char *ms_trial_fact(const ms_trial *trial, const char *key, unsigned index);
-void ms_end_trial(ms_trial *trial);
+const char *ms_doctor_probe_answer(const ms_doctor_probe *probe, const char *key, unsigned index);
+void ms_end_doctor_probe(ms_doctor_probe *probe);
 
 #endif

@@ -1,8 +1,8 @@
 /* The commands that read a run. They differ only in their report and in a few options. */
 #include "base/size.h"
 #include "cli/cli.h"
-#include "cli/terminal/display.h"
 #include "cli/selection.h"
+#include "cli/terminal/display.h"
 #include "commands/request_holders.h"
 #include "report/common/warnings.h"
 

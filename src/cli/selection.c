@@ -16,11 +16,11 @@ static ms_status parse_number(const char *name, const char *text, int64_t *numbe
 
 ms_status ms_take_selection(int flag, ms_selection *selection, ms_error *err)
 {
-    if (flag == MS_FLAG_DEVICE)
+    if (flag == MS_OPTION_DEVICE)
         selection->device = optarg;
-    if (flag == MS_FLAG_RANK)
+    if (flag == MS_OPTION_RANK)
         return parse_number("--rank", optarg, &selection->rank, err);
-    return flag == MS_FLAG_PID ? parse_number("--pid", optarg, &selection->pid, err) : MS_OK;
+    return flag == MS_OPTION_PID ? parse_number("--pid", optarg, &selection->pid, err) : MS_OK;
 }
 
 const char *ms_choose_run(const char *given)

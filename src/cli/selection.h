@@ -6,14 +6,14 @@
 
 #include <getopt.h>
 
-enum { MS_FLAG_RANK = 1000, MS_FLAG_PID, MS_FLAG_DEVICE };
+enum { MS_OPTION_RANK = 1000, MS_OPTION_PID, MS_OPTION_DEVICE };
 
 /** Rows for getopt_long, and their lines of help. */
 #define MS_SELECTION_OPTIONS                                                                       \
-    {"rank", required_argument, NULL, MS_FLAG_RANK},                                               \
-        {"pid", required_argument, NULL, MS_FLAG_PID},                                             \
+    {"rank", required_argument, NULL, MS_OPTION_RANK},                                             \
+        {"pid", required_argument, NULL, MS_OPTION_PID},                                           \
     {                                                                                              \
-        "device", required_argument, NULL, MS_FLAG_DEVICE                                          \
+        "device", required_argument, NULL, MS_OPTION_DEVICE                                        \
     }
 #define MS_SELECTION_HELP                                                                          \
     "  --rank N          only this rank, with its workers\n"                                       \

@@ -49,7 +49,7 @@ ms_status ms_input_open(ms_input *input, const char *path, ms_error *err)
         return ms_fail(err, MS_ERR_IO, "%s: %s; check the path", path, strerror(errno));
     if (!S_ISREG(file.st_mode))
         return ms_fail(err, MS_ERR_IO, "%s: not a regular file; save the data to one first", path);
-    ms_work_begin((uint64_t)file.st_size);
+    ms_read_progress_begin((uint64_t)file.st_size);
     char magic[2];
     bool packed = pread(input->fd, magic, 2, 0) == 2 && memcmp(magic, "\x1F\x8B", 2) == 0;
     return packed ? unpack(input, err) : MS_OK;
@@ -76,7 +76,7 @@ ms_status ms_input_read(ms_input *input, void *bytes, size_t count, size_t *got,
         *got += added > 0 ? (size_t)added : 0;
     }
     off_t offset = input->packed ? lseek(input->fd, 0, SEEK_CUR) : input->offset + (off_t)*got;
-    ms_work_add((uint64_t)(offset - input->offset));
+    ms_read_progress_add((uint64_t)(offset - input->offset));
     input->offset = offset;
     return MS_OK;
 }

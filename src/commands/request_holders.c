@@ -96,7 +96,7 @@ static outcome pose(question *asked)
         return ENDED;
     if (strcmp(boot_id, process->trace.header.boot_id) != 0)
         return ELSEWHERE;
-    if (!ms_process_has(process, MS_FACT_PYTHON_LAYER | 1U << MS_STEPS_EXPLICIT))
+    if (!ms_process_has(process, MS_FLAG_PYTHON_LAYER | 1U << MS_STEPS_EXPLICIT))
         return UNHOOKED;
     if (process->trace.words[MS_WORD_STOPPED])
         return UNWRITTEN;
@@ -111,7 +111,7 @@ static outcome poll_once(question *asked, uint64_t waited_ms)
     ms_file_header *header = &(ms_file_header){0};
     if (!read_header(asked->process, header))
         return UNWRITTEN;
-    if (!(header->words[MS_WORD_FACTS] & MS_FACT_ASKED)) {
+    if (!(header->words[MS_WORD_FLAGS] & MS_FLAG_ASKED)) {
         struct stat now = look_at_searches(asked->process);
         if (now.st_size != asked->searches.st_size || now.st_ino != asked->searches.st_ino)
             return ANSWERED;

@@ -193,7 +193,7 @@ ms_status ms_export_pprof(ms_run *run, const char *path, ms_error *err)
     writer self = {.run = run};
     /* pprof adds all samples up, and layers must not be. */
     for (size_t i = 0; i < run->selected.count; i++) {
-        const ms_progress *totals = &run->selected.items[i]->totals;
+        const ms_replay_totals *totals = &run->selected.items[i]->totals;
         for (const ms_pool *pool = totals->pools; pool < totals->pools + totals->pool_count; pool++)
             self.only_tensors |= pool->kind == MS_LAYER_TENSOR && ms_run_shows_pool(run, pool);
     }

@@ -150,7 +150,7 @@ static ms_status on_free(void *self, const ms_replay *replay, const ms_block *bl
 
 static ms_status on_refusal(void *self, const ms_replay *replay, const ms_refusal *refusal)
 {
-    const ms_progress *now = &replay->now;
+    const ms_replay_totals *now = &replay->now;
     return refusal->pool != pool_of(self)
                ? MS_OK
                : put_entry(

@@ -1,11 +1,11 @@
 #include "fold/checkpoint_buffer.h"
 
-static ms_chunk_header *chunk_of(const ms_image *image)
+static ms_chunk_header *chunk_of(const ms_checkpoint_buffer *image)
 {
     return (ms_chunk_header *)(image->bytes.items + image->chunk_at);
 }
 
-static void end_chunk(ms_image *image)
+static void end_chunk(ms_checkpoint_buffer *image)
 {
     ms_chunk_header *chunk = chunk_of(image);
     size_t units = (sizeof *chunk + image->used_bytes + MS_ALIGN_BYTES - 1) / MS_ALIGN_BYTES;
@@ -17,7 +17,7 @@ static void end_chunk(ms_image *image)
     image->is_too_large = image->bytes.count > image->max_bytes;
 }
 
-static bool begin_chunk(ms_image *image, uint64_t time_ns)
+static bool begin_chunk(ms_checkpoint_buffer *image, uint64_t time_ns)
 {
     if (image->chunk_at)
         end_chunk(image);
@@ -33,14 +33,14 @@ static bool begin_chunk(ms_image *image, uint64_t time_ns)
     return true;
 }
 
-static void put(ms_image *image, const ms_event *event)
+static void put(ms_checkpoint_buffer *image, const ms_event *event)
 {
     uint8_t *records = (uint8_t *)(chunk_of(image) + 1);
     image->used_bytes =
         (size_t)(ms_put_event(&image->coder, records + image->used_bytes, event) - records);
 }
 
-void ms_image_add(ms_image *image, uint32_t tid, ms_event event)
+void ms_checkpoint_buffer_add(ms_checkpoint_buffer *image, uint32_t tid, ms_event event)
 {
     enum { FULL_BYTES = MS_CHUNK_MAX_BYTES - sizeof(ms_chunk_header) - 2 * MS_EVENT_MAX_BYTES };
     event.time_ns = MS_MAX(event.time_ns, image->coder.time_ns);
@@ -54,7 +54,8 @@ void ms_image_add(ms_image *image, uint32_t tid, ms_event event)
     put(image, &event);
 }
 
-void ms_image_finish(ms_image *image, uint32_t owner, uint64_t last_part, ms_step_source source)
+void ms_checkpoint_buffer_finish(ms_checkpoint_buffer *image, uint32_t owner, uint64_t last_part,
+                                 ms_step_source source)
 {
     if (image->failed)
         return;

@@ -14,11 +14,12 @@ typedef struct {
     size_t chunk_at, used_bytes;
     uint32_t tid;
     ms_coder coder;
-} ms_image;
+} ms_checkpoint_buffer;
 
 /** An event that is earlier than the one before it takes that one's time. */
-void ms_image_add(ms_image *image, uint32_t tid, ms_event event);
+void ms_checkpoint_buffer_add(ms_checkpoint_buffer *image, uint32_t tid, ms_event event);
 /** After one event or more. */
-void ms_image_finish(ms_image *image, uint32_t owner, uint64_t last_part, ms_step_source source);
+void ms_checkpoint_buffer_finish(ms_checkpoint_buffer *image, uint32_t owner, uint64_t last_part,
+                                 ms_step_source source);
 
 #endif

@@ -12,8 +12,8 @@
 enum { MAX_SNAPSHOTS = 1024, FEWEST_MOMENTS = 2, BLOCK_LEAST_BYTES = 4 };
 
 typedef struct {
-    ms_survivors kept; /* first, since the observer gives us its address */
-    ms_image *image;
+    ms_kept_blocks kept; /* first, since the observer gives us its address */
+    ms_checkpoint_buffer *image;
 } attempt;
 
 static ms_status write_image(void *state, const ms_replay *replay)
@@ -24,10 +24,11 @@ static ms_status write_image(void *state, const ms_replay *replay)
         self->kept.is_too_large = true;
         return ms_fail(replay->err, MS_ERR_USAGE, "too many blocks to keep");
     }
-    if (!ms_retell(&self->kept, replay, self->image))
+    if (!ms_write_checkpoint(&self->kept, replay, self->image))
         return ms_out_of_memory(replay->err);
-    ms_image_finish(self->image, trace->header.crc,
-                    trace->parts.items[trace->parts.count - 1].number, ms_step_source_of(trace));
+    ms_checkpoint_buffer_finish(self->image, trace->header.crc,
+                                trace->parts.items[trace->parts.count - 1].number,
+                                ms_step_source_of(trace));
     if (self->image->is_too_large)
         return ms_fail(replay->err, MS_ERR_USAGE, "the checkpoint is too large");
     return self->image->failed ? ms_out_of_memory(replay->err) : MS_OK;
@@ -35,13 +36,14 @@ static ms_status write_image(void *state, const ms_replay *replay)
 
 /* Most traces have no refusal, and so need only one pass. */
 static ms_status fold(const ms_trace *trace, uint64_t max_bytes, ms_final_refusals *refusals,
-                      ms_store *store, ms_image *image, ms_error *err)
+                      ms_store *store, ms_checkpoint_buffer *image, ms_error *err)
 {
     bool is_judged = false;
     for (size_t most = MAX_SNAPSHOTS;;) {
         free(image->bytes.items);
-        *image = (ms_image){.max_bytes = max_bytes,
-                            .first_chunk_at = MS_MAX(trace->header.first_chunk_at, MS_ALIGN_BYTES)};
+        *image = (ms_checkpoint_buffer){.max_bytes = max_bytes,
+                                        .first_chunk_at =
+                                            MS_MAX(trace->header.first_chunk_at, MS_ALIGN_BYTES)};
         ms_tracker tracker = ms_folding_tracker(trace);
         attempt self = {.kept = {.tracker = &tracker,
                                  .refusals = is_judged ? refusals : NULL,
@@ -50,10 +52,10 @@ static ms_status fold(const ms_trace *trace, uint64_t max_bytes, ms_final_refusa
                                  .max_blocks = max_bytes / BLOCK_LEAST_BYTES,
                                  .on_end = write_image},
                         .image = image};
-        ms_status status = ms_replay_trace(trace, store, &ms_survivors_observer, &self, err);
+        ms_status status = ms_replay_trace(trace, store, &ms_kept_blocks_observer, &self, err);
         size_t needed = MS_MAX(refusals->numbers.count, self.kept.snapshots.count);
         image->is_too_large |= self.kept.is_too_large;
-        ms_survivors_clear(&self.kept);
+        ms_kept_blocks_clear(&self.kept);
         ms_tracker_clear(&tracker);
         if (self.kept.has_refusal) {
             MS_TRY(ms_judge_refusals(trace, store, refusals, err));
@@ -66,8 +68,8 @@ static ms_status fold(const ms_trace *trace, uint64_t max_bytes, ms_final_refusa
     }
 }
 
-ms_status ms_fold_trace(const char *path, uint64_t last_part, uint64_t max_bytes, ms_image *image,
-                        ms_error *err)
+ms_status ms_fold_trace(const char *path, uint64_t last_part, uint64_t max_bytes,
+                        ms_checkpoint_buffer *image, ms_error *err)
 {
     ms_trace trace = {0};
     ms_store store = {0};
@@ -84,7 +86,7 @@ ms_status ms_fold_trace(const char *path, uint64_t last_part, uint64_t max_bytes
     return status;
 }
 
-static bool write_lasting(const char *path, const ms_image *image)
+static bool write_lasting(const char *path, const ms_checkpoint_buffer *image)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     size_t done = 0;
@@ -106,7 +108,8 @@ static void remove_parts(const char *trace, uint64_t last_part)
         unlink(ms_part_path(path, trace, ++part));
 }
 
-ms_status ms_commit_fold(const char *path, uint64_t last_part, const ms_image *image, ms_error *err)
+ms_status ms_commit_fold(const char *path, uint64_t last_part, const ms_checkpoint_buffer *image,
+                         ms_error *err)
 {
     char next[PATH_MAX], checkpoint[PATH_MAX];
     if (!write_lasting(ms_part_path(next, path, MS_NEXT_CHECKPOINT), image) ||

@@ -17,10 +17,10 @@
  * enough, it fails with `image->is_too_large`. Free its bytes whatever the result.
  */
 MS_MUST_USE ms_status ms_fold_trace(const char *path, uint64_t last_part, uint64_t max_bytes,
-                                    ms_image *image, ms_error *err);
+                                    ms_checkpoint_buffer *image, ms_error *err);
 /** Make `image` the trace's checkpoint, and remove the parts that it stands for. */
-MS_MUST_USE ms_status ms_commit_fold(const char *path, uint64_t last_part, const ms_image *image,
-                                     ms_error *err);
+MS_MUST_USE ms_status ms_commit_fold(const char *path, uint64_t last_part,
+                                     const ms_checkpoint_buffer *image, ms_error *err);
 /** Remove what a fold that was killed has left. Returns the last folded part, or 0. */
 uint64_t ms_tidy_fold(const char *path);
 

@@ -5,29 +5,30 @@
 
 enum { FIRST_PRUNING = 4096 };
 
-static ms_position position(ms_survivors *self, const ms_replay *replay)
+static ms_position position(ms_kept_blocks *self, const ms_replay *replay)
 {
-    const ms_progress *now = &replay->now;
+    const ms_replay_totals *now = &replay->now;
     return (ms_position){now->last_block, ++self->order, now->time_ns,
                          now->steps,      now->calls,    replay->tid};
 }
 
 /* Most of the totals are room for pools that do not exist, and a peak may rise with every block. */
-static bool take_moment(ms_survivors *self, const ms_replay *replay, ms_event event,
+static bool take_moment(ms_kept_blocks *self, const ms_replay *replay, ms_event event,
                         ms_kept_moment *moment)
 {
-    const ms_progress *now = &replay->now;
+    const ms_replay_totals *now = &replay->now;
     if (!moment || (!moment->totals && !(moment->totals = malloc(sizeof *now))))
         return false;
     moment->at = position(self, replay);
     moment->event = event;
-    memcpy(moment->totals, now, offsetof(ms_progress, pools) + now->pool_count * sizeof(ms_pool));
+    memcpy(moment->totals, now,
+           offsetof(ms_replay_totals, pools) + now->pool_count * sizeof(ms_pool));
     moment->totals->pool_count = now->pool_count;
     return true;
 }
 
 /* It replaces the moment that `*number` stands for, if there is one. */
-static ms_status keep_moment(ms_survivors *self, const ms_replay *replay, ms_event event,
+static ms_status keep_moment(ms_kept_blocks *self, const ms_replay *replay, ms_event event,
                              uint32_t *number)
 {
     if (!*number && MS_EXTEND(self->moments, self->moments.count + 1))
@@ -44,7 +45,7 @@ static int by_order(const void *left, const void *right)
 }
 
 /* Drop the blocks whose moment has given way to a later one. */
-static ms_status prune(ms_survivors *self, ms_error *err)
+static ms_status prune(ms_kept_blocks *self, ms_error *err)
 {
     ms_position *moments = calloc(self->moments.count + 1, sizeof *moments);
     if (!moments)
@@ -68,7 +69,7 @@ static ms_status prune(ms_survivors *self, ms_error *err)
 
 static ms_status on_begin(void *state, const ms_replay *replay)
 {
-    ms_survivors *self = state;
+    ms_kept_blocks *self = state;
     self->step_stride = 1;
     for (size_t id = 1; id < replay->names.rows.count; id++) {
         const ms_name *name = &replay->names.rows.items[id];
@@ -81,19 +82,19 @@ static ms_status on_begin(void *state, const ms_replay *replay)
 
 static ms_status on_time(void *state, const ms_replay *replay)
 {
-    const ms_survivors *self = state;
+    const ms_kept_blocks *self = state;
     return self->tracker->by_time ? ms_follow_time(self->tracker, replay) : MS_OK;
 }
 
 /* A pool whose definition is lost has no lines. */
-static bool is_tracked(const ms_survivors *self, const ms_block *block)
+static bool is_tracked(const ms_kept_blocks *self, const ms_block *block)
 {
     return block->pool < self->tracker->pools;
 }
 
 static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
 {
-    ms_survivors *self = state;
+    ms_kept_blocks *self = state;
     if (replay->now.pools[block->pool].peak_block == block->id)
         MS_TRY(keep_moment(self, replay, (ms_event){.kind = MS_EVENT_ALLOC},
                            &self->peaks[block->pool]));
@@ -102,7 +103,7 @@ static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
 
 static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
 {
-    ms_survivors *self = state;
+    ms_kept_blocks *self = state;
     size_t lines = self->evidence.evictions.count;
     if (!ms_note_eviction(&self->evidence, replay, block))
         return ms_out_of_memory(replay->err);
@@ -121,24 +122,24 @@ static ms_status on_free(void *state, const ms_replay *replay, const ms_block *b
 
 static ms_status on_segment(void *state, const ms_replay *replay, const ms_block *block)
 {
-    const ms_survivors *self = state;
+    const ms_kept_blocks *self = state;
     return is_tracked(self, block) ? ms_tracking.on_segment(self->tracker, replay, block) : MS_OK;
 }
 
 static ms_status on_call(void *state, const ms_replay *replay)
 {
-    return ms_tracking.on_call(((ms_survivors *)state)->tracker, replay);
+    return ms_tracking.on_call(((ms_kept_blocks *)state)->tracker, replay);
 }
 
-static ms_status on_memo(void *state, const ms_replay *replay, const uint64_t *fields)
+static ms_status on_history_record(void *state, const ms_replay *replay, const uint64_t *fields)
 {
-    return ms_tracking.on_memo(((ms_survivors *)state)->tracker, replay, fields);
+    return ms_tracking.on_history_record(((ms_kept_blocks *)state)->tracker, replay, fields);
 }
 
 /* Just the steps whose times a run keeps, by which its workers are judged. */
 static ms_status on_step(void *state, const ms_replay *replay)
 {
-    ms_survivors *self = state;
+    ms_kept_blocks *self = state;
     ms_event step = {.kind = MS_EVENT_STEP, .fields = {ms_step_source_of(self->tracker->trace)}};
     MS_TRY(keep_moment(self, replay, step, &self->last_step));
     self->step_stride = MS_MAX(self->step_stride, replay->now.folded.step_stride);
@@ -164,7 +165,7 @@ static bool is_undecided(const ms_final_refusals *refusals, uint64_t number)
 
 static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refusal *refusal)
 {
-    ms_survivors *self = state;
+    ms_kept_blocks *self = state;
     const ms_final_refusals *all = self->refusals;
     if ((self->has_refusal = !all))
         return ms_fail(replay->err, MS_ERR_USAGE, "the refusals must be judged first");
@@ -189,7 +190,7 @@ static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refus
 /* The first half of them stays, and the second is a ring of the latest. */
 static ms_status on_snapshot(void *state, const ms_replay *replay, const char *name)
 {
-    ms_survivors *self = state;
+    ms_kept_blocks *self = state;
     size_t half = self->max_snapshots / 2, seen = self->snapshots_seen++;
     ms_event event = {
         .kind = MS_EVENT_SNAPSHOT,
@@ -201,7 +202,7 @@ static ms_status on_snapshot(void *state, const ms_replay *replay, const char *n
 
 static ms_status on_finalizing(void *state, const ms_replay *replay)
 {
-    ms_survivors *self = state;
+    ms_kept_blocks *self = state;
     return self->finalizing ? MS_OK
                             : keep_moment(self, replay, (ms_event){.kind = MS_EVENT_FINALIZING},
                                           &self->finalizing);
@@ -218,26 +219,26 @@ static ms_status on_check(void *state, const ms_replay *replay, const ms_reading
 
 static ms_status on_end(void *state, const ms_replay *replay)
 {
-    ms_survivors *self = state;
+    ms_kept_blocks *self = state;
     MS_TRY(prune(self, replay->err));
     return self->on_end(self, replay);
 }
 
-const ms_observer ms_survivors_observer = {.on_begin = on_begin,
-                                           .on_time = on_time,
-                                           .on_alloc = on_alloc,
-                                           .on_free = on_free,
-                                           .on_segment = on_segment,
-                                           .on_refusal = on_refusal,
-                                           .on_call = on_call,
-                                           .on_step = on_step,
-                                           .on_snapshot = on_snapshot,
-                                           .on_finalizing = on_finalizing,
-                                           .on_memo = on_memo,
-                                           .on_check = on_check,
-                                           .on_end = on_end};
+const ms_observer ms_kept_blocks_observer = {.on_begin = on_begin,
+                                             .on_time = on_time,
+                                             .on_alloc = on_alloc,
+                                             .on_free = on_free,
+                                             .on_segment = on_segment,
+                                             .on_refusal = on_refusal,
+                                             .on_call = on_call,
+                                             .on_step = on_step,
+                                             .on_snapshot = on_snapshot,
+                                             .on_finalizing = on_finalizing,
+                                             .on_history_record = on_history_record,
+                                             .on_check = on_check,
+                                             .on_end = on_end};
 
-void ms_survivors_clear(ms_survivors *self)
+void ms_kept_blocks_clear(ms_kept_blocks *self)
 {
     for (size_t i = 0; i < self->moments.count; i++)
         free(self->moments.items[i].totals);

@@ -7,9 +7,9 @@
 #ifndef MS_FOLD_KEPT_BLOCKS_H
 #define MS_FOLD_KEPT_BLOCKS_H
 
+#include "analysis/leaks/line_history.h"
 #include "analysis/oom/pool_state.h"
 #include "analysis/oom/refusals.h"
-#include "analysis/leaks/line_history.h"
 
 /** Where something comes among the events. */
 typedef struct {
@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     ms_position at; /* just after it */
     ms_event event; /* an allocation for a peak */
-    ms_progress *totals;
+    ms_replay_totals *totals;
 } ms_kept_moment;
 
 typedef struct {
@@ -49,11 +49,11 @@ typedef struct {
     ms_leak_evidence evidence;
     uint64_t order, pinned_block, snapshots_seen;
     size_t next_refusal, pruned_count;
-} ms_survivors;
+} ms_kept_blocks;
 
-/** Its `self` is a ms_survivors. It also drives the tracker. */
-extern const ms_observer ms_survivors_observer;
+/** Its `self` is a ms_kept_blocks. It also drives the tracker. */
+extern const ms_observer ms_kept_blocks_observer;
 
-void ms_survivors_clear(ms_survivors *self);
+void ms_kept_blocks_clear(ms_kept_blocks *self);
 
 #endif

@@ -5,8 +5,8 @@
  * The recorder starts it, with all signals blocked, once a trace has used a quarter of its cap. It
  * prints nothing: what it has to say goes into the trace's header.
  */
-#include "fold/page_cache.h"
 #include "fold/fold.h"
+#include "fold/page_cache.h"
 #include "format/room.h"
 #include "trace/parts.h"
 
@@ -77,7 +77,7 @@ static void watch_job(bool on)
 
 static void set_fact(uint64_t fact, bool on)
 {
-    _Atomic uint64_t *word = &header->words[MS_WORD_FACTS];
+    _Atomic uint64_t *word = &header->words[MS_WORD_FLAGS];
     for (uint64_t old = *word; !atomic_compare_exchange_weak(
              word, &old,
              ms_word_pack(on ? ms_word_value(old) | fact : ms_word_value(old) & ~fact));) {
@@ -115,7 +115,7 @@ static void survey(keeper *self)
 static uint64_t fold_through(keeper *self, uint64_t last_part)
 {
     ms_error err;
-    ms_image image = {0};
+    ms_checkpoint_buffer image = {0};
     /* Under a cap that has shrunk, any checkpoint that is smaller than what it replaces helps. */
     uint64_t most_bytes =
         MS_MIN(ms_checkpoint_max_bytes(self->max_bytes),
@@ -126,13 +126,13 @@ static uint64_t fold_through(keeper *self, uint64_t last_part)
     survey(self);
     bool is_too_large =
         image.is_too_large || self->use.all_bytes + image.bytes.count > self->max_bytes;
-    set_fact(MS_FACT_COMMITTING, true);
+    set_fact(MS_FLAG_COMMITTING, true);
     if (status == MS_OK && !is_too_large && !has_ended() &&
         (status = ms_commit_fold(self->path, last_part, &image, &err)) == MS_OK)
         self->folded_part = last_part;
-    set_fact(MS_FACT_COMMITTING, false);
+    set_fact(MS_FLAG_COMMITTING, false);
     free(image.bytes.items);
-    return is_too_large ? MS_FACT_OUTGROWN : status != MS_OK ? MS_FACT_FOLD_FAILED : 0;
+    return is_too_large ? MS_FLAG_OUTGROWN : status != MS_OK ? MS_FLAG_FOLD_FAILED : 0;
 }
 
 static void nap(void)
@@ -156,7 +156,7 @@ static uint64_t keep_under_cap(keeper *self)
         if (room <= FEWEST_PARTS * part_bytes || self->cap_bytes < MS_LEAST_FOLDED_BYTES) {
             if (has_parts && self->cap_bytes < self->max_bytes)
                 fold_through(self, self->closed_part); /* the job needs the room */
-            return MS_FACT_OUTGROWN;
+            return MS_FLAG_OUTGROWN;
         }
         is_folding = has_parts && wanted > (is_folding ? room / 2 + part_bytes : room / 4 * 3);
         uint64_t bytes =
@@ -208,7 +208,7 @@ int main(int argc, char **argv)
     }
     close(fd);
     self.folded_part = ms_tidy_fold(self.path);
-    set_fact(MS_FACT_COMMITTING, false);
+    set_fact(MS_FLAG_COMMITTING, false);
     for (;;) {
         uint64_t fact = keep_under_cap(&self);
         set_fact(fact, true);

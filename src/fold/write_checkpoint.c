@@ -14,9 +14,9 @@ typedef struct {
 } item;
 
 typedef struct {
-    const ms_survivors *kept;
+    const ms_kept_blocks *kept;
     const ms_replay *replay;
-    ms_image *image;
+    ms_checkpoint_buffer *image;
     ms_step_source source;
     MS_VECTOR(item) items;
     ms_position at; /* where a reader stands after what is written so far */
@@ -25,7 +25,7 @@ typedef struct {
 static void put(teller *self, ms_event event)
 {
     event.time_ns = self->at.time_ns;
-    ms_image_add(self->image, self->at.tid, event);
+    ms_checkpoint_buffer_add(self->image, self->at.tid, event);
 }
 
 static void put_folded(void *self, uint64_t kind, uint64_t a, uint64_t b, uint64_t c)
@@ -57,8 +57,9 @@ static void put_weights(teller *self, const ms_block *block, bool is_live)
 static void put_block(teller *self, const ms_block *block, bool is_live)
 {
     const ms_replay *replay = self->replay;
-    ms_shape shape = {block->size_bytes, block->stack,
-                      block->flags | (uint32_t)block->pool << MS_BLOCK_POOL_SHIFT, block->setting};
+    ms_alloc_signature shape = {block->size_bytes, block->stack,
+                                block->flags | (uint32_t)block->pool << MS_BLOCK_POOL_SHIFT,
+                                block->setting};
     go_to(self, (ms_position){block->id - 1, 0, block->alloc_ns, block->step - 1, block->call,
                               block->tid});
     put(self, (ms_event){.kind = MS_EVENT_ALLOC, .fields = {block->address}, .shape = &shape});
@@ -104,7 +105,7 @@ static ms_position before_step(const teller *self, ms_position at)
     return at;
 }
 
-static void put_totals(teller *self, const ms_progress *totals, size_t first_of_pool)
+static void put_totals(teller *self, const ms_replay_totals *totals, size_t first_of_pool)
 {
     for (size_t i = 0; i < ms_total_members.count; i++)
         put_folded(self, MS_FOLDED_TOTAL, i, ms_member_get(ms_total_members, i, totals), 0);
@@ -147,7 +148,7 @@ static bool list_moments(teller *self, const ms_kept_moment *moments, size_t cou
 
 static bool list_all(teller *self)
 {
-    const ms_survivors *kept = self->kept;
+    const ms_kept_blocks *kept = self->kept;
     bool ok = list_moments(self, kept->moments.items, kept->moments.count) &&
               list_moments(self, kept->snapshots.items, kept->snapshots.count);
     MS_EACH_LIVE_BLOCK (&self->replay->blocks, block)
@@ -225,7 +226,7 @@ static void put_watches(teller *self)
 static void put_end(teller *self)
 {
     const ms_replay *replay = self->replay;
-    const ms_progress *now = &replay->now;
+    const ms_replay_totals *now = &replay->now;
     go_to(self,
           (ms_position){now->last_block, 0, now->time_ns, now->steps, now->calls, replay->tid});
     put_watches(self);
@@ -241,7 +242,8 @@ static void put_end(teller *self)
                0);
 }
 
-bool ms_retell(const ms_survivors *kept, const ms_replay *replay, ms_image *image)
+bool ms_write_checkpoint(const ms_kept_blocks *kept, const ms_replay *replay,
+                         ms_checkpoint_buffer *image)
 {
     const ms_trace *trace = kept->tracker->trace;
     const ms_damage *damage = &replay->now.damage;
@@ -260,7 +262,7 @@ bool ms_retell(const ms_survivors *kept, const ms_replay *replay, ms_image *imag
     put_folded(&self, MS_FOLDED_STRIDE, kept->step_stride, 0, 0);
     if (damage->from_ns != UINT64_MAX)
         put_folded(&self, MS_FOLDED_DAMAGE, damage->bytes, damage->from_ns, damage->cut);
-    ok = ok && ms_write_memo(kept->tracker, replay, put_folded, &self);
+    ok = ok && ms_write_history(kept->tracker, replay, put_folded, &self);
     for (size_t i = 0; ok && !image->failed && i < self.items.count; i++)
         put_item(&self, &self.items.items[i]);
     put_end(&self);

@@ -6,6 +6,7 @@
 #include "fold/kept_blocks.h"
 
 /** At the end of the replay that gathered `kept`. False if memory runs out. */
-MS_MUST_USE bool ms_retell(const ms_survivors *kept, const ms_replay *replay, ms_image *image);
+MS_MUST_USE bool ms_write_checkpoint(const ms_kept_blocks *kept, const ms_replay *replay,
+                                     ms_checkpoint_buffer *image);
 
 #endif

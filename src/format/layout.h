@@ -28,7 +28,7 @@ typedef enum {
     MS_WORD_ENDED,     /* 1 after exit, exec or a window's end; or MS_ENDED_BY_PARENT */
     MS_WORD_STOPPED,   /* the errno that stopped the recording */
     MS_WORD_LOST,      /* events that could not be written */
-    MS_WORD_FACTS,     /* MS_FACT_ bits */
+    MS_WORD_FLAGS,     /* MS_FLAG_ bits */
     MS_WORD_DISMISSED, /* what another process knows of its end: MS_DISMISSED or ms_kill_word */
     MS_WORDS,
 } ms_word;
@@ -65,24 +65,24 @@ typedef enum {
 
 enum {
     /* Bits 1 to 4: a step from that ms_step_source was marked. */
-    MS_FACT_WATCH_SPEC = 1 << 5,      /* --watch was given */
-    MS_FACT_WATCHED = 1 << 6,         /* some tensor was watched */
-    MS_FACT_PROFILER_STEPS = 1 << 7,  /* imported: its range steps are torch.profiler's */
-    MS_FACT_PYTHON_LAYER = 1 << 8,    /* memscope's Python hooks were in place */
-    MS_FACT_UNKNOWN_PYTHON = 1 << 9,  /* an interpreter whose frames we cannot read */
-    MS_FACT_WINDOW = 1 << 10,         /* written by memscope.record() */
-    MS_FACT_HOOK_FAILED = 1 << 11,    /* a Python hook failed: categories may be missing */
-    MS_FACT_SEES_OPERATORS = 1 << 12, /* the operator callbacks passed their check */
-    MS_FACT_NO_UNWINDER = 1 << 13,    /* native frames were asked for, and libgcc_s is missing */
-    MS_FACT_CALLS_MISSED = 1 << 14,   /* another profiler held Python's profile hook */
-    MS_FACT_SOME_STEPS = 1 << 15,     /* extra events were limited to chosen steps */
-    MS_FACT_EXTRAS_SHIFT = 16,        /* from here, a bit for each ms_extra that was asked for */
-    MS_FACT_BLOCKS_UNSEEN = 1 << 25,  /* some pool's blocks are not recorded; a notice says why */
-    MS_FACT_ASKED = 1 << 26,          /* set by `memscope holders`; the job clears it to answer */
-    MS_FACT_CONTINUED = 1 << 27,      /* its events go on in parts: see format/parts.h */
-    MS_FACT_OUTGROWN = 1 << 28,       /* the next checkpoint would not fit, so folding has ended */
-    MS_FACT_FOLD_FAILED = 1 << 29,    /* folding has ended for another reason */
-    MS_FACT_COMMITTING = 1 << 30,     /* a fold is changing the files right now */
+    MS_FLAG_WATCH_SPEC = 1 << 5,      /* --watch was given */
+    MS_FLAG_WATCHED = 1 << 6,         /* some tensor was watched */
+    MS_FLAG_PROFILER_STEPS = 1 << 7,  /* imported: its range steps are torch.profiler's */
+    MS_FLAG_PYTHON_LAYER = 1 << 8,    /* memscope's Python hooks were in place */
+    MS_FLAG_UNKNOWN_PYTHON = 1 << 9,  /* an interpreter whose frames we cannot read */
+    MS_FLAG_WINDOW = 1 << 10,         /* written by memscope.record() */
+    MS_FLAG_HOOK_FAILED = 1 << 11,    /* a Python hook failed: categories may be missing */
+    MS_FLAG_SEES_OPERATORS = 1 << 12, /* the operator callbacks passed their check */
+    MS_FLAG_NO_UNWINDER = 1 << 13,    /* native frames were asked for, and libgcc_s is missing */
+    MS_FLAG_CALLS_MISSED = 1 << 14,   /* another profiler held Python's profile hook */
+    MS_FLAG_SOME_STEPS = 1 << 15,     /* extra events were limited to chosen steps */
+    MS_FLAG_EXTRAS_SHIFT = 16,        /* from here, a bit for each ms_extra that was asked for */
+    MS_FLAG_BLOCKS_UNSEEN = 1 << 25,  /* some pool's blocks are not recorded; a notice says why */
+    MS_FLAG_ASKED = 1 << 26,          /* set by `memscope holders`; the job clears it to answer */
+    MS_FLAG_CONTINUED = 1 << 27,      /* its events go on in parts: see format/parts.h */
+    MS_FLAG_OUTGROWN = 1 << 28,       /* the next checkpoint would not fit, so folding has ended */
+    MS_FLAG_FOLD_FAILED = 1 << 29,    /* folding has ended for another reason */
+    MS_FLAG_COMMITTING = 1 << 30,     /* a fold is changing the files right now */
 };
 
 /** Not a space, so that a password with spaces in it can be masked whole. */
@@ -134,11 +134,11 @@ static inline uint64_t ms_word_value(uint64_t word)
 /** `header` is mapped, and the job may be adding other facts. */
 static inline void ms_set_asked(ms_file_header *header, bool asked)
 {
-    uint64_t old = header->words[MS_WORD_FACTS];
+    uint64_t old = header->words[MS_WORD_FLAGS];
     while (
-        !atomic_compare_exchange_weak(&header->words[MS_WORD_FACTS], &old,
-                                      ms_word_pack((ms_word_value(old) & ~(uint64_t)MS_FACT_ASKED) |
-                                                   (asked ? MS_FACT_ASKED : 0)))) {
+        !atomic_compare_exchange_weak(&header->words[MS_WORD_FLAGS], &old,
+                                      ms_word_pack((ms_word_value(old) & ~(uint64_t)MS_FLAG_ASKED) |
+                                                   (asked ? MS_FLAG_ASKED : 0)))) {
     }
 }
 

@@ -23,7 +23,7 @@ enum { MS_RECORDER_API_VERSION = 3 };
 
 /** What a thread is doing, as far as its allocations are concerned. */
 typedef struct {
-    ms_setting setting;
+    ms_alloc_context setting;
     ms_phase phase;
     const void *python_thread; /* its PyThreadState while that is sure to live, or NULL */
     bool is_autograd; /* one of the threads on which autograd runs a device's backward pass */
@@ -79,7 +79,7 @@ typedef struct {
     /** Ids are equal for equal content, are 0 on failure, and do not survive a fork. */
     uint32_t (*define_text)(const char *text, size_t length);
     uint32_t (*define)(ms_definition kind, const uint64_t *fields, unsigned count);
-    void (*add_facts)(uint32_t facts);
+    void (*add_flags)(uint32_t flags);
 
     /** The calling thread's own, never NULL. It lasts until the thread ends or forks. */
     ms_context *(*context)(void);
@@ -115,12 +115,12 @@ typedef struct {
     bool (*unwatch)(const ms_watch_request *request);
     /** Switch a --watch on or off, for the window or for the launcher's recording. */
     void (*set_watch)(bool window, const ms_watch_spec *spec);
-    const _Atomic uint32_t *spec_sinks; /* nonzero while a --watch needs operators */
+    const _Atomic uint32_t *spec_traces; /* nonzero while a --watch needs operators */
 
     /** The interpreter is about to free other threads' frames: stop reading them. */
     void (*finalizing)(void);
 
-    /** Whether any of this process's traces has MS_FACT_ASKED. It costs two loads a trace. */
+    /** Whether any of this process's traces has MS_FLAG_ASKED. It costs two loads a trace. */
     bool (*is_asked)(void);
     void (*has_answered)(void);
     /** The trace that the window, or the launcher's recording, is writing now; or NULL. */

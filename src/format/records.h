@@ -113,14 +113,14 @@ typedef struct {
     uint32_t module, labels;
     uint32_t op;            /* the outermost aten:: operator */
     uint32_t node, forward; /* in backward: the autograd node, and the stack that made it */
-} ms_setting;
+} ms_alloc_context;
 
 /** What an allocation has in common with the same one in the next step. */
 typedef struct {
     uint64_t size_bytes;
     uint32_t stack, flags;
-    ms_setting setting;
-} ms_shape;
+    ms_alloc_context setting;
+} ms_alloc_signature;
 
 enum { MS_EVENT_MAX_FIELDS = 4, MS_EVENT_MAX_BYTES = 96 };
 
@@ -128,14 +128,14 @@ typedef struct {
     ms_event_kind kind;
     uint64_t time_ns;
     uint64_t fields[MS_EVENT_MAX_FIELDS]; /* ALLOC: address. FREE: address, pool */
-    const ms_shape *shape;                /* ALLOC only; valid until the next event is read */
+    const ms_alloc_signature *shape;      /* ALLOC only; valid until the next event is read */
 } ms_event;
 
 /** What writer and reader both remember. It is zeroed at the start of every chunk. */
 typedef struct {
     uint64_t time_ns, address;
     uint64_t addresses[256];
-    ms_shape shapes[256];
+    ms_alloc_signature shapes[256];
 } ms_coder;
 
 enum {
@@ -165,7 +165,7 @@ static inline unsigned ms_field_count(ms_event_kind kind)
     return counts[kind];
 }
 
-static inline size_t ms_shape_slot(const ms_shape *shape)
+static inline size_t ms_signature_slot(const ms_alloc_signature *shape)
 {
     return ms_hash_word(
         shape->size_bytes + ((uint64_t)shape->stack << 28) +
@@ -202,10 +202,11 @@ MS_INLINE uint64_t ms_take_address(ms_coder *coder, uint8_t tag, ms_cursor *in)
     return coder->addresses[ms_hash_word(coder->address, 8)] = coder->address;
 }
 
-MS_INLINE uint8_t *ms_put_shape(ms_coder *coder, uint8_t *tag, uint8_t *out, const ms_shape *shape)
+MS_INLINE uint8_t *ms_put_signature(ms_coder *coder, uint8_t *tag, uint8_t *out,
+                                    const ms_alloc_signature *shape)
 {
-    size_t slot = ms_shape_slot(shape);
-    ms_shape *cached = &coder->shapes[slot];
+    size_t slot = ms_signature_slot(shape);
+    ms_alloc_signature *cached = &coder->shapes[slot];
     if (cached->size_bytes == shape->size_bytes && cached->stack == shape->stack &&
         cached->flags == shape->flags &&
         memcmp(&cached->setting, &shape->setting, sizeof shape->setting) == 0) {
@@ -217,7 +218,7 @@ MS_INLINE uint8_t *ms_put_shape(ms_coder *coder, uint8_t *tag, uint8_t *out, con
     out = ms_put_varint(out, shape->size_bytes);
     out = ms_put_varint(out, shape->stack);
     out = ms_put_varint(out, shape->flags);
-    const ms_setting *setting = &shape->setting;
+    const ms_alloc_context *setting = &shape->setting;
     out = ms_put_varint(out, setting->module);
     if (!(setting->labels | setting->op | setting->node | setting->forward))
         return out;
@@ -228,11 +229,11 @@ MS_INLINE uint8_t *ms_put_shape(ms_coder *coder, uint8_t *tag, uint8_t *out, con
     return ms_put_varint(out, setting->forward);
 }
 
-MS_INLINE const ms_shape *ms_take_shape(ms_coder *coder, uint8_t tag, ms_cursor *in)
+MS_INLINE const ms_alloc_signature *ms_take_signature(ms_coder *coder, uint8_t tag, ms_cursor *in)
 {
     if (tag & MS_SHAPE_CACHED)
         return &coder->shapes[ms_take_byte(in)];
-    ms_shape shape = {0};
+    ms_alloc_signature shape = {0};
     shape.size_bytes = ms_take_varint(in);
     shape.stack = (uint32_t)ms_take_varint(in);
     shape.flags = (uint32_t)ms_take_varint(in);
@@ -243,7 +244,7 @@ MS_INLINE const ms_shape *ms_take_shape(ms_coder *coder, uint8_t tag, ms_cursor 
         shape.setting.node = (uint32_t)ms_take_varint(in);
         shape.setting.forward = (uint32_t)ms_take_varint(in);
     }
-    ms_shape *cached = &coder->shapes[ms_shape_slot(&shape)];
+    ms_alloc_signature *cached = &coder->shapes[ms_signature_slot(&shape)];
     *cached = shape;
     return cached;
 }
@@ -266,7 +267,7 @@ MS_INLINE uint8_t *ms_put_event(ms_coder *coder, uint8_t *start, const ms_event 
             out = ms_put_varint(out, event->fields[i]);
     }
     if (event->kind == MS_EVENT_ALLOC) {
-        out = ms_put_shape(coder, &tag, out, event->shape);
+        out = ms_put_signature(coder, &tag, out, event->shape);
     } else if (event->kind == MS_EVENT_FREE && event->fields[1]) {
         tag |= MS_FREE_POOLED;
         *out++ = (uint8_t)event->fields[1];
@@ -297,7 +298,7 @@ MS_INLINE bool ms_take_event(ms_coder *coder, ms_cursor *in, ms_event *event)
         return false;
     }
     if (event->kind == MS_EVENT_ALLOC)
-        event->shape = ms_take_shape(coder, tag, in);
+        event->shape = ms_take_signature(coder, tag, in);
     return !in->failed;
 }
 

@@ -39,7 +39,7 @@ uintptr_t ms_frame_of_thread(PyThreadState *thread)
 #endif
 }
 
-uintptr_t ms_frame_in(ms_peeker *peeker, PyObject *object)
+uintptr_t ms_frame_in(ms_safe_reader *peeker, PyObject *object)
 {
 #if PY_VERSION_HEX < 0x030B0000
     (void)peeker;
@@ -47,7 +47,7 @@ uintptr_t ms_frame_in(ms_peeker *peeker, PyObject *object)
 #else
     if (PyGen_CheckExact(object) || PyCoro_CheckExact(object) || PyAsyncGen_CheckExact(object))
         return (uintptr_t)object + GENERATOR_FRAME;
-    return PyFrame_Check(object) ? ms_peek(peeker, (uintptr_t)object + OBJECT_FRAME) : 0;
+    return PyFrame_Check(object) ? ms_safe_read(peeker, (uintptr_t)object + OBJECT_FRAME) : 0;
 #endif
 }
 
@@ -57,17 +57,17 @@ static uintptr_t untagged(uintptr_t reference)
     return (reference & 3) == 3 ? 0 : reference & ~(uintptr_t)3;
 }
 
-static PyObject *object_of_type(ms_peeker *peeker, uintptr_t slot, const PyTypeObject *type)
+static PyObject *object_of_type(ms_safe_reader *peeker, uintptr_t slot, const PyTypeObject *type)
 {
-    PyObject *object = ms_peek_object(peeker, untagged(ms_peek(peeker, slot)));
+    PyObject *object = ms_safe_read_object(peeker, untagged(ms_safe_read(peeker, slot)));
     return object && Py_TYPE(object) == type ? object : NULL;
 }
 
-ms_live_frame ms_look_at_frame(ms_peeker *peeker, uintptr_t frame)
+ms_live_frame ms_look_at_frame(ms_safe_reader *peeker, uintptr_t frame)
 {
     ms_live_frame seen = {
         .code = (PyCodeObject *)object_of_type(peeker, frame + FRAME_CODE, &PyCode_Type),
-        .previous = ms_peek(peeker, frame + FRAME_PREVIOUS),
+        .previous = ms_safe_read(peeker, frame + FRAME_PREVIOUS),
         .slots = frame + FRAME_SLOTS};
     /* 3.12 puts a stand-in where C calls Python, and leaves most of it unset. */
     if (seen.code &&
@@ -80,9 +80,9 @@ ms_live_frame ms_look_at_frame(ms_peeker *peeker, uintptr_t frame)
     return seen;
 }
 
-uintptr_t ms_slot_of(ms_peeker *peeker, const ms_live_frame *frame, size_t slot)
+uintptr_t ms_slot_of(ms_safe_reader *peeker, const ms_live_frame *frame, size_t slot)
 {
-    return untagged(ms_peek(peeker, frame->slots + slot * sizeof(void *)));
+    return untagged(ms_safe_read(peeker, frame->slots + slot * sizeof(void *)));
 }
 
 size_t ms_variable_count(const PyCodeObject *code)
@@ -116,15 +116,15 @@ static bool could_run_code(const PyObject *in_class)
 }
 
 /* From 3.11 an instance's class has the names. Asking for its __dict__ would build one. */
-PyObject *ms_inline_attribute(ms_peeker *peeker, PyObject *object, const PyObject *value)
+PyObject *ms_inline_attribute(ms_safe_reader *peeker, PyObject *object, const PyObject *value)
 {
     PyTypeObject *type = Py_TYPE(object);
     if (PY_VERSION_HEX < 0x030B0000 || !(type->tp_flags & Py_TPFLAGS_HEAPTYPE))
         return NULL;
     uintptr_t keys = (uintptr_t)((PyHeapTypeObject *)type)->ht_cached_keys;
-    uintptr_t entries =
-        keys + KEYS_INDEX + ((uintptr_t)1 << (ms_peek(peeker, keys + KEYS_INDEX_BITS) >> 8 & 15));
-    size_t count = keys ? ms_peek(peeker, keys + KEYS_COUNT) : 0;
+    uintptr_t entries = keys + KEYS_INDEX +
+                        ((uintptr_t)1 << (ms_safe_read(peeker, keys + KEYS_INDEX_BITS) >> 8 & 15));
+    size_t count = keys ? ms_safe_read(peeker, keys + KEYS_COUNT) : 0;
     for (size_t i = 0; i < count && i < MAX_SHARED_KEYS; i++) {
         PyObject *name = object_of_type(peeker, entries + i * KEY_BYTES, &PyUnicode_Type);
         const PyObject *in_class = name ? _PyType_Lookup(type, name) : NULL;

@@ -128,12 +128,13 @@ static void expand_capsule(ms_graph *graph, PyObject *capsule)
     enum { VERSIONED_TENSOR = 32 };
     char name[40];
     const char *given = PyCapsule_GetName(capsule);
-    ms_peek_text(&graph->peeker, (uintptr_t)given, name, sizeof name);
+    ms_safe_read_text(&graph->peeker, (uintptr_t)given, name, sizeof name);
     if (!strstr(name, "dltensor") || strstr(name, "used_"))
         return;
     uintptr_t tensor = (uintptr_t)PyCapsule_GetPointer(capsule, given);
     graph->on_storage(
-        graph, ms_peek(&graph->peeker, tensor + (strstr(name, "versioned") ? VERSIONED_TENSOR : 0)),
+        graph,
+        ms_safe_read(&graph->peeker, tensor + (strstr(name, "versioned") ? VERSIONED_TENSOR : 0)),
         0, false);
 }
 
@@ -192,7 +193,7 @@ void ms_graph_open(ms_graph *graph)
 
 void ms_graph_close(ms_graph *graph)
 {
-    ms_peeker_clear(&graph->peeker);
+    ms_safe_reader_clear(&graph->peeker);
     ms_map_clear(&graph->kinds);
     ms_map_clear(&graph->classes);
     ms_map_clear(&graph->first_fields);

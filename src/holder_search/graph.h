@@ -67,7 +67,7 @@ struct ms_graph {
     void *state;
     bool counts_references; /* then each one is reported once, and without its key */
     bool is_incomplete;
-    ms_peeker peeker;
+    ms_safe_reader peeker;
     ms_map kinds; /* by type */
     /* The rest belongs to torch.c. */
     PyTypeObject *tensor_type, *storage_type, *context_type, *saved_type, *node_type, *module_type;

@@ -45,7 +45,7 @@ static void name_attribute(ms_naming *naming, PyObject *name, PyObject *value, b
         naming->role = MS_LINK_HOOKS;
 }
 
-static void name_value(ms_naming *naming, PyObject *key, PyObject *value, ms_part part)
+static void name_value(ms_naming *naming, PyObject *key, PyObject *value, ms_object_role part)
 {
     if (part == MS_PART_THREADS) {
         naming->part = MS_PART_NAMESPACE;
@@ -65,7 +65,7 @@ static void name_value(ms_naming *naming, PyObject *key, PyObject *value, ms_par
 }
 
 /* A closure's cells and a function's defaults go by their variables' names. */
-static void name_item(const ms_walk *walk, const ms_reference *reference, ms_part part,
+static void name_item(const ms_walk *walk, const ms_reference *reference, ms_object_role part,
                       ms_naming *naming)
 {
     const ms_reference *tuple = ms_reference_at(walk, reference->parent);
@@ -85,7 +85,7 @@ static void name_item(const ms_walk *walk, const ms_reference *reference, ms_par
     }
 }
 
-static bool name_if(ms_naming *naming, bool matches, const char *text, ms_part part)
+static bool name_if(ms_naming *naming, bool matches, const char *text, ms_object_role part)
 {
     if (matches) {
         ms_say(&naming->words, "%s", text);
@@ -94,7 +94,8 @@ static bool name_if(ms_naming *naming, bool matches, const char *text, ms_part p
     return matches;
 }
 
-static bool name_in_frame(ms_peeker *peeker, PyObject *holder, PyObject *object, ms_naming *naming)
+static bool name_in_frame(ms_safe_reader *peeker, PyObject *holder, PyObject *object,
+                          ms_naming *naming)
 {
     uintptr_t address = ms_frame_in(peeker, holder);
     if (!address)
@@ -114,7 +115,8 @@ static bool name_in_frame(ms_peeker *peeker, PyObject *holder, PyObject *object,
     return name_if(naming, PyFrame_Check(holder) && PyFrame_Check(object), ".f_back", MS_PART_NONE);
 }
 
-static bool name_in_builtin(PyObject *holder, PyObject *object, ms_part part, ms_naming *naming)
+static bool name_in_builtin(PyObject *holder, PyObject *object, ms_object_role part,
+                            ms_naming *naming)
 {
     if (PyCell_Check(holder))
         return name_if(naming, true, part == MS_PART_VARIABLE ? "" : ".cell_contents",
@@ -185,7 +187,7 @@ static bool name_tensor_hooks(ms_graph *graph, PyObject *holder, const PyObject 
 }
 
 /* tp_traverse gives no names, so find out how the holder has the object. */
-static void name_other(ms_walk *walk, const ms_reference *reference, ms_part part,
+static void name_other(ms_walk *walk, const ms_reference *reference, ms_object_role part,
                        ms_naming *naming)
 {
     PyObject *holder = ms_reference_at(walk, reference->parent)->object,
@@ -237,7 +239,7 @@ static void name_root(ms_walk *walk, const ms_reference *root, ms_naming *naming
     }
 }
 
-void ms_name_reference(ms_walk *walk, const ms_reference *reference, ms_part part,
+void ms_name_reference(ms_walk *walk, const ms_reference *reference, ms_object_role part,
                        ms_naming *naming)
 {
     ms_words *words = &naming->words;

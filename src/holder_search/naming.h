@@ -2,8 +2,8 @@
 #ifndef MS_HOLDER_SEARCH_NAMING_H
 #define MS_HOLDER_SEARCH_NAMING_H
 
-#include "holder_search/walk.h"
 #include "holder_search/object_text.h"
+#include "holder_search/walk.h"
 
 /** What an object is to its holder, where that changes how its own references read. */
 typedef enum {
@@ -15,16 +15,16 @@ typedef enum {
     MS_PART_DEFAULTS,
     MS_PART_VARIABLE, /* if it is a cell, its contents have been named already */
     MS_PART_THREADS,  /* of a threading.local */
-} ms_part;
+} ms_object_role;
 
 typedef struct {
     ms_words words; /* may stay empty */
     ms_link_role role;
-    ms_part part;
+    ms_object_role part;
 } ms_naming;
 
 /** Add to a zeroed `naming`. `part` is what the naming of the reference's parent gave. */
-void ms_name_reference(ms_walk *walk, const ms_reference *reference, ms_part part,
+void ms_name_reference(ms_walk *walk, const ms_reference *reference, ms_object_role part,
                        ms_naming *naming);
 
 #endif

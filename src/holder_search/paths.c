@@ -30,7 +30,7 @@ static void name_cycle(ms_walk *walk, uint32_t root, ms_naming *naming)
         if (ms_reference_at(walk, at)->edge >= MS_EDGE_HOOKS)
             naming->role = MS_LINK_GRAPH_CYCLE;
     }
-    ms_part part = MS_PART_NONE;
+    ms_object_role part = MS_PART_NONE;
     for (size_t i = 1; i <= MS_MIN(count, (size_t)MAX_ROUND_LINKS); i++) {
         ms_naming next = {0};
         ms_name_reference(walk, ms_reference_at(walk, ring[(count - i) % MAX_ROUND_LINKS]), part,

@@ -6,12 +6,12 @@
 /* No page is smaller, so a piece is readable as a whole or not at all. */
 enum { PIECE_BYTES = 1024, PIECE_BITS = 10, LOWEST_ADDRESS = 4096 };
 
-struct ms_peeked_page {
+struct ms_copied_page {
     uintptr_t address;
     uintptr_t words[PIECE_BYTES / sizeof(uintptr_t)];
 };
 
-static bool copy_piece(ms_peeker *peeker, uintptr_t address, void *bytes)
+static bool copy_piece(ms_safe_reader *peeker, uintptr_t address, void *bytes)
 {
     if (!peeker->has_pipe) {
         struct iovec to = {bytes, PIECE_BYTES}, from = {ms_as_pointer(address), PIECE_BYTES};
@@ -28,7 +28,7 @@ static bool copy_piece(ms_peeker *peeker, uintptr_t address, void *bytes)
            read(peeker->pipe[0], bytes, PIECE_BYTES) == PIECE_BYTES;
 }
 
-uintptr_t ms_peek(ms_peeker *peeker, uintptr_t address)
+uintptr_t ms_safe_read(ms_safe_reader *peeker, uintptr_t address)
 {
     if (address < LOWEST_ADDRESS || address % sizeof address || address >> 57)
         return 0;
@@ -37,47 +37,47 @@ uintptr_t ms_peek(ms_peeker *peeker, uintptr_t address)
         return 0;
     }
     uintptr_t start = address - address % PIECE_BYTES;
-    struct ms_peeked_page *page = &peeker->pages[ms_hash_word(start / PIECE_BYTES, PIECE_BITS)];
+    struct ms_copied_page *page = &peeker->pages[ms_hash_word(start / PIECE_BYTES, PIECE_BITS)];
     if (page->address != start && !copy_piece(peeker, start, page->words))
         memset(page->words, 0, sizeof page->words);
     page->address = start;
     return page->words[(address - start) / sizeof address];
 }
 
-void ms_peek_text(ms_peeker *peeker, uintptr_t address, char *text, size_t capacity)
+void ms_safe_read_text(ms_safe_reader *peeker, uintptr_t address, char *text, size_t capacity)
 {
     size_t length = 0;
     for (; length + 1 < capacity; length++, address++) {
         uintptr_t within = address % sizeof address;
-        if (!(text[length] = (char)(ms_peek(peeker, address - within) >> 8 * within)))
+        if (!(text[length] = (char)(ms_safe_read(peeker, address - within) >> 8 * within)))
             break;
     }
     text[length] = '\0';
 }
 
-PyObject *ms_peek_object(ms_peeker *peeker, uintptr_t address)
+PyObject *ms_safe_read_object(ms_safe_reader *peeker, uintptr_t address)
 {
-    uintptr_t type = ms_peek(peeker, address + offsetof(PyObject, ob_type));
+    uintptr_t type = ms_safe_read(peeker, address + offsetof(PyObject, ob_type));
     for (unsigned i = 0; type && i < 8; i++) { /* metaclasses end in `type` */
-        type = ms_peek(peeker, type + offsetof(PyObject, ob_type));
+        type = ms_safe_read(peeker, type + offsetof(PyObject, ob_type));
         if (type == (uintptr_t)&PyType_Type)
-            return ms_peek(peeker, address) ? ms_as_pointer(address) : NULL;
+            return ms_safe_read(peeker, address) ? ms_as_pointer(address) : NULL;
     }
     return NULL;
 }
 
-void ms_peeker_forget(ms_peeker *peeker)
+void ms_safe_reader_forget(ms_safe_reader *peeker)
 {
     free(peeker->pages);
     peeker->pages = NULL;
 }
 
-void ms_peeker_clear(ms_peeker *peeker)
+void ms_safe_reader_clear(ms_safe_reader *peeker)
 {
-    ms_peeker_forget(peeker);
+    ms_safe_reader_forget(peeker);
     if (peeker->has_pipe) {
         close(peeker->pipe[0]);
         close(peeker->pipe[1]);
     }
-    *peeker = (ms_peeker){0};
+    *peeker = (ms_safe_reader){0};
 }

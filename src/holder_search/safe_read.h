@@ -11,20 +11,20 @@
 
 /** Zeroed, it is ready. It remembers pages, so it serves one search. */
 typedef struct {
-    struct ms_peeked_page *pages;
+    struct ms_copied_page *pages;
     bool has_pipe, failed;
     int pipe[2];
-} ms_peeker;
+} ms_safe_reader;
 
 /** The word at `address`; 0 if that is unaligned or unreadable. */
-uintptr_t ms_peek(ms_peeker *peeker, uintptr_t address);
+uintptr_t ms_safe_read(ms_safe_reader *peeker, uintptr_t address);
 /** Copy terminated text. What does not fit is cut. */
-void ms_peek_text(ms_peeker *peeker, uintptr_t address, char *text, size_t capacity);
+void ms_safe_read_text(ms_safe_reader *peeker, uintptr_t address, char *text, size_t capacity);
 /** The Python object at `address`, or NULL if what lies there does not look like one. */
-PyObject *ms_peek_object(ms_peeker *peeker, uintptr_t address);
+PyObject *ms_safe_read_object(ms_safe_reader *peeker, uintptr_t address);
 /** Read everything afresh from now on. */
-void ms_peeker_forget(ms_peeker *peeker);
-void ms_peeker_clear(ms_peeker *peeker);
+void ms_safe_reader_forget(ms_safe_reader *peeker);
+void ms_safe_reader_clear(ms_safe_reader *peeker);
 
 static inline void *ms_as_pointer(uintptr_t address)
 {

@@ -57,7 +57,7 @@ void ms_measure_nodes(ms_graph *graph)
 
 size_t ms_saved_fields(ms_graph *graph, uintptr_t node)
 {
-    uintptr_t table = ms_peek(&graph->peeker, node);
+    uintptr_t table = ms_safe_read(&graph->peeker, node);
     uint32_t known = ms_map_get(&graph->first_fields, table);
     if (known)
         return known - 1;

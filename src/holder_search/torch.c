@@ -30,7 +30,7 @@ enum {
 
 static uintptr_t peek(ms_graph *graph, uintptr_t address)
 {
-    return ms_peek(&graph->peeker, address);
+    return ms_safe_read(&graph->peeker, address);
 }
 
 /* What the first word from `from` on points to, of those that point to such an object. */
@@ -69,7 +69,7 @@ static size_t wrapper_bytes(const ms_graph *graph, PyObject *object)
 static PyObject *twin_at(ms_graph *graph, uintptr_t native, uintptr_t slot, ms_object_kind kind)
 {
     uintptr_t address = peek(graph, slot) & ~(uintptr_t)1; /* older releases keep a flag there */
-    if (!ms_peek_object(&graph->peeker, address))
+    if (!ms_safe_read_object(&graph->peeker, address))
         return NULL;
     PyObject *object = ms_as_pointer(address);
     if (ms_kind_of(graph, object) != kind)
@@ -119,7 +119,7 @@ static void refer(ms_graph *graph, uintptr_t native, ms_edge edge, uintptr_t key
 /* It is safe to use: whoever lets go of a Python object has to wait for the GIL. */
 static void refer_to_python(ms_graph *graph, uintptr_t slot, ms_edge edge, uintptr_t key)
 {
-    ms_refer(graph, ms_peek_object(&graph->peeker, peek(graph, slot)), edge, key);
+    ms_refer(graph, ms_safe_read_object(&graph->peeker, peek(graph, slot)), edge, key);
 }
 
 static void report_storage(ms_graph *graph, uintptr_t storage, uint64_t used_bytes, bool has_graph)

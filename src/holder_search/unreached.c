@@ -41,7 +41,7 @@ static uint32_t number_stray(census *self, void *object, bool is_native)
 
 static void list_ring(census *self, uintptr_t head)
 {
-    uintptr_t at = ms_peek(&self->walk->graph.peeker, head);
+    uintptr_t at = ms_safe_read(&self->walk->graph.peeker, head);
     for (; at != head && ms_walk_goes_on(self->walk); at = *(const uintptr_t *)ms_as_pointer(at)) {
         PyObject *object = ms_as_pointer(at + RING_BYTES);
         /* PyTorch keeps a storage's Python object for as long as the storage: it holds nothing. */
@@ -63,10 +63,11 @@ static bool list_strays(census *self)
     Py_DECREF(newest);
     if (first - (uintptr_t)PyInterpreterState_Get() > INTERPRETER_HEAD_BYTES)
         return false;
-    ms_peeker *peeker = &self->walk->graph.peeker;
-    ms_peeker_forget(peeker);
+    ms_safe_reader *peeker = &self->walk->graph.peeker;
+    ms_safe_reader_forget(peeker);
     for (uintptr_t head = first; head < first + HEADS_BYTES; head += sizeof head)
-        if ((ms_peek(peeker, ms_peek(peeker, head) + sizeof head) & ~(uintptr_t)RING_FLAGS) == head)
+        if ((ms_safe_read(peeker, ms_safe_read(peeker, head) + sizeof head) &
+             ~(uintptr_t)RING_FLAGS) == head)
             list_ring(self, head);
     return true;
 }

@@ -4,8 +4,8 @@
  */
 #include "holder_search/walk.h"
 
-#include "model/paths.h"
 #include "holder_search/frames.h"
+#include "model/paths.h"
 
 enum { WORK_PER_CHECK = 4096, MAX_FRAMES = 100000, HEAD_START_LEVELS = 3, LOOK_AHEAD = 4 };
 
@@ -171,14 +171,14 @@ static void list_frames(ms_walk *walk, root_frames *frames)
 
 static void add_frame(ms_walk *walk, const ms_live_frame *frame)
 {
-    ms_peeker *peeker = &walk->graph.peeker;
+    ms_safe_reader *peeker = &walk->graph.peeker;
     walk->current =
         ms_walk_add(walk, (ms_reference){.key = (uintptr_t)frame->code, .edge = MS_EDGE_FRAME});
     size_t slots = frame->variables + (size_t)frame->code->co_stacksize;
     for (size_t i = 0; walk->current && i < slots; i++) {
         uintptr_t value = ms_slot_of(peeker, frame, i);
         if (i < frame->variables)
-            ms_refer(&walk->graph, ms_peek_object(peeker, value), MS_EDGE_LOCAL,
+            ms_refer(&walk->graph, ms_safe_read_object(peeker, value), MS_EDGE_LOCAL,
                      (uintptr_t)ms_variable_name(frame->code, i));
         else if (!ms_map_get(&walk->temporaries, value))
             ms_walk_need(walk, ms_map_put(&walk->temporaries, value, walk->current));

@@ -2,8 +2,8 @@
 
 #include "base/spill.h"
 #include "codec/decoder.h"
-#include "msmemscope/read/source.h"
 #include "import/formats.h"
+#include "msmemscope/read/source.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

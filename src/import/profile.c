@@ -39,7 +39,7 @@ typedef struct {
     ms_slice name;
     char name_bytes[2 * MS_TEXT_MAX_BYTES];
     ms_writer *writer;
-    ms_note note;
+    ms_import_event note;
 } reader;
 
 static ms_status next(reader *self)
@@ -109,7 +109,7 @@ static ms_status take_member(reader *self, ms_slice key)
 /* At one time, spans end, then begin with the longest first, and then things happen in them. */
 static ms_status add(reader *self, ms_profile_kind kind, uint32_t name)
 {
-    ms_note note = self->note;
+    ms_import_event note = self->note;
     note.kind = (uint8_t)kind;
     note.name = name;
     note.order = kind < MS_PROFILE_SPANS ? UINT64_MAX - 1 - note.extra : UINT64_MAX;
@@ -172,7 +172,7 @@ static ms_status take_memory(reader *self, bool is_failure)
     char device[MS_DEVICE_NAME_BYTES];
     ms_device_name((uint64_t)fields[DEVICE_TYPE] < MS_DEVICE_NPU ? (int)fields[DEVICE_TYPE] : -1,
                    (uint64_t)fields[DEVICE_ID] < MAX_DEVICE ? (int)fields[DEVICE_ID] : -1, device);
-    ms_note *note = &self->note;
+    ms_import_event *note = &self->note;
     note->pool =
         ms_write_pool(self->writer, device, ms_slice_of(ms_layer_name(MS_LAYER_TENSOR)), false);
     self->has_memory = true;
@@ -211,9 +211,9 @@ static ms_status read_event(reader *self)
     MS_TRY(ms_writer_for(self->conversion, (uint64_t)fields[PID], self->path, fields[PID],
                          &self->writer));
     /* A time of 0 would mean that a span has no end. */
-    self->note = (ms_note){.time_ns = (uint64_t)fields[TS] + 1,
-                           .tid = (uint32_t)fields[TID],
-                           .process = self->writer->number};
+    self->note = (ms_import_event){.time_ns = (uint64_t)fields[TS] + 1,
+                                   .tid = (uint32_t)fields[TID],
+                                   .process = self->writer->number};
     return is_memory ? take_memory(self, is_failure) : take_span(self);
 }
 
@@ -268,7 +268,7 @@ static ms_status convert(reader *self)
         writer->trace.header.rank =
             self->rank >= 0 && self->rank <= INT32_MAX ? (int32_t)self->rank : -1;
         writer->trace.words[MS_WORD_LOST] = !self->is_whole;
-        writer->trace.words[MS_WORD_FACTS] |= MS_FACT_PROFILER_STEPS;
+        writer->trace.words[MS_WORD_FLAGS] |= MS_FLAG_PROFILER_STEPS;
         if (!self->is_whole)
             ms_write_notice(writer, "%s is cut short at line %" PRIu64 ", so any figure may be off",
                             self->path, self->json.line);

@@ -36,19 +36,19 @@ typedef struct {
     MS_VECTOR(thread) threads;
 } player;
 
-static ms_writer *writer_of(const player *self, const ms_note *note)
+static ms_writer *writer_of(const player *self, const ms_import_event *note)
 {
     return self->conversion->writers.items[note->process];
 }
 
-static uint64_t key_of(const ms_note *note, uint64_t value)
+static uint64_t key_of(const ms_import_event *note, uint64_t value)
 {
     return ms_slice_hash((ms_slice){(const char *)&value, sizeof value},
                          (uint64_t)note->process << 8 | note->pool);
 }
 
 /* Traces from 2021 have no addresses. There a free ends the latest block of its size. */
-static bool find_address(player *self, ms_note *note)
+static bool find_address(player *self, ms_import_event *note)
 {
     if (note->address)
         return true;
@@ -61,10 +61,10 @@ static bool find_address(player *self, ms_note *note)
 }
 
 /* A first pass: blocks that are older than the profile are live from its start. */
-static ms_status find_earlier(void *state, const ms_note *sorted)
+static ms_status find_earlier(void *state, const ms_import_event *sorted)
 {
     player *self = state;
-    ms_note note = *sorted;
+    ms_import_event note = *sorted;
     process *owner = &self->processes[note.process];
     owner->start_ns = owner->start_ns ? owner->start_ns : note.time_ns;
     if (note.kind < MS_PROFILE_TOTALS)
@@ -87,7 +87,7 @@ static ms_status find_earlier(void *state, const ms_note *sorted)
     if (note.kind == MS_PROFILE_FREE && !ms_map_get(&self->seen, key_of(&note, note.address))) {
         totals->earlier_bytes += note.size_bytes;
         note.time_ns = owner->start_ns;
-        ms_write_alloc(writer_of(self, &note), &note, MS_BLOCK_EARLIER, (ms_setting){0});
+        ms_write_alloc(writer_of(self, &note), &note, MS_BLOCK_EARLIER, (ms_alloc_context){0});
     }
     return ms_conversion_check(self->conversion,
                                ms_map_put(&self->seen, key_of(&note, note.address), 1));
@@ -98,15 +98,15 @@ static void write_remainders(ms_writer *writer, const process *owner)
 {
     for (size_t i = 0; i < owner->pools.count; i++) {
         const pool *totals = &owner->pools.items[i];
-        ms_note note = {.time_ns = owner->start_ns,
-                        .size_bytes = totals->first_live_bytes - totals->earlier_bytes,
-                        .pool = (uint8_t)i};
+        ms_import_event note = {.time_ns = owner->start_ns,
+                                .size_bytes = totals->first_live_bytes - totals->earlier_bytes,
+                                .pool = (uint8_t)i};
         if (totals->first_live_bytes > totals->earlier_bytes)
-            ms_write_alloc(writer, &note, MS_BLOCK_EARLIER, (ms_setting){0});
+            ms_write_alloc(writer, &note, MS_BLOCK_EARLIER, (ms_alloc_context){0});
     }
 }
 
-static thread *thread_of(player *self, const ms_note *note)
+static thread *thread_of(player *self, const ms_import_event *note)
 {
     uint64_t key = (uint64_t)note->process << 32 | note->tid;
     uint32_t number = ms_map_get(&self->thread_numbers, key);
@@ -133,7 +133,7 @@ static bool is_recorded(ms_profile_kind kind)
     return kind == MS_PROFILE_OPERATOR || kind == MS_PROFILE_NODE;
 }
 
-static void close_spans(ms_writer *writer, thread *running, const ms_note *note)
+static void close_spans(ms_writer *writer, thread *running, const ms_import_event *note)
 {
     for (ms_profile_kind kind = 0; kind < MS_PROFILE_SPANS; kind++)
         for (size_t *count = &running->open[kind].count;
@@ -153,7 +153,7 @@ static uint32_t labels_with(ms_writer *writer, const thread *running, uint32_t l
 }
 
 /* As in a recording, only outermost operators and nodes count. */
-static bool open_span(ms_writer *writer, thread *running, const ms_note *note)
+static bool open_span(ms_writer *writer, thread *running, const ms_import_event *note)
 {
     ms_profile_kind kind = note->kind;
     span opened = {.end_ns = note->extra, .id = note->name, .name = note->name};
@@ -176,19 +176,19 @@ static bool open_span(ms_writer *writer, thread *running, const ms_note *note)
     return MS_PUSH(running->open[kind], opened);
 }
 
-static void write_alloc(ms_writer *writer, const thread *running, const ms_note *note)
+static void write_alloc(ms_writer *writer, const thread *running, const ms_import_event *note)
 {
-    ms_setting setting = {.module = innermost(running, MS_PROFILE_MODULE),
-                          .labels = innermost(running, MS_PROFILE_LABEL),
-                          .op = innermost(running, MS_PROFILE_OPERATOR),
-                          .node = innermost(running, MS_PROFILE_NODE)};
+    ms_alloc_context setting = {.module = innermost(running, MS_PROFILE_MODULE),
+                                .labels = innermost(running, MS_PROFILE_LABEL),
+                                .op = innermost(running, MS_PROFILE_OPERATOR),
+                                .node = innermost(running, MS_PROFILE_NODE)};
     ms_phase phase = setting.node                                ? MS_PHASE_BACKWARD
                      : running->open[MS_PROFILE_OPTIMIZER].count ? MS_PHASE_OPTIMIZER
                                                                  : MS_PHASE_FORWARD;
     ms_write_alloc(writer, note, phase << MS_BLOCK_PHASE_SHIFT, setting);
 }
 
-static bool write_moment(player *self, const thread *running, ms_note note)
+static bool write_moment(player *self, const thread *running, ms_import_event note)
 {
     ms_writer *writer = writer_of(self, &note);
     process *owner = &self->processes[note.process];
@@ -215,7 +215,7 @@ static bool write_moment(player *self, const thread *running, ms_note note)
     return true;
 }
 
-static ms_status write_note(void *state, const ms_note *note)
+static ms_status write_note(void *state, const ms_import_event *note)
 {
     player *self = state;
     thread *running = thread_of(self, note);

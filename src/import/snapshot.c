@@ -45,7 +45,7 @@ typedef struct {
     /* Of the current device. */
     ms_segments segments;
     ms_map addresses;
-    ms_note note;
+    ms_import_event note;
     uint64_t live_bytes;
     uint32_t optimizer;
     uint64_t optimizer_ns; /* of the latest allocation, if the optimizer made it; else 0 */
@@ -128,7 +128,7 @@ static bool time_of(const importer *self, ms_value entry, uint64_t *time_ns)
 
 static ms_status add(importer *self, uint8_t kind, ms_interval range, uint32_t stack)
 {
-    ms_note *note = &self->note;
+    ms_import_event *note = &self->note;
     note->kind = kind;
     note->address = range.from;
     note->size_bytes = range.to - range.from;
@@ -243,7 +243,7 @@ static ms_status find_start(importer *self, uint64_t number, ms_values entries, 
 static ms_status follow_optimizer(importer *self, uint32_t optimizer)
 {
     self->optimizer = self->optimizer ? self->optimizer : optimizer;
-    ms_note step = {
+    ms_import_event step = {
         .time_ns = self->optimizer_ns, .order = 2, .kind = STEP, .name = MS_STEPS_OPTIMIZER};
     self->optimizer_ns = optimizer && optimizer == self->optimizer ? self->note.time_ns : 0;
     return step.time_ns && !self->optimizer_ns && !self->has_steps
@@ -285,7 +285,7 @@ static ms_values history_of(const importer *self, uint64_t number)
 static ms_status take_device(importer *self, size_t index, ms_values segments)
 {
     ms_values entries = history_of(self, self->devices[index].number);
-    self->note = (ms_note){.time_ns = self->start_ns, .pool = (uint8_t)index};
+    self->note = (ms_import_event){.time_ns = self->start_ns, .pool = (uint8_t)index};
     self->live_bytes = self->optimizer = 0;
     ms_map_clear(&self->addresses);
     ms_segments_clear(&self->segments);
@@ -380,12 +380,12 @@ static bool is_from_npu(const importer *self, ms_values segments)
             address >> SHIFT == ASCEND_ADDRESSES);
 }
 
-static ms_status write_note(void *state, const ms_note *sorted)
+static ms_status write_note(void *state, const ms_import_event *sorted)
 {
     const importer *self = state;
     ms_writer *writer = self->frames.writer;
     const device *owner = &self->devices[sorted->pool];
-    ms_note note = *sorted;
+    ms_import_event note = *sorted;
     bool is_segment = note.kind >= SEGMENT && note.kind <= SEGMENT_GONE;
     note.pool = is_segment ? owner->segment_pool : owner->pool;
     if (is_segment && owner->lacks_segments)
@@ -401,7 +401,7 @@ static ms_status write_note(void *state, const ms_note *sorted)
         ms_write_alloc(writer, &note,
                        note.kind == EARLIER_BLOCK || note.kind == EARLIER_SEGMENT ? MS_BLOCK_EARLIER
                                                                                   : 0,
-                       (ms_setting){0});
+                       (ms_alloc_context){0});
     if (is_segment)
         MS_WRITE_EVENT(writer, &note, MS_EVENT_RESERVED, owner->pool, note.extra);
     return self->conversion->status;
@@ -429,7 +429,7 @@ static ms_status write_all(importer *self, ms_device_type type)
         MS_WRITE_GAP(writer,
                      "the snapshot's history has lost its oldest entries, so an earlier peak "
                      "may be missing; raise max_entries in _record_memory_history()");
-    writer->trace.words[MS_WORD_FACTS] |= MS_FACT_PROFILER_STEPS;
+    writer->trace.words[MS_WORD_FLAGS] |= MS_FLAG_PROFILER_STEPS;
     MS_TRY(ms_sorter_each(self->conversion->sorter, write_note, self, self->conversion->err));
     ms_writer_finish(writer, self->has_clock ? 0 : 0 - self->start_ns);
     return MS_OK;

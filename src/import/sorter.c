@@ -12,13 +12,13 @@ enum { WINDOW_NOTES = 256 };
 /* A sorted stretch of the file, and the part of it that is in memory. */
 typedef struct {
     uint64_t next, end; /* in notes */
-    const ms_note *at, *stop;
-    ms_note window[WINDOW_NOTES];
+    const ms_import_event *at, *stop;
+    ms_import_event window[WINDOW_NOTES];
 } stretch;
 
 struct ms_sorter {
-    MS_VECTOR(ms_note) notes;
-    MS_VECTOR(ms_note) spare;
+    MS_VECTOR(ms_import_event) notes;
+    MS_VECTOR(ms_import_event) spare;
     FILE *file;
     uint64_t stored;
 };
@@ -28,24 +28,24 @@ ms_sorter *ms_sorter_create(void)
     return calloc(1, sizeof(ms_sorter));
 }
 
-static bool precedes(const ms_note *a, const ms_note *b)
+static bool precedes(const ms_import_event *a, const ms_import_event *b)
 {
     return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->order < b->order;
 }
 
 /* A stable merge sort, which moves only the notes that are out of place: in a dump, few are. */
-static void sort(ms_note *notes, size_t count, ms_note *spare)
+static void sort(ms_import_event *notes, size_t count, ms_import_event *spare)
 {
     if (count < 2)
         return;
-    ms_note *right = notes + count / 2, *end = notes + count, *out = right;
+    ms_import_event *right = notes + count / 2, *end = notes + count, *out = right;
     sort(notes, count / 2, spare);
     sort(right, count - count / 2, spare);
     while (out > notes && precedes(right, out - 1))
         out--;
-    const ms_note *left_end = spare + (right - out);
+    const ms_import_event *left_end = spare + (right - out);
     memcpy(spare, out, (size_t)(right - out) * sizeof *out);
-    for (const ms_note *left = spare; left < left_end;)
+    for (const ms_import_event *left = spare; left < left_end;)
         *out++ = right < end && precedes(right, left) ? *right++ : *left++;
 }
 
@@ -63,7 +63,7 @@ static ms_status store_held(ms_sorter *sorter, ms_error *err)
     MS_TRY(sort_held(sorter, err));
     if (!sorter->file)
         MS_TRY(ms_temporary_file(&sorter->file, err));
-    if (fwrite(sorter->notes.items, sizeof(ms_note), count, sorter->file) != count ||
+    if (fwrite(sorter->notes.items, sizeof(ms_import_event), count, sorter->file) != count ||
         fflush(sorter->file) != 0)
         return ms_temporary_file_failed(err);
     sorter->stored += count;
@@ -71,7 +71,7 @@ static ms_status store_held(ms_sorter *sorter, ms_error *err)
     return MS_OK;
 }
 
-ms_status ms_sorter_add(ms_sorter *sorter, const ms_note *note, ms_error *err)
+ms_status ms_sorter_add(ms_sorter *sorter, const ms_import_event *note, ms_error *err)
 {
     if (MS_UNLIKELY(sorter->notes.count == MS_SORTER_NOTES))
         MS_TRY(store_held(sorter, err));
@@ -84,8 +84,9 @@ ms_status ms_sorter_add(ms_sorter *sorter, const ms_note *note, ms_error *err)
 static ms_status refill(const ms_sorter *sorter, stretch *part, ms_error *err)
 {
     size_t count = MS_MIN(part->end - part->next, (uint64_t)WINDOW_NOTES),
-           bytes = count * sizeof(ms_note);
-    if (ms_read_at(fileno(sorter->file), part->window, bytes, part->next * sizeof(ms_note)) < bytes)
+           bytes = count * sizeof(ms_import_event);
+    if (ms_read_at(fileno(sorter->file), part->window, bytes,
+                   part->next * sizeof(ms_import_event)) < bytes)
         return ms_temporary_file_failed(err);
     part->next += count;
     part->at = part->window;
@@ -111,7 +112,7 @@ static void sift_down(stretch **heap, size_t count, size_t at)
 }
 
 static ms_status merge(const ms_sorter *sorter, stretch *parts, stretch **heap, size_t count,
-                       ms_note_visitor *visit, void *self, ms_error *err)
+                       ms_import_event_visitor *visit, void *self, ms_error *err)
 {
     for (size_t i = 0; i < count; i++) {
         heap[i] = &parts[i];
@@ -132,7 +133,8 @@ static ms_status merge(const ms_sorter *sorter, stretch *parts, stretch **heap, 
     return MS_OK;
 }
 
-ms_status ms_sorter_each(ms_sorter *sorter, ms_note_visitor *visit, void *self, ms_error *err)
+ms_status ms_sorter_each(ms_sorter *sorter, ms_import_event_visitor *visit, void *self,
+                         ms_error *err)
 {
     if (!sorter->file) {
         MS_TRY(sort_held(sorter, err));

@@ -15,19 +15,19 @@ typedef struct {
     uint32_t stack, name, tid;
     uint16_t process;
     uint8_t kind, pool;
-} ms_note;
+} ms_import_event;
 
 /** More notes than this go to a temporary file. */
 enum { MS_SORTER_NOTES = 1 << 16 };
 
 typedef struct ms_sorter ms_sorter;
-typedef ms_status ms_note_visitor(void *self, const ms_note *note);
+typedef ms_status ms_import_event_visitor(void *self, const ms_import_event *note);
 
 /** NULL if memory runs out. */
 ms_sorter *ms_sorter_create(void);
-MS_MUST_USE ms_status ms_sorter_add(ms_sorter *sorter, const ms_note *note, ms_error *err);
+MS_MUST_USE ms_status ms_sorter_add(ms_sorter *sorter, const ms_import_event *note, ms_error *err);
 /** Visit every note in order, until one fails. It may be done again, but nothing more added. */
-MS_MUST_USE ms_status ms_sorter_each(ms_sorter *sorter, ms_note_visitor *visit, void *self,
+MS_MUST_USE ms_status ms_sorter_each(ms_sorter *sorter, ms_import_event_visitor *visit, void *self,
                                      ms_error *err);
 void ms_sorter_destroy(ms_sorter *sorter);
 

@@ -39,7 +39,7 @@ ms_status ms_writer_for(ms_conversion *conversion, uint64_t key, const char *pat
     added->trace.header.self.pid = pid > 0 && pid <= INT32_MAX ? (uint64_t)pid : 0;
     added->trace.header.rank = -1;
     added->trace.words[MS_WORD_ENDED] = 1;
-    added->trace.words[MS_WORD_FACTS] = MS_FACT_WINDOW; /* the job may have gone on unseen */
+    added->trace.words[MS_WORD_FLAGS] = MS_FLAG_WINDOW; /* the job may have gone on unseen */
     *writer = added;
     return MS_OK;
 }
@@ -219,12 +219,13 @@ void ms_write_event(ms_writer *writer, uint32_t tid, const ms_event *event)
         (size_t)(ms_put_event(&writer->coder, out, event) - writer->pending[EVENT_STREAM].items);
 }
 
-void ms_write_alloc(ms_writer *writer, const ms_note *note, uint32_t flags, ms_setting setting)
+void ms_write_alloc(ms_writer *writer, const ms_import_event *note, uint32_t flags,
+                    ms_alloc_context setting)
 {
-    ms_shape shape = {.size_bytes = note->size_bytes,
-                      .stack = note->stack,
-                      .flags = flags | (uint32_t)note->pool << MS_BLOCK_POOL_SHIFT,
-                      .setting = setting};
+    ms_alloc_signature shape = {.size_bytes = note->size_bytes,
+                                .stack = note->stack,
+                                .flags = flags | (uint32_t)note->pool << MS_BLOCK_POOL_SHIFT,
+                                .setting = setting};
     ms_write_event(writer, note->tid,
                    &(ms_event){.kind = MS_EVENT_ALLOC,
                                .time_ns = note->time_ns,
@@ -232,16 +233,16 @@ void ms_write_alloc(ms_writer *writer, const ms_note *note, uint32_t flags, ms_s
                                .shape = &shape});
 }
 
-void ms_write_step(ms_writer *writer, const ms_note *note, ms_step_source source)
+void ms_write_step(ms_writer *writer, const ms_import_event *note, ms_step_source source)
 {
-    writer->trace.words[MS_WORD_FACTS] |= 1U << source;
+    writer->trace.words[MS_WORD_FLAGS] |= 1U << source;
     MS_WRITE_EVENT(writer, note, MS_EVENT_STEP, source);
 }
 
 void ms_write_extra(ms_writer *writer, ms_extra extra)
 {
-    writer->trace.words[MS_WORD_FACTS] |= 1U << (MS_FACT_EXTRAS_SHIFT + extra) |
-                                          (extra == MS_EXTRA_LAUNCH ? MS_FACT_SEES_OPERATORS : 0);
+    writer->trace.words[MS_WORD_FLAGS] |= 1U << (MS_FLAG_EXTRAS_SHIFT + extra) |
+                                          (extra == MS_EXTRA_LAUNCH ? MS_FLAG_SEES_OPERATORS : 0);
 }
 
 static int by_stream(const void *left, const void *right)

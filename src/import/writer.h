@@ -82,8 +82,9 @@ void ms_write_event(ms_writer *writer, uint32_t tid, const ms_event *event);
         writer, (note)->tid,                                                                       \
         &(ms_event){.kind = (event_kind), .time_ns = (note)->time_ns, .fields = {__VA_ARGS__}})
 /** The block that `note` describes. `flags` are MS_BLOCK_ bits. */
-void ms_write_alloc(ms_writer *writer, const ms_note *note, uint32_t flags, ms_setting setting);
-void ms_write_step(ms_writer *writer, const ms_note *note, ms_step_source source);
+void ms_write_alloc(ms_writer *writer, const ms_import_event *note, uint32_t flags,
+                    ms_alloc_context setting);
+void ms_write_step(ms_writer *writer, const ms_import_event *note, ms_step_source source);
 /** Say that the process's events include this kind. */
 void ms_write_extra(ms_writer *writer, ms_extra extra);
 

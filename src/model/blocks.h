@@ -17,7 +17,7 @@ typedef struct {
     uint64_t reads, writes, first_access_ns, last_access_ns;
     uint32_t view; /* as it was first accessed */
     uint32_t tid, stack;
-    ms_setting setting;
+    ms_alloc_context setting;
     bool is_exposed;    /* NumPy or a raw pointer can reach it, so it has uses that we do not see */
     bool is_replaced;   /* it ends with no free, because its address is allocated again */
     bool is_segment;    /* a driver's block that a caching pool has taken for its own */

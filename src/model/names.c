@@ -1,8 +1,8 @@
 #include "model/names.h"
 
 #include "base/slice.h"
-#include "text/secrets.h"
 #include "format/dtypes.h"
+#include "text/secrets.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -89,9 +89,9 @@ static bool read_labels(const loader *self, ms_name *row, ms_cursor *body)
 static bool read_view(const loader *self, ms_name *row, ms_cursor *body)
 {
     uint64_t dtype = ms_take_varint(body), dimensions = ms_take_varint(body);
-    ms_view view = {.dtype = ms_dtype_name(dtype),
-                    .item_bytes = ms_dtype_bytes(dtype),
-                    .dimensions = MS_MIN(dimensions, (uint64_t)MS_VIEW_MAX_DIMENSIONS)};
+    ms_tensor_shape view = {.dtype = ms_dtype_name(dtype),
+                            .item_bytes = ms_dtype_bytes(dtype),
+                            .dimensions = MS_MIN(dimensions, (uint64_t)MS_VIEW_MAX_DIMENSIONS)};
     for (size_t i = 0; i < view.dimensions; i++)
         view.sizes[i] = ms_take_varint(body);
     return (row->view = ms_store_bytes(self->store, &view, sizeof view)) != NULL;

@@ -22,7 +22,7 @@ typedef struct {
     size_t item_bytes; /* 0 for such a one */
     size_t dimensions; /* at most MS_VIEW_MAX_DIMENSIONS: later ones are left out */
     uint64_t sizes[MS_VIEW_MAX_DIMENSIONS];
-} ms_view;
+} ms_tensor_shape;
 
 typedef struct {
     const char *path, *build_id;
@@ -37,7 +37,7 @@ typedef struct {
 
 typedef struct {
     const char *name, *device;
-    const ms_view *view; /* NULL if damage has lost it */
+    const ms_tensor_shape *view; /* NULL if damage has lost it */
     uint64_t size_bytes;
     ms_operator op;  /* that made it, for --watch; else its name is NULL */
     uint64_t output; /* of `op` */
@@ -57,7 +57,7 @@ typedef struct {
     ms_module module;
     ms_operator op;
     const ms_labels *labels;
-    const ms_view *view;
+    const ms_tensor_shape *view;
     const ms_watched *watched;
     const ms_native *native; /* of an object, a native frame, or a stack's innermost */
 } ms_name;

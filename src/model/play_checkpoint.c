@@ -3,7 +3,7 @@
 
 static void skip(ms_player *play, const uint64_t *fields)
 {
-    ms_progress *now = &play->replay.now;
+    ms_replay_totals *now = &play->replay.now;
     uint64_t steps = play->counts_folded_steps ? fields[2] : 0;
     /* Counts that no job reaches would make ids wrap round to 0, which marks an unused row. */
     if ((now->last_block | now->steps | now->calls | fields[1] | fields[2] | fields[3]) >> 48)
@@ -31,7 +31,7 @@ static void end_checkpoint(ms_replay *replay, uint64_t first_fresh, uint64_t fai
 ms_status ms_play_folded(ms_player *play, const ms_event *event)
 {
     ms_replay *replay = &play->replay;
-    ms_progress *now = &replay->now;
+    ms_replay_totals *now = &replay->now;
     const uint64_t *fields = event->fields;
     switch (fields[0]) {
     case MS_FOLDED_SKIP:
@@ -69,6 +69,6 @@ ms_status ms_play_folded(ms_player *play, const ms_event *event)
         end_checkpoint(replay, fields[1], fields[2]);
         return MS_OK;
     default:
-        return MS_NOTIFY(play, on_memo, replay, fields);
+        return MS_NOTIFY(play, on_history_record, replay, fields);
     }
 }

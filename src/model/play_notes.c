@@ -13,7 +13,7 @@ ms_status ms_play_label(ms_player *play, ms_block *block, const ms_event *event)
 
 ms_status ms_play_span(ms_player *play, const ms_event *event, uint32_t tid)
 {
-    ms_progress *now = &play->replay.now;
+    ms_replay_totals *now = &play->replay.now;
     if (event->fields[0] >= MS_SPAN_KINDS)
         return MS_OK;
     now->spans[event->fields[0]] += event->kind == MS_EVENT_BEGIN;
@@ -61,7 +61,7 @@ ms_status ms_play_expose(ms_replay *replay, uint64_t address)
     return MS_OK;
 }
 
-void ms_take_resident(ms_progress *now, uint64_t bytes)
+void ms_take_resident(ms_replay_totals *now, uint64_t bytes)
 {
     now->resident_bytes = bytes;
     if (bytes > now->peak_resident_bytes) {

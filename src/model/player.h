@@ -22,7 +22,7 @@ struct ms_player {
     ((play)->observer->callback ? (play)->observer->callback((play)->self, __VA_ARGS__) : MS_OK)
 
 /* One that is cited but not defined, after damage or in a running job, is nameless. */
-static inline ms_pool *ms_pool_numbered(ms_progress *now, uint64_t number)
+static inline ms_pool *ms_pool_numbered(ms_replay_totals *now, uint64_t number)
 {
     number = MS_MIN(number, (uint64_t)MS_MAX_POOLS - 1);
     for (; MS_UNLIKELY(now->pool_count <= number); now->pool_count++)
@@ -30,7 +30,7 @@ static inline ms_pool *ms_pool_numbered(ms_progress *now, uint64_t number)
     return &now->pools[number];
 }
 
-static inline uint8_t ms_number_of_pool(ms_progress *now, uint64_t cited)
+static inline uint8_t ms_number_of_pool(ms_replay_totals *now, uint64_t cited)
 {
     return (uint8_t)(ms_pool_numbered(now, cited) - now->pools);
 }
@@ -40,7 +40,7 @@ ms_status ms_play_label(ms_player *play, ms_block *block, const ms_event *event)
 ms_status ms_play_span(ms_player *play, const ms_event *event, uint32_t tid);
 ms_status ms_play_access(ms_player *play, const ms_event *event, uint32_t tid);
 ms_status ms_play_expose(ms_replay *replay, uint64_t address);
-void ms_take_resident(ms_progress *now, uint64_t bytes);
+void ms_take_resident(ms_replay_totals *now, uint64_t bytes);
 ms_status ms_play_snapshot(ms_player *play, const ms_event *event);
 ms_status ms_play_refusal(ms_player *play, const ms_event *event);
 ms_status ms_play_mark(ms_player *play, const ms_event *event);

@@ -10,7 +10,7 @@ enum { MAX_FRESH_BLOCKS = 1 << 16, PAGE_SLACK_BYTES = 2 << 20 };
 ms_step_source ms_step_source_of(const ms_trace *trace)
 {
     ms_step_source source = MS_STEPS_EXPLICIT;
-    while (source != MS_STEPS_NONE && !(trace->words[MS_WORD_FACTS] & 1U << source))
+    while (source != MS_STEPS_NONE && !(trace->words[MS_WORD_FLAGS] & 1U << source))
         source--;
     return source;
 }
@@ -43,7 +43,7 @@ static ms_status end_block(ms_player *play, ms_block *block)
     return ms_blocks_remove(&replay->blocks, block) ? MS_OK : ms_out_of_memory(replay->err);
 }
 
-ms_category ms_first_category(const ms_shape *shape, const ms_pool *pool, uint8_t flags)
+ms_category ms_first_category(const ms_alloc_signature *shape, const ms_pool *pool, uint8_t flags)
 {
     if (flags & MS_BLOCK_FILE)
         return MS_CATEGORY_MAPPED_FILE;
@@ -88,7 +88,7 @@ static ms_status play_reserved(ms_player *play, const ms_event *event)
     return MS_OK;
 }
 
-static void play_capacity(ms_progress *now, const ms_event *event)
+static void play_capacity(ms_replay_totals *now, const ms_event *event)
 {
     const ms_pool *cited = ms_pool_numbered(now, event->fields[0]);
     ms_capacity capacity = {.total_bytes = event->fields[2],
@@ -102,8 +102,8 @@ static void play_capacity(ms_progress *now, const ms_event *event)
 static ms_status play_alloc(ms_player *play, const ms_event *event, uint32_t tid)
 {
     ms_replay *replay = &play->replay;
-    ms_progress *now = &replay->now;
-    const ms_shape *shape = event->shape;
+    ms_replay_totals *now = &replay->now;
+    const ms_alloc_signature *shape = event->shape;
     ms_pool *pool = ms_pool_numbered(now, shape->flags >> MS_BLOCK_POOL_SHIFT);
     uint8_t number = (uint8_t)(pool - now->pools);
     uint8_t flags =
@@ -200,7 +200,7 @@ static ms_status play_unmap(ms_player *play, uint64_t address)
 
 static ms_status play_step(ms_player *play, uint64_t source)
 {
-    ms_progress *now = &play->replay.now;
+    ms_replay_totals *now = &play->replay.now;
     if (source == MS_STEPS_MODULE) {
         now->calls++;
         MS_TRY(MS_NOTIFY(play, on_call, &play->replay));
@@ -214,7 +214,7 @@ static ms_status play_step(ms_player *play, uint64_t source)
 
 static ms_status play_event(ms_player *play, const ms_event *event, uint32_t tid)
 {
-    ms_progress *now = &play->replay.now;
+    ms_replay_totals *now = &play->replay.now;
     now->time_ns = event->time_ns;
     play->replay.tid = tid;
     MS_TRY(MS_NOTIFY(play, on_time, &play->replay));

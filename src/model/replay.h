@@ -28,7 +28,7 @@ typedef struct {
     } folded;
     ms_pool pools[MS_MAX_POOLS];
     size_t pool_count;
-} ms_progress;
+} ms_replay_totals;
 
 typedef struct {
     uint64_t id, address;
@@ -36,7 +36,7 @@ typedef struct {
 } ms_fresh_block;
 
 typedef struct {
-    ms_progress now;
+    ms_replay_totals now;
     /* Among a checkpoint's events, which lack most blocks and steps and all spans and marks. Live
        bytes are then right only at a peak, a failure, a snapshot and the last step. */
     bool in_checkpoint;
@@ -99,14 +99,14 @@ typedef struct {
     /** The tensors in `replay->watches` have been read. */
     ms_status (*on_check)(void *self, const ms_replay *replay, const ms_reading *check);
     /** A checkpoint's record from MS_FOLDED_MEMO up. */
-    ms_status (*on_memo)(void *self, const ms_replay *replay, const uint64_t *fields);
+    ms_status (*on_history_record)(void *self, const ms_replay *replay, const uint64_t *fields);
     ms_status (*on_finalizing)(void *self, const ms_replay *replay);
     ms_status (*on_end)(void *self,
                         const ms_replay *replay); /* what was never freed is still live */
 } ms_observer;
 
 /** What a block is until a tag says otherwise. */
-ms_category ms_first_category(const ms_shape *shape, const ms_pool *pool, uint8_t flags);
+ms_category ms_first_category(const ms_alloc_signature *shape, const ms_pool *pool, uint8_t flags);
 /** The best source of steps that the process has used. */
 ms_step_source ms_step_source_of(const ms_trace *trace);
 

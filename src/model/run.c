@@ -29,7 +29,7 @@ const char *ms_gap_in(const ms_process *process)
         return "recording stopped before the end";
     if (process->totals.damage.bytes || process->trace.words[MS_WORD_LOST])
         return "events are lost or damaged";
-    return ms_process_has(process, MS_FACT_BLOCKS_UNSEEN) ? "some memory could not be recorded"
+    return ms_process_has(process, MS_FLAG_BLOCKS_UNSEEN) ? "some memory could not be recorded"
                                                           : NULL;
 }
 
@@ -331,7 +331,7 @@ static ms_status choose(ms_run *run, ms_error *err)
         for (size_t i = 0; i < process->trace.chunks.count; i++)
             pass_bytes += process->trace.chunks.items[i].used_bytes;
     }
-    ms_work_begin(pass_bytes);
+    ms_read_progress_begin(pass_bytes);
     return MS_OK;
 }
 

@@ -29,7 +29,7 @@ typedef struct ms_process {
     /* The rest is known for the selected processes, and for the parents of selected workers. */
     bool counted;
     ms_ending ended;
-    ms_progress totals;
+    ms_replay_totals totals;
     ms_step_times step_times; /* only if it `has_workers` */
 } ms_process;
 
@@ -82,7 +82,7 @@ uint64_t ms_wall_ns(const ms_process *process, uint64_t time_ns);
 
 static inline bool ms_process_has(const ms_process *process, uint32_t fact)
 {
-    return process->trace.words[MS_WORD_FACTS] & fact;
+    return process->trace.words[MS_WORD_FLAGS] & fact;
 }
 
 static inline bool ms_process_asked_for(const ms_process *process, ms_extra extra)
@@ -107,7 +107,7 @@ static inline bool ms_process_has_tensors(const ms_process *process)
 /** False if a step could have gone by unseen. */
 static inline bool ms_process_counts_steps(const ms_process *process)
 {
-    return process->step_source != MS_STEPS_NONE || ms_process_has(process, MS_FACT_PYTHON_LAYER);
+    return process->step_source != MS_STEPS_NONE || ms_process_has(process, MS_FLAG_PYTHON_LAYER);
 }
 
 #endif

@@ -44,10 +44,10 @@ static bool add_constants(PyObject *module)
         {"EXTRA_LAUNCH", 1 << MS_EXTRA_LAUNCH},
         {"EXTRA_ACCESS", 1 << MS_EXTRA_ACCESS},
         {"EXTRA_CALLS", 1 << MS_EXTRA_CALLS},
-        {"FACT_CALLS_MISSED", MS_FACT_CALLS_MISSED},
-        {"FACT_PYTHON_LAYER", MS_FACT_PYTHON_LAYER},
-        {"FACT_BLOCKS_UNSEEN", MS_FACT_BLOCKS_UNSEEN},
-        {"FACT_HOOK_FAILED", MS_FACT_HOOK_FAILED},
+        {"FLAG_CALLS_MISSED", MS_FLAG_CALLS_MISSED},
+        {"FLAG_PYTHON_LAYER", MS_FLAG_PYTHON_LAYER},
+        {"FLAG_BLOCKS_UNSEEN", MS_FLAG_BLOCKS_UNSEEN},
+        {"FLAG_HOOK_FAILED", MS_FLAG_HOOK_FAILED},
     };
     for (size_t i = 0; i < MS_COUNT(constants); i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)

@@ -2,17 +2,17 @@
 #include "recorder/core/backward.h"
 #include "recorder/core/dictionary.h"
 #include "recorder/core/events.h"
-#include "recorder/output/file.h"
+#include "recorder/core/marks.h"
+#include "recorder/core/pools.h"
+#include "recorder/core/schedule.h"
 #include "recorder/hooks/ascend/ascend.h"
 #include "recorder/hooks/cuda/calls.h"
 #include "recorder/hooks/cuda/cupti.h"
 #include "recorder/hooks/cuda/nvtx.h"
 #include "recorder/hooks/hooks.h"
-#include "recorder/core/marks.h"
 #include "recorder/operators/operators.h"
 #include "recorder/operators/torch_abi.h"
-#include "recorder/core/pools.h"
-#include "recorder/core/schedule.h"
+#include "recorder/output/file.h"
 #include "recorder/watch/watch.h"
 
 #include <errno.h>
@@ -21,8 +21,8 @@
 
 static void end_window(void)
 {
-    ms_config.active &= ~(1U << MS_SINK_WINDOW);
-    ms_file_close(&ms_self->files[MS_SINK_WINDOW]);
+    ms_config.active &= ~(1U << MS_SLOT_WINDOW);
+    ms_file_close(&ms_self->files[MS_SLOT_WINDOW]);
     munmap(ms_config.window_open, sizeof *ms_config.window_open);
     ms_config.window_open = NULL;
 }
@@ -31,7 +31,7 @@ static pid_t window_owner;
 
 static int begin_window(const char *folder, const ms_extras *extras)
 {
-    if (ms_config.active & 1U << MS_SINK_WINDOW)
+    if (ms_config.active & 1U << MS_SLOT_WINDOW)
         return EBUSY;
     void *flag =
         mmap(NULL, sizeof(atomic_bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -40,20 +40,20 @@ static int begin_window(const char *folder, const ms_extras *extras)
     ms_config.window_open = flag;
     *ms_config.window_open = true;
     window_owner = ms_self->pid;
-    memcpy(ms_config.folders[MS_SINK_WINDOW], folder, strlen(folder) + 1);
-    ms_config.extras[MS_SINK_WINDOW] = *extras;
+    memcpy(ms_config.folders[MS_SLOT_WINDOW], folder, strlen(folder) + 1);
+    ms_config.extras[MS_SLOT_WINDOW] = *extras;
     for (ms_step_source source = 0; source <= MS_STEPS_EXPLICIT; source++)
-        ms_self->steps[MS_SINK_WINDOW][source] = 0;
+        ms_self->steps[MS_SLOT_WINDOW][source] = 0;
     ms_forget_tags();
     ms_forget_reserved();
     ms_cuda_forget_reserved();
-    ms_open_with_definitions(MS_SINK_WINDOW);
-    const ms_file *file = &ms_self->files[MS_SINK_WINDOW];
+    ms_open_with_definitions(MS_SLOT_WINDOW);
+    const ms_file *file = &ms_self->files[MS_SLOT_WINDOW];
     if (file->state == MS_FILE_STOPPED) {
         end_window();
         return file->error;
     }
-    ms_config.active |= 1U << MS_SINK_WINDOW;
+    ms_config.active |= 1U << MS_SLOT_WINDOW;
     return 0;
 }
 
@@ -72,20 +72,20 @@ static int open_window(const char *folder, const ms_extras *extras)
     ms_sync_operator_callbacks();
     ms_ascend_check_window();
     ms_prepare_hooks();
-    if (!error && !(ms_config.active & 1U << MS_SINK_RUN))
+    if (!error && !(ms_config.active & 1U << MS_SLOT_RUN))
         ms_note_npus_in_use();
     return error;
 }
 
 static void close_window(void)
 {
-    if (!(ms_config.active & 1U << MS_SINK_WINDOW) || !ms_thread_state())
+    if (!(ms_config.active & 1U << MS_SLOT_WINDOW) || !ms_thread_state())
         return;
     ms_watch_close_window();
     ms_ascend_check_window(); /* it may have imported torch_npu since */
     ms_record_resident();
     int saved_errno = ms_lock();
-    if (ms_config.active & 1U << MS_SINK_WINDOW) {
+    if (ms_config.active & 1U << MS_SLOT_WINDOW) {
         if (window_owner == ms_self->pid)
             *ms_config.window_open = false;
         end_window();
@@ -98,12 +98,12 @@ static void close_window(void)
 
 static void set_extras(bool window, uint32_t kinds)
 {
-    ms_sink sink = window ? MS_SINK_WINDOW : MS_SINK_RUN;
-    if (!(ms_config.active & 1U << sink) || !ms_thread_state())
+    ms_trace_slot slot = window ? MS_SLOT_WINDOW : MS_SLOT_RUN;
+    if (!(ms_config.active & 1U << slot) || !ms_thread_state())
         return;
-    ms_config.extras[sink].kinds = kinds;
-    ms_config.extras[sink].range_count = 0;
-    ms_file_add_facts(&ms_self->files[sink], kinds << MS_FACT_EXTRAS_SHIFT);
+    ms_config.extras[slot].kinds = kinds;
+    ms_config.extras[slot].range_count = 0;
+    ms_file_add_flags(&ms_self->files[slot], kinds << MS_FLAG_EXTRAS_SHIFT);
     ms_schedule_update();
     ms_sync_operator_callbacks();
 }
@@ -166,8 +166,8 @@ static void step(ms_step_source source)
 static uint32_t extras_asked_for(void)
 {
     uint32_t kinds = 0;
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        kinds |= ms_config.active & 1U << sink ? ms_config.extras[sink].kinds : 0;
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+        kinds |= ms_config.active & 1U << slot ? ms_config.extras[slot].kinds : 0;
     return kinds;
 }
 
@@ -180,22 +180,22 @@ static void mute(bool muted)
 
 static uint32_t begin_span(ms_span_kind kind, uint32_t definition)
 {
-    uint32_t sinks = ms_sinks_wanting(MS_EXTRA_CALLS);
-    ms_thread *self = sinks ? ms_enter() : NULL;
+    uint32_t traces = ms_traces_wanting(MS_EXTRA_CALLS);
+    ms_thread *self = traces ? ms_enter() : NULL;
     if (!self)
         return 0;
-    ms_emit_begin(self, sinks, kind, definition,
+    ms_emit_begin(self, traces, kind, definition,
                   ms_capture_stack(&self->stacks, self->context.python_thread));
     ms_leave(self);
-    return sinks;
+    return traces;
 }
 
-static void end_span(uint32_t sinks, ms_span_kind kind)
+static void end_span(uint32_t traces, ms_span_kind kind)
 {
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    ms_emit_end(self, sinks, kind,
+    ms_emit_end(self, traces, kind,
                 kind == MS_SPAN_CALL ? ms_capture_stack(&self->stacks, self->context.python_thread)
                                      : 0);
     ms_leave(self);
@@ -211,16 +211,16 @@ static void expose(uint64_t address)
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    uint32_t sinks = 0; /* in every step, since a later one may be chosen */
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        sinks |= (ms_config.extras[sink].kinds >> MS_EXTRA_ACCESS & 1) << sink;
-    ms_emit(self, sinks, (ms_event){.kind = MS_EVENT_EXPOSE, .fields = {address}});
+    uint32_t traces = 0; /* in every step, since a later one may be chosen */
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+        traces |= (ms_config.extras[slot].kinds >> MS_EXTRA_ACCESS & 1) << slot;
+    ms_emit(self, traces, (ms_event){.kind = MS_EVENT_EXPOSE, .fields = {address}});
     ms_leave(self);
 }
 
 static const char *watch(const ms_watch_request *request)
 {
-    const char *refusal = ms_config.facts & MS_FACT_SEES_OPERATORS
+    const char *refusal = ms_config.flags & MS_FLAG_SEES_OPERATORS
                               ? ms_watch_start(request)
                               : "this PyTorch's operator callbacks failed their check";
     ms_sync_operator_callbacks();
@@ -236,12 +236,12 @@ static bool unwatch(const ms_watch_request *request)
 
 static void set_watch(bool window, const ms_watch_spec *spec)
 {
-    ms_sink sink = window ? MS_SINK_WINDOW : MS_SINK_RUN;
-    if (!(ms_config.active & 1U << sink) || !ms_thread_state())
+    ms_trace_slot slot = window ? MS_SLOT_WINDOW : MS_SLOT_RUN;
+    if (!(ms_config.active & 1U << slot) || !ms_thread_state())
         return;
-    ms_watch_set_spec(sink, spec);
-    ms_config.facts |= spec->is_given && !window ? MS_FACT_WATCH_SPEC : 0;
-    ms_file_add_facts(&ms_self->files[sink], spec->is_given ? MS_FACT_WATCH_SPEC : 0);
+    ms_watch_set_spec(slot, spec);
+    ms_config.flags |= spec->is_given && !window ? MS_FLAG_WATCH_SPEC : 0;
+    ms_file_add_flags(&ms_self->files[slot], spec->is_given ? MS_FLAG_WATCH_SPEC : 0);
     ms_schedule_update();
     ms_sync_operator_callbacks();
 }
@@ -254,32 +254,32 @@ static void finalizing(void)
 }
 
 /* NULL unless that trace is being written. */
-static ms_file_header *open_header(ms_sink sink)
+static ms_file_header *open_header(ms_trace_slot slot)
 {
-    return ms_config.active & 1U << sink && ms_self->files[sink].state == MS_FILE_OPEN
-               ? ms_self->files[sink].header
+    return ms_config.active & 1U << slot && ms_self->files[slot].state == MS_FILE_OPEN
+               ? ms_self->files[slot].header
                : NULL;
 }
 
 static bool is_asked(void)
 {
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        if (open_header(sink) && ms_file_get(&ms_self->files[sink], MS_WORD_FACTS) & MS_FACT_ASKED)
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+        if (open_header(slot) && ms_file_get(&ms_self->files[slot], MS_WORD_FLAGS) & MS_FLAG_ASKED)
             return true;
     return false;
 }
 
 static void has_answered(void)
 {
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        if (open_header(sink))
-            ms_file_clear_asked(&ms_self->files[sink]);
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+        if (open_header(slot))
+            ms_file_clear_asked(&ms_self->files[slot]);
 }
 
 static const char *trace_path(bool window)
 {
-    ms_sink sink = window ? MS_SINK_WINDOW : MS_SINK_RUN;
-    return open_header(sink) ? ms_self->files[sink].path : NULL;
+    ms_trace_slot slot = window ? MS_SLOT_WINDOW : MS_SLOT_RUN;
+    return open_header(slot) ? ms_self->files[slot].path : NULL;
 }
 
 MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
@@ -303,7 +303,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .cuda_reserved_earlier = ms_cuda_check_reserved,
     .define_text = define_text,
     .define = define,
-    .add_facts = ms_record_facts,
+    .add_flags = ms_record_flags,
     .context = context,
     .step = step,
     .begin_backward = ms_begin_backward,
@@ -325,7 +325,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .watch = watch,
     .unwatch = unwatch,
     .set_watch = set_watch,
-    .spec_sinks = &ms_config.spec_sinks,
+    .spec_traces = &ms_config.spec_traces,
     .finalizing = finalizing,
     .is_asked = is_asked,
     .has_answered = has_answered,

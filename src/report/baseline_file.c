@@ -16,7 +16,7 @@
 enum { SCHEMA = 1, MAX_FILE_BYTES = 16 << 20, MAX_PEAKS = 16384, MAX_LINES = 16384 };
 
 static void write_frame(ms_json *json, const char *key, const ms_frame *frame,
-                        const ms_lines *lines)
+                        const ms_match_line_set *lines)
 {
     if (!frame) {
         ms_json_null(json, key);
@@ -37,7 +37,7 @@ static void start_row(ms_json *json, int indent)
     json->needs_comma = false;
 }
 
-static void write_figure(ms_json *json, const ms_figure *figure)
+static void write_figure(ms_json *json, const ms_baseline_peak *figure)
 {
     start_row(json, 2);
     ms_json_open(json, NULL, '{');
@@ -110,7 +110,7 @@ static const char *read_text(reader *self, bool is_path)
     return stored;
 }
 
-static const ms_frame *read_frame(reader *self, ms_figure *figure)
+static const ms_frame *read_frame(reader *self, ms_baseline_peak *figure)
 {
     ms_json_cursor *json = &self->json;
     if (ms_json_take_null(json))
@@ -138,7 +138,7 @@ static const ms_frame *read_frame(reader *self, ms_figure *figure)
     return stored;
 }
 
-static ms_site_share read_share(reader *self, ms_figure *figure)
+static ms_site_share read_share(reader *self, ms_baseline_peak *figure)
 {
     ms_json_cursor *json = &self->json;
     ms_site_share share = {0};
@@ -159,7 +159,7 @@ static ms_site_share read_share(reader *self, ms_figure *figure)
     return share;
 }
 
-static void read_shares(reader *self, ms_figure *figure)
+static void read_shares(reader *self, ms_baseline_peak *figure)
 {
     MS_VECTOR(ms_site_share) shares = {0};
     for (ms_json_enter(&self->json, '['); ms_json_next_item(&self->json);) {
@@ -174,7 +174,7 @@ static void read_shares(reader *self, ms_figure *figure)
     free(shares.items);
 }
 
-static void read_figure(reader *self, ms_figure *figure)
+static void read_figure(reader *self, ms_baseline_peak *figure)
 {
     ms_json_cursor *json = &self->json;
     ms_pool_name name = {0};
@@ -211,10 +211,10 @@ static void read_figures(reader *self)
     for (ms_json_enter(&self->json, '['); ms_json_next_item(&self->json);) {
         if (self->baseline->figures.count == MAX_PEAKS)
             ms_json_expect(&self->json, "at most 16,384 peaks");
-        ms_figure figure = {.rank = -1};
+        ms_baseline_peak figure = {.rank = -1};
         read_figure(self, &figure);
         if (self->json.expected || !check_memory(self, MS_PUSH(self->baseline->figures, figure)))
-            ms_lines_clear(&figure.lines);
+            ms_match_line_set_clear(&figure.lines);
     }
 }
 

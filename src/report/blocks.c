@@ -1,11 +1,11 @@
 /* Blocks are written as they end, when all about them is known; those never freed come last. */
 #include "base/size.h"
-#include "text/text.h"
-#include "report/common/process_groups.h"
 #include "report/common/fields.h"
+#include "report/common/process_groups.h"
+#include "report/common/source.h"
 #include "report/common/warnings.h"
 #include "report/report.h"
-#include "report/common/source.h"
+#include "text/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -22,7 +22,7 @@ static void json_accesses(ms_json *json, const lister *self, const ms_replay *re
                           const ms_block *block)
 {
     bool known = ms_process_asked_for(self->process, MS_EXTRA_ACCESS) &&
-                 ms_process_has(self->process, MS_FACT_SEES_OPERATORS);
+                 ms_process_has(self->process, MS_FLAG_SEES_OPERATORS);
     ms_json_maybe(json, "reads", known, block->reads);
     ms_json_maybe(json, "writes", known, block->writes);
     ms_json_maybe(json, "first_access_ns", block->first_access_ns,
@@ -52,7 +52,7 @@ static void json_block(const lister *self, const ms_replay *replay, const ms_blo
     ms_json_text(&json, "module", ms_name_of(&replay->names, block->setting.module)->module.path);
     ms_json_text(&json, "owner", ms_owner_of(block));
     bool has_phase =
-        ms_process_has(process, MS_FACT_PYTHON_LAYER) && !(block->flags & MS_BLOCK_EARLIER);
+        ms_process_has(process, MS_FLAG_PYTHON_LAYER) && !(block->flags & MS_BLOCK_EARLIER);
     ms_json_text(&json, "phase", has_phase ? ms_phase_name(ms_phase_of(block)) : NULL);
     ms_json_text(&json, "op", ms_name_of(&replay->names, block->setting.op)->op.name);
     ms_json_place(&json, ms_place_of(&replay->names, block->stack));

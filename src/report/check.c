@@ -1,12 +1,12 @@
 /* A gate's answer as text, JSON, Markdown and JUnit. The last two quote the text. */
 #include "base/size.h"
-#include "text/text.h"
-#include "report/common/process_groups.h"
-#include "report/common/fields.h"
-#include "report/common/warnings.h"
 #include "commands/gate.h"
+#include "report/common/fields.h"
 #include "report/common/holder.h"
+#include "report/common/process_groups.h"
 #include "report/common/source.h"
+#include "report/common/warnings.h"
+#include "text/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -54,7 +54,7 @@ static void put_message(FILE *out, const ms_gate *gate, const ms_outcome *outcom
 }
 
 static void put_blame(FILE *out, const ms_gate *gate, const ms_outcome *outcome,
-                      const ms_blame *blame)
+                      const ms_responsible_line *blame)
 {
     ms_short_text amount =
         outcome->rule == MS_RULE_MAX_GROWTH
@@ -71,10 +71,10 @@ static void put_blame(FILE *out, const ms_gate *gate, const ms_outcome *outcome,
 
 static void put_lines(FILE *out, const ms_gate *gate, const ms_outcome *outcome)
 {
-    size_t count = outcome->blame_count;
+    size_t count = outcome->line_count;
     size_t shown = gate->request.all ? count : MS_MIN(count, (size_t)TOP_LINES);
     for (size_t i = 0; i < shown; i++)
-        put_blame(out, gate, outcome, &outcome->blames[i]);
+        put_blame(out, gate, outcome, &outcome->lines[i]);
     if (shown < count)
         fprintf(out, "%*s%zu more line%s%s\n", INDENT, "", count - shown, ms_plural(count - shown),
                 gate->request.is_test ? "" : " (--all lists them)");
@@ -180,8 +180,8 @@ static void json_outcome(ms_json *json, const ms_outcome *outcome)
     ms_json_maybe(json, "limit_bytes", outcome->has_limit, outcome->limit_bytes);
     ms_json_maybe(json, "base_bytes", is_growth, outcome->base_bytes);
     ms_json_open(json, "lines", '[');
-    for (size_t i = 0; i < outcome->blame_count; i++) {
-        const ms_blame *blame = &outcome->blames[i];
+    for (size_t i = 0; i < outcome->line_count; i++) {
+        const ms_responsible_line *blame = &outcome->lines[i];
         ms_json_open(json, NULL, '{');
         ms_json_place(json, blame->place);
         ms_json_number(json, "bytes", blame->bytes);
@@ -291,7 +291,7 @@ bool ms_gate_markdown(const ms_gate *gate, FILE *out)
     put_hidden(out, gate);
     EACH_OUTCOME(gate, outcome)
     {
-        if (!is_shown(gate, outcome) || !outcome->blame_count)
+        if (!is_shown(gate, outcome) || !outcome->line_count)
             continue;
         fputs("\n#### ", out);
         ok &= quote(out, as_cell, put_name, gate, outcome);

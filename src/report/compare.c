@@ -1,11 +1,11 @@
 #include "analysis/compare/compare.h"
 #include "base/size.h"
-#include "text/text.h"
-#include "report/common/process_groups.h"
 #include "report/common/fields.h"
+#include "report/common/process_groups.h"
+#include "report/common/source.h"
 #include "report/common/warnings.h"
 #include "report/report.h"
-#include "report/common/source.h"
+#include "text/text.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ static const ms_pool *pool_of(const ms_peak_pair *pair)
     return pair->peaks[pair->peaks[1] != NULL]->pool;
 }
 
-static size_t side_shown(const ms_change *change)
+static size_t side_shown(const ms_peak_delta *change)
 {
     return change->bytes[1] != 0;
 }
@@ -38,7 +38,7 @@ static void json_pair(ms_json *json, const ms_peak_pair *pair)
 
 typedef struct {
     const ms_peak_pair *pair;
-    const ms_change *change;
+    const ms_peak_delta *change;
 } entry;
 
 static int by_change(const void *left, const void *right)
@@ -58,7 +58,7 @@ static bool json_changes(ms_json *json, const char *key, const ms_comparison *re
     bool ok = true;
     for (const ms_peak_pair *pair = result->pairs; pair < result->pairs + result->pair_count;
          pair++) {
-        const ms_changes *changes = (const ms_changes *)((const char *)pair + member_at);
+        const ms_peak_deltas *changes = (const ms_peak_deltas *)((const char *)pair + member_at);
         bool listed =
             pair == result->pairs || (pool_of(pair)->kind == pool_of(result->pairs)->kind &&
                                       pair->peaks[0] && pair->peaks[1]);
@@ -68,7 +68,7 @@ static bool json_changes(ms_json *json, const char *key, const ms_comparison *re
     MS_SORT(entries, by_change);
     ms_json_open(json, key, '[');
     for (size_t i = 0; i < entries.count; i++) {
-        const ms_change *change = entries.items[i].change;
+        const ms_peak_delta *change = entries.items[i].change;
         json_pair(json, entries.items[i].pair);
         if (change->name) {
             ms_json_text(json, "name", change->name);
@@ -173,10 +173,10 @@ static void put_figures(FILE *out, const uint64_t bytes[2])
 }
 
 static void put_changes(FILE *out, const char *title, const ms_peak_pair *pair,
-                        const ms_changes *changes, size_t limit)
+                        const ms_peak_deltas *changes, size_t limit)
 {
     size_t count = 0;
-    for (const ms_change *change = changes->items;
+    for (const ms_peak_delta *change = changes->items;
          count < changes->count && ms_delta(change->bytes); change++) {
         if (change->name && !*change->name && changes->count == 1)
             return;

@@ -1,9 +1,9 @@
 /* Operators, autograd nodes, calls, ranges, marks and kernels, each written when it ends. */
-#include "text/text.h"
 #include "report/common/fields.h"
+#include "report/common/source.h"
 #include "report/common/warnings.h"
 #include "report/report.h"
-#include "report/common/source.h"
+#include "text/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -65,7 +65,7 @@ static void json_row(const lister *self, const ms_names *names, const row *event
 static void put_access(FILE *out, const ms_names *names, const ms_access *access)
 {
     static const char *const verbs[] = {"reads", "reads", "writes", "updates"};
-    const ms_view *view = ms_name_of(names, access->view)->view;
+    const ms_tensor_shape *view = ms_name_of(names, access->view)->view;
     fprintf(out, "  %s ", verbs[access->mode]);
     if (access->block)
         fprintf(out, "#%" PRIu64 " ", access->block);

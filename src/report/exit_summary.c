@@ -1,41 +1,41 @@
 #include "base/size.h"
-#include "text/text.h"
-#include "report/findings/oom_advice.h"
-#include "report/findings/findings.h"
-#include "report/common/warnings.h"
 #include "report/common/holder.h"
-#include "report/report.h"
 #include "report/common/source.h"
+#include "report/common/warnings.h"
+#include "report/findings/findings.h"
+#include "report/findings/oom_advice.h"
+#include "report/report.h"
+#include "text/text.h"
 
 #define PREFIX "memscope: "
 
 enum { INDENT = sizeof PREFIX + 1 };
 
-static void put_peak(FILE *out, const ms_run *run, const ms_crowd *crowd)
+static void put_peak(FILE *out, const ms_run *run, const ms_process_group *group)
 {
-    const ms_peak *peak = crowd->first;
+    const ms_peak *peak = group->first;
     ms_category order[MS_CATEGORIES];
     fputs(PREFIX "peak ", out);
-    ms_put_peak_title(out, run, crowd);
+    ms_put_peak_title(out, run, group);
     for (size_t i = 0, count = ms_rank_categories(peak->by_category, order); i < count; i++) {
         double percent = 100 * (double)peak->by_category[order[i]] / (double)peak->pool->peak_bytes;
         if (percent >= 1 && peak->pool->kind == MS_LAYER_TENSOR &&
-            ms_process_has(peak->process, MS_FACT_PYTHON_LAYER))
+            ms_process_has(peak->process, MS_FLAG_PYTHON_LAYER))
             fprintf(out, "%s %s %.0f%%", i ? "," : ":", ms_category_title(order[i]), percent);
     }
     fputc('\n', out);
 }
 
 /* The highest, and the highest on the other side: the host's or the devices'. */
-static void put_peaks(FILE *out, const ms_run *run, const ms_crowd *crowds)
+static void put_peaks(FILE *out, const ms_run *run, const ms_process_group *groups)
 {
-    const ms_pool *highest = ((const ms_peak *)crowds->first)->pool;
-    put_peak(out, run, crowds);
-    for (const ms_crowd *crowd = crowds->next; crowd; crowd = crowd->next) {
-        const ms_pool *pool = ((const ms_peak *)crowd->first)->pool;
+    const ms_pool *highest = ((const ms_peak *)groups->first)->pool;
+    put_peak(out, run, groups);
+    for (const ms_process_group *group = groups->next; group; group = group->next) {
+        const ms_pool *pool = ((const ms_peak *)group->first)->pool;
         if (pool->kind == MS_LAYER_TENSOR && pool->peak_bytes &&
             !ms_pools_correspond(pool, highest)) {
-            put_peak(out, run, crowd);
+            put_peak(out, run, group);
             return;
         }
     }
@@ -61,7 +61,7 @@ static void put_failure(FILE *out, const ms_run *run, const ms_oom *oom, bool ha
         ms_put_holder(out, failure->moment.holder, INDENT);
 }
 
-static void put_killed(FILE *out, const ms_moment *moment)
+static void put_killed(FILE *out, const ms_pool_state *moment)
 {
     if (!moment->site_count)
         return;
@@ -72,14 +72,14 @@ static void put_killed(FILE *out, const ms_moment *moment)
     fputc('\n', out);
 }
 
-static void put_leak(FILE *out, const ms_run *run, const ms_crowd *crowds)
+static void put_leak(FILE *out, const ms_run *run, const ms_process_group *groups)
 {
-    const ms_growth *growth = crowds->first;
+    const ms_growth *growth = groups->first;
     size_t more = 0;
-    for (const ms_crowd *crowd = crowds->next; crowd; crowd = crowd->next)
-        more += ((const ms_growth *)crowd->first)->kind == MS_GROWTH_LEAK;
+    for (const ms_process_group *group = groups->next; group; group = group->next)
+        more += ((const ms_growth *)group->first)->kind == MS_GROWTH_LEAK;
     fputs(PREFIX "leak of ", out);
-    ms_put_growth_title(out, run, crowds);
+    ms_put_growth_title(out, run, groups);
     if (more)
         fprintf(out, ", and %zu more", more);
     fprintf(out, "\n%*s", INDENT, "");
@@ -91,7 +91,7 @@ static bool has_watched(const ms_run *run)
 {
     for (size_t i = 0; i < run->selected.count; i++)
         if (run->selected.items[i]->totals.watches ||
-            ms_process_has(run->selected.items[i], MS_FACT_WATCH_SPEC))
+            ms_process_has(run->selected.items[i], MS_FLAG_WATCH_SPEC))
             return true;
     return false;
 }
@@ -102,19 +102,19 @@ ms_status ms_report_verdict(ms_run *run, const ms_report_options *options, FILE 
     ms_peaks peaks;
     ms_leaks leaks;
     ms_oom oom;
-    ms_crowd *peak_crowds = NULL, *leak_crowds = NULL;
+    ms_process_group *peak_groups = NULL, *leak_groups = NULL;
     MS_TRY(ms_find_peaks(run, &peaks, err));
     MS_TRY(ms_find_leaks(run, &leaks, err));
     MS_TRY(ms_find_oom(run, &leaks, &oom, err));
-    MS_TRY(ms_fold_peaks(run, &peaks, &peak_crowds, err));
-    MS_TRY(ms_fold_growths(run, &leaks, &leak_crowds, err));
+    MS_TRY(ms_group_peaks(run, &peaks, &peak_groups, err));
+    MS_TRY(ms_group_growths(run, &leaks, &leak_groups, err));
     ms_put_warnings(out, run, PREFIX "warning: ");
-    if (!peak_crowds && !oom.failure_count)
+    if (!peak_groups && !oom.failure_count)
         return MS_OK;
-    if (peak_crowds)
-        put_peaks(out, run, peak_crowds);
+    if (peak_groups)
+        put_peaks(out, run, peak_groups);
     if (leaks.verdict == MS_VERDICT_LEAK)
-        put_leak(out, run, leak_crowds);
+        put_leak(out, run, leak_groups);
     else if (!oom.failure_count) /* a failure's cause has the last word on leaks */
         fprintf(out, PREFIX "%s: %s\n",
                 leaks.verdict == MS_VERDICT_NONE ? "no leak" : "leak check inconclusive",

@@ -1,11 +1,11 @@
 #include "base/size.h"
-#include "text/text.h"
 #include "report/common/fields.h"
-#include "report/findings/findings.h"
-#include "report/common/warnings.h"
 #include "report/common/holder.h"
-#include "report/report.h"
 #include "report/common/source.h"
+#include "report/common/warnings.h"
+#include "report/findings/findings.h"
+#include "report/report.h"
+#include "text/text.h"
 
 enum { TOP_LEAKS = 5, TOP_OTHERS = 2, TOP_CALLERS = 3, INDENT = 4 };
 
@@ -41,7 +41,7 @@ static bool agree(const void *first, const void *other)
     const ms_growth *a = first, *b = other;
     return a->kind == b->kind && ms_same_place(a->place, b->place) &&
            a->inside_step == b->inside_step &&
-           ms_pools_fold(a->process, a->pool, b->process, b->pool) &&
+           ms_pools_group_together(a->process, a->pool, b->process, b->pool) &&
            ms_is_close(a->bytes_per_step, b->bytes_per_step, 20);
 }
 
@@ -50,34 +50,35 @@ static ms_place place_of(const void *item)
     return ((const ms_growth *)item)->place;
 }
 
-ms_status ms_fold_growths(ms_run *run, const ms_leaks *leaks, ms_crowd **crowds, ms_error *err)
+ms_status ms_group_growths(ms_run *run, const ms_leaks *leaks, ms_process_group **groups,
+                           ms_error *err)
 {
-    return ms_fold(run,
-                   (ms_folding){leaks->growths, leaks->growth_count, sizeof(ms_growth), process_of,
-                                agree, place_of},
-                   crowds, err);
+    return ms_group_processes(run,
+                              (ms_grouping){leaks->growths, leaks->growth_count, sizeof(ms_growth),
+                                            process_of, agree, place_of},
+                              groups, err);
 }
 
-void ms_put_growth_title(FILE *out, const ms_run *run, const ms_crowd *crowd)
+void ms_put_growth_title(FILE *out, const ms_run *run, const ms_process_group *group)
 {
-    const ms_growth *growth = crowd->first;
+    const ms_growth *growth = group->first;
     fprintf(out, "%s a %s on %s", ms_show_size(growth->bytes_per_step).text,
             growth->inside_step ? "module call" : "step",
-            ms_name_pool(growth->pool, crowd->count > 1).text);
+            ms_name_pool(growth->pool, group->count > 1).text);
     if (growth->inside_step)
         fprintf(out,
                 growth->inside_step > growth->process->totals.steps ? ", after step %s"
                                                                     : ", inside step %s",
                 ms_show_count(MS_MIN(growth->inside_step, growth->process->totals.steps)).text);
     if (run->all.count > 1)
-        fprintf(out, " (%s%s)", crowd->count > 1 ? "each of " : "", ms_name_crowd(crowd).text);
+        fprintf(out, " (%s%s)", group->count > 1 ? "each of " : "", ms_name_group(group).text);
 }
 
 void ms_put_other_growth(FILE *out, const ms_run *run, const ms_leaks *leaks, const char *prefix)
 {
-    const ms_judgement *most = NULL;
-    for (const ms_judgement *judgement = leaks->judgements;
-         judgement < leaks->judgements + run->selected.count; judgement++)
+    const ms_process_verdict *most = NULL;
+    for (const ms_process_verdict *judgement = leaks->process_verdicts;
+         judgement < leaks->process_verdicts + run->selected.count; judgement++)
         if (judgement->other_bytes_per_step > (most ? most->other_bytes_per_step : 0))
             most = judgement;
     if (most && leaks->verdict != MS_VERDICT_LEAK) /* a leak also fragments the heap */
@@ -118,12 +119,12 @@ const char *ms_growth_title(ms_growth_kind kind)
     return titles[kind];
 }
 
-static void put_growth(FILE *out, const ms_run *run, const ms_crowd *crowd,
+static void put_growth(FILE *out, const ms_run *run, const ms_process_group *group,
                        const ms_report_options *options)
 {
-    const ms_growth *growth = crowd->first;
+    const ms_growth *growth = group->first;
     fprintf(out, "\n%s: ", ms_growth_title(growth->kind));
-    ms_put_growth_title(out, run, crowd);
+    ms_put_growth_title(out, run, group);
     fprintf(out, "; reached %s in %s block%s%s\n%*s", ms_show_size(growth->live.bytes).text,
             ms_show_count(growth->live.blocks).text, ms_plural(growth->live.blocks),
             growth->replaced ? ", replaced by ever larger ones" : "", INDENT, "");
@@ -141,8 +142,8 @@ static ms_search_cost cost_of_searches(const ms_run *run, const ms_leaks *leaks)
 {
     ms_search_cost cost = {0};
     for (size_t i = 0; i < run->selected.count; i++) {
-        cost.count += leaks->judgements[i].searches.count;
-        cost.paused_ns = MS_MAX(cost.paused_ns, leaks->judgements[i].searches.paused_ns);
+        cost.count += leaks->process_verdicts[i].searches.count;
+        cost.paused_ns = MS_MAX(cost.paused_ns, leaks->process_verdicts[i].searches.paused_ns);
     }
     return cost;
 }
@@ -172,18 +173,18 @@ static ms_status write_text(ms_run *run, const ms_leaks *leaks, const ms_report_
     static const char *const verdicts[] = {[MS_VERDICT_NONE] = "No leak",
                                            [MS_VERDICT_LEAK] = "Memory leaks",
                                            [MS_VERDICT_INCONCLUSIVE] = "Inconclusive"};
-    ms_crowd *crowds = NULL;
-    MS_TRY(ms_fold_growths(run, leaks, &crowds, err));
+    ms_process_group *groups = NULL;
+    MS_TRY(ms_group_growths(run, leaks, &groups, err));
     fprintf(out, "%s: %s.\n", verdicts[leaks->verdict], leaks->reason);
     ms_put_warnings(out, run, "Warning: ");
     ms_put_other_growth(out, run, leaks, "Note: ");
     size_t shown = 0, hidden = 0;
-    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next) {
-        bool leak = ((const ms_growth *)crowd->first)->kind == MS_GROWTH_LEAK;
+    for (const ms_process_group *group = groups; group; group = group->next) {
+        bool leak = ((const ms_growth *)group->first)->kind == MS_GROWTH_LEAK;
         if (options->all || shown < (leak                                ? TOP_LEAKS
                                      : leaks->verdict == MS_VERDICT_LEAK ? 0
                                                                          : TOP_OTHERS)) {
-            put_growth(out, run, crowd, options);
+            put_growth(out, run, group, options);
             shown++;
         } else {
             hidden++;

@@ -1,19 +1,19 @@
 #include "base/size.h"
-#include "report/findings/oom_advice.h"
-#include "report/common/process_groups.h"
 #include "report/common/fields.h"
-#include "report/findings/findings.h"
-#include "report/common/warnings.h"
 #include "report/common/holder.h"
-#include "report/report.h"
+#include "report/common/process_groups.h"
 #include "report/common/source.h"
+#include "report/common/warnings.h"
+#include "report/findings/findings.h"
+#include "report/findings/oom_advice.h"
+#include "report/report.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { TOP_ROWS = 5, TOP_FAILURES = 3, TOP_KILLED = 2, INDENT = 4, SIZE_COLUMNS = 15 };
 
-static void json_moment(ms_json *json, const ms_moment *moment)
+static void json_moment(ms_json *json, const ms_pool_state *moment)
 {
     const ms_process *process = moment->process;
     ms_json_process(json, process);
@@ -98,7 +98,7 @@ static ms_status write_json(ms_run *run, const ms_oom *oom, FILE *out, ms_error 
     return MS_OK;
 }
 
-static void put_blocks(FILE *out, const ms_moment *moment, bool all)
+static void put_blocks(FILE *out, const ms_pool_state *moment, bool all)
 {
     size_t shown = all ? moment->site_count : MS_MIN(moment->site_count, (size_t)TOP_ROWS);
     uint64_t rest_bytes = moment->pool.live_bytes;
@@ -135,7 +135,7 @@ static void put_figure(FILE *out, bool known, uint64_t bytes, const char *title)
 static void put_failure(FILE *out, const ms_run *run, const ms_failure *failure, size_t repeats,
                         bool all)
 {
-    const ms_moment *moment = &failure->moment;
+    const ms_pool_state *moment = &failure->moment;
     const ms_pool *pool = &moment->pool;
     fputs("Out of memory: ", out);
     ms_put_failure_title(out, run, failure);
@@ -162,7 +162,7 @@ static void put_failure(FILE *out, const ms_run *run, const ms_failure *failure,
     put_blocks(out, moment, all);
 }
 
-static void put_killed(FILE *out, const ms_moment *moment, bool all)
+static void put_killed(FILE *out, const ms_pool_state *moment, bool all)
 {
     fprintf(out,
             "Killed: %s, in step %s. Nothing shows that it was for lack of memory; `dmesg` would.\n"
@@ -207,7 +207,8 @@ static void write_text(ms_run *run, const ms_oom *oom, bool all, FILE *out)
         fputs("No allocation failed.\n", out);
     put_failures(out, run, oom, all);
     size_t count = 0;
-    for (const ms_moment *moment = oom->killed; moment < oom->killed + oom->killed_count; moment++)
+    for (const ms_pool_state *moment = oom->killed; moment < oom->killed + oom->killed_count;
+         moment++)
         if (!ms_killed_for_memory(moment->process) && (count++ < TOP_KILLED || all)) {
             fputc('\n', out);
             put_killed(out, moment, all);

@@ -1,12 +1,12 @@
 #include "analysis/peak/owners.h"
 #include "base/size.h"
-#include "text/text.h"
 #include "report/common/fields.h"
-#include "report/findings/findings.h"
-#include "report/common/warnings.h"
 #include "report/common/layers.h"
-#include "report/report.h"
 #include "report/common/source.h"
+#include "report/common/warnings.h"
+#include "report/findings/findings.h"
+#include "report/report.h"
+#include "text/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -66,7 +66,7 @@ static ms_status json_modules(ms_json *json, ms_run *run, const ms_peak *peak, m
 
 static void json_phases(ms_json *json, const ms_peak *peak)
 {
-    if (!ms_process_has(peak->process, MS_FACT_PYTHON_LAYER)) {
+    if (!ms_process_has(peak->process, MS_FLAG_PYTHON_LAYER)) {
         ms_json_null(json, "by_phase");
         return;
     }
@@ -107,7 +107,7 @@ static const ms_process *process_of(const void *item)
 static bool agree(const void *first, const void *other)
 {
     const ms_peak *a = first, *b = other;
-    if (!ms_pools_fold(a->process, a->pool, b->process, b->pool))
+    if (!ms_pools_group_together(a->process, a->pool, b->process, b->pool))
         return false;
     if (a->process->is_worker)
         return true;
@@ -119,7 +119,8 @@ static bool agree(const void *first, const void *other)
     return true;
 }
 
-ms_status ms_fold_peaks(ms_run *run, const ms_peaks *peaks, ms_crowd **crowds, ms_error *err)
+ms_status ms_group_peaks(ms_run *run, const ms_peaks *peaks, ms_process_group **groups,
+                         ms_error *err)
 {
     ms_peak *ordered = ms_arena_alloc(&run->store.arena, peaks->count, sizeof *ordered),
             *next = ordered;
@@ -129,16 +130,16 @@ ms_status ms_fold_peaks(ms_run *run, const ms_peaks *peaks, ms_crowd **crowds, m
         for (size_t i = 0; i < peaks->count; i++)
             if ((peaks->items[i].pool->kind == MS_LAYER_DRIVER) == drivers)
                 *next++ = peaks->items[i];
-    return ms_fold(run,
-                   (ms_folding){ordered, peaks->count, sizeof(ms_peak), process_of, agree, NULL},
-                   crowds, err);
+    return ms_group_processes(
+        run, (ms_grouping){ordered, peaks->count, sizeof(ms_peak), process_of, agree, NULL}, groups,
+        err);
 }
 
-void ms_put_peak_title(FILE *out, const ms_run *run, const ms_crowd *crowd)
+void ms_put_peak_title(FILE *out, const ms_run *run, const ms_process_group *group)
 {
-    const ms_peak *peak = crowd->first;
+    const ms_peak *peak = group->first;
     fprintf(out, "%s on %s", ms_show_size(peak->pool->peak_bytes).text,
-            ms_name_pool(peak->pool, crowd->count > 1).text);
+            ms_name_pool(peak->pool, group->count > 1).text);
     if (peak->process->totals.steps && !peak->process->is_worker)
         fprintf(out,
                 peak->pool->peak_step > peak->process->totals.steps ? " after step %s"
@@ -146,10 +147,10 @@ void ms_put_peak_title(FILE *out, const ms_run *run, const ms_crowd *crowd)
                 ms_show_count(MS_MIN(peak->pool->peak_step, peak->process->totals.steps)).text);
     if (run->all.count > 1)
         fprintf(out, " (%s%s)",
-                crowd->count == 1          ? ""
+                group->count == 1          ? ""
                 : peak->process->is_worker ? "the most of "
                                            : "each of ",
-                ms_name_crowd(crowd).text);
+                ms_name_group(group).text);
 }
 
 static void put_share(FILE *out, const ms_peak *peak, uint64_t bytes)
@@ -218,7 +219,7 @@ static void put_sites(FILE *out, const ms_peak *peak, size_t limit)
     fputs("\nBy line:\n", out);
     for (const ms_site_share *site = peak->sites; site < peak->sites + shown; site++) {
         put_share(out, peak, site->bytes);
-        if (!site->place.site && ms_process_has(peak->process, MS_FACT_WINDOW))
+        if (!site->place.site && ms_process_has(peak->process, MS_FLAG_WINDOW))
             fputs("(older than the recording, or no Python stack)\n", out);
         else
             ms_put_place(out, peak->process, site->place, SHARE_COLUMNS);
@@ -265,20 +266,20 @@ static ms_status write_text(ms_run *run, const ms_peaks *peaks, const ms_report_
                             FILE *out, ms_error *err)
 {
     bool all = options->all;
-    ms_crowd *crowds = NULL;
-    MS_TRY(ms_fold_peaks(run, peaks, &crowds, err));
+    ms_process_group *groups = NULL;
+    MS_TRY(ms_group_peaks(run, peaks, &groups, err));
     bool gap = ms_put_warnings(out, run, "Warning: ");
-    if (!crowds)
+    if (!groups)
         fputs("No peak: no tensor was recorded.\n", out);
     size_t count = 0;
-    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next, count++) {
-        const ms_peak *peak = crowd->first;
+    for (const ms_process_group *group = groups; group; group = group->next, count++) {
+        const ms_peak *peak = group->first;
         if (!all && count >= BRIEF_PEAKS)
             continue;
         fputs(gap ? "\nPeak: " : "Peak: ", out);
-        ms_put_peak_title(out, run, crowd);
+        ms_put_peak_title(out, run, group);
         gap = peak->site_count &&
-              (all || !count || (count < DETAILED_PEAKS && deserves_details(peak, crowds->first)));
+              (all || !count || (count < DETAILED_PEAKS && deserves_details(peak, groups->first)));
         if (!gap && run->selected.count > 1)
             fprintf(out, "; see --pid %" PRId64, peak->process->pid);
         else if (!gap && peak->site_count)

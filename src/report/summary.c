@@ -1,11 +1,11 @@
 #include "base/size.h"
-#include "text/text.h"
-#include "report/common/process_groups.h"
 #include "report/common/fields.h"
-#include "report/common/warnings.h"
-#include "report/report.h"
+#include "report/common/process_groups.h"
 #include "report/common/snapshots.h"
 #include "report/common/source.h"
+#include "report/common/warnings.h"
+#include "report/report.h"
+#include "text/text.h"
 
 #include <string.h>
 
@@ -21,7 +21,7 @@ static const struct {
     [MS_STEPS_EXPLICIT] = {"memscope.step", "calls of memscope.step()"},
 };
 
-static uint64_t count_extra(const ms_progress *totals, ms_extra extra)
+static uint64_t count_extra(const ms_replay_totals *totals, ms_extra extra)
 {
     if (extra == MS_EXTRA_DRIVER)
         return totals->kernels;
@@ -49,7 +49,7 @@ static void json_pool(ms_json *json, const ms_pool *pool)
 static ms_status json_process(ms_json *json, ms_run *run, const ms_process *process, ms_error *err)
 {
     const ms_trace *trace = &process->trace;
-    const ms_progress *totals = &process->totals;
+    const ms_replay_totals *totals = &process->totals;
     uint64_t error = trace->words[MS_WORD_STOPPED];
     ms_json_open(json, NULL, '{');
     ms_json_process(json, process);
@@ -102,7 +102,7 @@ static bool agree(const void *first, const void *other)
         return false;
     for (size_t i = 0; i < a->totals.pool_count; i++) {
         const ms_pool *x = &a->totals.pools[i], *y = &b->totals.pools[i];
-        if (!ms_pools_fold(a, x, b, y))
+        if (!ms_pools_group_together(a, x, b, y))
             return false;
         if (!a->is_worker &&
             (a->totals.steps != b->totals.steps || !ms_is_close(x->peak_bytes, y->peak_bytes, 2) ||
@@ -122,26 +122,27 @@ static bool never(const void *first, const void *other)
 #define ROW_FORMAT "%-*s  %-7s  %7s  %-*s  %12s  %11s  %11s  %13s\n"
 
 /* A row of several processes has the largest of each figure. */
-static void put_row(FILE *out, const ms_run *run, const ms_crowd *crowd, int width, int pool_width)
+static void put_row(FILE *out, const ms_run *run, const ms_process_group *group, int width,
+                    int pool_width)
 {
-    const ms_process *first = process_of(crowd->first);
+    const ms_process *first = process_of(group->first);
     bool any = false;
     for (size_t i = 0; i < first->totals.pool_count; i++)
         any |= ms_run_shows_pool(run, &first->totals.pools[i]);
     for (size_t i = 0; i < first->totals.pool_count; i++) {
         ms_pool most = first->totals.pools[i];
         uint64_t resident_bytes = 0;
-        for (size_t j = 0; j < crowd->count; j++) {
-            const ms_progress *totals = &crowd->members[j]->totals;
+        for (size_t j = 0; j < group->count; j++) {
+            const ms_replay_totals *totals = &group->members[j]->totals;
             most.allocs = MS_MAX(most.allocs, totals->pools[i].allocs);
             most.peak_bytes = MS_MAX(most.peak_bytes, totals->pools[i].peak_bytes);
             most.live_bytes = MS_MAX(most.live_bytes, totals->pools[i].live_bytes);
             resident_bytes = MS_MAX(resident_bytes, totals->peak_resident_bytes);
         }
         if (ms_run_shows_pool(run, &most) || (i == MS_POOL_CPU && !any))
-            fprintf(out, ROW_FORMAT, width, ms_name_crowd(crowd).text, endings[first->ended],
+            fprintf(out, ROW_FORMAT, width, ms_name_group(group).text, endings[first->ended],
                     first->step_source ? ms_show_count(first->totals.steps).text : "-", pool_width,
-                    ms_name_pool(&most, crowd->count > 1).text, ms_show_count(most.allocs).text,
+                    ms_name_pool(&most, group->count > 1).text, ms_show_count(most.allocs).text,
                     ms_show_size(most.peak_bytes).text, ms_show_size(most.live_bytes).text,
                     resident_bytes &&
                             (i == MS_POOL_CPU || !ms_run_shows_pool(run, first->totals.pools))
@@ -187,7 +188,7 @@ static void put_heading(FILE *out, const ms_run *run)
         fputc('\n', out);
     }
     if (busiest && busiest->step_source == MS_STEPS_RANGE &&
-        ms_process_has(busiest, MS_FACT_PROFILER_STEPS))
+        ms_process_has(busiest, MS_FLAG_PROFILER_STEPS))
         fputs("Steps are the profiler's.\n", out);
     else if (busiest && busiest->step_source)
         fprintf(out, "Steps are %s.\n", sources[busiest->step_source].meaning);
@@ -203,32 +204,32 @@ static int by_rank(const void *left, const void *right)
 
 static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
 {
-    ms_crowd *crowds = NULL;
+    ms_process_group *groups = NULL;
     void *ordered = ms_arena_copy(&run->store.arena, (const void *)run->selected.items,
                                   run->selected.count, sizeof(ms_process *));
     if (!ordered)
         return ms_out_of_memory(err);
     ms_sort(ordered, run->selected.count, sizeof(ms_process *), by_rank);
-    MS_TRY(ms_fold(run,
-                   (ms_folding){ordered, run->selected.count, sizeof(ms_process *), process_of,
-                                all ? never : agree, NULL},
-                   &crowds, err));
+    MS_TRY(ms_group_processes(run,
+                              (ms_grouping){ordered, run->selected.count, sizeof(ms_process *),
+                                            process_of, all ? never : agree, NULL},
+                              &groups, err));
     put_heading(out, run);
     int width = (int)strlen("process"), pool_width = (int)strlen("device ");
-    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next) {
-        const ms_progress *totals = &process_of(crowd->first)->totals;
-        width = MS_MAX(width, (int)strlen(ms_name_crowd(crowd).text));
+    for (const ms_process_group *group = groups; group; group = group->next) {
+        const ms_replay_totals *totals = &process_of(group->first)->totals;
+        width = MS_MAX(width, (int)strlen(ms_name_group(group).text));
         for (const ms_pool *pool = totals->pools; pool < totals->pools + totals->pool_count; pool++)
             if (ms_run_shows_pool(run, pool))
                 pool_width = MS_MAX(pool_width, (int)strlen(ms_name_pool(pool, false).text));
     }
-    if (crowds)
+    if (groups)
         fprintf(out, "\n" ROW_FORMAT, width, "process", "ended", "steps", pool_width, "device",
                 "allocations", "peak", "live at end", "peak resident");
-    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next)
-        put_row(out, run, crowd, width, pool_width);
-    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next)
-        MS_TRY(ms_put_snapshots(out, run, process_of(crowd->first), all, err));
+    for (const ms_process_group *group = groups; group; group = group->next)
+        put_row(out, run, group, width, pool_width);
+    for (const ms_process_group *group = groups; group; group = group->next)
+        MS_TRY(ms_put_snapshots(out, run, process_of(group->first), all, err));
     fputc('\n', out);
     if (!ms_put_warnings(out, run, "Warning: "))
         fputs("Nothing is missing.\n", out);

@@ -1,42 +1,42 @@
 #include "report/top.h"
 
 #include "base/size.h"
+#include "report/common/fields.h"
+#include "report/common/process_groups.h"
+#include "report/common/source.h"
+#include "report/common/warnings.h"
 #include "text/sparkline.h"
 #include "text/text.h"
-#include "report/common/process_groups.h"
-#include "report/common/fields.h"
-#include "report/common/warnings.h"
-#include "report/common/source.h"
 
 enum { MAX_LINES = 64, JSON_LINES = 10, WIDE_COLUMNS = 100, NARROW_COLUMNS = 76, MIN_CELLS = 6 };
 
-void ms_put_board_title(FILE *out, const ms_board *board)
+void ms_put_top_title(FILE *out, const ms_live_run *live)
 {
     size_t killed = 0, incomplete = 0;
-    for (size_t i = 0; i < board->rows.count; i++) {
-        const ms_process *process = &board->rows.items[i].follower->process;
-        if (i && board->rows.items[i - 1].follower == board->rows.items[i].follower)
+    for (size_t i = 0; i < live->rows.count; i++) {
+        const ms_process *process = &live->rows.items[i].follower->process;
+        if (i && live->rows.items[i - 1].follower == live->rows.items[i].follower)
             continue;
         killed += process->ended == MS_ENDED_KILLED;
         incomplete += process->totals.damage.bytes || process->trace.words[MS_WORD_LOST] ||
                       process->trace.words[MS_WORD_STOPPED];
     }
-    if (board->running)
-        fprintf(out, "Running (%zu process%s)", board->running, board->running == 1 ? "" : "es");
+    if (live->running)
+        fprintf(out, "Running (%zu process%s)", live->running, live->running == 1 ? "" : "es");
     else
-        fputs(board->seats.count ? "Ended" : "Nothing recorded yet", out);
+        fputs(live->processes.count ? "Ended" : "Nothing recorded yet", out);
     if (killed)
         fprintf(out, ", %zu killed", killed);
     if (incomplete)
         fprintf(out, ", %zu with events missing", incomplete);
     size_t missing = 0; /* as of the start, when ranks may have been yet to come */
-    for (size_t i = 0; i < board->run->missing.count; i++)
-        missing += board->run->missing.items[i].kind != MS_ROSTER_RANKS &&
-                   ms_run_shows_missing(board->run, &board->run->missing.items[i]);
+    for (size_t i = 0; i < live->run->missing.count; i++)
+        missing += live->run->missing.items[i].kind != MS_ROSTER_RANKS &&
+                   ms_run_shows_missing(live->run, &live->run->missing.items[i]);
     if (missing)
         fprintf(out, ", %zu with no trace", missing);
-    fputs(board->caught_up ? ": " : ", still reading: ", out);
-    ms_put_text(out, board->run->path, 0);
+    fputs(live->caught_up ? ": " : ", still reading: ", out);
+    ms_put_text(out, live->run->path, 0);
     fputc('\n', out);
 }
 
@@ -60,13 +60,13 @@ static int put_cells(FILE *out, layout room, const char *const cells[7])
     return used + (room.has_state ? fprintf(out, "  %-7s", cells[6]) : 0);
 }
 
-void ms_put_board_rows(FILE *out, const ms_board *board, size_t first, size_t count, size_t columns)
+void ms_put_top_rows(FILE *out, const ms_live_run *live, size_t first, size_t count, size_t columns)
 {
     static const char *const states[] = {
         [MS_ENDED_EXIT] = "exited", [MS_ENDED_KILLED] = "killed", [MS_ENDED_RUNNING] = "running"};
     layout room = {7, 6, columns >= NARROW_COLUMNS, columns >= WIDE_COLUMNS};
-    const ms_board_row *rows = board->rows.items;
-    size_t end = MS_MIN(first + count, board->rows.count);
+    const ms_live_row *rows = live->rows.items;
+    size_t end = MS_MIN(first + count, live->rows.count);
     for (size_t i = first; i < end; i++) {
         room.process =
             MS_MAX(room.process, (int)strlen(ms_name_process(&rows[i].follower->process).text));
@@ -79,7 +79,7 @@ void ms_put_board_rows(FILE *out, const ms_board *board, size_t first, size_t co
     fputs(cells > strlen("so far") ? "  so far\n" : "\n", out);
     for (size_t i = first; i < end; i++) {
         const ms_process *process = &rows[i].follower->process;
-        const ms_gauge *gauge = rows[i].gauge;
+        const ms_pool_usage *usage = rows[i].usage;
         uint64_t steps = process->totals.steps;
         put_cells(out, room,
                   (const char *[]){ms_name_process(process).text,
@@ -89,19 +89,19 @@ void ms_put_board_rows(FILE *out, const ms_board *board, size_t first, size_t co
                                    show_growth(rows[i].bytes_per_step).text,
                                    ms_show_count(steps).text, states[process->ended]});
         fprintf(out, "%s%s\n", cells ? "  " : "",
-                ms_draw_sparkline(gauge->cells, gauge->cell_count, cells, ms_shows_unicode()).text);
+                ms_draw_sparkline(usage->cells, usage->cell_count, cells, ms_shows_unicode()).text);
     }
 }
 
-void ms_put_board_lines(FILE *out, const ms_board_row *row, size_t count, size_t columns)
+void ms_put_top_lines(FILE *out, const ms_live_row *row, size_t count, size_t columns)
 {
     const ms_process *process = &row->follower->process;
-    ms_board_line lines[MAX_LINES];
-    count = ms_board_lines(row, lines, MS_MIN(count, (size_t)MAX_LINES));
+    ms_live_line lines[MAX_LINES];
+    count = ms_live_lines(row, lines, MS_MIN(count, (size_t)MAX_LINES));
     bool is_wide = columns >= NARROW_COLUMNS;
     fprintf(out, "%12s%s %12s  lines of %s on %s\n", "live", is_wide ? "  at step end" : "",
             "a step", ms_name_process(process).text, ms_name_pool(row->pool, false).text);
-    for (const ms_board_line *line = lines; line < lines + count; line++) {
+    for (const ms_live_line *line = lines; line < lines + count; line++) {
         fprintf(out, "%12s", ms_show_size(line->live_bytes).text);
         if (is_wide)
             fprintf(out, " %12s",
@@ -124,19 +124,19 @@ static void json_growth(ms_json *json, int64_t bytes_per_step)
         ms_json_signed(json, "bytes_per_step", bytes_per_step);
 }
 
-void ms_put_board_json(FILE *out, const ms_board *board)
+void ms_put_top_json(FILE *out, const ms_live_run *live)
 {
     ms_json json = {.out = out};
     ms_json_open(&json, NULL, '{');
     ms_json_number(&json, "schema", 1);
-    ms_json_bool(&json, "running", board->running);
+    ms_json_bool(&json, "running", live->running);
     ms_json_open(&json, "warnings", '[');
-    for (const ms_warning *one = ms_missing_warnings_of(board->run); one; one = one->next)
+    for (const ms_warning *one = ms_missing_warnings_of(live->run); one; one = one->next)
         ms_json_text(&json, NULL, one->text);
     ms_json_close(&json, ']');
     ms_json_open(&json, "rows", '[');
-    for (size_t i = 0; i < board->rows.count; i++) {
-        const ms_board_row *row = &board->rows.items[i];
+    for (size_t i = 0; i < live->rows.count; i++) {
+        const ms_live_row *row = &live->rows.items[i];
         uint64_t steps = row->follower->process.totals.steps;
         ms_json_open(&json, NULL, '{');
         ms_json_process(&json, &row->follower->process);
@@ -146,8 +146,8 @@ void ms_put_board_json(FILE *out, const ms_board *board)
         ms_json_number(&json, "peak_live_bytes", row->pool->peak_bytes);
         json_growth(&json, row->bytes_per_step);
         ms_json_open(&json, "by_site", '[');
-        ms_board_line lines[JSON_LINES];
-        for (size_t j = 0, count = ms_board_lines(row, lines, JSON_LINES); j < count; j++) {
+        ms_live_line lines[JSON_LINES];
+        for (size_t j = 0, count = ms_live_lines(row, lines, JSON_LINES); j < count; j++) {
             ms_json_open(&json, NULL, '{');
             ms_json_place(&json, lines[j].place);
             ms_json_number(&json, "bytes", lines[j].live_bytes);

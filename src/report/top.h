@@ -8,12 +8,12 @@
 
 /* Each writes whole lines. What is laid out for `columns` may still need cutting to them. */
 
-void ms_put_board_title(FILE *out, const ms_board *board);
+void ms_put_top_title(FILE *out, const ms_live_run *live);
 /** The heading, then `count` rows from `first`. */
-void ms_put_board_rows(FILE *out, const ms_board *board, size_t first, size_t count,
-                       size_t columns);
+void ms_put_top_rows(FILE *out, const ms_live_run *live, size_t first, size_t count,
+                     size_t columns);
 /** A heading, then up to `count` of the row's lines. */
-void ms_put_board_lines(FILE *out, const ms_board_row *row, size_t count, size_t columns);
-void ms_put_board_json(FILE *out, const ms_board *board);
+void ms_put_top_lines(FILE *out, const ms_live_row *row, size_t count, size_t columns);
+void ms_put_top_json(FILE *out, const ms_live_run *live);
 
 #endif

@@ -1,9 +1,9 @@
 #include "base/size.h"
 #include "report/common/fields.h"
-#include "report/findings/findings.h"
-#include "report/common/warnings.h"
-#include "report/report.h"
 #include "report/common/source.h"
+#include "report/common/warnings.h"
+#include "report/findings/findings.h"
+#include "report/report.h"
 
 enum { TOP_FINDINGS = 5, INDENT = 4 };
 
@@ -21,8 +21,8 @@ static void write_json(ms_run *run, const ms_waste *waste, FILE *out)
     ms_json json = {.out = out};
     ms_json_begin_report(&json, run);
     ms_json_open(&json, "findings", '[');
-    for (const ms_finding *finding = waste->findings; finding < waste->findings + waste->count;
-         finding++) {
+    for (const ms_waste_finding *finding = waste->findings;
+         finding < waste->findings + waste->count; finding++) {
         ms_json_open(&json, NULL, '{');
         ms_json_text(&json, "kind", ms_waste_kinds[finding->kind].name);
         ms_json_process(&json, finding->process);
@@ -40,43 +40,44 @@ static void write_json(ms_run *run, const ms_waste *waste, FILE *out)
 
 static const ms_process *process_of(const void *item)
 {
-    return ((const ms_finding *)item)->process;
+    return ((const ms_waste_finding *)item)->process;
 }
 
 static bool agree(const void *first, const void *other)
 {
-    const ms_finding *a = first, *b = other;
+    const ms_waste_finding *a = first, *b = other;
     return a->kind == b->kind && ms_same_place(a->place, b->place) &&
            ms_is_close(a->peak_saving_bytes, b->peak_saving_bytes, 20) &&
-           ms_pools_fold(a->process, a->pool, b->process, b->pool);
+           ms_pools_group_together(a->process, a->pool, b->process, b->pool);
 }
 
 static ms_place place_of(const void *item)
 {
-    return ((const ms_finding *)item)->place;
+    return ((const ms_waste_finding *)item)->place;
 }
 
-ms_status ms_fold_waste(ms_run *run, const ms_waste *waste, ms_crowd **crowds, ms_error *err)
+ms_status ms_group_waste(ms_run *run, const ms_waste *waste, ms_process_group **groups,
+                         ms_error *err)
 {
-    return ms_fold(run,
-                   (ms_folding){waste->findings, waste->count, sizeof(ms_finding), process_of,
-                                agree, place_of},
-                   crowds, err);
+    return ms_group_processes(run,
+                              (ms_grouping){waste->findings, waste->count, sizeof(ms_waste_finding),
+                                            process_of, agree, place_of},
+                              groups, err);
 }
 
-static void put_finding(FILE *out, const ms_run *run, const ms_crowd *crowd)
+static void put_finding(FILE *out, const ms_run *run, const ms_process_group *group)
 {
-    const ms_finding *finding = crowd->first;
+    const ms_waste_finding *finding = group->first;
     fprintf(out, "\n%s: ", ms_waste_kinds[finding->kind].title);
     if (finding->peak_saving_bytes)
         fprintf(out, "%s (%.0f%%) off the peak", ms_show_size(finding->peak_saving_bytes).text,
                 100 * (double)finding->peak_saving_bytes / (double)finding->pool->peak_bytes);
     else
         fputs("nothing off the peak", out);
-    fprintf(out, " on %s; blocks of up to %s", ms_name_pool(finding->pool, crowd->count > 1).text,
+    fprintf(out, " on %s; blocks of up to %s", ms_name_pool(finding->pool, group->count > 1).text,
             ms_show_size(finding->bytes).text);
     if (run->all.count > 1)
-        fprintf(out, " (%s)", ms_name_crowd(crowd).text);
+        fprintf(out, " (%s)", ms_name_group(group).text);
     fprintf(out, "\n%*s", INDENT, "");
     ms_put_place(out, finding->process, finding->place, INDENT);
     fprintf(out, "%*sFix: %s", INDENT, "", ms_waste_kinds[finding->kind].fix);
@@ -92,17 +93,17 @@ static ms_status write_text(ms_run *run, const ms_waste *waste, bool all, FILE *
     size_t saving = 0, shown = 0, hidden = 0;
     while (saving < waste->count && waste->findings[saving].peak_saving_bytes)
         saving++;
-    ms_crowd *crowds = NULL;
-    MS_TRY(ms_fold_waste(run, waste, &crowds, err));
+    ms_process_group *groups = NULL;
+    MS_TRY(ms_group_waste(run, waste, &groups, err));
     fputs(saving ? "What each fix alone would take off the peak; the savings need not add up.\n"
                  : "No waste: no one line's blocks could be made later or freed sooner to lower "
                    "the peak.\n",
           out);
     ms_put_warnings(out, run, "Warning: ");
-    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next) {
+    for (const ms_process_group *group = groups; group; group = group->next) {
         if (all ||
-            (shown++ < TOP_FINDINGS && ((const ms_finding *)crowd->first)->peak_saving_bytes))
-            put_finding(out, run, crowd);
+            (shown++ < TOP_FINDINGS && ((const ms_waste_finding *)group->first)->peak_saving_bytes))
+            put_finding(out, run, group);
         else
             hidden++;
     }

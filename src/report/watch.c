@@ -1,11 +1,11 @@
 #include "analysis/watch/watch_history.h"
 #include "base/size.h"
-#include "text/text.h"
-#include "report/common/process_groups.h"
 #include "report/common/fields.h"
+#include "report/common/process_groups.h"
+#include "report/common/source.h"
 #include "report/common/warnings.h"
 #include "report/report.h"
-#include "report/common/source.h"
+#include "text/text.h"
 
 #include <inttypes.h>
 
@@ -14,7 +14,7 @@ enum { SHOWN_TENSORS = 10, SHOWN_CHANGES = 30, NAME_CHARACTERS = 80, INDENT = 4 
 /* A run, with what was found in it. */
 typedef struct {
     ms_run *run;
-    const ms_changes *changes;
+    const ms_watch_history *changes;
 } side;
 
 static const ms_watched *watched_of(side in, const ms_version *version)
@@ -197,7 +197,7 @@ static void put_details(FILE *out, side in, const ms_version *version)
 
 static void put_tensor(FILE *out, side in, const ms_watched_tensor *tensor)
 {
-    const ms_view *view = tensor->what->view;
+    const ms_tensor_shape *view = tensor->what->view;
     fputs("  ", out);
     put_name(out, in, tensor->process, tensor->what);
     fprintf(out, ": %s[", view && view->dtype ? view->dtype : "");
@@ -225,7 +225,7 @@ static void put_hidden(FILE *out, size_t count, size_t limit)
 
 static void put_lists(FILE *out, side in, bool all)
 {
-    const ms_changes *changes = in.changes;
+    const ms_watch_history *changes = in.changes;
     size_t count = 0, limit = all ? SIZE_MAX : SHOWN_TENSORS;
     fputs("\nWatched:\n", out);
     for (size_t i = 0; i < changes->tensors.count; i++)
@@ -250,7 +250,7 @@ static void put_lists(FILE *out, side in, bool all)
 
 static void write_changes(side in, bool all, FILE *out)
 {
-    const ms_changes *changes = in.changes;
+    const ms_watch_history *changes = in.changes;
     if (changes->first_nonfinite) {
         fputs("First NaN or infinity: ", out);
         put_details(out, in, changes->first_nonfinite);
@@ -294,12 +294,12 @@ static void write_difference(const side sides[2], const ms_difference *differenc
 ms_status ms_report_watch(ms_run *run, const ms_report_options *options, FILE *out, ms_error *err)
 {
     ms_run *const runs[] = {run, options->other};
-    ms_changes changes[2] = {0};
+    ms_watch_history changes[2] = {0};
     const side sides[] = {{runs[0], &changes[0]}, {runs[1], &changes[1]}};
     ms_difference difference = {.side = -1};
-    ms_status status = ms_find_changes(run, &changes[0], err);
+    ms_status status = ms_find_watch_history(run, &changes[0], err);
     if (status == MS_OK && options->other)
-        status = ms_find_changes(options->other, &changes[1], err);
+        status = ms_find_watch_history(options->other, &changes[1], err);
     if (status == MS_OK && options->other)
         status = ms_find_difference(runs, changes, &difference, err);
     if (status == MS_OK && options->json)
@@ -308,7 +308,7 @@ ms_status ms_report_watch(ms_run *run, const ms_report_options *options, FILE *o
         write_difference(sides, &difference, out);
     else if (status == MS_OK)
         write_changes(sides[0], options->all, out);
-    ms_changes_clear(&changes[0]);
-    ms_changes_clear(&changes[1]);
+    ms_watch_history_clear(&changes[0]);
+    ms_watch_history_clear(&changes[1]);
     return status;
 }

@@ -8,7 +8,7 @@ typedef struct {
     void *opaque[4];
 } unit; /* Dwarf_Die */
 
-struct ms_lines {
+struct ms_dwarf_lines {
     void *dwarf;
     unit *(*unit_at)(void *dwarf, uint64_t address, unit *found);
     void *(*row_at)(unit *in, uint64_t address);
@@ -19,11 +19,11 @@ struct ms_lines {
 
 #define FIND(library, target, name) ((target) = (__typeof__(target))dlsym(library, name))
 
-ms_lines *ms_lines_open(int fd)
+ms_dwarf_lines *ms_dwarf_lines_open(int fd)
 {
     enum { READ_ONLY = 0 };
     void *library = dlopen("libdw.so.1", RTLD_LAZY), *(*begin)(int fd, int command) = NULL;
-    ms_lines *lines = library ? calloc(1, sizeof *lines) : NULL;
+    ms_dwarf_lines *lines = library ? calloc(1, sizeof *lines) : NULL;
     if (lines && FIND(library, begin, "dwarf_begin") &&
         FIND(library, lines->unit_at, "dwarf_addrdie") &&
         FIND(library, lines->row_at, "dwarf_getsrc_die") &&
@@ -35,7 +35,7 @@ ms_lines *ms_lines_open(int fd)
     return NULL;
 }
 
-const char *ms_lines_find(ms_lines *lines, uint64_t address, uint64_t *line)
+const char *ms_dwarf_lines_find(ms_dwarf_lines *lines, uint64_t address, uint64_t *line)
 {
     unit found;
     void *row = lines && lines->unit_at(lines->dwarf, address, &found)
@@ -48,7 +48,7 @@ const char *ms_lines_find(ms_lines *lines, uint64_t address, uint64_t *line)
     return lines->file_of(row, NULL, NULL);
 }
 
-void ms_lines_close(ms_lines *lines)
+void ms_dwarf_lines_close(ms_dwarf_lines *lines)
 {
     if (lines)
         lines->end(lines->dwarf);

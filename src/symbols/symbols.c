@@ -19,7 +19,7 @@ struct ms_symbol_file {
     size_t size_bytes;
     int fd; /* open only for `lines` */
     ms_elf elf;
-    ms_lines *lines;
+    ms_dwarf_lines *lines;
 };
 
 static bool load(struct ms_symbol_file *file)
@@ -38,7 +38,7 @@ static bool load(struct ms_symbol_file *file)
     if (strcmp(file->elf.build_id, file->build_id) != 0)
         file->elf.functions.count = 0;
     if (file->elf.functions.count)
-        file->lines = ms_lines_open(file->fd);
+        file->lines = ms_dwarf_lines_open(file->fd);
     return true;
 }
 
@@ -81,7 +81,7 @@ bool ms_symbols_find(ms_symbols *symbols, const char *path, const char *build_id
     free(symbols->text);
     symbols->text = demangle(name ? name : number);
     *symbol = (ms_symbol){.function = symbols->text};
-    symbol->file = ms_lines_find(file->lines, address, &symbol->line);
+    symbol->file = ms_dwarf_lines_find(file->lines, address, &symbol->line);
     return symbols->text != NULL;
 }
 
@@ -99,7 +99,7 @@ void ms_symbols_clear(ms_symbols *symbols)
 {
     for (size_t i = 0; i < symbols->files.count; i++) {
         struct ms_symbol_file *file = &symbols->files.items[i];
-        ms_lines_close(file->lines);
+        ms_dwarf_lines_close(file->lines);
         if (file->lines)
             close(file->fd);
         if (file->bytes)

@@ -89,7 +89,8 @@ static ms_status add_part(ms_trace *trace, int fd, uint64_t number, uint64_t wor
         return MS_OK;
     }
     /* A mapping keeps a file whose name has gone, and takes none of the few descriptors. */
-    ms_part part = {.number = number, .inode = file.st_ino, .size_bytes = (uint64_t)file.st_size};
+    ms_trace_part part = {
+        .number = number, .inode = file.st_ino, .size_bytes = (uint64_t)file.st_size};
     if (!MS_PUSH(trace->parts, part))
         return ms_out_of_memory(err);
     void *pin = mmap(NULL, part.size_bytes, PROT_READ, MAP_SHARED, fd, 0);
@@ -142,7 +143,7 @@ static ms_status index_once(ms_trace *trace, uint64_t last_part, bool *overtaken
 ms_status ms_index_parts(ms_trace *trace, uint64_t last_part, ms_error *err)
 {
     /* With the header's word damaged, only the files themselves can tell. */
-    if (!(trace->words[MS_WORD_FACTS] & MS_FACT_CONTINUED) &&
+    if (!(trace->words[MS_WORD_FLAGS] & MS_FLAG_CONTINUED) &&
         !(trace->damage.bytes && find_part_after(trace, 0)))
         return MS_OK;
     ms_damage before = trace->damage;
@@ -169,7 +170,7 @@ void ms_drop_parts(ms_trace *trace)
 }
 
 /* Through a pipe, so that a page that cannot be had, as on NFS, is an error and no SIGBUS. */
-static size_t read_pinned(const ms_part *part, uint8_t *bytes, size_t count, uint64_t offset)
+static size_t read_pinned(const ms_trace_part *part, uint8_t *bytes, size_t count, uint64_t offset)
 {
     int ends[2];
     if (!part->pin || offset + count > part->size_bytes || pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
@@ -189,7 +190,7 @@ static size_t read_pinned(const ms_part *part, uint8_t *bytes, size_t count, uin
 size_t ms_read_part(const ms_trace *trace, ms_open_part *open, const ms_chunk *chunk,
                     uint8_t *bytes)
 {
-    const ms_part *part = &trace->parts.items[chunk->part - 1];
+    const ms_trace_part *part = &trace->parts.items[chunk->part - 1];
     if (open->part != chunk->part) {
         ms_close_part(open);
         int fd = open_part(trace->path, part->number);

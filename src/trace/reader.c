@@ -52,7 +52,7 @@ static bool load(ms_reader *reader, stream *source)
                              : ms_read_at(reader->fd, source->bytes, chunk->used_bytes,
                                           chunk->offset + sizeof(ms_chunk_header));
     source->in = (ms_cursor){.at = source->bytes, .end = source->bytes + got};
-    ms_work_add(got);
+    ms_read_progress_add(got);
     if (chunk->cut ||
         (got == chunk->used_bytes && ms_crc32c(chunk->seed, source->bytes, got) == chunk->crc))
         return true;

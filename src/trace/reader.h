@@ -29,7 +29,7 @@ enum { MS_BATCH_EVENTS = 64 };
 typedef struct {
     size_t count;
     ms_event events[MS_BATCH_EVENTS];
-    ms_shape shapes[MS_BATCH_EVENTS];
+    ms_alloc_signature shapes[MS_BATCH_EVENTS];
     uint32_t tids[MS_BATCH_EVENTS];
 } ms_batch;
 

@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     uint64_t number, inode, size_bytes;
     void *pin; /* a mapping of it, or NULL */
-} ms_part;
+} ms_trace_part;
 
 typedef struct {
     char *path;
@@ -37,7 +37,7 @@ typedef struct {
     bool identified;
     uint64_t words[MS_WORDS]; /* unpacked; 0 where damaged */
     uint64_t size_bytes;      /* of all its files */
-    MS_VECTOR(ms_part) parts;
+    MS_VECTOR(ms_trace_part) parts;
     uint64_t folded_part;         /* the last that its checkpoint stands for; 0 if it has none */
     ms_step_source folded_source; /* of the steps that the checkpoint counts */
     MS_VECTOR(ms_chunk) chunks;   /* by stream, then in order */
@@ -67,7 +67,7 @@ void ms_trace_close(ms_trace *trace);
 
 static inline bool ms_trace_asked_for(const ms_trace *trace, ms_extra extra)
 {
-    return trace->words[MS_WORD_FACTS] >> (MS_FACT_EXTRAS_SHIFT + extra) & 1;
+    return trace->words[MS_WORD_FLAGS] >> (MS_FLAG_EXTRAS_SHIFT + extra) & 1;
 }
 
 void ms_damage_add(ms_damage *damage, uint64_t bytes, uint64_t from_ns);

@@ -8,8 +8,8 @@ import pytest
 
 from memscope import _faults
 from memscope.frameworks import catalog, versions
-from memscope.frameworks.msmemscope_targets import MSMEMSCOPE_TARGETS
 from memscope.frameworks.entries import Closes, Opens, target_of
+from memscope.frameworks.msmemscope_targets import MSMEMSCOPE_TARGETS
 from support import ROOT, call
 
 

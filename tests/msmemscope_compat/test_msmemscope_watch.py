@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from support import MEMSCOPE, call, notes_in, write
 from answers.test_watch import crc64
+from support import MEMSCOPE, call, notes_in, write
 
 ADD, MUL, SUM = (f"torch._ops.aten.{op}" for op in ("add.Tensor", "mul_.Tensor", "sum.default"))
 

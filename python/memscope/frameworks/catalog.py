@@ -5,13 +5,16 @@ from typing import TypeVar
 
 from memscope import _faults
 from memscope.frameworks import versions
+from memscope.frameworks.entries import Entry, Table, first_of_each
 from memscope.frameworks.extra_targets import EXTRA_TARGETS
 from memscope.frameworks.msmemscope_targets import MSMEMSCOPE_TARGETS
-from memscope.frameworks.entries import Entry, Table, first_of_each
 
 _Value = TypeVar("_Value")
 
-TABLES = (EXTRA_TARGETS, MSMEMSCOPE_TARGETS)  # A target keeps its first entry, so corrections come first.
+TABLES = (
+    EXTRA_TARGETS,
+    MSMEMSCOPE_TARGETS,
+)  # A target keeps its first entry, so corrections come first.
 
 
 def _unknown(what: str, name: object, choices: Iterable[str]) -> None:

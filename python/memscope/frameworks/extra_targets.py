@@ -1,19 +1,19 @@
 """Our corrections and additions. An entry here replaces compatibility.py's for the same target."""
 
 from memscope.frameworks import fsdp
+from memscope.frameworks.entries import DECOMPOSE, SNAPSHOT, ClosesAll, Defaults, Entry, Table
 from memscope.frameworks.msmemscope_targets import (
     ASCEND_RUNNER,
-    MSMEMSCOPE_TARGETS,
     FSDP1_FLAT,
     FSDP1_MODULE,
     FSDP1_RUNTIME,
     FSDP2_GROUP,
     FSDP2_PARAM,
     FSDP2_STATE,
+    MSMEMSCOPE_TARGETS,
     detail,
     process,
 )
-from memscope.frameworks.entries import DECOMPOSE, SNAPSHOT, ClosesAll, Defaults, Entry, Table
 from memscope.frameworks.vllm import tag_bound_kv_cache, tag_kv_cache, tag_model_weights
 from memscope.levels import COMPONENT, DETAIL_1, DETAIL_2
 

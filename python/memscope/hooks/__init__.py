@@ -39,7 +39,9 @@ def _hook_modules(refresher: Refresher) -> None:
 
 
 def _hook_training(refresher: Refresher) -> None:
-    intercept.attribute(torch.optim.Optimizer, "_patch_step_function", after=refresher.optimizers.add)
+    intercept.attribute(
+        torch.optim.Optimizer, "_patch_step_function", after=refresher.optimizers.add
+    )
     intercept.attribute(
         torch.autograd,
         "_engine_run_backward",
@@ -92,5 +94,5 @@ def install() -> Refresher:
     after_fork = functools.partial(_after_fork, refresher)
     os.register_at_fork(after_in_child=functools.partial(_core.call_deferring, after_fork))
     atexit.register(_at_exit, refresher)
-    _core.add_facts(_core.FACT_PYTHON_LAYER)
+    _core.add_flags(_core.FLAG_PYTHON_LAYER)
     return refresher

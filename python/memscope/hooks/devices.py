@@ -44,7 +44,7 @@ def _why_silent() -> tuple[str, str] | None:
 
 def _note_allocator(_: object) -> None:
     if silent := _why_silent():
-        _core.add_facts(_core.FACT_BLOCKS_UNSEEN)
+        _core.add_flags(_core.FLAG_BLOCKS_UNSEEN)
         _core.notice(
             f"CUDA tensors are not recorded, because PyTorch's allocator reports none {silent[0]}; "
             f"{silent[1]} to see them. Its calls to CUDA show in the driver layer"

@@ -92,6 +92,6 @@ class Extras:
     def keep_profile_hook(self) -> None:
         """A thread has one hook. Another profiler may take it, and we wait until it is free."""
         if self._profiling and sys.getprofile() is not _core.profile:
-            _core.add_facts(_core.FACT_CALLS_MISSED)
+            _core.add_flags(_core.FLAG_CALLS_MISSED)
             if sys.getprofile() is None:
                 _core.profile()

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from memscope import _core
 from msmemscope._checks import check_count, check_input
 
-_KINDS = "early_allocation", "late_deallocation", "temporary_idleness"  # as in src/msmemscope/write/dump.h
+_KINDS = (
+    "early_allocation",
+    "late_deallocation",
+    "temporary_idleness",
+)  # as in src/msmemscope/write/dump.h
 
 
 def _mask_of(names: object) -> int:

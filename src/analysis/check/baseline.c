@@ -5,7 +5,7 @@
 
 bool ms_is_gated(const ms_peak *peak)
 {
-    const ms_progress *totals = &peak->process->totals;
+    const ms_replay_totals *totals = &peak->process->totals;
     for (size_t i = 0; peak->pool->kind == MS_LAYER_DRIVER && i < totals->pool_count; i++) {
         const ms_pool *other = &totals->pools[i];
         if (other != peak->pool && other->peak_block && ms_same_device(other, peak->pool))
@@ -14,7 +14,7 @@ bool ms_is_gated(const ms_peak *peak)
     return peak->pool->peak_block != 0;
 }
 
-static int order_of(const ms_figure *figure, int64_t rank, const ms_pool *pool)
+static int order_of(const ms_baseline_peak *figure, int64_t rank, const ms_pool *pool)
 {
     int order = MS_ORDER(MS_MAX(figure->rank, 0), MS_MAX(rank, 0));
     order = order ? order : strcmp(figure->pool->device, pool->device);
@@ -23,11 +23,11 @@ static int order_of(const ms_figure *figure, int64_t rank, const ms_pool *pool)
 
 static int by_name(const void *left, const void *right)
 {
-    const ms_figure *other = right;
+    const ms_baseline_peak *other = right;
     return order_of(left, other->rank, other->pool);
 }
 
-ms_figure *ms_baseline_find(const ms_baseline *baseline, int64_t rank, const ms_pool *pool)
+ms_baseline_peak *ms_baseline_find(const ms_baseline *baseline, int64_t rank, const ms_pool *pool)
 {
     for (size_t i = 0; i < baseline->figures.count; i++)
         if (order_of(&baseline->figures.items[i], rank, pool) == 0)
@@ -35,7 +35,7 @@ ms_figure *ms_baseline_find(const ms_baseline *baseline, int64_t rank, const ms_
     return NULL;
 }
 
-uint64_t ms_fingerprint_in(const ms_lines *lines, const ms_frame *frame)
+uint64_t ms_fingerprint_in(const ms_match_line_set *lines, const ms_frame *frame)
 {
     uint32_t number = ms_map_get(&lines->numbers, (uintptr_t)frame);
     return number ? lines->lines.items[number - 1].fingerprint : 0;
@@ -43,9 +43,9 @@ uint64_t ms_fingerprint_in(const ms_lines *lines, const ms_frame *frame)
 
 /* Only the lines at the peak, which are all that a file keeps: both kinds of baseline then agree.
  */
-static ms_status name_lines(ms_run *run, ms_figure *figure, ms_error *err)
+static ms_status name_lines(ms_run *run, ms_baseline_peak *figure, ms_error *err)
 {
-    ms_lines all = {0};
+    ms_match_line_set all = {0};
     ms_status status = ms_collect_lines(run, figure->process, &all, err);
     for (size_t i = 0; status == MS_OK && i < figure->site_count; i++) {
         ms_place place = figure->sites[i].place;
@@ -53,7 +53,7 @@ static ms_status name_lines(ms_run *run, ms_figure *figure, ms_error *err)
             !ms_add_line(&figure->lines, place.origin, ms_fingerprint_in(&all, place.origin), 0))
             status = ms_out_of_memory(err);
     }
-    ms_lines_clear(&all);
+    ms_match_line_set_clear(&all);
     return status;
 }
 
@@ -64,11 +64,11 @@ ms_status ms_baseline_of(ms_run *run, const ms_peaks *peaks, ms_baseline *baseli
         only_workers &= run->selected.items[i]->is_worker;
     for (size_t i = 0; i < peaks->count; i++) { /* largest first */
         const ms_peak *peak = &peaks->items[i];
-        ms_figure figure = {.rank = peak->process->rank,
-                            .pool = peak->pool,
-                            .process = peak->process,
-                            .sites = peak->sites,
-                            .site_count = peak->site_count};
+        ms_baseline_peak figure = {.rank = peak->process->rank,
+                                   .pool = peak->pool,
+                                   .process = peak->process,
+                                   .sites = peak->sites,
+                                   .site_count = peak->site_count};
         if (ms_is_gated(peak) && peak->process->is_worker == only_workers &&
             !ms_baseline_find(baseline, figure.rank, figure.pool) &&
             !MS_PUSH(baseline->figures, figure))
@@ -83,7 +83,7 @@ ms_status ms_baseline_of(ms_run *run, const ms_peaks *peaks, ms_baseline *baseli
 void ms_baseline_clear(ms_baseline *baseline)
 {
     for (size_t i = 0; i < baseline->figures.count; i++)
-        ms_lines_clear(&baseline->figures.items[i].lines);
+        ms_match_line_set_clear(&baseline->figures.items[i].lines);
     free(baseline->figures.items);
     ms_store_clear(&baseline->store);
     *baseline = (ms_baseline){0};

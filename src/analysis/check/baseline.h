@@ -11,12 +11,12 @@ typedef struct {
     const ms_process *process; /* NULL if it was read from a file */
     ms_site_share *sites;      /* what filled the peak */
     size_t site_count;
-    ms_lines lines; /* the frames of `sites`, with their fingerprints */
-} ms_figure;
+    ms_match_line_set lines; /* the frames of `sites`, with their fingerprints */
+} ms_baseline_peak;
 
 /** Zeroed, it is empty. */
 typedef struct {
-    MS_VECTOR(ms_figure) figures; /* by rank, device and layer */
+    MS_VECTOR(ms_baseline_peak) figures; /* by rank, device and layer */
     const char *gap; /* what its run lacked, if --allow-incomplete let it be saved; else NULL */
     ms_store store;  /* of one that was read from a file */
 } ms_baseline;
@@ -35,9 +35,9 @@ bool ms_is_gated(const ms_peak *peak);
 MS_MUST_USE ms_status ms_baseline_of(ms_run *run, const ms_peaks *peaks, ms_baseline *baseline,
                                      ms_error *err);
 /** The figure of exactly this rank and pool, or NULL. No rank is rank 0. */
-ms_figure *ms_baseline_find(const ms_baseline *baseline, int64_t rank, const ms_pool *pool);
+ms_baseline_peak *ms_baseline_find(const ms_baseline *baseline, int64_t rank, const ms_pool *pool);
 /** Of a frame among a figure's lines; 0 if it is not known. */
-uint64_t ms_fingerprint_in(const ms_lines *lines, const ms_frame *frame);
+uint64_t ms_fingerprint_in(const ms_match_line_set *lines, const ms_frame *frame);
 void ms_baseline_clear(ms_baseline *baseline);
 
 #endif

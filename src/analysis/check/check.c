@@ -59,10 +59,10 @@ static ms_status add_doubt(judge *self, ms_rule rule, const ms_process *process,
                                   .process = process});
 }
 
-static ms_status make_blames(judge *self, ms_outcome *outcome, size_t most)
+static ms_status make_lines(judge *self, ms_outcome *outcome, size_t most)
 {
-    outcome->blames = ms_arena_alloc(self->arena, most, sizeof(ms_blame));
-    return outcome->blames ? MS_OK : ms_out_of_memory(self->err);
+    outcome->lines = ms_arena_alloc(self->arena, most, sizeof(ms_responsible_line));
+    return outcome->lines ? MS_OK : ms_out_of_memory(self->err);
 }
 
 static ms_status check_budget(judge *self, const ms_peak *peak)
@@ -82,11 +82,11 @@ static ms_status check_budget(judge *self, const ms_peak *peak)
                                       bytes > limit ? ms_show_size(bytes - limit).text : "",
                                       bytes > limit ? " over" : "within", ms_show_size(limit).text);
     if (bytes > limit) {
-        MS_TRY(make_blames(self, &outcome, peak->site_count));
+        MS_TRY(make_lines(self, &outcome, peak->site_count));
         for (const ms_site_share *site = peak->sites; site < peak->sites + peak->site_count; site++)
             if (site->place.site || site->bytes > level) /* a census knows no sites */
-                outcome.blames[outcome.blame_count++] =
-                    (ms_blame){.place = site->place, .bytes = site->bytes};
+                outcome.lines[outcome.line_count++] =
+                    (ms_responsible_line){.place = site->place, .bytes = site->bytes};
     }
     return add(self, outcome);
 }
@@ -104,11 +104,11 @@ static ms_status add_leaks(judge *self, const ms_growth *growths, size_t first, 
             return MS_OK;
         lines += growths[i].pool == outcome.pool;
     }
-    MS_TRY(make_blames(self, &outcome, lines));
+    MS_TRY(make_lines(self, &outcome, lines));
     for (const ms_growth *growth = growths + first; growth < growths + count; growth++)
         if (growth->pool == outcome.pool)
-            outcome.blames[outcome.blame_count++] =
-                (ms_blame){.place = growth->place, .bytes = growth->live.bytes, .leak = growth};
+            outcome.lines[outcome.line_count++] = (ms_responsible_line){
+                .place = growth->place, .bytes = growth->live.bytes, .leak = growth};
     outcome.message = ms_arena_printf(self->arena, "%zu line%s growing after warm-up", lines,
                                       lines == 1 ? " keeps" : "s keep");
     return add(self, outcome);
@@ -121,7 +121,7 @@ static bool is_unjudged_rank(const ms_run *run, const ms_leaks *leaks, size_t in
     for (size_t i = 0; i < run->selected.count; i++) {
         const ms_process *other = run->selected.items[i];
         if (other->rank == process->rank && !other->is_worker &&
-            (leaks->judgements[i].judged || i < index))
+            (leaks->process_verdicts[i].judged || i < index))
             return false;
     }
     return process->rank >= 0 && !process->is_worker;
@@ -149,24 +149,27 @@ static ms_status check_leaks(judge *self)
                                           .rank = -1});
 }
 
-static ms_status blame_growth(judge *self, ms_figure *base, ms_figure *now, ms_outcome *outcome)
+static ms_status blame_growth(judge *self, ms_baseline_peak *base, ms_baseline_peak *now,
+                              ms_outcome *outcome)
 {
     ms_peak before = {.sites = base->sites, .site_count = base->site_count},
             after = {.sites = now->sites, .site_count = now->site_count};
-    ms_lines lines[2] = {base->lines, now->lines};
+    ms_match_line_set lines[2] = {base->lines, now->lines};
     ms_status status = ms_match_lines(lines, self->err);
     base->lines = lines[0];
     now->lines = lines[1];
     MS_TRY(status);
-    ms_changes changes;
+    ms_peak_deltas changes;
     if (!ms_compare_sites((const ms_peak *const[]){&before, &after}, lines, self->arena, &changes))
         return ms_out_of_memory(self->err);
-    MS_TRY(make_blames(self, outcome, changes.count));
-    for (const ms_change *change = changes.items; change < changes.items + changes.count; change++)
+    MS_TRY(make_lines(self, outcome, changes.count));
+    for (const ms_peak_delta *change = changes.items; change < changes.items + changes.count;
+         change++)
         if (change->bytes[1] > change->bytes[0])
-            outcome->blames[outcome->blame_count++] = (ms_blame){.place = change->places[1],
-                                                                 .bytes = change->bytes[1],
-                                                                 .base_bytes = change->bytes[0]};
+            outcome->lines[outcome->line_count++] =
+                (ms_responsible_line){.place = change->places[1],
+                                      .bytes = change->bytes[1],
+                                      .base_bytes = change->bytes[0]};
     return MS_OK;
 }
 
@@ -195,7 +198,7 @@ static const char *describe_growth(judge *self, const ms_outcome *outcome)
 }
 
 /* `base` is NULL for a pool that the baseline lacks, all of which is growth. */
-static ms_status check_growth(judge *self, ms_figure *base, ms_figure *now)
+static ms_status check_growth(judge *self, ms_baseline_peak *base, ms_baseline_peak *now)
 {
     uint64_t base_bytes = base ? base->pool->peak_bytes : 0;
     ms_outcome outcome = {.rule = MS_RULE_MAX_GROWTH,
@@ -208,17 +211,18 @@ static ms_status check_growth(judge *self, ms_figure *base, ms_figure *now)
     outcome.ruling = outcome.bytes > outcome.limit_bytes ? MS_RULING_FAILED : MS_RULING_PASSED;
     outcome.message = describe_growth(self, &outcome);
     if (outcome.ruling == MS_RULING_FAILED)
-        MS_TRY(blame_growth(self, base ? base : &(ms_figure){0}, now, &outcome));
+        MS_TRY(blame_growth(self, base ? base : &(ms_baseline_peak){0}, now, &outcome));
     return add(self, outcome);
 }
 
 /* Under its own name; else a device that differs only in its number, as on another CI machine. */
-static ms_figure *partner_of(const judge *self, const ms_figure *now, const bool *taken)
+static ms_baseline_peak *partner_of(const judge *self, const ms_baseline_peak *now,
+                                    const bool *taken)
 {
     const ms_baseline *baseline = self->rules->baseline;
-    ms_figure *same = ms_baseline_find(baseline, now->rank, now->pool);
+    ms_baseline_peak *same = ms_baseline_find(baseline, now->rank, now->pool);
     for (size_t i = 0; !same && i < baseline->figures.count; i++) {
-        ms_figure *base = &baseline->figures.items[i];
+        ms_baseline_peak *base = &baseline->figures.items[i];
         if (!taken[i] && MS_MAX(base->rank, 0) == MS_MAX(now->rank, 0) &&
             ms_pools_correspond(base->pool, now->pool) &&
             !ms_baseline_find(&self->check->figures, base->rank, base->pool))
@@ -227,7 +231,7 @@ static ms_figure *partner_of(const judge *self, const ms_figure *now, const bool
     return same;
 }
 
-static bool is_selected(const ms_run *run, const ms_figure *figure)
+static bool is_selected(const ms_run *run, const ms_baseline_peak *figure)
 {
     return run->selection.pid < 0 && ms_run_shows_device(run, figure->pool->device) &&
            (run->selection.rank < 0 || run->selection.rank == figure->rank);
@@ -240,14 +244,14 @@ static ms_status check_baseline(judge *self)
     if (!taken)
         return ms_out_of_memory(self->err);
     for (size_t i = 0; i < self->check->figures.figures.count; i++) {
-        ms_figure *now = &self->check->figures.figures.items[i];
-        ms_figure *base = partner_of(self, now, taken);
+        ms_baseline_peak *now = &self->check->figures.figures.items[i];
+        ms_baseline_peak *base = partner_of(self, now, taken);
         if (base)
             taken[base - baseline->figures.items] = true;
         MS_TRY(check_growth(self, base, now));
     }
     for (size_t i = 0; i < baseline->figures.count; i++) {
-        const ms_figure *base = &baseline->figures.items[i];
+        const ms_baseline_peak *base = &baseline->figures.items[i];
         if (!taken[i] && is_selected(self->run, base))
             MS_TRY(add(self, (ms_outcome){.rule = MS_RULE_MAX_GROWTH,
                                           .ruling = MS_RULING_INCONCLUSIVE,

@@ -30,7 +30,7 @@ typedef struct {
     uint64_t bytes;
     uint64_t base_bytes;   /* for growth */
     const ms_growth *leak; /* or NULL */
-} ms_blame;
+} ms_responsible_line;
 
 /** One rule, applied to one pool, one process or the whole run. */
 typedef struct {
@@ -42,8 +42,8 @@ typedef struct {
     const ms_pool *pool;       /* or NULL */
     bool has_limit;
     uint64_t bytes, limit_bytes, base_bytes;
-    ms_blame *blames; /* the most responsible first */
-    size_t blame_count;
+    ms_responsible_line *lines; /* the most responsible first */
+    size_t line_count;
 } ms_outcome;
 
 /** Zeroed, it is empty. */

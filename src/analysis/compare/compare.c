@@ -4,7 +4,7 @@
 #include <string.h>
 
 typedef struct {
-    MS_VECTOR(ms_change) rows;
+    MS_VECTOR(ms_peak_delta) rows;
     ms_map numbers;
     bool failed;
 } ledger;
@@ -12,13 +12,13 @@ typedef struct {
 typedef struct {
     ms_run **runs;
     ms_peaks peaks[2];
-    ms_lines lines[2];
+    ms_match_line_set lines[2];
     bool with_operators;
     MS_VECTOR(ms_peak_pair) pairs;
     ms_comparison *result;
 } comparer;
 
-static void enter(ledger *book, uint64_t key, size_t side, ms_change change, uint64_t bytes)
+static void enter(ledger *book, uint64_t key, size_t side, ms_peak_delta change, uint64_t bytes)
 {
     uint32_t number = ms_map_get(&book->numbers, key);
     if (!number) {
@@ -34,35 +34,35 @@ static void enter(ledger *book, uint64_t key, size_t side, ms_change change, uin
 static void enter_name(ledger *book, size_t side, const char *name, uint64_t bytes)
 {
     if (bytes)
-        enter(book, ms_hash_bytes(name, strlen(name)), side, (ms_change){.name = name}, bytes);
+        enter(book, ms_hash_bytes(name, strlen(name)), side, (ms_peak_delta){.name = name}, bytes);
 }
 
 static int by_change(const void *left, const void *right)
 {
-    const ms_change *a = left, *b = right;
+    const ms_peak_delta *a = left, *b = right;
     int order = MS_ORDER(ms_distance(b->bytes), ms_distance(a->bytes));
     return order ? order : MS_ORDER(b->bytes[1], a->bytes[1]);
 }
 
-static bool close_ledger(ledger *book, ms_arena *arena, ms_changes *changes)
+static bool close_ledger(ledger *book, ms_arena *arena, ms_peak_deltas *changes)
 {
     MS_SORT(book->rows, by_change);
-    *changes =
-        (ms_changes){ms_arena_copy(arena, book->rows.items, book->rows.count, sizeof(ms_change)),
-                     book->rows.count};
+    *changes = (ms_peak_deltas){
+        ms_arena_copy(arena, book->rows.items, book->rows.count, sizeof(ms_peak_delta)),
+        book->rows.count};
     free(book->rows.items);
     ms_map_clear(&book->numbers);
     return changes->items && !book->failed;
 }
 
-bool ms_compare_sites(const ms_peak *const peaks[2], const ms_lines lines[2], ms_arena *arena,
-                      ms_changes *changes)
+bool ms_compare_sites(const ms_peak *const peaks[2], const ms_match_line_set lines[2],
+                      ms_arena *arena, ms_peak_deltas *changes)
 {
     ledger book = {0};
     for (size_t side = 0; side < 2; side++)
         for (size_t i = 0; peaks[side] && i < peaks[side]->site_count; i++) {
             const ms_site_share *share = &peaks[side]->sites[i];
-            ms_change change = {0};
+            ms_peak_delta change = {0};
             change.places[side] = share->place;
             enter(&book,
                   (uint64_t)ms_identity_of(&lines[side], share->place.site) << 32 |
@@ -146,7 +146,7 @@ static ms_status compare_processes(comparer *self, const ms_process *base, const
 {
     const ms_side sides[2] = {{self->runs[0], base}, {self->runs[1], other}};
     for (size_t side = 0; side < 2; side++) {
-        ms_lines_clear(&self->lines[side]);
+        ms_match_line_set_clear(&self->lines[side]);
         MS_TRY(ms_collect_lines(sides[side].run, sides[side].process, &self->lines[side], err));
     }
     MS_TRY(ms_match_lines(self->lines, err));
@@ -284,8 +284,8 @@ ms_status ms_compare(ms_run *runs[2], bool with_operators, ms_comparison *result
     result->pairs = ms_arena_copy(&runs[1]->store.arena, self.pairs.items, self.pairs.count,
                                   sizeof(ms_peak_pair));
     free(self.pairs.items);
-    ms_lines_clear(&self.lines[0]);
-    ms_lines_clear(&self.lines[1]);
+    ms_match_line_set_clear(&self.lines[0]);
+    ms_match_line_set_clear(&self.lines[1]);
     MS_TRY(status);
     if (!result->pair_count)
         return ms_fail(err, MS_ERR_USAGE,

@@ -10,19 +10,19 @@ typedef struct {
     ms_place places[2]; /* of a line; empty for a run that has no such line at its peak */
     const char *name;   /* of a category or a module */
     uint64_t bytes[2];
-} ms_change;
+} ms_peak_delta;
 
 typedef struct {
-    ms_change *items; /* the largest change first */
+    ms_peak_delta *items; /* the largest change first */
     size_t count;
-} ms_changes;
+} ms_peak_deltas;
 
 /** One pool of one rank, in both runs. */
 typedef struct {
     const ms_peak *peaks[2]; /* one is NULL if its process has no such pool */
     const ms_process *processes[2];
     uint64_t bytes[2];
-    ms_changes sites, categories, modules;
+    ms_peak_deltas sites, categories, modules;
 } ms_peak_pair;
 
 typedef struct {
@@ -49,7 +49,7 @@ MS_MUST_USE ms_status ms_compare(ms_run *runs[2], bool with_operators, ms_compar
                                  ms_error *err);
 /** The changes by line between two peaks, whose frames are all in `lines`, matched. Built in
  * `arena`. */
-MS_MUST_USE bool ms_compare_sites(const ms_peak *const peaks[2], const ms_lines lines[2],
-                                  ms_arena *arena, ms_changes *changes);
+MS_MUST_USE bool ms_compare_sites(const ms_peak *const peaks[2], const ms_match_line_set lines[2],
+                                  ms_arena *arena, ms_peak_deltas *changes);
 
 #endif

@@ -9,15 +9,16 @@ enum { MAX_TABLE_CELLS = 1 << 22 };
 
 /* The lines of one file, or of one function in it. */
 typedef struct {
-    ms_line *from, *to;
+    ms_match_line *from, *to;
 } stretch;
 
 typedef MS_VECTOR(stretch) stretches;
 
-bool ms_add_line(ms_lines *lines, const ms_frame *frame, uint64_t fingerprint, uint64_t first_bytes)
+bool ms_add_line(ms_match_line_set *lines, const ms_frame *frame, uint64_t fingerprint,
+                 uint64_t first_bytes)
 {
     return !frame || ms_map_get(&lines->numbers, (uintptr_t)frame) ||
-           (MS_PUSH(lines->lines, ((ms_line){frame, fingerprint, first_bytes, 0})) &&
+           (MS_PUSH(lines->lines, ((ms_match_line){frame, fingerprint, first_bytes, 0})) &&
             ms_map_put(&lines->numbers, (uintptr_t)frame, (uint32_t)lines->lines.count));
 }
 
@@ -32,7 +33,7 @@ static ms_status on_alloc(void *lines, const ms_replay *replay, ms_block *block)
 
 static ms_status on_end(void *state, const ms_replay *replay)
 {
-    ms_lines *lines = state;
+    ms_match_line_set *lines = state;
     for (size_t id = 0; id < replay->names.rows.count; id++) {
         const ms_name *row = &replay->names.rows.items[id];
         uint32_t number = row->fingerprint ? ms_map_get(&lines->numbers, (uintptr_t)row->frame) : 0;
@@ -42,7 +43,8 @@ static ms_status on_end(void *state, const ms_replay *replay)
     return MS_OK;
 }
 
-ms_status ms_collect_lines(ms_run *run, const ms_process *process, ms_lines *lines, ms_error *err)
+ms_status ms_collect_lines(ms_run *run, const ms_process *process, ms_match_line_set *lines,
+                           ms_error *err)
 {
     return ms_replay_trace(&process->trace, &run->store,
                            &(ms_observer){.on_alloc = on_alloc, .on_end = on_end}, lines, err);
@@ -50,16 +52,17 @@ ms_status ms_collect_lines(ms_run *run, const ms_process *process, ms_lines *lin
 
 static int by_position(const void *left, const void *right)
 {
-    const ms_frame *a = ((const ms_line *)left)->frame, *b = ((const ms_line *)right)->frame;
+    const ms_frame *a = ((const ms_match_line *)left)->frame,
+                   *b = ((const ms_match_line *)right)->frame;
     int order = strcmp(a->file, b->file);
     order = order ? order : strcmp(a->function, b->function);
     return order ? order : MS_ORDER(a->line, b->line);
 }
 
 /* The file, or the function, that starts at `from`. */
-static stretch stretch_at(ms_line *from, const ms_line *end, bool whole_file)
+static stretch stretch_at(ms_match_line *from, const ms_match_line *end, bool whole_file)
 {
-    ms_line *to = from;
+    ms_match_line *to = from;
     while (to < end && strcmp(to->frame->file, from->frame->file) == 0 &&
            (whole_file || strcmp(to->frame->function, from->frame->function) == 0))
         to++;
@@ -80,7 +83,7 @@ enum { SEVERAL = INT32_MAX };
 static bool index_texts(stretch lines, ms_map *texts)
 {
     bool ok = true;
-    for (const ms_line *line = lines.from; ok && line < lines.to; line++)
+    for (const ms_match_line *line = lines.from; ok && line < lines.to; line++)
         ok = !line->fingerprint ||
              ms_map_put(texts, line->fingerprint,
                         ms_map_get(texts, line->fingerprint) ? SEVERAL
@@ -93,18 +96,18 @@ static bool index_texts(stretch lines, ms_map *texts)
 static uint64_t likeness(stretch a, const ms_map *texts_of_a, stretch b)
 {
     uint64_t parts = common_last_parts(a.from->frame->file, b.from->frame->file), shared = 0;
-    for (const ms_line *line = b.from; line < b.to; line++)
+    for (const ms_match_line *line = b.from; line < b.to; line++)
         shared += ms_map_get(texts_of_a, line->fingerprint) != 0;
     return parts << 32 | MS_MIN(shared, (uint64_t)UINT32_MAX);
 }
 
-static void pair(ms_line *a, ms_line *b, uint32_t *last_identity)
+static void pair(ms_match_line *a, ms_match_line *b, uint32_t *last_identity)
 {
     a->identity = b->identity = ++*last_identity;
 }
 
 /* Lines whose text differs are one edited line only if they sit alike among their neighbours. */
-static uint32_t score(stretch a, const ms_line *x, stretch b, const ms_line *y)
+static uint32_t score(stretch a, const ms_match_line *x, stretch b, const ms_match_line *y)
 {
     if (x->identity || y->identity)
         return x->identity == y->identity ? 1000 : 0;
@@ -126,7 +129,7 @@ static bool match_function(stretch a, stretch b, uint32_t *last_identity)
 {
     size_t rows = (size_t)(a.to - a.from), width = (size_t)(b.to - b.from) + 1;
     if (rows * width > MAX_TABLE_CELLS) { /* generated code */
-        for (ms_line *x = a.from, *y = b.from; x < a.to && y < b.to; x++, y++)
+        for (ms_match_line *x = a.from, *y = b.from; x < a.to && y < b.to; x++, y++)
             if (!x->identity && !y->identity && x->frame->line == y->frame->line)
                 pair(x, y, last_identity);
         return true;
@@ -157,7 +160,7 @@ static bool match_file(stretch a, stretch b, uint32_t *last_identity)
 {
     ms_map texts[2] = {0};
     bool ok = index_texts(a, &texts[0]) && index_texts(b, &texts[1]);
-    for (ms_line *line = a.from; ok && line < a.to; line++) {
+    for (ms_match_line *line = a.from; ok && line < a.to; line++) {
         uint32_t twin = ms_map_get(&texts[1], line->fingerprint);
         if (twin && twin != SEVERAL && ms_map_get(&texts[0], line->fingerprint) != SEVERAL)
             pair(line, b.from + twin - 1, last_identity);
@@ -247,14 +250,14 @@ static bool match_files(stretches files[2], uint32_t *last_identity)
     return ok;
 }
 
-ms_status ms_match_lines(ms_lines sides[2], ms_error *err)
+ms_status ms_match_lines(ms_match_line_set sides[2], ms_error *err)
 {
     stretches files[2] = {0};
     uint32_t last_identity = 0;
     bool ok = true;
     for (size_t side = 0; side < 2; side++) {
         MS_SORT(sides[side].lines, by_position);
-        ms_line *lines = sides[side].lines.items;
+        ms_match_line *lines = sides[side].lines.items;
         for (size_t at = 0, count = sides[side].lines.count; ok && at < count;) {
             stretch file = stretch_at(lines + at, lines + count, true);
             ok = MS_PUSH(files[side], file);
@@ -264,7 +267,7 @@ ms_status ms_match_lines(ms_lines sides[2], ms_error *err)
     ok = ok && match_files(files, &last_identity);
     for (size_t side = 0; side < 2; side++) {
         for (size_t i = 0; ok && i < sides[side].lines.count; i++) {
-            ms_line *line = &sides[side].lines.items[i];
+            ms_match_line *line = &sides[side].lines.items[i];
             line->identity = line->identity ? line->identity : ++last_identity;
             ok = ms_map_put(&sides[side].numbers, (uintptr_t)line->frame, (uint32_t)i + 1);
         }
@@ -273,15 +276,15 @@ ms_status ms_match_lines(ms_lines sides[2], ms_error *err)
     return ok ? MS_OK : ms_out_of_memory(err);
 }
 
-uint32_t ms_identity_of(const ms_lines *lines, const ms_frame *frame)
+uint32_t ms_identity_of(const ms_match_line_set *lines, const ms_frame *frame)
 {
     uint32_t number = ms_map_get(&lines->numbers, (uintptr_t)frame);
     return number ? lines->lines.items[number - 1].identity : 0;
 }
 
-void ms_lines_clear(ms_lines *lines)
+void ms_match_line_set_clear(ms_match_line_set *lines)
 {
     free(lines->lines.items);
     ms_map_clear(&lines->numbers);
-    *lines = (ms_lines){0};
+    *lines = (ms_match_line_set){0};
 }

@@ -54,7 +54,7 @@ static bool follow(void *state, const ms_scan *scan)
 {
     tracer *self = state;
     ms_curve *curve = self->curve;
-    const ms_progress *now = &scan->replay->now;
+    const ms_replay_totals *now = &scan->replay->now;
     if (scan->replay->in_checkpoint) /* its levels are too low */
         return true;
     uint64_t wall_ns = ms_wall_ns(scan->process, now->time_ns);

@@ -12,13 +12,13 @@ enum { OTHER_MIN_BYTES_PER_STEP = 128 * 1024, OTHER_MIN_BYTES = 8 << 20 };
 enum { WORKER_MIN_ACTIVE_TICKS = 12 };
 
 /* A KV cache rightly grows with every call of one sequence, and goes when the sequence ends. */
-static bool may_be_cache(const ms_line *row, ms_trend trend, ms_level top)
+static bool may_be_cache(const ms_line_history *row, ms_trend trend, ms_level top)
 {
     return trend.replaced && row->at_end.bytes < top.bytes - trend.grown_bytes / 2;
 }
 
 /* A job may end on a few steps of something else. A full buffer shows by what it evicts. */
-static uint64_t quiet_ticks(const ms_tracker *self, const ms_line *row)
+static uint64_t quiet_ticks(const ms_tracker *self, const ms_line_history *row)
 {
     if (self->parent_times_ns)
         return self->idle_ticks + 1;
@@ -30,7 +30,7 @@ static uint64_t quiet_ticks(const ms_tracker *self, const ms_line *row)
 }
 
 /* What an epoch keeps at its end comes after its last step, and so the last epoch's after all. */
-static bool grows_once_more(const ms_line *row)
+static bool grows_once_more(const ms_line_history *row)
 {
     ms_level samples[MS_SERIES_MAX_SAMPLES];
     ms_series longer = {memcpy(samples, row->steps.samples, sizeof samples), row->steps.ticks};
@@ -38,7 +38,7 @@ static bool grows_once_more(const ms_line *row)
            ms_trend_of(&longer, NULL, 0).kind == MS_TREND_GROWING;
 }
 
-static ms_trend trend_by_steps(const ms_tracker *self, const ms_line *row)
+static ms_trend trend_by_steps(const ms_tracker *self, const ms_line_history *row)
 {
     ms_trend trend = ms_trend_of(&row->steps, row->survivors, quiet_ticks(self, row));
     if (trend.kind == MS_TREND_DOUBTFUL && self->intact_until_ns == UINT64_MAX &&
@@ -55,7 +55,7 @@ static ms_trend trend_by_steps(const ms_tracker *self, const ms_line *row)
 static bool judge_line(const ms_tracker *self, const ms_givers *givers, size_t index,
                        ms_growth *growth, uint32_t *stack)
 {
-    const ms_line *row = &self->lines.items[index];
+    const ms_line_history *row = &self->lines.items[index];
     ms_trend trend = trend_by_steps(self, row);
     if (trend.kind != MS_TREND_NONE && !trend.replaced &&
         row->last_level.bytes - row->bytes_in_use < trend.grown_bytes / 2)
@@ -64,8 +64,9 @@ static bool judge_line(const ms_tracker *self, const ms_givers *givers, size_t i
     growth->live = row->last_level;
     growth->bytes_per_step = trend.bytes_per_tick / self->steps_per_tick;
     *stack = row->last_stack;
-    const ms_pile *pile = &row->pile;
-    if (trend.kind != MS_TREND_GROWING && ms_pile_is_leak(pile, self->intact_steps, trend.kind) &&
+    const ms_growth_in_step *pile = &row->pile;
+    if (trend.kind != MS_TREND_GROWING &&
+        ms_growth_in_step_is_leak(pile, self->intact_steps, trend.kind) &&
         !may_be_cache(row, pile->trend, pile->top)) {
         trend = pile->trend;
         growth->live = pile->top;
@@ -110,7 +111,7 @@ static void judge_other_memory(const ms_tracker *self)
 
 static bool judge_pool(const ms_tracker *self, const ms_replay *replay, size_t pool)
 {
-    ms_judgement *judgement = self->judgement;
+    ms_process_verdict *judgement = self->judgement;
     size_t first = pool * self->places;
     ms_givers givers = {0};
     bool ok = true;
@@ -136,7 +137,7 @@ static bool judge_pool(const ms_tracker *self, const ms_replay *replay, size_t p
 static ms_status on_end(void *state, const ms_replay *replay)
 {
     ms_tracker *self = state;
-    ms_judgement *judgement = self->judgement;
+    ms_process_verdict *judgement = self->judgement;
     while (self->parent_times_ns && self->tick < self->ticks)
         if (!ms_next_tick(self, replay))
             return ms_out_of_memory(replay->err);
@@ -174,7 +175,8 @@ static void borrow_steps(ms_tracker *self, const ms_process *worker)
     self->steps_per_tick = steps->stride;
 }
 
-ms_status ms_find_growth(ms_run *run, ms_judgement *judgement, ms_growths *found, ms_error *err)
+ms_status ms_find_growth(ms_run *run, ms_process_verdict *judgement, ms_growths *found,
+                         ms_error *err)
 {
     ms_observer observer = ms_tracking;
     observer.on_end = on_end;
@@ -196,7 +198,7 @@ ms_status ms_find_growth(ms_run *run, ms_judgement *judgement, ms_growths *found
                                        self.intact_until_ns <= process->totals.folded.until_ns)) {
         self.ticks = self.idle_ticks = self.intact_steps = 0;
         self.follows_calls = false;
-        observer.on_memo = NULL;
+        observer.on_history_record = NULL;
     }
     if (self.parent_times_ns)
         observer.on_time = ms_follow_time;

@@ -13,7 +13,8 @@ static size_t growing_length(const ms_series *calls)
     return length;
 }
 
-bool ms_pile_judge(ms_pile *pile, uint64_t step, bool finished, uint64_t level_bytes)
+bool ms_growth_in_step_judge(ms_growth_in_step *pile, uint64_t step, bool finished,
+                             uint64_t level_bytes)
 {
     ms_series calls = pile->calls;
     if (!calls.samples)
@@ -41,7 +42,8 @@ bool ms_pile_judge(ms_pile *pile, uint64_t step, bool finished, uint64_t level_b
     return true;
 }
 
-bool ms_pile_is_leak(const ms_pile *pile, uint64_t steps, ms_trend_kind by_steps)
+bool ms_growth_in_step_is_leak(const ms_growth_in_step *pile, uint64_t steps,
+                               ms_trend_kind by_steps)
 {
     /* A buffer that fills by many calls a step builds a pile in each, and then stops. */
     bool settled = steps >= MS_MIN_TICKS && pile->count >= RECURRING_PILES && !pile->usual_bytes &&

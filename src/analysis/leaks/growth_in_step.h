@@ -20,10 +20,10 @@ typedef struct {
     uint32_t stack, count;
     uint64_t first_eviction;  /* the call of this step after which it freed an old block, or 0 */
     uint64_t fallen_to_bytes; /* the lowest that a free has left in this step, or UINT64_MAX */
-} ms_pile;
+} ms_growth_in_step;
 
 /** The line's level has fallen to `bytes`, and another step will finish after this. */
-static inline void ms_pile_shrunk(ms_pile *pile, uint64_t bytes)
+static inline void ms_growth_in_step_shrunk(ms_growth_in_step *pile, uint64_t bytes)
 {
     if (pile->step && bytes < pile->released_below_bytes) {
         pile->usual_bytes = MS_MAX(pile->usual_bytes, pile->top.bytes);
@@ -32,9 +32,11 @@ static inline void ms_pile_shrunk(ms_pile *pile, uint64_t bytes)
 }
 
 /** Judge `calls`, now complete for `step`. True if they have built a new pile. */
-bool ms_pile_judge(ms_pile *pile, uint64_t step, bool finished, uint64_t level_bytes);
+bool ms_growth_in_step_judge(ms_growth_in_step *pile, uint64_t step, bool finished,
+                             uint64_t level_bytes);
 
 /** Whether the pile left standing after `steps` finished steps is a leak. */
-bool ms_pile_is_leak(const ms_pile *pile, uint64_t steps, ms_trend_kind by_steps);
+bool ms_growth_in_step_is_leak(const ms_growth_in_step *pile, uint64_t steps,
+                               ms_trend_kind by_steps);
 
 #endif

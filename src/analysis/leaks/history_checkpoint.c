@@ -14,25 +14,25 @@ enum {
 };
 
 static const ms_member of_line[] = {
-    MS_MEMBER(ms_line, evicted_tick),
-    MS_MEMBER(ms_line, earlier_evicted_tick),
-    MS_MEMBER(ms_line, pile.step),
-    MS_MEMBER_UP_TO(ms_line, pile.trend.kind, MS_TREND_GROWING),
-    MS_MEMBER(ms_line, pile.trend.bytes_per_tick),
-    MS_MEMBER(ms_line, pile.trend.grown_bytes),
-    MS_MEMBER_UP_TO(ms_line, pile.trend.replaced, 1),
-    MS_MEMBER(ms_line, pile.top.bytes),
-    MS_MEMBER(ms_line, pile.top.blocks),
-    MS_MEMBER(ms_line, pile.released_below_bytes),
-    MS_MEMBER(ms_line, pile.usual_bytes),
-    MS_MEMBER(ms_line, pile.stack),
-    MS_MEMBER(ms_line, pile.count),
-    MS_MEMBER(ms_line, pile.first_eviction),
-    MS_MEMBER(ms_line, pile.fallen_to_bytes),
+    MS_MEMBER(ms_line_history, evicted_tick),
+    MS_MEMBER(ms_line_history, earlier_evicted_tick),
+    MS_MEMBER(ms_line_history, pile.step),
+    MS_MEMBER_UP_TO(ms_line_history, pile.trend.kind, MS_TREND_GROWING),
+    MS_MEMBER(ms_line_history, pile.trend.bytes_per_tick),
+    MS_MEMBER(ms_line_history, pile.trend.grown_bytes),
+    MS_MEMBER_UP_TO(ms_line_history, pile.trend.replaced, 1),
+    MS_MEMBER(ms_line_history, pile.top.bytes),
+    MS_MEMBER(ms_line_history, pile.top.blocks),
+    MS_MEMBER(ms_line_history, pile.released_below_bytes),
+    MS_MEMBER(ms_line_history, pile.usual_bytes),
+    MS_MEMBER(ms_line_history, pile.stack),
+    MS_MEMBER(ms_line_history, pile.count),
+    MS_MEMBER(ms_line_history, pile.first_eviction),
+    MS_MEMBER(ms_line_history, pile.fallen_to_bytes),
 };
 static const ms_members members = {of_line, MS_COUNT(of_line)};
 
-static void write_series(const ms_series *series, uint64_t kind, ms_memo_sink *put, void *sink)
+static void write_series(const ms_series *series, uint64_t kind, ms_history_writer *put, void *sink)
 {
     uint64_t stride = ms_series_stride(series->ticks);
     size_t count = series->samples ? (series->ticks + stride - 1) / stride : 0;
@@ -45,10 +45,10 @@ static void write_series(const ms_series *series, uint64_t kind, ms_memo_sink *p
     }
 }
 
-static bool write_line(const ms_tracker *self, size_t index, uint32_t stack, ms_memo_sink *put,
+static bool write_line(const ms_tracker *self, size_t index, uint32_t stack, ms_history_writer *put,
                        void *sink)
 {
-    ms_line *row = &self->lines.items[index];
+    ms_line_history *row = &self->lines.items[index];
     bool is_active = row->is_active;
     if (!ms_series_extend(&row->steps, self->tick, row->level) ||
         (is_active && !ms_series_extend(&row->pile.calls, self->calls, row->level)))
@@ -66,7 +66,7 @@ static bool write_line(const ms_tracker *self, size_t index, uint32_t stack, ms_
     return true;
 }
 
-bool ms_write_memo(ms_tracker *self, const ms_replay *replay, ms_memo_sink *put, void *sink)
+bool ms_write_history(ms_tracker *self, const ms_replay *replay, ms_history_writer *put, void *sink)
 {
     uint32_t *stacks = calloc(self->places, sizeof *stacks); /* one at each place */
     for (size_t id = replay->names.rows.count; stacks && id-- > 0;)
@@ -105,7 +105,8 @@ static void read_line(ms_tracker *self, const ms_replay *replay, const uint64_t 
 {
     size_t index = MS_MIN(fields[1], MS_MAX_POOLS) * self->places +
                    ms_name_of(&replay->names, fields[2])->place;
-    ms_line *row = self->memo_line = index < self->lines.count ? &self->lines.items[index] : NULL;
+    ms_line_history *row = self->memo_line =
+        index < self->lines.count ? &self->lines.items[index] : NULL;
     if (!row || !fields[3] || row->is_active || !self->follows_calls)
         return;
     row->is_active = true;
@@ -168,10 +169,10 @@ static bool finish(ms_tracker *self)
     return true;
 }
 
-ms_status ms_read_memo(void *state, const ms_replay *replay, const uint64_t *fields)
+ms_status ms_read_history_record(void *state, const ms_replay *replay, const uint64_t *fields)
 {
     ms_tracker *self = state;
-    ms_line *row = self->memo_line;
+    ms_line_history *row = self->memo_line;
     bool ok = true;
     if (fields[0] == CLOCK)
         read_clock(self, self->trace, fields);

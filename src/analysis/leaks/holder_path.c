@@ -175,8 +175,8 @@ static void clear_tree(tree *self)
     ms_map_clear(&self->indexes);
 }
 
-bool ms_blame(const ms_search *search, const ms_suspect *suspects, size_t count, ms_arena *arena,
-              ms_holder *holder, const char **root)
+bool ms_pick_holder_path(const ms_search *search, const ms_suspect *suspects, size_t count,
+                         ms_arena *arena, ms_holder *holder, const char **root)
 {
     tree self = {.links = search->links.items};
     bool ok = add_path(&self, 0);

@@ -16,7 +16,8 @@ typedef struct {
  * Fill in `holder`, but for its step; `*root` becomes the text that its path starts with. The path
  * stays NULL if the search does not tell. Texts go into `arena`. False if memory runs out.
  */
-MS_MUST_USE bool ms_blame(const ms_search *search, const ms_suspect *suspects, size_t count,
-                          ms_arena *arena, ms_holder *holder, const char **root);
+MS_MUST_USE bool ms_pick_holder_path(const ms_search *search, const ms_suspect *suspects,
+                                     size_t count, ms_arena *arena, ms_holder *holder,
+                                     const char **root);
 
 #endif

@@ -95,7 +95,7 @@ static bool is_after_warm_up(const matcher *self, const ms_holder_question *ques
  * taken from the clock, by which one pause, such as a search, makes all before it equally old.
  */
 static double weight_of(const matcher *self, const ms_holder_question *question,
-                        const ms_progress *now, const ms_block *block)
+                        const ms_replay_totals *now, const ms_block *block)
 {
     bool by_steps = !question->inside_step && !self->process->is_worker;
     double age = question->replaced ? 1
@@ -183,8 +183,9 @@ static bool judge(matcher *self, const sighting *first, const sighting *end, ms_
         if (!MS_PUSH(self->suspects, suspect))
             return false;
     }
-    if (grows && !ms_blame(&self->searches.all.items[first->search], self->suspects.items,
-                           self->suspects.count, &self->run->store.arena, holder, root))
+    if (grows &&
+        !ms_pick_holder_path(&self->searches.all.items[first->search], self->suspects.items,
+                             self->suspects.count, &self->run->store.arena, holder, root))
         return false;
     holder->step = self->steps.items[first->search];
     /* We know only tensors: another layer's block may well be some other Python object's. */

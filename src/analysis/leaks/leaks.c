@@ -17,7 +17,8 @@ static int by_kind_and_rate(const void *left, const void *right)
     return order ? order : MS_ORDER(a->process->rank, b->process->rank);
 }
 
-static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_judgement *best)
+static const char *why_not_judged(ms_run *run, const ms_leaks *leaks,
+                                  const ms_process_verdict *best)
 {
     if (!best && leaks->missing)
         return leaks->missing;
@@ -42,11 +43,11 @@ static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_j
                                "this is %s without steps, and %d are needed to tell a leak from "
                                "warm-up; `memscope blocks --live` lists what was never freed",
                                process->trace.source, MS_MIN_TICKS);
-    bool lacks_hooks = !best->steps && !ms_process_has(process, MS_FACT_PYTHON_LAYER);
-    if (lacks_hooks && ms_process_has(process, MS_FACT_HOOK_FAILED))
+    bool lacks_hooks = !best->steps && !ms_process_has(process, MS_FLAG_PYTHON_LAYER);
+    if (lacks_hooks && ms_process_has(process, MS_FLAG_HOOK_FAILED))
         return "there are no steps, because the hooks do not fit the job's PyTorch; call "
                "memscope.step() in its loop, and record again";
-    if (lacks_hooks && ms_process_has(process, MS_FACT_UNKNOWN_PYTHON))
+    if (lacks_hooks && ms_process_has(process, MS_FLAG_UNKNOWN_PYTHON))
         return "there are no steps; record on a default build of CPython 3.10 to 3.14";
     if (lacks_hooks && ms_process_has_tensors(process))
         return "there are no steps, because memscope is not installed in the job's Python; install "
@@ -71,7 +72,7 @@ static const char *why_not_judged(ms_run *run, const ms_leaks *leaks, const ms_j
             : "");
 }
 
-static bool is_better(const ms_judgement *a, const ms_judgement *b)
+static bool is_better(const ms_process_verdict *a, const ms_process_verdict *b)
 {
     if (!b || a->judged != b->judged)
         return !b || a->judged;
@@ -96,10 +97,10 @@ static const char *what_is_missing(ms_run *run)
 
 static void decide(ms_run *run, ms_leaks *leaks)
 {
-    const ms_judgement *best = NULL;
+    const ms_process_verdict *best = NULL;
     bool main_may_be_cache = false;
     for (size_t i = 0; i < run->selected.count; i++)
-        best = is_better(&leaks->judgements[i], best) ? &leaks->judgements[i] : best;
+        best = is_better(&leaks->process_verdicts[i], best) ? &leaks->process_verdicts[i] : best;
     for (size_t i = 0; best && i < leaks->growth_count; i++) /* its workers cannot clear it */
         main_may_be_cache |= leaks->growths[i].kind == MS_GROWTH_CACHE && best->process->is_worker;
     const ms_growth *first = leaks->growths;
@@ -126,7 +127,7 @@ static void decide(ms_run *run, ms_leaks *leaks)
     }
 }
 
-static ms_status find_holders(ms_run *run, ms_judgement *judgement, const ms_growths *found,
+static ms_status find_holders(ms_run *run, ms_process_verdict *judgement, const ms_growths *found,
                               ms_error *err)
 {
     ms_holder_question *questions = calloc(found->count + 1, sizeof *questions);
@@ -149,28 +150,28 @@ static ms_status find_holders(ms_run *run, ms_judgement *judgement, const ms_gro
 
 typedef struct {
     ms_run *run;
-    ms_judgement *judgements;
+    ms_process_verdict *process_verdicts;
     ms_growths *found; /* for each selected process */
 } survey;
 
 static ms_status judge(void *state, size_t index, ms_error *err)
 {
     const survey *all = state;
-    all->judgements[index].process = all->run->selected.items[index];
+    all->process_verdicts[index].process = all->run->selected.items[index];
     if (all->run->selected.items[index]->trace.is_one_sided)
         return MS_OK;
-    MS_TRY(ms_find_growth(all->run, &all->judgements[index], &all->found[index], err));
-    return find_holders(all->run, &all->judgements[index], &all->found[index], err);
+    MS_TRY(ms_find_growth(all->run, &all->process_verdicts[index], &all->found[index], err));
+    return find_holders(all->run, &all->process_verdicts[index], &all->found[index], err);
 }
 
 ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
 {
     ms_arena *arena = &run->store.arena;
-    *leaks =
-        (ms_leaks){.judgements = ms_arena_alloc(arena, run->selected.count, sizeof(ms_judgement))};
-    survey all = {run, leaks->judgements,
+    *leaks = (ms_leaks){.process_verdicts =
+                            ms_arena_alloc(arena, run->selected.count, sizeof(ms_process_verdict))};
+    survey all = {run, leaks->process_verdicts,
                   ms_arena_alloc(arena, run->selected.count, sizeof(ms_growths))};
-    if (!all.judgements || !all.found)
+    if (!all.process_verdicts || !all.found)
         return ms_out_of_memory(err);
     ms_growths found = {0};
     ms_status status = ms_in_parallel(run->selected.count, judge, &all, err);

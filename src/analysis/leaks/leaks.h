@@ -39,7 +39,7 @@ typedef struct {
     bool judged;
     ms_search_cost searches;
     uint64_t other_bytes_per_step; /* steady growth of resident memory that is not tensors, or 0 */
-} ms_judgement;
+} ms_process_verdict;
 
 typedef enum { MS_VERDICT_NONE, MS_VERDICT_LEAK, MS_VERDICT_INCONCLUSIVE } ms_verdict;
 
@@ -52,7 +52,7 @@ typedef struct {
         *missing; /* what the run is known to lack, which rules out MS_VERDICT_NONE; or NULL */
     ms_growth *growths; /* by kind, then fastest first */
     size_t growth_count;
-    ms_judgement *judgements; /* one for each selected process */
+    ms_process_verdict *process_verdicts; /* one for each selected process */
 } ms_leaks;
 
 /** The result lasts as long as the run. */

@@ -6,7 +6,8 @@
 
 enum { OLD_BLOCK_TICKS = 3 };
 
-static ms_line *line_of(const ms_tracker *self, const ms_replay *replay, const ms_block *block)
+static ms_line_history *line_of(const ms_tracker *self, const ms_replay *replay,
+                                const ms_block *block)
 {
     return &self->lines.items[block->pool * self->places +
                               ms_name_of(&replay->names, block->stack)->place];
@@ -39,7 +40,7 @@ static void find_bytes_in_use(ms_tracker *self, const ms_replay *replay)
 static bool take_last_tick(ms_tracker *self, const ms_replay *replay)
 {
     for (size_t i = 0; i < self->lines.count; i++) {
-        ms_line *row = &self->lines.items[i];
+        ms_line_history *row = &self->lines.items[i];
         row->last_level = row->level;
         row->last_stack = row->stack;
         if (!ms_series_extend(&row->steps, self->ticks, row->level) ||
@@ -57,7 +58,7 @@ static bool take_last_tick(ms_tracker *self, const ms_replay *replay)
 
 static bool note_resident(ms_tracker *self, const ms_replay *replay)
 {
-    const ms_progress *now = &replay->now;
+    const ms_replay_totals *now = &replay->now;
     return ms_series_extend(&self->resident.steps, self->tick,
                             (ms_level){now->resident_bytes, now->pools[MS_POOL_CPU].live_bytes});
 }
@@ -90,7 +91,7 @@ ms_status ms_follow_time(void *state, const ms_replay *replay)
     return MS_OK;
 }
 
-static bool before_change(ms_tracker *self, const ms_replay *replay, ms_line *row)
+static bool before_change(ms_tracker *self, const ms_replay *replay, ms_line_history *row)
 {
     if (MS_UNLIKELY(replay->in_checkpoint))
         return true; /* the memo has the history */
@@ -117,7 +118,7 @@ static bool counts_steps(const ms_tracker *self)
 static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
 {
     ms_tracker *self = state;
-    ms_line *row = line_of(self, replay, block);
+    ms_line_history *row = line_of(self, replay, block);
     if (!before_change(self, replay, row))
         return ms_out_of_memory(replay->err);
     block->note = MS_UNLIKELY(replay->in_checkpoint) && counts_steps(self)
@@ -136,7 +137,7 @@ static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
 static ms_status on_segment(void *state, const ms_replay *replay, const ms_block *block)
 {
     ms_tracker *self = state;
-    ms_line *row = line_of(self, replay, block);
+    ms_line_history *row = line_of(self, replay, block);
     if (!before_change(self, replay, row))
         return ms_out_of_memory(replay->err);
     row->level.bytes -= block->size_bytes;
@@ -149,7 +150,7 @@ static ms_status on_segment(void *state, const ms_replay *replay, const ms_block
 static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
 {
     ms_tracker *self = state;
-    ms_line *row = line_of(self, replay, block);
+    ms_line_history *row = line_of(self, replay, block);
     if (block->is_segment)
         return MS_OK;
     MS_TRY(on_segment(self, replay, block));
@@ -177,19 +178,19 @@ static ms_status on_call(void *state, const ms_replay *replay)
 bool ms_judge_calls(ms_tracker *self, uint64_t step, bool finished)
 {
     for (size_t i = 0; i < self->active.count; i++) {
-        ms_line *row = self->active.items[i];
+        ms_line_history *row = self->active.items[i];
         row->is_active = false;
         if (finished && step <= self->intact_steps)
-            ms_pile_shrunk(&row->pile, row->pile.fallen_to_bytes);
+            ms_growth_in_step_shrunk(&row->pile, row->pile.fallen_to_bytes);
     }
     for (size_t i = 0; self->calls >= MS_MIN_TICKS && i < self->active.count; i++) {
-        ms_line *row = self->active.items[i];
+        ms_line_history *row = self->active.items[i];
         if (!ms_series_extend(&row->pile.calls, self->calls, row->level))
             return false;
-        if (ms_pile_judge(&row->pile, step, finished, row->level.bytes))
+        if (ms_growth_in_step_judge(&row->pile, step, finished, row->level.bytes))
             row->pile.stack = row->stack;
         if (finished)
-            ms_pile_shrunk(&row->pile, row->level.bytes);
+            ms_growth_in_step_shrunk(&row->pile, row->level.bytes);
     }
     self->active.count = 0;
     self->calls = 0;
@@ -238,7 +239,7 @@ const ms_observer ms_tracking = {.on_begin = on_begin,
                                  .on_segment = on_segment,
                                  .on_call = on_call,
                                  .on_step = on_step,
-                                 .on_memo = ms_read_memo,
+                                 .on_history_record = ms_read_history_record,
                                  .on_finalizing = on_finalizing};
 
 ms_tracker ms_folding_tracker(const ms_trace *trace)

@@ -2,8 +2,8 @@
 #ifndef MS_ANALYSIS_LEAKS_LINE_HISTORY_H
 #define MS_ANALYSIS_LEAKS_LINE_HISTORY_H
 
-#include "analysis/leaks/leaks.h"
 #include "analysis/leaks/growth_in_step.h"
+#include "analysis/leaks/leaks.h"
 
 /* One place in one pool. Its series are brought up to date only when its level changes. */
 typedef struct {
@@ -13,19 +13,19 @@ typedef struct {
     bool is_active;
     uint64_t evicted_tick; /* when it last freed an old block, as a full buffer does */
     uint64_t earlier_evicted_tick;
-    ms_pile pile;
+    ms_growth_in_step pile;
     ms_level at_end; /* when the job's code had finished */
     /* As they were at the last tick: */
     ms_level last_level;
     uint32_t last_stack;
     uint64_t bytes_in_use; /* today's gradients and optimizer state */
     uint64_t *survivors;
-} ms_line;
+} ms_line_history;
 
 typedef struct {
     const ms_trace *trace;
     ms_run *run; /* this and the next two are NULL while folding */
-    ms_judgement *judgement;
+    ms_process_verdict *judgement;
     ms_growths *found;
     const uint64_t *parent_times_ns; /* if the ticks are a parent's steps */
     uint64_t steps_per_tick, tick, ticks;
@@ -35,13 +35,14 @@ typedef struct {
     uint64_t calls; /* in the current step */
     double other_bytes[3];
     bool is_folding;
-    bool by_time;     /* while folding a worker, whose parent's steps are out of sight */
-    ms_line resident; /* while folding: resident memory as its bytes, tensors' as its blocks */
+    bool by_time; /* while folding a worker, whose parent's steps are out of sight */
+    ms_line_history
+        resident; /* while folding: resident memory as its bytes, tensors' as its blocks */
     bool has_memo;
-    ms_line *memo_line; /* that a memo is speaking of */
+    ms_line_history *memo_line; /* that a memo is speaking of */
     size_t pools, places;
-    MS_VECTOR(ms_line) lines;
-    MS_VECTOR(ms_line *) active; /* those that changed in the current step */
+    MS_VECTOR(ms_line_history) lines;
+    MS_VECTOR(ms_line_history *) active; /* those that changed in the current step */
     MS_VECTOR(uint64_t) stack_bytes;
 } ms_tracker;
 

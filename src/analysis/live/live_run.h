@@ -7,30 +7,30 @@
 typedef struct {
     const ms_follower *follower;
     const ms_pool *pool;
-    const ms_gauge *gauge;
-    int64_t bytes_per_step; /* as ms_meter_growth gives it */
-} ms_board_row;
+    const ms_pool_usage *usage;
+    int64_t bytes_per_step; /* as ms_usage_growth gives it */
+} ms_live_row;
 
 typedef struct {
-    ms_run *run;                  /* the caller's, from ms_run_find, with a selection */
-    MS_VECTOR(ms_board_row) rows; /* by rank, workers after their main process */
-    size_t running;               /* processes */
+    ms_run *run;                 /* the caller's, from ms_run_find, with a selection */
+    MS_VECTOR(ms_live_row) rows; /* by rank, workers after their main process */
+    size_t running;              /* processes */
     bool caught_up;
-    MS_VECTOR(struct ms_seat *) seats;
-    ms_map seated;
-} ms_board;
+    MS_VECTOR(struct ms_live_process *) processes;
+    ms_map known_traces;
+} ms_live_run;
 
 /** Take in new processes and about `max_events` new events. Rows last until the next call. */
-MS_MUST_USE ms_status ms_board_update(ms_board *board, uint64_t max_events, ms_error *err);
-void ms_board_clear(ms_board *board);
+MS_MUST_USE ms_status ms_live_run_update(ms_live_run *live, uint64_t max_events, ms_error *err);
+void ms_live_run_clear(ms_live_run *live);
 
 typedef struct {
     ms_place place;
     uint64_t live_bytes, blocks, settled_bytes;
     int64_t bytes_per_step;
-} ms_board_line;
+} ms_live_line;
 
 /** The row's `most` largest lines, now or when the last step ended. Returns how many there are. */
-size_t ms_board_lines(const ms_board_row *row, ms_board_line *lines, size_t most);
+size_t ms_live_lines(const ms_live_row *row, ms_live_line *lines, size_t most);
 
 #endif

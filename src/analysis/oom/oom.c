@@ -14,7 +14,7 @@ typedef struct {
     ms_final_refusals refusals;
     size_t next;
     MS_VECTOR(ms_failure) failures;
-    MS_VECTOR(ms_moment) killed;
+    MS_VECTOR(ms_pool_state) killed;
 } finder;
 
 /* What PyTorch's caching allocators ask of the driver for a block of this size. */
@@ -48,7 +48,7 @@ static ms_cause cause_of(const ms_failure *failure, bool is_limited)
     return MS_CAUSE_WORKING_SET;
 }
 
-static void weigh(ms_failure *failure, const ms_progress *now)
+static void weigh(ms_failure *failure, const ms_replay_totals *now)
 {
     const ms_pool *pool = &failure->moment.pool,
                   *driver = ms_pool_beside(now->pools, now->pool_count, pool, MS_LAYER_DRIVER);
@@ -71,7 +71,7 @@ static void weigh(ms_failure *failure, const ms_progress *now)
 }
 
 /* Users know a driver's refusal as that of the caching pool that asked. */
-static unsigned pool_to_blame(const ms_progress *now, const ms_pool *refusing)
+static unsigned pool_to_blame(const ms_replay_totals *now, const ms_pool *refusing)
 {
     static const ms_layer layers[] = {MS_LAYER_TENSOR, MS_LAYER_MINDSPORE, MS_LAYER_ATB};
     for (size_t i = 0; refusing->kind == MS_LAYER_DRIVER && i < MS_COUNT(layers); i++) {
@@ -85,7 +85,7 @@ static unsigned pool_to_blame(const ms_progress *now, const ms_pool *refusing)
 static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refusal *refusal)
 {
     finder *self = state;
-    const ms_progress *now = &replay->now;
+    const ms_replay_totals *now = &replay->now;
     const ms_pool *refusing = &now->pools[refusal->pool];
     if (self->next == self->refusals.numbers.count ||
         self->refusals.numbers.items[self->next] != now->failures)
@@ -99,8 +99,8 @@ static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refus
                           .place = ms_place_of(&replay->names, refusal->stack),
                           .requested_bytes = refusal->requested_bytes,
                           .expandable = refusal->expandable};
-    MS_TRY(
-        ms_take_moment(self->run, self->process, &self->evidence, replay, pool, &failure.moment));
+    MS_TRY(ms_take_pool_state(self->run, self->process, &self->evidence, replay, pool,
+                              &failure.moment));
     MS_TRY(
         ms_find_largest_free(replay, pool, &failure.has_largest_free, &failure.largest_free_bytes));
     weigh(&failure, now);
@@ -124,7 +124,7 @@ static ms_status on_free(void *state, const ms_replay *replay, const ms_block *b
  * The kernel kills on touching a page, so the newest block stands in for the request. How much more
  * the step would have needed is unknown: a leak or other memory must be a fair share to be blamed.
  */
-static ms_failure judge_kill(const ms_moment *moment)
+static ms_failure judge_kill(const ms_pool_state *moment)
 {
     uint64_t limit = ms_kill_limit_bytes(moment->process->trace.words[MS_WORD_DISMISSED]);
     ms_failure failure = {.moment = *moment,
@@ -140,7 +140,8 @@ static ms_failure judge_kill(const ms_moment *moment)
 }
 
 /* The host's, which is what the kernel kills for, unless only a device has anything to show. */
-static unsigned pool_of_killed(const ms_run *run, const ms_process *process, const ms_progress *now)
+static unsigned pool_of_killed(const ms_run *run, const ms_process *process,
+                               const ms_replay_totals *now)
 {
     const ms_pool *best = now->pools;
     if (ms_run_shows_device(run, "cpu") && (best->live_bytes || ms_killed_for_memory(process)))
@@ -164,8 +165,8 @@ static ms_status on_end(void *state, const ms_replay *replay)
     if (!was_killed(self->process) ||
         !ms_run_shows_device(self->run, replay->now.pools[pool].device))
         return MS_OK;
-    ms_moment moment;
-    MS_TRY(ms_take_moment(self->run, self->process, &self->evidence, replay, pool, &moment));
+    ms_pool_state moment;
+    MS_TRY(ms_take_pool_state(self->run, self->process, &self->evidence, replay, pool, &moment));
     bool is_failure = pool == MS_POOL_CPU && ms_killed_for_memory(self->process);
     return MS_PUSH(self->killed, moment) &&
                    (!is_failure || MS_PUSH(self->failures, judge_kill(&moment)))
@@ -179,10 +180,10 @@ static ms_status find_holders(finder *self, size_t first, ms_error *err)
     ms_holder_question *questions = calloc(self->failures.count - first + 1, sizeof *questions);
     if (!questions)
         return ms_out_of_memory(err);
-    const ms_progress *totals = &self->process->totals;
+    const ms_replay_totals *totals = &self->process->totals;
     size_t count = 0;
     for (size_t i = first; i < self->failures.count; i++) {
-        ms_moment *moment = &self->failures.items[i].moment;
+        ms_pool_state *moment = &self->failures.items[i].moment;
         const ms_pool *pool =
             ms_pool_beside(totals->pools, totals->pool_count, &moment->pool, moment->pool.kind);
         if (self->failures.items[i].cause == MS_CAUSE_LEAK && pool)
@@ -229,14 +230,14 @@ static ms_status examine(finder *self, ms_oom *oom, ms_error *err)
 
 static int by_time(const void *left, const void *right)
 {
-    const ms_moment *a = &((const ms_failure *)left)->moment,
-                    *b = &((const ms_failure *)right)->moment;
+    const ms_pool_state *a = &((const ms_failure *)left)->moment,
+                        *b = &((const ms_failure *)right)->moment;
     return MS_ORDER(ms_wall_ns(a->process, a->time_ns), ms_wall_ns(b->process, b->time_ns));
 }
 
 static int by_live_bytes(const void *left, const void *right)
 {
-    const ms_moment *a = left, *b = right;
+    const ms_pool_state *a = left, *b = right;
     return MS_ORDER(b->pool.live_bytes, a->pool.live_bytes);
 }
 
@@ -251,8 +252,8 @@ ms_status ms_find_oom(ms_run *run, const ms_leaks *leaks, ms_oom *oom, ms_error 
     oom->killed_count = self.killed.count;
     oom->failures = ms_arena_copy(&run->store.arena, self.failures.items, oom->failure_count,
                                   sizeof(ms_failure));
-    oom->killed =
-        ms_arena_copy(&run->store.arena, self.killed.items, oom->killed_count, sizeof(ms_moment));
+    oom->killed = ms_arena_copy(&run->store.arena, self.killed.items, oom->killed_count,
+                                sizeof(ms_pool_state));
     free(self.failures.items);
     free(self.killed.items);
     ms_map_clear(&self.evidence.evictions);

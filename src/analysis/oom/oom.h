@@ -14,7 +14,8 @@ typedef enum {
 } ms_cause;
 
 typedef struct {
-    ms_moment moment; /* of the pool that ran out; for a driver's refusal, the one on top of it */
+    ms_pool_state
+        moment; /* of the pool that ran out; for a driver's refusal, the one on top of it */
     ms_cause cause;
     bool by_kernel; /* it killed the process, so there is no request */
     bool expandable, has_largest_free;
@@ -28,8 +29,8 @@ typedef struct {
 } ms_failure;
 
 typedef struct {
-    ms_failure *failures; /* in order of time */
-    ms_moment *killed;    /* at their last events, largest first */
+    ms_failure *failures;  /* in order of time */
+    ms_pool_state *killed; /* at their last events, largest first */
     size_t failure_count, killed_count;
     uint64_t left_out; /* failures beyond MS_MAX_FAILURES in one process */
 } ms_oom;

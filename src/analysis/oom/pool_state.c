@@ -68,8 +68,9 @@ static void note_if_new(const ms_block *newest[MS_NEWEST_BLOCKS], const ms_block
 }
 
 /* Returns the leaked bytes of one pool's lines, none of which counts for more than `most_bytes`. */
-static uint64_t find_leaked(ms_moment *moment, const tally *lines, const ms_leak_evidence *evidence,
-                            const ms_replay *replay, unsigned pool, uint64_t most_bytes)
+static uint64_t find_leaked(ms_pool_state *moment, const tally *lines,
+                            const ms_leak_evidence *evidence, const ms_replay *replay,
+                            unsigned pool, uint64_t most_bytes)
 {
     uint64_t leaked_bytes = 0;
     for (size_t i = 0; i < replay->names.places.count; i++) {
@@ -90,10 +91,10 @@ static uint64_t find_leaked(ms_moment *moment, const tally *lines, const ms_leak
 }
 
 /* A library's leak takes the pool's room just as its own does. `lines` is used afresh. */
-static uint64_t find_leaked_beside(ms_moment *moment, tally *lines,
+static uint64_t find_leaked_beside(ms_pool_state *moment, tally *lines,
                                    const ms_leak_evidence *evidence, const ms_replay *replay)
 {
-    const ms_progress *now = &replay->now;
+    const ms_replay_totals *now = &replay->now;
     const ms_pool *driver =
         ms_pool_beside(now->pools, now->pool_count, &moment->pool, MS_LAYER_DRIVER);
     uint64_t held_bytes = ms_pool_footprint(&moment->pool);
@@ -108,7 +109,7 @@ static uint64_t find_leaked_beside(ms_moment *moment, tally *lines,
     return find_leaked(moment, lines, evidence, replay, pool, driver->live_bytes - held_bytes);
 }
 
-static void list_sites(ms_moment *moment, const tally *lines, const ms_names *names)
+static void list_sites(ms_pool_state *moment, const tally *lines, const ms_names *names)
 {
     for (size_t i = 0; i < names->places.count; i++)
         if (lines[i].blocks)
@@ -117,15 +118,16 @@ static void list_sites(ms_moment *moment, const tally *lines, const ms_names *na
     ms_sort_sites(moment->sites, moment->site_count);
 }
 
-ms_status ms_take_moment(ms_run *run, const ms_process *process, const ms_leak_evidence *evidence,
-                         const ms_replay *replay, unsigned pool, ms_moment *moment)
+ms_status ms_take_pool_state(ms_run *run, const ms_process *process,
+                             const ms_leak_evidence *evidence, const ms_replay *replay,
+                             unsigned pool, ms_pool_state *moment)
 {
-    const ms_progress *now = &replay->now;
-    *moment = (ms_moment){.process = process,
-                          .pool = now->pools[pool],
-                          .time_ns = now->time_ns,
-                          .step = now->steps + 1,
-                          .resident_bytes = now->resident_bytes};
+    const ms_replay_totals *now = &replay->now;
+    *moment = (ms_pool_state){.process = process,
+                              .pool = now->pools[pool],
+                              .time_ns = now->time_ns,
+                              .step = now->steps + 1,
+                              .resident_bytes = now->resident_bytes};
     tally *lines = calloc(replay->names.places.count, sizeof *lines);
     if (!lines)
         return ms_out_of_memory(replay->err);
@@ -185,7 +187,7 @@ static bool scan(const extent *at, const extent *end, uint64_t reserved_bytes, u
 
 ms_status ms_find_largest_free(const ms_replay *replay, unsigned pool, bool *known, uint64_t *bytes)
 {
-    const ms_progress *now = &replay->now;
+    const ms_replay_totals *now = &replay->now;
     const ms_pool *cache = &now->pools[pool],
                   *driver = ms_pool_beside(now->pools, now->pool_count, cache, MS_LAYER_DRIVER);
     uint64_t spare_bytes = ms_pool_footprint(cache) - cache->live_bytes;

@@ -24,7 +24,7 @@ typedef struct {
     uint64_t leaked_bytes;   /* in the pool, and in the driver's blocks beside it */
     const ms_holder *holder; /* of `leak`, if the job has been searched */
     ms_site_share leak;      /* the line with most of those */
-} ms_moment;
+} ms_pool_state;
 
 /** What tells a leak from a buffer, besides the ages of the live blocks. */
 typedef struct {
@@ -37,9 +37,9 @@ MS_MUST_USE bool ms_note_eviction(ms_leak_evidence *evidence, const ms_replay *r
                                   const ms_block *block);
 
 /** The result lasts as long as the run. */
-MS_MUST_USE ms_status ms_take_moment(ms_run *run, const ms_process *process,
-                                     const ms_leak_evidence *evidence, const ms_replay *replay,
-                                     unsigned pool, ms_moment *moment);
+MS_MUST_USE ms_status ms_take_pool_state(ms_run *run, const ms_process *process,
+                                         const ms_leak_evidence *evidence, const ms_replay *replay,
+                                         unsigned pool, ms_pool_state *moment);
 
 /** The largest gap in a pool's segments. `*known` is false unless the driver's blocks show them
  * all. */

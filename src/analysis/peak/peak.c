@@ -69,10 +69,10 @@ static ms_status count_block(void *state, const ms_replay *replay, const ms_bloc
     return MS_OK;
 }
 
-static void look_around(ms_peak *peak, const ms_progress *now, const ms_pool *pool)
+static void look_around(ms_peak *peak, const ms_replay_totals *now, const ms_pool *pool)
 {
     const ms_pool *driver = ms_pool_beside(now->pools, now->pool_count, pool, MS_LAYER_DRIVER);
-    peak->around = (ms_surroundings){
+    peak->around = (ms_enclosing_usage){
         .reserved_bytes = pool->reserved_bytes,
         .driver_bytes = driver && driver != pool && !driver->is_hidden ? driver->live_bytes : 0};
     if (pool->kind != MS_LAYER_PINNED && (peak->around.total_bytes = pool->capacity.total_bytes))

@@ -24,14 +24,14 @@ typedef struct {
 typedef struct {
     uint64_t reserved_bytes, driver_bytes;
     uint64_t used_bytes, total_bytes; /* of the whole device */
-} ms_surroundings;
+} ms_enclosing_usage;
 
 enum { MS_OUTLINE_CELLS = 48 };
 
 typedef struct {
     const ms_process *process;
     const ms_pool *pool;
-    ms_surroundings around;
+    ms_enclosing_usage around;
     uint64_t by_category[MS_CATEGORIES], by_phase[MS_PHASES];
     ms_site_share *sites; /* largest first, as are the next two */
     ms_module_share *modules;

@@ -6,7 +6,7 @@
 
 enum { GUESSED_GAP_BYTES = 20 << 20 }; /* PyTorch's segment for blocks of middling size */
 
-typedef MS_VECTOR(ms_stretch) extents;
+typedef MS_VECTOR(ms_address_range) extents;
 
 typedef struct {
     ms_address_map *out;
@@ -15,14 +15,15 @@ typedef struct {
     extents blocks, segments;
 } surveyor;
 
-static uint64_t end_of(const ms_stretch *extent)
+static uint64_t end_of(const ms_address_range *extent)
 {
     return extent->address + MS_MIN(extent->size_bytes, UINT64_MAX - extent->address);
 }
 
 static int by_address(const void *left, const void *right)
 {
-    return MS_ORDER(((const ms_stretch *)left)->address, ((const ms_stretch *)right)->address);
+    return MS_ORDER(((const ms_address_range *)left)->address,
+                    ((const ms_address_range *)right)->address);
 }
 
 static bool take(surveyor *self, const ms_scan *scan)
@@ -38,12 +39,12 @@ static bool take(surveyor *self, const ms_scan *scan)
     bool ok = ms_find_largest_free(replay, pool, &out->has_largest_free,
                                    &out->largest_free_bytes) == MS_OK;
     MS_EACH_LIVE_BLOCK (&replay->blocks, block) {
-        ms_stretch found = {.address = block->address,
-                            .size_bytes = block->size_bytes,
-                            .used_bytes = block->size_bytes,
-                            .count = 1,
-                            .id = block->id,
-                            .place = ms_place_of(&replay->names, block->stack)};
+        ms_address_range found = {.address = block->address,
+                                  .size_bytes = block->size_bytes,
+                                  .used_bytes = block->size_bytes,
+                                  .count = 1,
+                                  .id = block->id,
+                                  .place = ms_place_of(&replay->names, block->stack)};
         if (block->pool == pool)
             ok = ok && MS_PUSH(self->blocks, found);
         else if (block->is_segment && block->segment_of == pool &&
@@ -81,10 +82,11 @@ static bool learn_category(void *state, const ms_scan *scan, const ms_block *blo
     (void)scan;
     (void)freed;
     surveyor *self = state;
-    ms_stretch *extent = block->id > self->last_block || !self->blocks.count
-                             ? NULL
-                             : bsearch(&(ms_stretch){.address = block->address}, self->blocks.items,
-                                       self->blocks.count, sizeof *extent, by_address);
+    ms_address_range *extent =
+        block->id > self->last_block || !self->blocks.count
+            ? NULL
+            : bsearch(&(ms_address_range){.address = block->address}, self->blocks.items,
+                      self->blocks.count, sizeof *extent, by_address);
     if (extent && extent->id == block->id)
         extent->category = block->category;
     return true;
@@ -96,12 +98,12 @@ static bool guess_segments(surveyor *self)
     size_t recorded = self->segments.count, next = 0;
     bool joinable = false;
     for (size_t i = 0; i < self->blocks.count; i++) {
-        const ms_stretch *block = &self->blocks.items[i];
+        const ms_address_range *block = &self->blocks.items[i];
         for (; next < recorded && end_of(&self->segments.items[next]) <= block->address; next++)
             joinable = false;
         if (next < recorded && self->segments.items[next].address <= block->address)
             continue;
-        ms_stretch *last = joinable ? &self->segments.items[self->segments.count - 1] : NULL;
+        ms_address_range *last = joinable ? &self->segments.items[self->segments.count - 1] : NULL;
         if (last && block->address - MS_MIN(block->address, end_of(last)) < GUESSED_GAP_BYTES)
             last->size_bytes = MS_MAX(end_of(last), end_of(block)) - last->address;
         else if (!MS_PUSH(self->segments, *block))
@@ -118,12 +120,12 @@ static uint64_t squeeze(surveyor *self)
     uint64_t offset = 0;
     size_t next = 0;
     for (size_t i = 0; i < self->segments.count; i++) {
-        ms_stretch *segment = &self->segments.items[i];
+        ms_address_range *segment = &self->segments.items[i];
         segment->offset = offset;
         offset += segment->size_bytes;
         for (; next < self->blocks.count && self->blocks.items[next].address < end_of(segment);
              next++) {
-            ms_stretch *block = &self->blocks.items[next];
+            ms_address_range *block = &self->blocks.items[next];
             block->offset = segment->offset + (block->address - segment->address);
         }
     }
@@ -138,7 +140,7 @@ static size_t coarsen(extents *all, size_t limit, uint64_t length)
     if (all->count <= limit)
         return all->count;
     for (size_t i = 0; i < all->count; i++) {
-        ms_stretch next = all->items[i], *last = count ? &all->items[count - 1] : NULL;
+        ms_address_range next = all->items[i], *last = count ? &all->items[count - 1] : NULL;
         if (!last || (next.offset + next.size_bytes - last->offset > grain && count <= 2 * limit)) {
             all->items[count++] = next;
             largest_bytes = next.size_bytes;
@@ -166,9 +168,9 @@ static bool finish(void *state, const ms_scan *scan)
     out->block_count = coarsen(&self->blocks, out->limit, length);
     out->segment_count = coarsen(&self->segments, out->limit, length);
     out->blocks =
-        ms_arena_copy(scan->arena, self->blocks.items, out->block_count, sizeof(ms_stretch));
-    out->segments =
-        ms_arena_copy(scan->arena, self->segments.items, out->segment_count, sizeof(ms_stretch));
+        ms_arena_copy(scan->arena, self->blocks.items, out->block_count, sizeof(ms_address_range));
+    out->segments = ms_arena_copy(scan->arena, self->segments.items, out->segment_count,
+                                  sizeof(ms_address_range));
     return out->blocks && out->segments;
 }
 

@@ -12,7 +12,7 @@ typedef struct {
     uint64_t id; /* the rest are those of its largest block */
     ms_place place;
     ms_category category;
-} ms_stretch;
+} ms_address_range;
 
 typedef enum { MS_AT_PEAK, MS_AT_FAILURE, MS_AT_LAST_STEP } ms_occasion;
 
@@ -20,8 +20,8 @@ typedef struct {
     /* Set by the caller. With no step, the last step ends with the recording. */
     ms_occasion occasion;
     uint64_t failure_ns;
-    size_t limit;                  /* there are at most a few times as many extents */
-    ms_stretch *segments, *blocks; /* by address */
+    size_t limit;                        /* there are at most a few times as many extents */
+    ms_address_range *segments, *blocks; /* by address */
     size_t segment_count, block_count;
     uint64_t step, live_bytes, reserved_bytes, largest_free_bytes;
     bool has_largest_free;

@@ -27,7 +27,7 @@ static bool begin(void *state, const ms_scan *scan)
 {
     gatherer *self = state;
     ms_lifetimes *out = self->out;
-    const ms_progress *totals = &scan->process->totals;
+    const ms_replay_totals *totals = &scan->process->totals;
     /* A step that a fold has touched lacks blocks. */
     uint64_t lost = totals->folded.until_ns ? MS_MIN(totals->folded.steps + 1, totals->steps) : 0;
     uint64_t steps = MS_MAX(totals->steps + 1 - lost, (uint64_t)1);

@@ -1,13 +1,14 @@
 #include "analysis/timeline/line_totals.h"
 
-static ms_account *account_of(ms_ledger *ledger, const ms_scan *scan, const ms_block *block)
+static ms_line_totals *account_of(ms_line_totals_table *ledger, const ms_scan *scan,
+                                  const ms_block *block)
 {
     return &ledger->accounts[ms_name_of(&scan->replay->names, block->stack)->place];
 }
 
 static bool begin(void *state, const ms_scan *scan)
 {
-    ms_ledger *ledger = state;
+    ms_line_totals_table *ledger = state;
     ledger->accounts =
         ms_arena_alloc(scan->arena, scan->replay->names.places.count, sizeof *ledger->accounts);
     return ledger->accounts != NULL;
@@ -15,7 +16,7 @@ static bool begin(void *state, const ms_scan *scan)
 
 static bool take_alloc(void *state, const ms_scan *scan, const ms_block *block)
 {
-    ms_account *account = account_of(state, scan, block);
+    ms_line_totals *account = account_of(state, scan, block);
     account->blocks++;
     account->allocated_bytes += block->size_bytes;
     account->live_bytes += block->size_bytes;
@@ -25,7 +26,7 @@ static bool take_alloc(void *state, const ms_scan *scan, const ms_block *block)
 
 static bool take_end(void *state, const ms_scan *scan, const ms_block *block, bool freed)
 {
-    ms_account *account = account_of(state, scan, block);
+    ms_line_totals *account = account_of(state, scan, block);
     account->live_bytes -= freed ? block->size_bytes : 0;
     account->peak_bytes += ms_was_at_peak(scan, block) ? block->size_bytes : 0;
     return true;
@@ -33,13 +34,13 @@ static bool take_end(void *state, const ms_scan *scan, const ms_block *block, bo
 
 static int by_weight(const void *left, const void *right)
 {
-    const ms_account *a = left, *b = right;
+    const ms_line_totals *a = left, *b = right;
     return MS_ORDER(b->peak_bytes + b->highest_bytes, a->peak_bytes + a->highest_bytes);
 }
 
 static bool finish(void *state, const ms_scan *scan)
 {
-    ms_ledger *ledger = state;
+    ms_line_totals_table *ledger = state;
     for (size_t i = 0; i < scan->replay->names.places.count; i++)
         if (ledger->accounts[i].blocks) {
             ledger->accounts[i].place = scan->replay->names.places.items[i];
@@ -49,7 +50,7 @@ static bool finish(void *state, const ms_scan *scan)
     return true;
 }
 
-ms_listener ms_listen_for_ledger(ms_ledger *ledger)
+ms_listener ms_listen_for_line_totals(ms_line_totals_table *ledger)
 {
     static const ms_scanner scanner = {
         .on_begin = begin, .on_alloc = take_alloc, .on_block_end = take_end, .on_end = finish};

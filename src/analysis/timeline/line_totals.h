@@ -10,13 +10,13 @@ typedef struct {
     uint64_t highest_bytes; /* the most that it held at once */
     uint64_t peak_bytes;    /* at the pool's peak */
     uint64_t live_bytes;    /* at the end */
-} ms_account;
+} ms_line_totals;
 
 typedef struct {
-    ms_account *accounts; /* by share of the peak plus highest level, largest first */
+    ms_line_totals *accounts; /* by share of the peak plus highest level, largest first */
     size_t count;
-} ms_ledger;
+} ms_line_totals_table;
 
-ms_listener ms_listen_for_ledger(ms_ledger *ledger);
+ms_listener ms_listen_for_line_totals(ms_line_totals_table *ledger);
 
 #endif

@@ -55,7 +55,7 @@ static bool pass_time(void *state, const ms_scan *scan)
     builder *self = state;
     if (!self->out->column_count)
         return true;
-    const ms_progress *now = &scan->replay->now;
+    const ms_replay_totals *now = &scan->replay->now;
     ms_column *column = last_of(self);
     bool paused = now->time_ns > self->changed_ns + self->span_ns;
     if (paused && column->first < scan->position) {
@@ -75,7 +75,7 @@ static bool pass_time(void *state, const ms_scan *scan)
 
 static void change(builder *self, const ms_scan *scan)
 {
-    const ms_progress *now = &scan->replay->now;
+    const ms_replay_totals *now = &scan->replay->now;
     uint64_t live_bytes = scan->now->live_bytes, last_ns = scan->process->totals.time_ns;
     self->changed_ns = now->time_ns;
     if (self->was_folded && !scan->replay->in_checkpoint) { /* the totals count what is gone too */
@@ -125,7 +125,7 @@ static bool take_step(void *state, const ms_scan *scan)
 {
     builder *self = state;
     ms_timeline *out = self->out;
-    const ms_progress *now = &scan->replay->now;
+    const ms_replay_totals *now = &scan->replay->now;
     self->label = NULL;
     if (out->column_count && now->steps % self->step_stride == 0 &&
         out->step_count < out->resolution)

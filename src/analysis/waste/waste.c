@@ -32,7 +32,7 @@ typedef struct {
 typedef MS_VECTOR(uint8_t) id_set; /* a bit for each block */
 
 typedef struct {
-    ms_finding finding;
+    ms_waste_finding finding;
     uint64_t last_block, longest_operators;
 } tally;
 
@@ -82,7 +82,7 @@ static instant now_of(const finder *self, const ms_replay *replay)
 /* With --steps, a step shows that it was chosen by its first operator. */
 static bool may_be_blind(const finder *self)
 {
-    return ms_process_has(self->process, MS_FACT_SOME_STEPS) &&
+    return ms_process_has(self->process, MS_FLAG_SOME_STEPS) &&
            self->operators == self->operators_before_step;
 }
 
@@ -112,10 +112,10 @@ static ms_status note_gap(finder *self, const ms_replay *replay, const ms_block 
     uint64_t key = (uint64_t)place * MS_WASTE_KINDS + kind;
     uint32_t number = ms_map_get(&self->tally_numbers, key);
     if (!number) {
-        ms_finding finding = {.kind = kind,
-                              .process = self->process,
-                              .pool = &self->process->totals.pools[self->pool],
-                              .place = replay->names.places.items[place]};
+        ms_waste_finding finding = {.kind = kind,
+                                    .process = self->process,
+                                    .pool = &self->process->totals.pools[self->pool],
+                                    .place = replay->names.places.items[place]};
         number = (uint32_t)self->tallies.count + 1;
         if (!MS_PUSH(self->tallies, (tally){.finding = finding}) ||
             !ms_map_put(&self->tally_numbers, key, number))
@@ -281,7 +281,7 @@ static ms_status on_end(void *state, const ms_replay *replay)
 {
     finder *self = state;
     bool is_over =
-        ms_process_is_complete(self->process) && !ms_process_has(self->process, MS_FACT_WINDOW);
+        ms_process_is_complete(self->process) && !ms_process_has(self->process, MS_FLAG_WINDOW);
     MS_EACH_LIVE_BLOCK (&replay->blocks, block)
         MS_TRY(end_block(self, replay, block, is_over));
     return MS_OK;
@@ -309,7 +309,7 @@ static ms_status screen_rest(void *self, const ms_replay *replay)
     return MS_OK;
 }
 
-typedef MS_VECTOR(ms_finding) findings;
+typedef MS_VECTOR(ms_waste_finding) findings;
 
 static ms_status examine(finder *self, ms_run *run, findings *found, ms_error *err)
 {
@@ -358,7 +358,7 @@ static ms_status examine_pool(ms_run *run, const ms_process *process, unsigned p
 
 static int by_saving(const void *left, const void *right)
 {
-    const ms_finding *a = left, *b = right;
+    const ms_waste_finding *a = left, *b = right;
     if (a->peak_saving_bytes != b->peak_saving_bytes)
         return MS_ORDER(b->peak_saving_bytes, a->peak_saving_bytes);
     if (a->kind != b->kind)
@@ -370,7 +370,7 @@ static int by_saving(const void *left, const void *right)
 static bool has_accesses(const ms_process *process)
 {
     return ms_process_asked_for(process, MS_EXTRA_ACCESS) &&
-           ms_process_has(process, MS_FACT_SEES_OPERATORS);
+           ms_process_has(process, MS_FLAG_SEES_OPERATORS);
 }
 
 bool ms_has_accesses(const ms_run *run)
@@ -400,7 +400,7 @@ ms_status ms_find_waste(ms_run *run, ms_waste *waste, ms_error *err)
     }
     MS_SORT(found, by_saving);
     waste->findings =
-        ms_arena_copy(&run->store.arena, found.items, found.count, sizeof(ms_finding));
+        ms_arena_copy(&run->store.arena, found.items, found.count, sizeof(ms_waste_finding));
     waste->count = found.count;
     free(found.items);
     MS_TRY(status);

@@ -21,10 +21,10 @@ typedef struct {
     ms_place use; /* of the largest block: its first use if it is early, else that before the gap */
     uint64_t bytes; /* of that block */
     uint64_t blocks, peak_saving_bytes;
-} ms_finding;
+} ms_waste_finding;
 
 typedef struct {
-    ms_finding *findings; /* the largest saving first */
+    ms_waste_finding *findings; /* the largest saving first */
     size_t count;
     uint64_t
         unjudged_bytes; /* the largest block that was passed over for uses that we cannot see */

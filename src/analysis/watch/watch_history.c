@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 typedef struct {
-    ms_changes *changes;
+    ms_watch_history *changes;
     const ms_process *process;
     ms_map numbers; /* by an ms_watched's address: an index into `tensors`, plus one */
     ms_call previous;
@@ -12,7 +12,7 @@ typedef struct {
 
 static ms_watched_tensor *tensor_of(collector *self, const ms_watched *what)
 {
-    ms_changes *changes = self->changes;
+    ms_watch_history *changes = self->changes;
     uint32_t number = ms_map_get(&self->numbers, (uintptr_t)what);
     if (number)
         return &changes->tensors.items[number - 1];
@@ -88,7 +88,7 @@ static bool is_leftover(const ms_version *version)
     return version->is_first && version->content.flags & MS_CONTENT_RENEWED;
 }
 
-static void find_firsts(ms_changes *changes)
+static void find_firsts(ms_watch_history *changes)
 {
     for (size_t i = changes->versions.count; i-- > 0;) {
         const ms_version *version = &changes->versions.items[i];
@@ -106,15 +106,15 @@ static ms_status refuse_empty(ms_run *run, ms_error *err)
 {
     for (size_t i = 0; i < run->selected.count; i++) {
         const ms_process *process = run->selected.items[i];
-        if (ms_process_has(process, MS_FACT_WATCHED))
+        if (ms_process_has(process, MS_FLAG_WATCHED))
             return ms_fail(err, MS_ERR_USAGE,
                            "%s: no watched tensor changed in the part of the recording that is "
                            "left; `memscope summary` says what is missing",
                            run->path);
-        if (!ms_process_has(process, MS_FACT_WATCH_SPEC))
+        if (!ms_process_has(process, MS_FLAG_WATCH_SPEC))
             continue;
         return ms_fail(err, MS_ERR_USAGE, "%s: no tensor was watched, because %s", run->path,
-                       ms_process_has(process, MS_FACT_SEES_OPERATORS)
+                       ms_process_has(process, MS_FLAG_SEES_OPERATORS)
                            ? "the first operator of --watch never ran, or gave no tensor that can "
                              "be read; record with `--events launch`, and `memscope events` lists "
                              "the operators' names"
@@ -126,7 +126,7 @@ static ms_status refuse_empty(ms_run *run, ms_error *err)
                    run->path);
 }
 
-ms_status ms_find_changes(ms_run *run, ms_changes *changes, ms_error *err)
+ms_status ms_find_watch_history(ms_run *run, ms_watch_history *changes, ms_error *err)
 {
     static const ms_observer observer = {.on_watch = on_watch, .on_check = on_check};
     for (size_t i = 0; i < run->selected.count; i++) {
@@ -152,11 +152,11 @@ ms_status ms_find_changes(ms_run *run, ms_changes *changes, ms_error *err)
     return MS_OK;
 }
 
-void ms_changes_clear(ms_changes *changes)
+void ms_watch_history_clear(ms_watch_history *changes)
 {
     free(changes->tensors.items);
     free(changes->versions.items);
-    *changes = (ms_changes){0};
+    *changes = (ms_watch_history){0};
 }
 
 /* The versions of one name in one process, in order. */
@@ -185,7 +185,7 @@ static uint64_t identity_of(const ms_run *run, const ms_process *process)
     return (uint64_t)MS_MAX(process->rank, 0) << 32 | place << 1 | process->is_worker;
 }
 
-static bool list_entries(const ms_run *run, const ms_changes *changes, entries *list)
+static bool list_entries(const ms_run *run, const ms_watch_history *changes, entries *list)
 {
     uint64_t *keys = calloc(changes->tensors.count, sizeof *keys);
     bool ok = keys != NULL;
@@ -289,7 +289,7 @@ static size_t compare_lists(const entries lists[2], ms_difference *difference)
     return pairs;
 }
 
-ms_status ms_find_difference(ms_run *const runs[2], const ms_changes changes[2],
+ms_status ms_find_difference(ms_run *const runs[2], const ms_watch_history changes[2],
                              ms_difference *difference, ms_error *err)
 {
     *difference = (ms_difference){.side = -1};

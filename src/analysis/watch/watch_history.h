@@ -38,14 +38,14 @@ typedef struct {
     MS_VECTOR(ms_watched_tensor) tensors;
     MS_VECTOR(ms_version) versions; /* in order of time */
     const ms_version *first_nonfinite, *first_nan;
-} ms_changes;
+} ms_watch_history;
 
 /**
  * Fill zeroed `changes`, and clear it whatever the result. It takes 200 bytes for each version. A
  * run that has watched nothing is MS_ERR_USAGE.
  */
-MS_MUST_USE ms_status ms_find_changes(ms_run *run, ms_changes *changes, ms_error *err);
-void ms_changes_clear(ms_changes *changes);
+MS_MUST_USE ms_status ms_find_watch_history(ms_run *run, ms_watch_history *changes, ms_error *err);
+void ms_watch_history_clear(ms_watch_history *changes);
 
 typedef struct {
     /** Each run's version, at the first place where they differ. NULL where a run has no more. */
@@ -59,7 +59,7 @@ typedef struct {
  * Tensors are paired by rank, role and name, and their versions in order. Runs without any such
  * pair are MS_ERR_USAGE.
  */
-MS_MUST_USE ms_status ms_find_difference(ms_run *const runs[2], const ms_changes changes[2],
+MS_MUST_USE ms_status ms_find_difference(ms_run *const runs[2], const ms_watch_history changes[2],
                                          ms_difference *difference, ms_error *err);
 
 #endif

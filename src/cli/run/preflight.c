@@ -8,7 +8,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-const char *ms_disk_caution(const char *folder)
+const char *ms_disk_warning(const char *folder)
 {
     enum {
         LUSTRE = 0x0BD00BD0,
@@ -46,9 +46,9 @@ static bool gains_privileges(const char *program)
             (getuid() && getxattr(program, "security.capability", NULL, 0) > 0));
 }
 
-void ms_print_cautions(const char *program, const char *folder)
+void ms_print_preflight_notes(const char *program, const char *folder)
 {
-    const char *caution = ms_disk_caution(folder);
+    const char *caution = ms_disk_warning(folder);
     if (gains_privileges(program))
         ms_complain(0,
                     "note: %s gains privileges (setuid, setgid or capabilities), so neither it nor "

@@ -5,8 +5,8 @@
 #define MS_LOCAL_DISK_ADVICE "pass -o with a folder on a local disk"
 
 /** What is wrong with a folder's file system, as the rest of a sentence about it; or NULL. */
-const char *ms_disk_caution(const char *folder);
+const char *ms_disk_warning(const char *folder);
 /** A line on standard error for each. */
-void ms_print_cautions(const char *program, const char *folder);
+void ms_print_preflight_notes(const char *program, const char *folder);
 
 #endif

@@ -1,11 +1,11 @@
 /* memscope run: start the job under the recorder, then say what it found. */
-#include "cli/run/preflight.h"
 #include "cli/cli.h"
-#include "cli/terminal/display.h"
 #include "cli/run/environment.h"
 #include "cli/run/job.h"
 #include "cli/run/oom_kill_evidence.h"
+#include "cli/run/preflight.h"
 #include "cli/run/program.h"
+#include "cli/terminal/display.h"
 #include "text/text.h"
 #include "trace/folder.h"
 #include "trace/launch.h"
@@ -95,7 +95,7 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
         return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
     bool speaks = !quiet && ms_find_launch().is_first_task;
     if (speaks)
-        ms_print_cautions(program, folder.name);
+        ms_print_preflight_notes(program, folder.name);
     ms_kill_counter kills = ms_read_kill_counter();
     ms_job_setup setup = {.folder = folder.absolute, .launch = options->launch};
     status = ms_run_job(program, command, own_arguments, &setup);

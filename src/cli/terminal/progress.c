@@ -18,7 +18,7 @@ static bool painting;
 static void paint(unsigned ticks)
 {
     static const char full[BAR_CELLS + 1] = "########################";
-    ms_work work = ms_work_now();
+    ms_read_progress work = ms_read_progress_now();
     char text[96];
     if (work.pass_bytes) {
         double share = (double)(work.done_bytes % work.pass_bytes) / (double)work.pass_bytes;

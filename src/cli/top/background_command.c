@@ -20,45 +20,45 @@ static int spawn(pid_t *child, int output, char *const *arguments)
     return error;
 }
 
-void ms_errand_start(ms_errand *errand, char *const *arguments)
+void ms_background_command_start(ms_background_command *command, char *const *arguments)
 {
     int ends[2] = {-1, -1};
-    ms_errand_clear(errand);
-    int error = pipe2(ends, O_CLOEXEC) ? errno : spawn(&errand->child, ends[1], arguments);
+    ms_background_command_clear(command);
+    int error = pipe2(ends, O_CLOEXEC) ? errno : spawn(&command->child, ends[1], arguments);
     close(ends[1]);
-    fcntl(errand->fd = ends[0], F_SETFL, O_NONBLOCK);
+    fcntl(command->fd = ends[0], F_SETFL, O_NONBLOCK);
     if (!error)
         return;
-    close(errand->fd);
-    errand->child = 0;
-    errand->length = (size_t)snprintf(errand->output, sizeof errand->output, "cannot start: %s\n",
-                                      strerror(error));
+    close(command->fd);
+    command->child = 0;
+    command->length = (size_t)snprintf(command->output, sizeof command->output,
+                                       "cannot start: %s\n", strerror(error));
 }
 
-static void reap(ms_errand *errand)
+static void reap(ms_background_command *command)
 {
-    close(errand->fd);
-    kill(errand->child, SIGTERM);
-    waitpid(errand->child, NULL, 0);
-    errand->child = 0;
+    close(command->fd);
+    kill(command->child, SIGTERM);
+    waitpid(command->child, NULL, 0);
+    command->child = 0;
 }
 
-void ms_errand_collect(ms_errand *errand)
+void ms_background_command_collect(ms_background_command *command)
 {
-    while (errand->child) {
-        ssize_t got = read(errand->fd, errand->output + errand->length,
-                           sizeof errand->output - 1 - errand->length);
+    while (command->child) {
+        ssize_t got = read(command->fd, command->output + command->length,
+                           sizeof command->output - 1 - command->length);
         if (got < 0)
             return;
-        errand->length += (size_t)got;
+        command->length += (size_t)got;
         if (!got)
-            reap(errand);
+            reap(command);
     }
 }
 
-void ms_errand_clear(ms_errand *errand)
+void ms_background_command_clear(ms_background_command *command)
 {
-    if (errand->child)
-        reap(errand);
-    memset(errand, 0, sizeof *errand);
+    if (command->child)
+        reap(command);
+    memset(command, 0, sizeof *command);
 }

@@ -11,11 +11,11 @@ typedef struct {
     int fd;
     size_t length;
     char output[16384]; /* standard output and error, as much as fits */
-} ms_errand;
+} ms_background_command;
 
-void ms_errand_start(ms_errand *errand, char *const *arguments);
-void ms_errand_collect(ms_errand *errand);
+void ms_background_command_start(ms_background_command *command, char *const *arguments);
+void ms_background_command_collect(ms_background_command *command);
 /** End it if need be, and forget its output. */
-void ms_errand_clear(ms_errand *errand);
+void ms_background_command_clear(ms_background_command *command);
 
 #endif

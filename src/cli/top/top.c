@@ -1,13 +1,13 @@
 /* memscope top: a live view. Where no screen can be drawn, it prints the same tables. */
+#include "report/top.h"
 #include "cli/cli.h"
+#include "cli/selection.h"
 #include "cli/terminal/display.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/screen.h"
-#include "cli/selection.h"
 #include "cli/top/top_screen.h"
-#include "text/text.h"
-#include "report/top.h"
 #include "report/common/warnings.h"
+#include "text/text.h"
 
 #include <unistd.h>
 
@@ -24,24 +24,24 @@ static const char help[] =
     "  memscope top runs/a\n"
     "  memscope top runs/a --device cuda --once\n";
 
-static void print_tables(const ms_board *board)
+static void print_tables(const ms_live_run *live)
 {
     size_t columns = isatty(STDOUT_FILENO) ? ms_terminal_columns(STDOUT_FILENO) : PIPE_COLUMNS;
-    const ms_board_row *fullest = NULL;
-    for (size_t i = 0; i < board->rows.count; i++)
-        if (!fullest || board->rows.items[i].pool->peak_bytes > fullest->pool->peak_bytes)
-            fullest = &board->rows.items[i];
-    ms_put_board_title(stdout, board);
+    const ms_live_row *fullest = NULL;
+    for (size_t i = 0; i < live->rows.count; i++)
+        if (!fullest || live->rows.items[i].pool->peak_bytes > fullest->pool->peak_bytes)
+            fullest = &live->rows.items[i];
+    ms_put_top_title(stdout, live);
     if (!fullest)
         return;
-    ms_put_board_rows(stdout, board, 0, board->rows.count, columns);
+    ms_put_top_rows(stdout, live, 0, live->rows.count, columns);
     putchar('\n');
-    ms_put_board_lines(stdout, fullest, PRINTED_LINES, columns);
+    ms_put_top_lines(stdout, fullest, PRINTED_LINES, columns);
 }
 
-static ms_status print(ms_board *board, bool json, bool once, ms_error *err)
+static ms_status print(ms_live_run *live, bool json, bool once, ms_error *err)
 {
-    for (const ms_warning *one = json ? NULL : ms_missing_warnings_of(board->run); one;
+    for (const ms_warning *one = json ? NULL : ms_missing_warnings_of(live->run); one;
          one = one->next) {
         fputs("Warning: ", stdout);
         ms_put_text(stdout, one->text, 0);
@@ -49,22 +49,22 @@ static ms_status print(ms_board *board, bool json, bool once, ms_error *err)
     }
     for (;; sleep(REPRINT_S)) {
         do
-            MS_TRY(ms_board_update(board, UINT64_MAX, err));
-        while (!board->caught_up);
+            MS_TRY(ms_live_run_update(live, UINT64_MAX, err));
+        while (!live->caught_up);
         if (json)
-            ms_put_board_json(stdout, board);
+            ms_put_top_json(stdout, live);
         else
-            print_tables(board);
-        if (once || !board->running || puts("") < 0)
+            print_tables(live);
+        if (once || !live->running || puts("") < 0)
             return ms_check_output(stdout, err);
     }
 }
 
-static ms_status show(ms_board *board, bool json, bool once, ms_error *err)
+static ms_status show(ms_live_run *live, bool json, bool once, ms_error *err)
 {
     if (!once && ms_is_smart_terminal(STDOUT_FILENO) && isatty(STDIN_FILENO)) {
         if (ms_screen_open(err) == MS_OK) {
-            ms_status status = ms_show_top(board, err);
+            ms_status status = ms_show_top(live, err);
             ms_screen_close();
             return status;
         }
@@ -72,7 +72,7 @@ static ms_status show(ms_board *board, bool json, bool once, ms_error *err)
     }
     ms_open_display();
     ms_progress_start();
-    return print(board, json, once, err);
+    return print(live, json, once, err);
 }
 
 int ms_command_top(int argc, char **argv)
@@ -100,13 +100,13 @@ int ms_command_top(int argc, char **argv)
     if (optind + 1 < argc)
         return ms_complain(MS_EXIT_REFUSED, "`top` shows one run, and '%s' is a second",
                            argv[optind + 1]);
-    ms_board board = {0};
-    ms_status status = ms_run_find(ms_choose_run(argv[optind]), &board.run, &err);
+    ms_live_run live = {0};
+    ms_status status = ms_run_find(ms_choose_run(argv[optind]), &live.run, &err);
     if (status == MS_OK) {
-        board.run->selection = selection;
-        status = show(&board, json, once, &err);
+        live.run->selection = selection;
+        status = show(&live, json, once, &err);
     }
-    ms_board_clear(&board);
-    ms_run_close(board.run);
+    ms_live_run_clear(&live);
+    ms_run_close(live.run);
     return status == MS_OK ? 0 : ms_complain(MS_EXIT_REFUSED, "%s", err.text);
 }

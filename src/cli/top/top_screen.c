@@ -1,9 +1,9 @@
 #include "cli/top/top_screen.h"
 
-#include "cli/top/background_command.h"
 #include "cli/terminal/screen.h"
-#include "text/typeset.h"
+#include "cli/top/background_command.h"
 #include "report/top.h"
+#include "text/typeset.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,18 +13,18 @@
 enum { REFRESH_MS = 500, FRAME_ROWS = 5 /* title, heading, blank, heading, keys */ };
 
 typedef struct {
-    ms_board *board;
+    ms_live_run *live;
     const ms_pool *chosen; /* it stays chosen when rows come and go around it */
     size_t at, first, page;
     bool shows_holders;
-    ms_errand holders;
+    ms_background_command holders;
 } view;
 
 static void settle_choice(view *self, size_t rows)
 {
-    size_t count = self->board->rows.count, room = rows > FRAME_ROWS ? rows - FRAME_ROWS : 0;
+    size_t count = self->live->rows.count, room = rows > FRAME_ROWS ? rows - FRAME_ROWS : 0;
     for (size_t i = 0; i < count; i++)
-        self->at = self->board->rows.items[i].pool == self->chosen ? i : self->at;
+        self->at = self->live->rows.items[i].pool == self->chosen ? i : self->at;
     self->at = MS_MIN(self->at, count ? count - 1 : 0);
     self->page = MS_MAX(MS_MIN(count, self->shows_holders ? room / 4 : room * 2 / 3), (size_t)1);
     self->first = MS_MIN(MS_MIN(self->first, self->at), count - MS_MIN(count, self->page));
@@ -41,21 +41,21 @@ static void put_holders(FILE *out, const view *self, size_t columns)
 
 static void compose(FILE *out, const view *self, size_t rows, size_t columns)
 {
-    const ms_board *board = self->board;
-    ms_put_board_title(out, board);
-    ms_put_board_rows(out, board, self->first, self->page, columns);
-    if (board->rows.count > self->page)
-        fprintf(out, "row %zu of %zu", self->at + 1, board->rows.count);
-    fputs(board->rows.count ? "\n" : "No tensor has been recorded.\n", out);
+    const ms_live_run *live = self->live;
+    ms_put_top_title(out, live);
+    ms_put_top_rows(out, live, self->first, self->page, columns);
+    if (live->rows.count > self->page)
+        fprintf(out, "row %zu of %zu", self->at + 1, live->rows.count);
+    fputs(live->rows.count ? "\n" : "No tensor has been recorded.\n", out);
     if (self->shows_holders)
         put_holders(out, self, columns);
-    else if (board->rows.count)
-        ms_put_board_lines(out, &board->rows.items[self->at], rows, columns);
+    else if (live->rows.count)
+        ms_put_top_lines(out, &live->rows.items[self->at], rows, columns);
 }
 
 static ms_style style_of(const view *self, size_t row)
 {
-    if (self->board->rows.count && row == 2 + self->at - self->first)
+    if (self->live->rows.count && row == 2 + self->at - self->first)
         return MS_REVERSE;
     return row < 2 || row == self->page + 3 ? MS_BOLD : MS_PLAIN;
 }
@@ -85,13 +85,14 @@ static ms_status draw(view *self, ms_error *err)
 
 static void ask_for_holders(view *self)
 {
-    const ms_board_row *row = &self->board->rows.items[self->at];
+    const ms_live_row *row = &self->live->rows.items[self->at];
     char pid[24];
     snprintf(pid, sizeof pid, "%" PRId64, row->follower->process.pid);
     self->shows_holders = true;
-    ms_errand_start(&self->holders, (char *[]){"memscope", "holders", "--pid", pid, "--device",
-                                               (char *)row->pool->device, "--",
-                                               (char *)self->board->run->path, NULL});
+    ms_background_command_start(&self->holders,
+                                (char *[]){"memscope", "holders", "--pid", pid, "--device",
+                                           (char *)row->pool->device, "--",
+                                           (char *)self->live->run->path, NULL});
 }
 
 static void take_key(view *self, int key)
@@ -104,32 +105,32 @@ static void take_key(view *self, int key)
                  {MS_KEY_PAGE_DOWN, 0, 1},   {MS_KEY_PAGE_UP, 0, -1},
                  {MS_KEY_END, INT32_MAX, 0}, {MS_KEY_HOME, INT32_MIN, 0},
                  {MS_KEY_ESCAPE, 0, 0}};
-    long count = (long)self->board->rows.count;
+    long count = (long)self->live->rows.count;
     if (key == 'h' && count)
         ask_for_holders(self);
     for (size_t i = 0; count && i < MS_COUNT(moves); i++) {
         if (moves[i].key != key)
             continue;
         long to = (long)self->at + moves[i].rows + moves[i].pages * (long)self->page;
-        self->chosen = self->board->rows.items[MS_MAX(MS_MIN(to, count - 1), 0L)].pool;
+        self->chosen = self->live->rows.items[MS_MAX(MS_MIN(to, count - 1), 0L)].pool;
         self->shows_holders = false;
-        ms_errand_clear(&self->holders);
+        ms_background_command_clear(&self->holders);
     }
 }
 
-ms_status ms_show_top(ms_board *board, ms_error *err)
+ms_status ms_show_top(ms_live_run *live, ms_error *err)
 {
-    view self = {.board = board};
+    view self = {.live = live};
     ms_status status = MS_OK;
     /* Without its terminal, it would wait for no key and spin. */
     for (int key = MS_KEY_NONE; status == MS_OK && key != 'q' && isatty(STDIN_FILENO);) {
         if (key == MS_KEY_NONE)
-            status = ms_board_update(board, MS_TOP_EVENTS_AT_ONCE, err);
+            status = ms_live_run_update(live, MS_TOP_EVENTS_AT_ONCE, err);
         take_key(&self, key);
-        ms_errand_collect(&self.holders);
+        ms_background_command_collect(&self.holders);
         if (status == MS_OK && (status = draw(&self, err)) == MS_OK)
-            key = ms_screen_wait(board->caught_up ? REFRESH_MS : 0);
+            key = ms_screen_wait(live->caught_up ? REFRESH_MS : 0);
     }
-    ms_errand_clear(&self.holders);
+    ms_background_command_clear(&self.holders);
     return status;
 }

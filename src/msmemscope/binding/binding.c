@@ -1,8 +1,8 @@
 /* What the `msmemscope` module needs. A process has one set of settings, which a fork keeps. */
 #include "python/core.h"
 
-#include "msmemscope/session/keywords.h"
 #include "msmemscope/rules/marked_leaks.h"
+#include "msmemscope/session/keywords.h"
 #include "msmemscope/session/results.h"
 
 static ms_compat_settings settings;
@@ -108,7 +108,7 @@ static PyObject *compat_begin(PyObject *module, PyObject *unused)
     (void)module;
     (void)unused;
     ms_error err;
-    ms_home home;
+    ms_process_folder home;
     char traces[PATH_MAX];
     ms_status status = ms_settings_anchor(&settings, &err);
     settings.dump.deferred = true;
@@ -117,13 +117,14 @@ static PyObject *compat_begin(PyObject *module, PyObject *unused)
     return status == MS_OK ? PyUnicode_DecodeFSDefault(traces) : raise_for(status, &err);
 }
 
-static ms_status publish(const char *traces, bool is_used, ms_home *home, ms_error *err)
+static ms_status publish(const char *traces, bool is_used, ms_process_folder *home, ms_error *err)
 {
     ms_process_id own = ms_own_id();
     ms_dump_options options = ms_settings_options(&settings);
-    MS_TRY(ms_ledger_claim_home(traces, own, ms_clock_ns(CLOCK_REALTIME), &settings, home, err));
+    MS_TRY(ms_process_record_claim_folder(traces, own, ms_clock_ns(CLOCK_REALTIME), &settings, home,
+                                          err));
     MS_TRY(ms_dump_write_config(&options, home->path, err));
-    return is_used ? ms_ledger_add_settings(traces, own, &settings, err) : MS_OK;
+    return is_used ? ms_process_record_add_settings(traces, own, &settings, err) : MS_OK;
 }
 
 static PyObject *compat_publish(PyObject *module, PyObject *arguments)
@@ -134,7 +135,7 @@ static PyObject *compat_publish(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O&p", PyUnicode_FSConverter, &traces, &is_used))
         return NULL;
     ms_error err;
-    ms_home home;
+    ms_process_folder home;
     ms_status status = publish(PyBytes_AS_STRING(traces), is_used, &home, &err);
     Py_DECREF(traces);
     return status == MS_OK ? PyUnicode_DecodeFSDefault(home.path) : raise_for(status, &err);

@@ -1,9 +1,9 @@
 /* `source msmemscope --load-api-env`: the script evaluates what this prints. */
 #include "cli/cli.h"
 #include "cli/run/environment.h"
-#include "msmemscope/cli/command.h"
 #include "format/ascend.h"
 #include "format/recorder_api.h"
+#include "msmemscope/cli/command.h"
 
 typedef struct {
     const char *name, *separators;

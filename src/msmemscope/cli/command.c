@@ -2,8 +2,8 @@
 #include "msmemscope/cli/command.h"
 
 #include "cli/cli.h"
-#include "text/text.h"
 #include "msmemscope/rules/compare_dumps.h"
+#include "text/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -52,12 +52,13 @@ static int refuse_with_help(const ms_error *err)
 static ms_status compare(const ms_arguments *arguments, ms_error *err)
 {
     const ms_compat_settings *settings = &arguments->settings;
-    ms_home home;
+    ms_process_folder home;
     ms_log log;
     char result[PATH_MAX];
     uint64_t rows = 0;
-    MS_TRY(ms_home_create(settings, (uint64_t)getpid(), ms_clock_ns(CLOCK_REALTIME), &home, err));
-    MS_TRY(ms_home_file(&home, "compare", "memory_compare_", ".csv", result, err));
+    MS_TRY(ms_process_folder_create(settings, (uint64_t)getpid(), ms_clock_ns(CLOCK_REALTIME),
+                                    &home, err));
+    MS_TRY(ms_process_folder_file(&home, "compare", "memory_compare_", ".csv", result, err));
     MS_TRY(ms_log_open(&log, &home, (ms_log_level)settings->dump.log_level, err));
     ms_status status = ms_compare_launches(arguments->inputs[0], arguments->inputs[1],
                                            settings->dump.levels, result, &log, &rows, err);

@@ -2,11 +2,11 @@
 #include "cli/cli.h"
 #include "cli/run/environment.h"
 #include "cli/run/job.h"
-#include "msmemscope/cli/command.h"
 #include "cli/run/program.h"
-#include "text/text.h"
+#include "msmemscope/cli/command.h"
 #include "msmemscope/session/log.h"
 #include "msmemscope/session/results.h"
+#include "text/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -25,7 +25,7 @@ typedef struct {
     ms_job_setup setup;
     const ms_compat_settings *settings;
     char recorder[PATH_MAX], traces[PATH_MAX];
-    ms_home home;
+    ms_process_folder home;
     bool is_ready;
 } launch;
 

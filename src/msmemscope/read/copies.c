@@ -1,7 +1,7 @@
 /* Finding dumps that a folder holds twice: under another name, gzipped, sorted or as a database. */
 #include "base/hash.h"
-#include "msmemscope/read/rows.h"
 #include "import/formats.h"
+#include "msmemscope/read/rows.h"
 
 typedef struct {
     uint64_t owner;    /* of the first row that has a device: its process and that device */

@@ -1,9 +1,9 @@
 /* The first pass over msMemScope's dumps: what each row means. */
-#include "text/text.h"
+#include "import/formats.h"
 #include "msmemscope/read/notes.h"
 #include "msmemscope/read/seal.h"
 #include "msmemscope/read/usage.h"
-#include "import/formats.h"
+#include "text/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -22,7 +22,7 @@ typedef struct {
     ms_slice type;
     ms_writer *writer;
     ms_dump_process *process;
-    ms_note note;
+    ms_import_event note;
 } reader;
 
 static bool recall(const reader *self, uint64_t key, uint32_t *id)
@@ -157,7 +157,8 @@ static ms_status read_size(reader *self, const char *key)
 }
 
 /* Rows come in any order, so only sums can show that one kind was left out. */
-static void tally_block(ms_dump_process *process, const ms_dump_row *row, const ms_note *note)
+static void tally_block(ms_dump_process *process, const ms_dump_row *row,
+                        const ms_import_event *note)
 {
     uint64_t number = 0;
     if (row->event == MS_ROW_FREE) {
@@ -196,7 +197,7 @@ static void note_gaps(ms_writer *writer, const ms_dump_process *process)
 static ms_status take_block(reader *self)
 {
     const ms_dump_row *row = self->row;
-    ms_note *note = &self->note;
+    ms_import_event *note = &self->note;
     ms_layer layer = layer_of(self);
     note->pool = pool_of(self, row->device, layer);
     if (layer == MS_LAYER_WORKSPACE)
@@ -268,7 +269,7 @@ static ms_status take_mark(reader *self)
 
 static ms_status take_snapshot(reader *self)
 {
-    ms_note *note = &self->note;
+    ms_import_event *note = &self->note;
     if (self->row->device >= 0 && ms_row_number(self->row, "total", &note->size_bytes) &&
         ms_row_number(self->row, "free", &note->extra)) {
         /* The replay gives it to the device's other pools too. */
@@ -359,11 +360,11 @@ static ms_status take_row(reader *self, const ms_dump_row *row, uint64_t family)
     self->row = row;
     self->file.rows++;
     self->type = ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]);
-    self->note = (ms_note){.time_ns = row->time_ns,
-                           .order = (uint64_t)row->id,
-                           .address = row->ptr,
-                           .tid = row->tid < 0 ? 0 : (uint32_t)row->tid,
-                           .process = self->writer->number};
+    self->note = (ms_import_event){.time_ns = row->time_ns,
+                                   .order = (uint64_t)row->id,
+                                   .address = row->ptr,
+                                   .tid = row->tid < 0 ? 0 : (uint32_t)row->tid,
+                                   .process = self->writer->number};
     uint32_t known_names = self->writer->last_id;
     MS_TRY(takers[row->event](self));
     char **not_utf8 = &self->writer->trace.not_utf8;

@@ -15,8 +15,9 @@ typedef struct {
 typedef struct {
     ms_writer *writer;
     const ms_dump_process *facts;
-    ms_note last;
-    ms_note implied; /* the latest access of an operator that has no rows of its own, if `name` */
+    ms_import_event last;
+    ms_import_event
+        implied; /* the latest access of an operator that has no rows of its own, if `name` */
     uint64_t reserved[MS_MAX_POOLS]; /* as last written, plus one */
     ms_dump_usage usage[MS_MAX_POOLS];
     uint64_t range_count, open_ranges[MAX_OPEN_RANGES], open_step;
@@ -31,7 +32,7 @@ typedef struct {
     MS_VECTOR(thread) threads;
 } player;
 
-static thread *thread_of(player *self, const ms_note *note)
+static thread *thread_of(player *self, const ms_import_event *note)
 {
     uint64_t key = (uint64_t)note->process << 32 | note->tid;
     uint32_t number = ms_map_get(&self->thread_numbers, key);
@@ -42,25 +43,25 @@ static thread *thread_of(player *self, const ms_note *note)
                                                                                           : NULL;
 }
 
-static void write_reserved(process *self, const ms_note *note)
+static void write_reserved(process *self, const ms_import_event *note)
 {
     if (note->extra && note->extra != self->reserved[note->pool])
         MS_WRITE_EVENT(self->writer, note, MS_EVENT_RESERVED, note->pool, note->extra - 1);
     self->reserved[note->pool] = note->extra;
 }
 
-static void write_malloc(process *self, const thread *running, const ms_note *note)
+static void write_malloc(process *self, const thread *running, const ms_import_event *note)
 {
     const ms_dump_traits *traits = &self->facts->traits.items[note->name];
     write_reserved(self, note);
     ms_write_alloc(
         self->writer, note, traits->flags,
-        (ms_setting){.labels = traits->labels, .op = running->depth ? running->open[0] : 0});
+        (ms_alloc_context){.labels = traits->labels, .op = running->depth ? running->open[0] : 0});
     if (traits->category != MS_CATEGORY_OTHER)
         MS_WRITE_EVENT(self->writer, note, MS_EVENT_TAG, note->address, traits->category);
 }
 
-static void write_free(process *self, const ms_note *note)
+static void write_free(process *self, const ms_import_event *note)
 {
     MS_WRITE_EVENT(self->writer, note, MS_EVENT_FREE, note->address, note->pool);
     write_reserved(self, note);
@@ -69,14 +70,14 @@ static void write_free(process *self, const ms_note *note)
         memset(self->reserved, 0, sizeof self->reserved);
 }
 
-static void begin_operator(process *self, const ms_note *note)
+static void begin_operator(process *self, const ms_import_event *note)
 {
     ms_write_extra(self->writer, MS_EXTRA_LAUNCH);
     MS_WRITE_EVENT(self->writer, note, MS_EVENT_BEGIN, MS_SPAN_OPERATOR, note->name, note->stack);
 }
 
 /* An operator that raised has no end, so one that repeats the innermost name takes its place. */
-static void write_operator(process *self, thread *running, const ms_note *note)
+static void write_operator(process *self, thread *running, const ms_import_event *note)
 {
     uint32_t depth = running->depth;
     while (depth && running->open[depth - 1] != note->name)
@@ -93,9 +94,9 @@ static void write_operator(process *self, thread *running, const ms_note *note)
 }
 
 /* Recorded without `launch`, an operator shows only as its reads and then its writes. */
-static void end_implied(process *self, const ms_note *next)
+static void end_implied(process *self, const ms_import_event *next)
 {
-    const ms_note *last = &self->implied;
+    const ms_import_event *last = &self->implied;
     if (!last->name || (next && next->kind == MS_NOTE_ACCESS && next->name == last->name &&
                         next->tid == last->tid &&
                         (next->size_bytes != MS_ACCESS_READ || last->size_bytes == MS_ACCESS_READ)))
@@ -104,7 +105,7 @@ static void end_implied(process *self, const ms_note *next)
     self->implied.name = 0;
 }
 
-static void write_access(process *self, const thread *running, const ms_note *note)
+static void write_access(process *self, const thread *running, const ms_import_event *note)
 {
     if (!running->depth && !self->implied.name)
         begin_operator(self, note);
@@ -121,7 +122,7 @@ static void forget_range(process *self, size_t at)
             (--self->open_range_count - at) * sizeof *self->open_ranges);
 }
 
-static void begin_range(process *self, const ms_note *note)
+static void begin_range(process *self, const ms_import_event *note)
 {
     if (self->open_range_count == MAX_OPEN_RANGES)
         forget_range(self, 0);
@@ -133,7 +134,7 @@ static void begin_range(process *self, const ms_note *note)
 }
 
 /* Only an end gives a range's number. If ours differ, as in a part of a run, it is the latest. */
-static void end_range(process *self, const ms_note *note)
+static void end_range(process *self, const ms_import_event *note)
 {
     if (!self->open_range_count)
         return;
@@ -149,7 +150,7 @@ static void end_range(process *self, const ms_note *note)
     }
 }
 
-static void follow_usage(process *self, const ms_note *note)
+static void follow_usage(process *self, const ms_import_event *note)
 {
     uint8_t workspaces = self->facts->workspaces[note->pool];
     ms_dump_follow_usage(&self->usage[note->pool], note, note->kind != MS_NOTE_MALLOC,
@@ -171,7 +172,7 @@ static void note_missing_rows(const process *self)
                 ms_show_size(self->usage[pool].difference_bytes).text);
 }
 
-static void write_note(process *self, thread *running, const ms_note *note)
+static void write_note(process *self, thread *running, const ms_import_event *note)
 {
     ms_writer *writer = self->writer;
     if (note->kind <= MS_NOTE_SHADOW_FREE)
@@ -226,13 +227,13 @@ static void write_note(process *self, thread *running, const ms_note *note)
 }
 
 /* A row without a device is in every file of its process. */
-static bool is_repeated(const ms_note *note, const ms_note *last)
+static bool is_repeated(const ms_import_event *note, const ms_import_event *last)
 {
     return note->order == last->order && note->order != UINT64_MAX &&
            memcmp(note, last, sizeof *note) == 0;
 }
 
-static ms_status take_note(void *state, const ms_note *note)
+static ms_status take_note(void *state, const ms_import_event *note)
 {
     player *self = state;
     process *owner = &self->processes[note->process];

@@ -3,8 +3,8 @@
 #ifndef MS_MSMEMSCOPE_READ_NOTES_H
 #define MS_MSMEMSCOPE_READ_NOTES_H
 
-#include "msmemscope/read/rows.h"
 #include "import/writer.h"
+#include "msmemscope/read/rows.h"
 
 /** What each kind keeps besides its `stack`. A reserved total is in `extra`, plus one. */
 typedef enum {

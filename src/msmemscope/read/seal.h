@@ -8,8 +8,8 @@
 #ifndef MS_MSMEMSCOPE_READ_SEAL_H
 #define MS_MSMEMSCOPE_READ_SEAL_H
 
-#include "msmemscope/read/rows.h"
 #include "import/writer.h"
+#include "msmemscope/read/rows.h"
 
 /* Keys of Attr. */
 #define MS_SEAL_WRITER "written_by"  /* in an export's two rows: "memscope" */

@@ -6,7 +6,7 @@ enum { UNSIZED, NO_FIGURE, FIRST_FIGURE };
 /* Two threads' rows may be stamped in another order than that in which they were counted. */
 enum { MAX_REORDERED_ROWS = 8 };
 
-void ms_dump_note_usage(const ms_dump_row *row, ms_note *note)
+void ms_dump_note_usage(const ms_dump_row *row, ms_import_event *note)
 {
     /* The oldest dialect has no allocation_id, and its `used` is off even in whole dumps. */
     uint64_t number = 0;
@@ -18,7 +18,7 @@ void ms_dump_note_usage(const ms_dump_row *row, ms_note *note)
                            : NO_FIGURE;
 }
 
-void ms_dump_follow_usage(ms_dump_usage *usage, const ms_note *note, bool is_free,
+void ms_dump_follow_usage(ms_dump_usage *usage, const ms_import_event *note, bool is_free,
                           uint64_t workspace_bytes, bool began_late)
 {
     usage->sum_bytes += is_free ? 0 - note->size_bytes : note->size_bytes;

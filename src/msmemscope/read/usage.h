@@ -8,8 +8,8 @@
 #ifndef MS_MSMEMSCOPE_READ_USAGE_H
 #define MS_MSMEMSCOPE_READ_USAGE_H
 
-#include "msmemscope/read/rows.h"
 #include "import/sorter.h"
+#include "msmemscope/read/rows.h"
 
 /** One pool's. Zeroed, it is ready. */
 typedef struct {
@@ -26,12 +26,12 @@ typedef struct {
 } ms_dump_usage;
 
 /** Fill a MALLOC's or FREE's `used_bytes`, and a FREE's `size_bytes`. */
-void ms_dump_note_usage(const ms_dump_row *row, ms_note *note);
+void ms_dump_note_usage(const ms_dump_row *row, ms_import_event *note);
 /**
  * Take such a note, in order of time. Some releases count workspaces, whose rows sum up to
  * `workspace_bytes`, in the tensors' `used`. `began_late` excuses blocks older than the first row.
  */
-void ms_dump_follow_usage(ms_dump_usage *usage, const ms_note *note, bool is_free,
+void ms_dump_follow_usage(ms_dump_usage *usage, const ms_import_event *note, bool is_free,
                           uint64_t workspace_bytes, bool began_late);
 
 static inline bool ms_dump_lacks_rows(const ms_dump_usage *usage)

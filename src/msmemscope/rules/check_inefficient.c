@@ -1,8 +1,8 @@
 /* check_inefficient: the rule of ticks.h over the rows of a dump, in order of ID. */
+#include "import/sorter.h"
+#include "msmemscope/read/rows.h"
 #include "msmemscope/write/dump.h"
 #include "msmemscope/write/rewrite.h"
-#include "msmemscope/read/rows.h"
-#include "import/sorter.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -54,7 +54,8 @@ static ms_tick_family family_named(ms_slice type)
 static ms_status note_row(const checker *self, const ms_dump_row *row)
 {
     ms_slice type = ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]);
-    ms_note note = {.time_ns = (uint64_t)row->id, .tid = (uint32_t)row->pid, .extra = row->place};
+    ms_import_event note = {
+        .time_ns = (uint64_t)row->id, .tid = (uint32_t)row->pid, .extra = row->place};
     if (row->event == MS_ROW_OP_LAUNCH) {
         note.kind = ms_slice_ends(type, "_START") ? START : END;
         note.pool = ms_slice_starts(type, "ATB") ? MS_TICKS_ATB : MS_TICKS_PTA;
@@ -121,7 +122,7 @@ static ms_status end_block(checker *self, process *owner, uint64_t key)
     return MS_PUSH(self->unused_numbers, number) ? MS_OK : ms_out_of_memory(self->err);
 }
 
-static ms_status add_block(checker *self, process *owner, const ms_note *note)
+static ms_status add_block(checker *self, process *owner, const ms_import_event *note)
 {
     MS_TRY(end_block(self, owner, note->address));
     uint32_t number = self->unused_numbers.count
@@ -150,7 +151,7 @@ static process *process_of(checker *self, uint32_t pid)
                                                                                              : NULL;
 }
 
-static ms_status take_note(void *state, const ms_note *note)
+static ms_status take_note(void *state, const ms_import_event *note)
 {
     checker *self = state;
     process *owner = process_of(self, note->tid);

@@ -3,8 +3,8 @@
 
 #include "base/map.h"
 #include "base/vector.h"
-#include "text/text.h"
 #include "msmemscope/read/rows.h"
+#include "text/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

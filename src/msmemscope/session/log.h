@@ -2,8 +2,8 @@
 #ifndef MS_MSMEMSCOPE_SESSION_LOG_H
 #define MS_MSMEMSCOPE_SESSION_LOG_H
 
-#include "msmemscope/session/process_folder.h"
 #include "format/room.h"
+#include "msmemscope/session/process_folder.h"
 
 /** With config.json's numbers. */
 typedef enum { MS_LOG_DEBUG, MS_LOG_INFO, MS_LOG_WARNING, MS_LOG_ERROR } ms_log_level;
@@ -20,7 +20,7 @@ typedef struct {
 } ms_log;
 
 /** Add to the log of a process. End it with ms_log_close. */
-MS_MUST_USE ms_status ms_log_open(ms_log *log, const ms_home *home, ms_log_level level,
+MS_MUST_USE ms_status ms_log_open(ms_log *log, const ms_process_folder *home, ms_log_level level,
                                   ms_error *err);
 /** Returns `status`, or the failure of a write. */
 MS_MUST_USE ms_status ms_log_close(ms_log *log, ms_status status, ms_error *err);

@@ -37,8 +37,8 @@ static int make_with_parents(char *path)
     return mkdir(path, FOLDER_MODE);
 }
 
-ms_status ms_home_create(const ms_compat_settings *settings, uint64_t pid, uint64_t wall_ns,
-                         ms_home *home, ms_error *err)
+ms_status ms_process_folder_create(const ms_compat_settings *settings, uint64_t pid,
+                                   uint64_t wall_ns, ms_process_folder *home, ms_error *err)
 {
     /* Containers that share a disk have the same pids, and start in the same second. */
     for (uint64_t later_s = 0; later_s < NAME_TRIES; later_s++) {
@@ -56,8 +56,9 @@ ms_status ms_home_create(const ms_compat_settings *settings, uint64_t pid, uint6
     return cannot_make(home->path, err);
 }
 
-ms_status ms_home_file(const ms_home *home, const char *folder, const char *prefix,
-                       const char *suffix, char path[PATH_MAX], ms_error *err)
+ms_status ms_process_folder_file(const ms_process_folder *home, const char *folder,
+                                 const char *prefix, const char *suffix, char path[PATH_MAX],
+                                 ms_error *err)
 {
     errno = ENAMETOOLONG;
     if (snprintf(path, PATH_MAX, "%s/%s/%s%s%s", home->path, folder, prefix, home->stamp, suffix) >=
@@ -81,7 +82,8 @@ static const char *ledger_path(const char *traces, ms_process_id id, const char 
     return path;
 }
 
-static ms_status note_home(const char *traces, ms_process_id id, const ms_home *home, ms_error *err)
+static ms_status note_home(const char *traces, ms_process_id id, const ms_process_folder *home,
+                           ms_error *err)
 {
     char path[PATH_MAX];
     ms_output output;
@@ -90,11 +92,11 @@ static ms_status note_home(const char *traces, ms_process_id id, const ms_home *
     return ms_output_close(&output, MS_OK, err);
 }
 
-ms_status ms_traces_create(const ms_compat_settings *settings, char traces[PATH_MAX], ms_home *home,
-                           ms_error *err)
+ms_status ms_traces_create(const ms_compat_settings *settings, char traces[PATH_MAX],
+                           ms_process_folder *home, ms_error *err)
 {
     ms_process_id id = ms_own_id();
-    MS_TRY(ms_home_create(settings, id.pid, ms_clock_ns(CLOCK_REALTIME), home, err));
+    MS_TRY(ms_process_folder_create(settings, id.pid, ms_clock_ns(CLOCK_REALTIME), home, err));
     errno = ENAMETOOLONG;
     if (snprintf(traces, PATH_MAX, "%s/" MS_TRACES_FOLDER, home->path) >= PATH_MAX ||
         mkdir(traces, FOLDER_MODE) != 0)
@@ -119,7 +121,7 @@ void ms_traces_remove(const char *traces)
     nftw(traces, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
-bool ms_ledger_find_home(const char *traces, ms_process_id id, ms_home *home)
+bool ms_process_record_find_folder(const char *traces, ms_process_id id, ms_process_folder *home)
 {
     char path[PATH_MAX];
     size_t length =
@@ -132,16 +134,18 @@ bool ms_ledger_find_home(const char *traces, ms_process_id id, ms_home *home)
     return true;
 }
 
-ms_status ms_ledger_claim_home(const char *traces, ms_process_id id, uint64_t wall_ns,
-                               const ms_compat_settings *settings, ms_home *home, ms_error *err)
+ms_status ms_process_record_claim_folder(const char *traces, ms_process_id id, uint64_t wall_ns,
+                                         const ms_compat_settings *settings,
+                                         ms_process_folder *home, ms_error *err)
 {
-    if (ms_ledger_find_home(traces, id, home))
+    if (ms_process_record_find_folder(traces, id, home))
         return MS_OK;
-    MS_TRY(ms_home_create(settings, id.pid, wall_ns, home, err));
+    MS_TRY(ms_process_folder_create(settings, id.pid, wall_ns, home, err));
     return note_home(traces, id, home, err);
 }
 
-bool ms_ledger_find_settings(const char *traces, ms_process_id id, ms_compat_settings *settings)
+bool ms_process_record_find_settings(const char *traces, ms_process_id id,
+                                     ms_compat_settings *settings)
 {
     char path[PATH_MAX];
     ms_compat_settings found;
@@ -152,12 +156,12 @@ bool ms_ledger_find_settings(const char *traces, ms_process_id id, ms_compat_set
     return true;
 }
 
-ms_status ms_ledger_add_settings(const char *traces, ms_process_id id,
-                                 const ms_compat_settings *settings, ms_error *err)
+ms_status ms_process_record_add_settings(const char *traces, ms_process_id id,
+                                         const ms_compat_settings *settings, ms_error *err)
 {
     char path[PATH_MAX];
     ms_compat_settings all = *settings, earlier;
-    if (ms_ledger_find_settings(traces, id, &earlier))
+    if (ms_process_record_find_settings(traces, id, &earlier))
         ms_settings_widen(&all, &earlier);
     ms_dump_options options = ms_settings_options(&all);
     return ms_dump_write_config(&options, ledger_path(traces, id, "", path), err);

@@ -1,9 +1,9 @@
 #include "msmemscope/session/results.h"
 
-#include "msmemscope/rules/step_leaks.h"
 #include "format/room.h"
-#include "report/common/warnings.h"
+#include "msmemscope/rules/step_leaks.h"
 #include "report/common/source.h"
+#include "report/common/warnings.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ typedef struct {
     const char *traces;
     ms_compat_settings used;   /* all that it has recorded with */
     ms_compat_settings latest; /* what its config.json says */
-    ms_home home;
+    ms_process_folder home;
     bool has_home, has_rows;
 } subject;
 
@@ -23,11 +23,12 @@ static void look_up(subject *self, const ms_compat_settings *settings)
 {
     const ms_file_header *header = &self->process->trace.header;
     self->used = *settings;
-    bool is_own = ms_ledger_find_settings(self->traces, header->self, &self->used), found = is_own;
+    bool is_own = ms_process_record_find_settings(self->traces, header->self, &self->used),
+         found = is_own;
     for (unsigned up = 0; up < MS_ANCESTORS && !found; up++)
-        found = ms_ledger_find_settings(self->traces, header->ancestors[up], &self->used);
+        found = ms_process_record_find_settings(self->traces, header->ancestors[up], &self->used);
     char path[PATH_MAX + sizeof "/config.json"];
-    self->has_home = ms_ledger_find_home(self->traces, header->self, &self->home);
+    self->has_home = ms_process_record_find_folder(self->traces, header->self, &self->home);
     snprintf(path, sizeof path, "%s/config.json", self->has_home ? self->home.path : "");
     if (!self->has_home || ms_settings_read(path, &self->latest, &(ms_error){0}) != MS_OK)
         self->latest = self->used;
@@ -39,7 +40,7 @@ static void look_up(subject *self, const ms_compat_settings *settings)
 /* A launcher or a helper that touched no chosen device gets no folder. */
 static ms_status look_for_rows(subject *self, ms_error *err)
 {
-    const ms_progress *totals = &self->process->totals;
+    const ms_replay_totals *totals = &self->process->totals;
     ms_dump_options options = ms_settings_options(&self->used);
     ms_dump_place places[MS_MAX_POOLS];
     MS_TRY(ms_dump_place_pools(self->run, self->process, &options, places, err));
@@ -62,8 +63,8 @@ static void stamp_of(const subject *self, char stamp[24])
 static ms_status write_dumps(subject *self, ms_error *err)
 {
     const ms_file_header *header = &self->process->trace.header;
-    MS_TRY(ms_ledger_claim_home(self->traces, header->self, header->wall_ns, &self->latest,
-                                &self->home, err));
+    MS_TRY(ms_process_record_claim_folder(self->traces, header->self, header->wall_ns,
+                                          &self->latest, &self->home, err));
     char stamp[24];
     stamp_of(self, stamp);
     ms_dump_options used = ms_settings_options(&self->used),

@@ -199,7 +199,7 @@ ms_status ms_dump_unmatched_free(ms_dump_writer *self, unsigned pool, uint64_t a
 }
 
 /* An expanded tensor has more elements than its storage. */
-static uint64_t accessed_bytes(const ms_view *view, const ms_block *block)
+static uint64_t accessed_bytes(const ms_tensor_shape *view, const ms_block *block)
 {
     uint64_t bytes = view ? view->item_bytes : 0;
     if (!bytes)
@@ -210,7 +210,7 @@ static uint64_t accessed_bytes(const ms_view *view, const ms_block *block)
     return MS_MIN(bytes, block->size_bytes);
 }
 
-static void add_view(ms_attr *attr, const ms_view *view)
+static void add_view(ms_attr *attr, const ms_tensor_shape *view)
 {
     char text[MS_VIEW_MAX_DIMENSIONS * 24 + 16];
     ms_builder built = {.text = text, .capacity = sizeof text};
@@ -245,7 +245,7 @@ ms_status ms_dump_access(ms_dump_writer *self, const ms_access *access)
     const ms_dump_thread *thread = ms_dump_this_thread(self);
     if (!thread)
         return ms_out_of_memory(self->err);
-    const ms_view *view = ms_name_of(&self->replay->names, access->view)->view;
+    const ms_tensor_shape *view = ms_name_of(&self->replay->names, access->view)->view;
     ms_digits ptr = ms_address(block->address);
     ms_dump_name name;
     ms_dump_cells row = ms_dump_begin_row(self, ms_dump_take_turn(self), "ACCESS",

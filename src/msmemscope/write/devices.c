@@ -97,7 +97,7 @@ static const char *type_of(const ms_pool *pool, bool is_export)
     }
 }
 
-static uint8_t twin_of(const ms_progress *totals, const ms_pool *pool)
+static uint8_t twin_of(const ms_replay_totals *totals, const ms_pool *pool)
 {
     bool is_tensor = pool->kind == MS_LAYER_TENSOR;
     const ms_pool *twin =
@@ -111,7 +111,7 @@ static uint8_t twin_of(const ms_progress *totals, const ms_pool *pool)
 /* The accelerator with most tensors, or with most blocks of any kind; else the CPU. */
 static ms_dump_device *find_home(ms_dump_writer *self)
 {
-    const ms_progress *totals = &self->process->totals;
+    const ms_replay_totals *totals = &self->process->totals;
     size_t best = MS_POOL_CPU;
     uint64_t most = 0;
     for (size_t i = 1; i < totals->pool_count; i++) {
@@ -131,7 +131,7 @@ static ms_dump_device *find_home(ms_dump_writer *self)
 
 ms_status ms_dump_name_devices(ms_dump_writer *self)
 {
-    const ms_progress *totals = &self->process->totals;
+    const ms_replay_totals *totals = &self->process->totals;
     for (size_t i = 0; i < totals->pool_count; i++) {
         const ms_pool *pool = &totals->pools[i];
         ms_dump_device *device = ms_dump_device_named(self, pool->device);

@@ -3,10 +3,10 @@
 #include "base/output.h"
 #include "codec/csv.h"
 #include "codec/sqlite.h"
-#include "text/text.h"
-#include "msmemscope/write/attr.h"
 #include "format/room.h"
 #include "msmemscope/read/rows.h"
+#include "msmemscope/write/attr.h"
+#include "text/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -51,7 +51,7 @@ static ms_status start(ms_dump_writer *self)
     if (!row)
         return ms_out_of_memory(self->err);
     row->turn.time_ns = time_ns ? time_ns : row->turn.time_ns;
-    const ms_progress *now = &self->replay->now;
+    const ms_replay_totals *now = &self->replay->now;
     for (size_t i = 1; i < now->pool_count && !row->total_bytes; i++)
         if (self->pools[i].device == self->home && self->home != self->devices) {
             row->total_bytes = now->pools[i].capacity.total_bytes;

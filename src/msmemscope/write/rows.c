@@ -1,7 +1,7 @@
 /* What all rows have in common: their order, their stacks and their file. */
-#include "msmemscope/write/writer.h"
 #include "export/omissions.h"
 #include "msmemscope/read/seal.h"
+#include "msmemscope/write/writer.h"
 
 #include <limits.h>
 

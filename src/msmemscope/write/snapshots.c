@@ -18,7 +18,7 @@ static void add_rate(ms_attr *attr, const char *key, uint64_t part, uint64_t who
 
 static void add_totals(ms_dump_writer *self, const ms_dump_device *device)
 {
-    const ms_progress *now = &self->replay->now;
+    const ms_replay_totals *now = &self->replay->now;
     ms_pool tensors = {0};
     uint64_t total_bytes = 0, free_bytes = 0;
     for (size_t i = 0; i < now->pool_count; i++) {
@@ -74,7 +74,7 @@ ms_status ms_dump_snapshot(ms_dump_writer *self, const char *name)
     thread->snapshot_device = NULL;
     if (wanted)
         return put_snapshot(self, ms_dump_device_named(self, wanted), name);
-    const ms_progress *now = &self->replay->now;
+    const ms_replay_totals *now = &self->replay->now;
     uint64_t first_id = self->next.id;
     for (size_t i = 0; i < now->pool_count; i++)
         if (now->pools[i].kind == MS_LAYER_TENSOR && now->pools[i].peak_block)
@@ -145,7 +145,7 @@ static const char *refusing_function(const ms_pool *pool, bool expandable)
 
 ms_status ms_dump_refusal(ms_dump_writer *self, const ms_refusal *refusal)
 {
-    const ms_progress *now = &self->replay->now;
+    const ms_replay_totals *now = &self->replay->now;
     if (self->failures_seen == self->failures.numbers.count ||
         self->failures.numbers.items[self->failures_seen] != now->failures)
         return MS_OK;

@@ -10,7 +10,7 @@ static ms_dump_options options_for(const ms_process *process, ms_dump_format for
                                    const char *path)
 {
     enum { DEEPEST = 1000 };
-    const ms_progress *totals = &process->totals;
+    const ms_replay_totals *totals = &process->totals;
     ms_dump_options options = ms_dump_defaults();
     options.format = format;
     options.levels = MS_DUMP_LEVEL_OP | MS_DUMP_LEVEL_KERNEL;
@@ -29,7 +29,7 @@ static ms_dump_options options_for(const ms_process *process, ms_dump_format for
 /* A launcher, or a helper of the job's, may have a trace and nothing in it. */
 static bool has_rows(const ms_run *run, const ms_process *process)
 {
-    const ms_progress *totals = &process->totals;
+    const ms_replay_totals *totals = &process->totals;
     for (size_t i = 0; i < totals->pool_count; i++)
         if (ms_run_shows_pool(run, &totals->pools[i]))
             return true;

@@ -3,10 +3,10 @@
 #define MS_MSMEMSCOPE_WRITE_WRITER_H
 
 #include "analysis/oom/refusals.h"
+#include "msmemscope/rules/inefficient.h"
 #include "msmemscope/write/attr.h"
 #include "msmemscope/write/file.h"
 #include "msmemscope/write/stacks.h"
-#include "msmemscope/rules/inefficient.h"
 #include "msmemscope/write/watch_dump.h"
 
 typedef struct {

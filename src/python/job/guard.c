@@ -134,7 +134,7 @@ bool ms_call_hook(PyObject *hook, PyObject *argument)
         return false;
     }
     if (end.error) {
-        ms_recorder->add_facts(MS_FACT_HOOK_FAILED);
+        ms_recorder->add_flags(MS_FLAG_HOOK_FAILED);
         const char *debug = getenv("MEMSCOPE_DEBUG");
         if (debug && *debug)
             PyErr_Display((PyObject *)Py_TYPE(end.error), end.error, NULL);

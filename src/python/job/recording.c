@@ -111,7 +111,7 @@ static bool take_numbers(PyObject *const *arguments, Py_ssize_t count, Py_ssize_
 
 FORWARD(close_window, 0, close_window())
 FORWARD(adopt, 3, adopt(n[0], n[1], n[2] ? MS_BLOCK_MAPPED : 0))
-FORWARD(add_facts, 1, add_facts((uint32_t)n[0]))
+FORWARD(add_flags, 1, add_flags((uint32_t)n[0]))
 FORWARD(set_rank, 1, define(MS_DEFINE_RANK, n, 1))
 FORWARD(tag, 2, tag(n[0], (ms_category)n[1], 0, 0))
 FORWARD(tag_weight, 3, tag(n[0], MS_CATEGORY_WEIGHT, n[1], n[2]))
@@ -273,7 +273,7 @@ PyMethodDef ms_recording_methods[] = {
     {"current_npu", current_npu, METH_NOARGS, NULL},
     FAST(close_window),
     FAST(adopt),
-    FAST(add_facts),
+    FAST(add_flags),
     FAST(set_rank),
     FAST(step),
     FAST(tag),

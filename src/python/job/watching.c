@@ -53,7 +53,7 @@ static PyObject *has_watch_spec(PyObject *module, PyObject *unused)
 {
     (void)module;
     (void)unused;
-    return PyBool_FromLong(ms_recorder && *ms_recorder->spec_sinks);
+    return PyBool_FromLong(ms_recorder && *ms_recorder->spec_traces);
 }
 
 PyMethodDef ms_watching_methods[] = {

@@ -2,9 +2,9 @@
 #include "python/core.h"
 
 #include "base/size.h"
+#include "commands/request_holders.h"
 #include "export/export.h"
 #include "report/html/html.h"
-#include "commands/request_holders.h"
 #include "report/report.h"
 
 #include <unistd.h>

@@ -21,22 +21,22 @@ uint32_t ms_begin_backward(void)
                         ? 0
                         : (uint64_t)self->context.setting.labels << 32 | ms_stack_of_thread(self);
     ms_leave(self);
-    for (uint32_t i = 0; lent && i < MS_MAX_LOANS; i++)
-        if (atomic_compare_exchange_strong(&ms_self->loans[i], &(uint64_t){0}, lent))
+    for (uint32_t i = 0; lent && i < MS_MAX_INHERITED_STACKS; i++)
+        if (atomic_compare_exchange_strong(&ms_self->inherited_stacks[i], &(uint64_t){0}, lent))
             return i + 1;
     return 0;
 }
 
-void ms_end_backward(uint32_t loan)
+void ms_end_backward(uint32_t inherited)
 {
-    ms_self->loans[(loan - 1) % MS_MAX_LOANS] = 0;
+    ms_self->inherited_stacks[(inherited - 1) % MS_MAX_INHERITED_STACKS] = 0;
 }
 
-uint64_t ms_loan(void)
+uint64_t ms_inherited_stack(void)
 {
     uint64_t agreed = 0;
-    for (uint32_t i = 0; i < MS_MAX_LOANS; i++) {
-        uint64_t lent = atomic_load_explicit(&ms_self->loans[i], memory_order_acquire);
+    for (uint32_t i = 0; i < MS_MAX_INHERITED_STACKS; i++) {
+        uint64_t lent = atomic_load_explicit(&ms_self->inherited_stacks[i], memory_order_acquire);
         if (lent && agreed && lent != agreed)
             return 0;
         agreed = lent ? lent : agreed;

@@ -10,15 +10,15 @@
 bool ms_is_autograd_thread(void);
 /** See ms_recorder_api. 0 if nothing was lent. */
 uint32_t ms_begin_backward(void);
-void ms_end_backward(uint32_t loan);
+void ms_end_backward(uint32_t inherited);
 /** Labels in the high half, the stack in the low. 0 if threads in backward() disagree. */
-uint64_t ms_loan(void);
+uint64_t ms_inherited_stack(void);
 
 /** The thread's Python stack, on top of what it has been lent. Call after ms_enter. */
 MS_INLINE uint32_t ms_stack_of_thread(ms_thread *self)
 {
     if (MS_UNLIKELY(self->context.is_autograd))
-        self->stacks.base = (uint32_t)ms_loan();
+        self->stacks.base = (uint32_t)ms_inherited_stack();
     return ms_capture_stack(&self->stacks, self->context.python_thread);
 }
 

@@ -1,7 +1,7 @@
 #include "recorder/core/dictionary.h"
 
-#include "recorder/output/file.h"
 #include "recorder/core/schedule.h"
+#include "recorder/output/file.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -125,21 +125,21 @@ static uint32_t look_up(const ms_dictionary *dictionary, entry wanted)
 
 static void forget_passing(void)
 {
-    ms_dictionary *passing = &ms_self->passing;
-    if (passing->index)
-        memset(passing->index, 0, sizeof *passing->index << passing->bits);
-    passing->used_bytes = passing->count = 0;
+    ms_dictionary *evictable = &ms_self->evictable;
+    if (evictable->index)
+        memset(evictable->index, 0, sizeof *evictable->index << evictable->bits);
+    evictable->used_bytes = evictable->count = 0;
 }
 
 static ms_dictionary *dictionary_for_new(void)
 {
     /* Native frames multiply the stacks that a healthy job keeps coming back to. */
-    size_t most_bytes = (ms_sinks_wanting(MS_EXTRA_NATIVE) ? 8 : 1) * (size_t)MOST_BYTES;
-    if (!ms_self->may_pass || ms_self->lasting.used_bytes < most_bytes)
-        return &ms_self->lasting;
-    if (ms_self->passing.used_bytes >= most_bytes)
+    size_t most_bytes = (ms_traces_wanting(MS_EXTRA_NATIVE) ? 8 : 1) * (size_t)MOST_BYTES;
+    if (!ms_self->is_evictable || ms_self->permanent.used_bytes < most_bytes)
+        return &ms_self->permanent;
+    if (ms_self->evictable.used_bytes >= most_bytes)
         forget_passing();
-    return &ms_self->passing;
+    return &ms_self->evictable;
 }
 
 static uint32_t intern(entry wanted);
@@ -157,8 +157,8 @@ static uint32_t define_unnamed(entry text)
 
 static uint32_t intern(entry wanted)
 {
-    uint32_t id = look_up(&ms_self->lasting, wanted);
-    if (id || (ms_self->may_pass && (id = look_up(&ms_self->passing, wanted))))
+    uint32_t id = look_up(&ms_self->permanent, wanted);
+    if (id || (ms_self->is_evictable && (id = look_up(&ms_self->evictable, wanted))))
         return id;
     /* The other kinds combine texts, so they are few once the texts are. */
     if (wanted.kind == MS_DEFINE_TEXT && ms_names_are_spent())
@@ -181,15 +181,15 @@ static uint32_t intern(entry wanted)
     dictionary->used_bytes =
         (size_t)(put_entry(dictionary->bytes + dictionary->used_bytes, wanted) - dictionary->bytes);
     ms_self->names.bytes[ms_self->names.group] += dictionary->used_bytes - used_bytes;
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        write_to(&ms_self->files[sink], wanted);
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+        write_to(&ms_self->files[slot], wanted);
     return wanted.id;
 }
 
 int ms_lock_for_passing(void)
 {
     int saved_errno = ms_lock();
-    ms_self->may_pass = true;
+    ms_self->is_evictable = true;
     return saved_errno;
 }
 
@@ -200,17 +200,17 @@ uint32_t ms_define_text(const char *text, size_t length)
                           .length = MS_MIN(length, (size_t)MS_TEXT_MAX_BYTES)});
 }
 
-static uint32_t define_cached(ms_thread *self, const char *text, bool may_pass)
+static uint32_t define_cached(ms_thread *self, const char *text, bool is_evictable)
 {
     if (!text)
         return 0;
     size_t length = strnlen(text, MS_TEXT_MAX_BYTES);
     uint64_t hash =
-        ms_hash_word(ms_hash_bytes(text, length) + (may_pass ? ms_self->id_epoch + 1 : 0), 64);
+        ms_hash_word(ms_hash_bytes(text, length) + (is_evictable ? ms_self->id_epoch + 1 : 0), 64);
     ms_known_text *known = &self->texts[hash >> (64 - MS_TEXT_CACHE_BITS)];
     if (known->hash != hash || !known->id) {
-        int saved_errno = may_pass ? ms_lock_for_passing() : ms_lock();
-        ms_count_names_as(may_pass ? MS_NAMES_MARKS : MS_NAMES_UNLIMITED);
+        int saved_errno = is_evictable ? ms_lock_for_passing() : ms_lock();
+        ms_count_names_as(is_evictable ? MS_NAMES_MARKS : MS_NAMES_UNLIMITED);
         *known = (ms_known_text){hash, ms_define_text(text, length)};
         ms_unlock(saved_errno);
     }
@@ -255,18 +255,18 @@ uint32_t ms_define(ms_definition kind, const uint64_t *fields, unsigned count)
     return intern((entry){.kind = (uint8_t)kind, .body = body, .length = (size_t)(out - body)});
 }
 
-void ms_open_with_definitions(ms_sink sink)
+void ms_open_with_definitions(ms_trace_slot slot)
 {
-    if (ms_self->files[sink == MS_SINK_RUN ? MS_SINK_WINDOW : MS_SINK_RUN].state != MS_FILE_OPEN)
+    if (ms_self->files[slot == MS_SLOT_RUN ? MS_SLOT_WINDOW : MS_SLOT_RUN].state != MS_FILE_OPEN)
         ms_renew_name_budgets();
-    ms_file_open(sink);
-    const ms_dictionary *lasting = &ms_self->lasting;
-    for (size_t offset = 0; offset < lasting->used_bytes;) {
-        entry stored = entry_at(lasting, offset);
-        write_to(&ms_self->files[sink], stored);
-        offset = end_of(lasting, stored);
+    ms_file_open(slot);
+    const ms_dictionary *permanent = &ms_self->permanent;
+    for (size_t offset = 0; offset < permanent->used_bytes;) {
+        entry stored = entry_at(permanent, offset);
+        write_to(&ms_self->files[slot], stored);
+        offset = end_of(permanent, stored);
     }
-    if (ms_self->last_id > lasting->count) {
+    if (ms_self->last_id > permanent->count) {
         forget_passing();
         ms_self->id_epoch++;
     }

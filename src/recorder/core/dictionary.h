@@ -31,6 +31,6 @@ uint32_t ms_define_cached_text(ms_thread *self, const char *text);
 /** The same for a text that only the next event cites. */
 uint32_t ms_define_passing_text(ms_thread *self, const char *text);
 /** Create the sink's trace, with all that is defined so far. */
-void ms_open_with_definitions(ms_sink sink);
+void ms_open_with_definitions(ms_trace_slot slot);
 
 #endif

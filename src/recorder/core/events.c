@@ -1,10 +1,10 @@
 #include "recorder/core/events.h"
 
 #include "recorder/core/backward.h"
-#include "recorder/output/bus_errors.h"
 #include "recorder/core/dictionary.h"
-#include "recorder/output/file.h"
 #include "recorder/core/schedule.h"
+#include "recorder/output/bus_errors.h"
+#include "recorder/output/file.h"
 
 #include <errno.h>
 #include <string.h>
@@ -43,37 +43,37 @@ MS_INLINE uint64_t now(ms_thread *self)
     return self->time_ns = MS_MAX(time_ns, self->time_ns);
 }
 
-MS_INLINE void append(ms_thread *self, ms_sink sink, const ms_event *event)
+MS_INLINE void append(ms_thread *self, ms_trace_slot slot, const ms_event *event)
 {
-    ms_stream *stream = &self->sinks[sink].stream;
-    uint8_t *end = ms_put_event(&self->sinks[sink].coder, stream->at, event);
+    ms_stream *stream = &self->traces[slot].stream;
+    uint8_t *end = ms_put_event(&self->traces[slot].coder, stream->at, event);
     ms_stream_commit(stream, end,
                      ms_crc32c_short(stream->crc, stream->at, (size_t)(end - stream->at)));
 }
 
-static void append_field(ms_thread *self, ms_sink sink, ms_event_kind kind, uint64_t value)
+static void append_field(ms_thread *self, ms_trace_slot slot, ms_event_kind kind, uint64_t value)
 {
-    append(self, sink, &(ms_event){.kind = kind, .time_ns = self->time_ns, .fields = {value}});
+    append(self, slot, &(ms_event){.kind = kind, .time_ns = self->time_ns, .fields = {value}});
 }
 
 /* Makes room for an event and for the two that introduce it. Called with the lock. */
-static bool renew(ms_thread *self, ms_sink sink)
+static bool renew(ms_thread *self, ms_trace_slot slot)
 {
     enum { NEEDED_BYTES = 3 * MS_EVENT_MAX_BYTES };
-    ms_file *file = &ms_self->files[sink];
-    ms_stream *stream = &self->sinks[sink].stream;
+    ms_file *file = &ms_self->files[slot];
+    ms_stream *stream = &self->traces[slot].stream;
     if (stream->chunk && stream->generation == file->generation) {
         stream->end = (uint8_t *)stream->chunk + stream->size_bytes;
         if (stream->end - stream->at >= NEEDED_BYTES)
             return true; /* left by a thread that has ended */
     }
-    memset(&self->sinks[sink].coder, 0, sizeof(ms_coder));
+    memset(&self->traces[slot].coder, 0, sizeof(ms_coder));
     return ms_file_next_chunk(file, stream, NEEDED_BYTES);
 }
 
-MS_COLD static bool make_room(ms_thread *self, ms_sink sink, ms_event_kind kind)
+MS_COLD static bool make_room(ms_thread *self, ms_trace_slot slot, ms_event_kind kind)
 {
-    ms_file *file = &ms_self->files[sink];
+    ms_file *file = &ms_self->files[slot];
     if (file->state == MS_FILE_STOPPED) {
         if (kind >= MS_EVENT_FREE)
             ms_file_count_loss(file);
@@ -85,90 +85,91 @@ MS_COLD static bool make_room(ms_thread *self, ms_sink sink, ms_event_kind kind)
         (kind < MS_EVENT_RESERVED || kind == MS_EVENT_FREE))
         return false;
     int saved_errno = ms_lock();
-    if (sink == MS_SINK_WINDOW && ms_config.active & 1U << sink &&
+    if (slot == MS_SLOT_WINDOW && ms_config.active & 1U << slot &&
         (!*ms_config.window_open || ms_file_get(file, MS_WORD_ENDED) == MS_ENDED_BY_PARENT)) {
-        ms_config.active &= ~(1U << sink); /* the parent has left the window */
+        ms_config.active &= ~(1U << slot); /* the parent has left the window */
         *ms_config.window_open = false;    /* and so must the children that we have forked */
         ms_file_close(file);
     }
-    if (ms_config.active & 1U << sink && file->state == MS_FILE_UNOPENED)
-        ms_open_with_definitions(sink);
-    bool ready = renew(self, sink);
+    if (ms_config.active & 1U << slot && file->state == MS_FILE_UNOPENED)
+        ms_open_with_definitions(slot);
+    bool ready = renew(self, slot);
     now(self); /* under the lock, so that no event of a later part is earlier */
     if (!ready && kind >= MS_EVENT_FREE)
         ms_file_count_loss(file);
     ms_unlock(saved_errno);
     if (ready) {
-        append_field(self, sink, MS_EVENT_THREAD, self->tid);
-        append_field(self, sink, MS_EVENT_RESIDENT, ms_resident_bytes());
+        append_field(self, slot, MS_EVENT_THREAD, self->tid);
+        append_field(self, slot, MS_EVENT_RESIDENT, ms_resident_bytes());
     }
     errno = saved_errno;
     return ready;
 }
 
-MS_INLINE bool has_room(const ms_thread *self, ms_sink sink)
+MS_INLINE bool has_room(const ms_thread *self, ms_trace_slot slot)
 {
-    const ms_stream *stream = &self->sinks[sink].stream;
+    const ms_stream *stream = &self->traces[slot].stream;
     return stream->generation ==
-               atomic_load_explicit(&ms_self->files[sink].generation, memory_order_relaxed) &&
+               atomic_load_explicit(&ms_self->files[slot].generation, memory_order_relaxed) &&
            stream->end - stream->at >= MS_EVENT_MAX_BYTES;
 }
 
 /* For the first event of a chunk, and for every event of a thread that blocks SIGBUS. */
-MS_COLD static void emit_slowly(ms_thread *self, ms_sink sink, ms_event event)
+MS_COLD static void emit_slowly(ms_thread *self, ms_trace_slot slot, ms_event event)
 {
-    ms_stream *stream = &self->sinks[sink].stream;
+    ms_stream *stream = &self->traces[slot].stream;
     bool unblocked = ms_begin_mapped_access();
     if (stream->chunk && stream->end == (uint8_t *)stream->chunk) /* it was diverted */
         stream->end += stream->size_bytes;
-    if (has_room(self, sink) || make_room(self, sink, event.kind)) {
+    if (has_room(self, slot) || make_room(self, slot, event.kind)) {
         event.time_ns = self->time_ns;
-        append(self, sink, &event);
+        append(self, slot, &event);
     }
     if (unblocked)
         ms_stream_divert(stream);
     ms_end_mapped_access(unblocked);
 }
 
-MS_INLINE void emit_to(ms_thread *self, uint32_t sinks, ms_event *event)
+MS_INLINE void emit_to(ms_thread *self, uint32_t traces, ms_event *event)
 {
-    sinks &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
-    for (ms_sink sink = 0; sinks; sink++, sinks >>= 1) {
-        if (!(sinks & 1))
+    traces &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
+    for (ms_trace_slot slot = 0; traces; slot++, traces >>= 1) {
+        if (!(traces & 1))
             continue;
-        if (MS_LIKELY(has_room(self, sink))) {
-            append(self, sink, event);
+        if (MS_LIKELY(has_room(self, slot))) {
+            append(self, slot, event);
             continue;
         }
         /* Copies, so that the usual path can keep the originals in registers. */
-        ms_shape shape = event->shape ? *event->shape : (ms_shape){0};
+        ms_alloc_signature shape = event->shape ? *event->shape : (ms_alloc_signature){0};
         ms_event copy = *event;
         copy.shape = &shape;
-        emit_slowly(self, sink, copy);
+        emit_slowly(self, slot, copy);
         event->time_ns = self->time_ns;
     }
 }
 
-void ms_emit(ms_thread *self, uint32_t sinks, ms_event event)
+void ms_emit(ms_thread *self, uint32_t traces, ms_event event)
 {
     event.time_ns = now(self);
-    emit_to(self, sinks, &event);
+    emit_to(self, traces, &event);
 }
 
 void ms_record_event(ms_event event)
 {
     ms_thread *self = ms_enter();
     if (self) {
-        ms_emit(self, MS_ALL_SINKS, event);
+        ms_emit(self, MS_ALL_TRACES, event);
         ms_leave(self);
     }
 }
 
-MS_INLINE void emit_alloc(ms_thread *self, uint32_t sinks, uint64_t address, const ms_shape *shape)
+MS_INLINE void emit_alloc(ms_thread *self, uint32_t traces, uint64_t address,
+                          const ms_alloc_signature *shape)
 {
     if (atomic_load_explicit(tag_slot(address), memory_order_relaxed))
         atomic_store_explicit(tag_slot(address), 0, memory_order_relaxed);
-    emit_to(self, sinks,
+    emit_to(self, traces,
             &(ms_event){
                 .kind = MS_EVENT_ALLOC, .time_ns = now(self), .fields = {address}, .shape = shape});
 }
@@ -176,7 +177,7 @@ MS_INLINE void emit_alloc(ms_thread *self, uint32_t sinks, uint64_t address, con
 uint32_t ms_full_stack(ms_thread *self)
 {
     uint32_t stack = ms_stack_of_thread(self);
-    return MS_UNLIKELY(ms_sinks_wanting(MS_EXTRA_NATIVE))
+    return MS_UNLIKELY(ms_traces_wanting(MS_EXTRA_NATIVE))
                ? ms_capture_mixed_stack(&self->stacks, stack)
                : stack;
 }
@@ -188,21 +189,21 @@ void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint
         return;
     /* The operator before has pushed these out of the cache. They load while we walk the stack. */
     __builtin_prefetch(tag_slot(address));
-    __builtin_prefetch(&self->sinks[MS_SINK_RUN].coder.addresses[ms_hash_word(address, 8)]);
-    __builtin_prefetch(self->sinks[MS_SINK_RUN].stream.at, 1);
-    ms_shape shape = {.size_bytes = size_bytes,
-                      .stack = ms_full_stack(self),
-                      .flags = flags | self->context.phase << MS_BLOCK_PHASE_SHIFT,
-                      .setting = self->context.setting};
+    __builtin_prefetch(&self->traces[MS_SLOT_RUN].coder.addresses[ms_hash_word(address, 8)]);
+    __builtin_prefetch(self->traces[MS_SLOT_RUN].stream.at, 1);
+    ms_alloc_signature shape = {.size_bytes = size_bytes,
+                                .stack = ms_full_stack(self),
+                                .flags = flags | self->context.phase << MS_BLOCK_PHASE_SHIFT,
+                                .setting = self->context.setting};
     if (MS_UNLIKELY(labels))
         shape.setting.labels = labels;
     else if (MS_UNLIKELY(self->context.is_autograd) && !shape.setting.labels)
-        shape.setting.labels = (uint32_t)(ms_loan() >> 32);
+        shape.setting.labels = (uint32_t)(ms_inherited_stack() >> 32);
     if (MS_UNLIKELY(flags & MS_BLOCK_FILE))
         ms_forget_tags(); /* its tensors may start anywhere in it */
     else if (MS_UNLIKELY(flags & MS_BLOCK_MAPPED))
         *tag_slot(address + MS_SHARED_HEADER_BYTES) = 0;
-    emit_alloc(self, MS_ALL_SINKS, address, &shape);
+    emit_alloc(self, MS_ALL_TRACES, address, &shape);
     ms_leave(self);
 }
 
@@ -211,8 +212,8 @@ void ms_record_earlier_block(uint64_t address, uint64_t size_bytes, uint32_t fla
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    emit_alloc(self, 1 << MS_SINK_WINDOW, address,
-               &(ms_shape){.size_bytes = size_bytes, .flags = flags | MS_BLOCK_EARLIER});
+    emit_alloc(self, 1 << MS_SLOT_WINDOW, address,
+               &(ms_alloc_signature){.size_bytes = size_bytes, .flags = flags | MS_BLOCK_EARLIER});
     ms_leave(self);
 }
 
@@ -221,29 +222,30 @@ void ms_record_free(uint64_t address, uint32_t pool)
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    emit_to(self, MS_ALL_SINKS,
+    emit_to(self, MS_ALL_TRACES,
             &(ms_event){.kind = MS_EVENT_FREE, .time_ns = now(self), .fields = {address, pool}});
     ms_leave(self);
 }
 
-void ms_emit_begin(ms_thread *self, uint32_t sinks, ms_span_kind kind, uint32_t definition,
+void ms_emit_begin(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t definition,
                    uint32_t stack)
 {
-    emit_to(self, sinks,
+    emit_to(self, traces,
             &(ms_event){
                 .kind = MS_EVENT_BEGIN, .time_ns = now(self), .fields = {kind, definition, stack}});
 }
 
-void ms_emit_end(ms_thread *self, uint32_t sinks, ms_span_kind kind, uint32_t stack)
+void ms_emit_end(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t stack)
 {
-    emit_to(self, sinks,
+    emit_to(self, traces,
             &(ms_event){.kind = MS_EVENT_END, .time_ns = now(self), .fields = {kind, stack}});
 }
 
 /* At the time of the thread's last event, which is no earlier than its operator's start. */
-void ms_emit_access(ms_thread *self, uint32_t sinks, uint64_t address, uint32_t mode, uint32_t view)
+void ms_emit_access(ms_thread *self, uint32_t traces, uint64_t address, uint32_t mode,
+                    uint32_t view)
 {
-    emit_to(self, sinks,
+    emit_to(self, traces,
             &(ms_event){.kind = MS_EVENT_ACCESS,
                         .time_ns = self->time_ns,
                         .fields = {address, mode, view}});
@@ -275,10 +277,10 @@ void ms_record_resident(void)
     errno = saved_errno;
 }
 
-static void add_facts_to_files(uint32_t facts)
+static void add_flags_to_files(uint32_t flags)
 {
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        ms_file_add_facts(&ms_self->files[sink], facts);
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+        ms_file_add_flags(&ms_self->files[slot], flags);
 }
 
 void ms_record_step(ms_step_source source)
@@ -286,8 +288,8 @@ void ms_record_step(ms_step_source source)
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    ms_emit(self, MS_ALL_SINKS, (ms_event){.kind = MS_EVENT_STEP, .fields = {source}});
-    add_facts_to_files(1U << source);
+    ms_emit(self, MS_ALL_TRACES, (ms_event){.kind = MS_EVENT_STEP, .fields = {source}});
+    add_flags_to_files(1U << source);
     ms_schedule_step(source);
     bool sample =
         source != MS_STEPS_MODULE || self->time_ns - self->resident_ns > SAMPLE_INTERVAL_NS;
@@ -325,10 +327,10 @@ void ms_record_finalizing(void)
     ms_record_event((ms_event){.kind = MS_EVENT_FINALIZING});
 }
 
-void ms_record_facts(uint32_t facts)
+void ms_record_flags(uint32_t flags)
 {
     if (!ms_start())
         return;
-    ms_config.facts |= facts;
-    add_facts_to_files(facts);
+    ms_config.flags |= flags;
+    add_flags_to_files(flags);
 }

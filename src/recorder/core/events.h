@@ -4,7 +4,7 @@
 
 #include "recorder/core/state.h"
 
-enum { MS_ALL_SINKS = (1 << MS_SINKS) - 1 };
+enum { MS_ALL_TRACES = (1 << MS_TRACE_SLOTS) - 1 };
 
 /** Call after the real allocation. `flags` are MS_BLOCK_ bits; `labels` is 0 for the thread's. */
 void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint32_t labels);
@@ -23,16 +23,16 @@ void ms_record_label(uint64_t address, uint64_t level, uint32_t text);
 void ms_record_snapshot(uint32_t name);
 void ms_record_finalizing(void);
 void ms_record_resident(void);
-void ms_record_facts(uint32_t facts);
-/* Between ms_enter and ms_leave. `sinks` has a bit for each trace that wants the event. */
+void ms_record_flags(uint32_t flags);
+/* Between ms_enter and ms_leave. `traces` has a bit for each trace that wants the event. */
 
 /** The thread's stack, with native frames if they are wanted. */
 uint32_t ms_full_stack(ms_thread *self);
-void ms_emit(ms_thread *self, uint32_t sinks, ms_event event);
-void ms_emit_begin(ms_thread *self, uint32_t sinks, ms_span_kind kind, uint32_t definition,
+void ms_emit(ms_thread *self, uint32_t traces, ms_event event);
+void ms_emit_begin(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t definition,
                    uint32_t stack);
-void ms_emit_end(ms_thread *self, uint32_t sinks, ms_span_kind kind, uint32_t stack);
-void ms_emit_access(ms_thread *self, uint32_t sinks, uint64_t address, uint32_t mode,
+void ms_emit_end(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t stack);
+void ms_emit_access(ms_thread *self, uint32_t traces, uint64_t address, uint32_t mode,
                     uint32_t view);
 
 #endif

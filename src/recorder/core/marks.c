@@ -10,7 +10,7 @@ static void record_mark(ms_mark_kind kind, uint64_t id, const char *text)
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    ms_emit(self, MS_ALL_SINKS,
+    ms_emit(self, MS_ALL_TRACES,
             (ms_event){.kind = MS_EVENT_MARK,
                        .fields = {kind, id, ms_define_passing_text(self, text),
                                   kind == MS_MARK_END ? 0 : ms_stack_of_thread(self)}});
@@ -76,7 +76,7 @@ int ms_pop_range(void)
 
 static uint32_t sinks_wanting_kernels(void)
 {
-    return ms_sinks_wanting(MS_EXTRA_LAUNCH) | ms_sinks_wanting(MS_EXTRA_DRIVER);
+    return ms_traces_wanting(MS_EXTRA_LAUNCH) | ms_traces_wanting(MS_EXTRA_DRIVER);
 }
 
 bool ms_wants_kernels(void)
@@ -86,11 +86,11 @@ bool ms_wants_kernels(void)
 
 void ms_record_kernel(uint32_t pool, const char *name, uint64_t stream)
 {
-    uint32_t sinks = sinks_wanting_kernels();
-    ms_thread *self = sinks && pool < MS_NO_POOL ? ms_enter() : NULL;
+    uint32_t traces = sinks_wanting_kernels();
+    ms_thread *self = traces && pool < MS_NO_POOL ? ms_enter() : NULL;
     if (!self)
         return;
-    ms_emit(self, sinks,
+    ms_emit(self, traces,
             (ms_event){.kind = MS_EVENT_KERNEL,
                        .fields = {pool, ms_define_passing_text(self, name), stream,
                                   ms_stack_of_thread(self)}});
@@ -106,9 +106,9 @@ void ms_record_notice(const char *text)
     int saved_errno = ms_lock();
     ms_define(MS_DEFINE_NOTICE, &id, 1);
     /* It may be all that this process has to say. */
-    if (ms_config.active & 1U << MS_SINK_RUN &&
-        ms_self->files[MS_SINK_RUN].state == MS_FILE_UNOPENED)
-        ms_open_with_definitions(MS_SINK_RUN);
+    if (ms_config.active & 1U << MS_SLOT_RUN &&
+        ms_self->files[MS_SLOT_RUN].state == MS_FILE_UNOPENED)
+        ms_open_with_definitions(MS_SLOT_RUN);
     ms_unlock(saved_errno);
     ms_leave(self);
 }
@@ -116,6 +116,6 @@ void ms_record_notice(const char *text)
 void ms_record_unseen_blocks(const char *text)
 {
     if (text)
-        ms_record_facts(MS_FACT_BLOCKS_UNSEEN);
+        ms_record_flags(MS_FLAG_BLOCKS_UNSEEN);
     ms_record_notice(text);
 }

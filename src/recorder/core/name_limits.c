@@ -38,7 +38,7 @@ void ms_count_names_as(ms_name_group group)
 static uint64_t smallest_cap(void)
 {
     uint64_t cap_bytes = MS_NO_MAX_BYTES;
-    for (const ms_file *file = ms_self->files; file < ms_self->files + MS_SINKS; file++) {
+    for (const ms_file *file = ms_self->files; file < ms_self->files + MS_TRACE_SLOTS; file++) {
         if (file->state == MS_FILE_OPEN && file->max_bytes >= MS_NO_MAX_BYTES)
             return MS_NO_MAX_BYTES;
         if (file->state != MS_FILE_UNOPENED && file->max_bytes)
@@ -66,13 +66,13 @@ bool ms_names_are_spent(void)
     if (group == MS_NAMES_UNLIMITED || !is_over_budget(names))
         return false;
     if (!names->is_reported[group]) {
-        bool may_pass = ms_self->may_pass;
+        bool is_evictable = ms_self->is_evictable;
         names->is_reported[group] = true;
         names->group = MS_NAMES_UNLIMITED;
-        ms_self->may_pass = true; /* it does not hold for a later trace */
+        ms_self->is_evictable = true; /* it does not hold for a later trace */
         uint64_t text = ms_define_text(groups[group].notice, strlen(groups[group].notice));
         ms_define(MS_DEFINE_NOTICE, &text, 1);
-        ms_self->may_pass = may_pass;
+        ms_self->is_evictable = is_evictable;
         names->group = group;
     }
     return true;

@@ -138,7 +138,7 @@ void ms_record_failure(uint32_t pool, uint64_t requested_bytes)
     ms_thread *self = pool < MS_NO_POOL ? ms_enter() : NULL;
     if (!self)
         return;
-    ms_emit(self, MS_ALL_SINKS,
+    ms_emit(self, MS_ALL_TRACES,
             (ms_event){.kind = MS_EVENT_FAILURE,
                        .fields = {pool, requested_bytes, ms_full_stack(self),
                                   asks_for_expandable_segments() ? MS_FAILURE_EXPANDABLE : 0}});

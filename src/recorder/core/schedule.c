@@ -1,28 +1,28 @@
 #include "recorder/core/schedule.h"
 
 /* By the best source of steps so far. */
-static uint64_t current_step(ms_sink sink)
+static uint64_t current_step(ms_trace_slot slot)
 {
     ms_step_source source = MS_STEPS_EXPLICIT;
-    while (source != MS_STEPS_NONE && !ms_self->steps[sink][source])
+    while (source != MS_STEPS_NONE && !ms_self->steps[slot][source])
         source--;
-    return ms_self->steps[sink][source] + 1;
+    return ms_self->steps[slot][source] + 1;
 }
 
 void ms_schedule_update_locked(void)
 {
-    uint32_t wanted[MS_EXTRAS] = {0}, spec_sinks = 0, limited_sinks = 0;
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++) {
-        uint32_t kinds = ms_config.active & 1U << sink
-                             ? ms_extras_in_step(&ms_config.extras[sink], current_step(sink))
+    uint32_t wanted[MS_EXTRAS] = {0}, spec_traces = 0, limited_traces = 0;
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++) {
+        uint32_t kinds = ms_config.active & 1U << slot
+                             ? ms_extras_in_step(&ms_config.extras[slot], current_step(slot))
                              : 0;
         for (ms_extra extra = 0; extra < MS_EXTRAS; extra++)
-            wanted[extra] |= (kinds >> extra & 1) << sink;
-        spec_sinks |= *ms_config.extras[sink].watch.start.name ? 1U << sink : 0;
-        limited_sinks |= ms_config.extras[sink].range_count ? 1U << sink : 0;
+            wanted[extra] |= (kinds >> extra & 1) << slot;
+        spec_traces |= *ms_config.extras[slot].watch.start.name ? 1U << slot : 0;
+        limited_traces |= ms_config.extras[slot].range_count ? 1U << slot : 0;
     }
-    ms_config.limited_sinks = limited_sinks & ms_config.active;
-    ms_config.spec_sinks = spec_sinks & ms_config.active;
+    ms_config.limited_traces = limited_traces & ms_config.active;
+    ms_config.spec_traces = spec_traces & ms_config.active;
     for (ms_extra extra = 0; extra < MS_EXTRAS; extra++)
         ms_config.wanted[extra] = wanted[extra];
 }
@@ -36,10 +36,10 @@ void ms_schedule_update(void)
 
 void ms_schedule_step(ms_step_source source)
 {
-    uint32_t sinks = source <= MS_STEPS_EXPLICIT ? ms_config.limited_sinks : 0;
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        if (sinks & 1U << sink)
-            ms_self->steps[sink][source]++;
-    if (sinks)
+    uint32_t traces = source <= MS_STEPS_EXPLICIT ? ms_config.limited_traces : 0;
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+        if (traces & 1U << slot)
+            ms_self->steps[slot][source]++;
+    if (traces)
         ms_schedule_update();
 }

@@ -4,8 +4,8 @@
 
 #include "recorder/core/state.h"
 
-/** A bit for each ms_sink. */
-MS_INLINE uint32_t ms_sinks_wanting(ms_extra extra)
+/** A bit for each ms_trace_slot. */
+MS_INLINE uint32_t ms_traces_wanting(ms_extra extra)
 {
     return atomic_load_explicit(&ms_config.wanted[extra], memory_order_relaxed);
 }

@@ -1,10 +1,10 @@
 #include "recorder/core/state.h"
 
 #include "recorder/core/backward.h"
+#include "recorder/core/schedule.h"
 #include "recorder/output/bus_errors.h"
 #include "recorder/output/file.h"
 #include "recorder/output/folding.h"
-#include "recorder/core/schedule.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -52,7 +52,7 @@ int ms_lock(void)
 
 void ms_unlock(int saved_errno)
 {
-    ms_self->may_pass = false;
+    ms_self->is_evictable = false;
     ms_self->names.group = MS_NAMES_UNLIMITED;
     ms_end_mapped_access(ms_self->lock_unblocked);
     pthread_mutex_unlock(&ms_self->lock);
@@ -129,9 +129,9 @@ static void start_once(void)
     ms_config.preloaded = strstr(ms_variable("LD_PRELOAD"), MS_RECORDER_LIBRARY) != NULL;
     const char *folder = getenv(MS_RUN_VARIABLE);
     if (folder && folder[0] == '/' && strlen(folder) < PATH_MAX) {
-        memcpy(ms_config.folders[MS_SINK_RUN], folder, strlen(folder) + 1);
-        ms_config.active = 1 << MS_SINK_RUN;
-        ms_extras *extras = &ms_config.extras[MS_SINK_RUN]; /* the launcher has checked these */
+        memcpy(ms_config.folders[MS_SLOT_RUN], folder, strlen(folder) + 1);
+        ms_config.active = 1 << MS_SLOT_RUN;
+        ms_extras *extras = &ms_config.extras[MS_SLOT_RUN]; /* the launcher has checked these */
         extras->kinds = *ms_variable(MS_NATIVE_VARIABLE) ? 1U << MS_EXTRA_NATIVE : 0;
         ms_parse_events(ms_variable(MS_EVENTS_VARIABLE), extras);
         ms_parse_steps(ms_variable(MS_STEPS_VARIABLE), extras);
@@ -171,8 +171,8 @@ static ms_thread *take_state(void)
         self->stacks.base = self->range_depth = self->operators.depth =
             self->operators.input_count = 0;
         /* The stream goes on, and must say that its writer has changed. */
-        for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-            self->sinks[sink].stream.end = self->sinks[sink].stream.at;
+        for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+            self->traces[slot].stream.end = self->traces[slot].stream.at;
     } else if ((self = ms_pages(sizeof *self))) {
         self->epoch = ms_self->epoch;
         self->next = ms_self->threads;
@@ -218,7 +218,7 @@ ms_thread *ms_thread_create(void)
 
 void ms_lose_event(void)
 {
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        if (ms_config.active & 1U << sink)
-            ms_file_count_loss(&ms_self->files[sink]);
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+        if (ms_config.active & 1U << slot)
+            ms_file_count_loss(&ms_self->files[slot]);
 }

@@ -22,7 +22,7 @@
 #include <stdatomic.h>
 
 /** A process writes up to two traces at once: the launcher's, and a window of record(). */
-typedef enum { MS_SINK_RUN, MS_SINK_WINDOW, MS_SINKS } ms_sink;
+typedef enum { MS_SLOT_RUN, MS_SLOT_WINDOW, MS_TRACE_SLOTS } ms_trace_slot;
 
 /** One writer's place in a trace. */
 typedef struct {
@@ -59,7 +59,7 @@ typedef struct {
     ms_room room;
 } ms_file;
 
-enum { MS_MAX_NESTED_RANGES = 256, MS_TEXT_CACHE_BITS = 8, MS_MAX_LOANS = 16 };
+enum { MS_MAX_NESTED_RANGES = 256, MS_TEXT_CACHE_BITS = 8, MS_MAX_INHERITED_STACKS = 16 };
 
 typedef struct {
     uint64_t hash;
@@ -87,7 +87,7 @@ typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): 
     struct {
         ms_stream stream;
         ms_coder coder;
-    } sinks[MS_SINKS];
+    } traces[MS_TRACE_SLOTS];
     ms_stack_cache stacks;
     ms_op_thread operators;
     uint64_t ranges[MS_MAX_NESTED_RANGES];
@@ -105,41 +105,42 @@ typedef struct {
 
 typedef struct {
     _Atomic uint32_t epoch;    /* differs from the parent's; 0 until first use */
-    _Atomic uint32_t id_epoch; /* rises when ids from `passing` must no longer be cited */
+    _Atomic uint32_t id_epoch; /* rises when ids from `evictable` must no longer be cited */
     pthread_mutex_t lock;      /* never held while calling into the job or the loader */
     pid_t pid;
     ms_thread *threads, *idle_threads;
     uint32_t threads_until_sweep;
-    ms_dictionary lasting, passing; /* see dictionary.h */
+    ms_dictionary permanent, evictable; /* see dictionary.h */
     uint32_t last_id;
     bool lock_unblocked; /* the lock's holder has unblocked SIGBUS */
-    bool may_pass;       /* what is being defined */
+    bool is_evictable;   /* what is being defined */
     ms_name_budgets names;
-    ms_file files[MS_SINKS];
-    _Atomic uint64_t steps[MS_SINKS][MS_STEPS_EXPLICIT + 1]; /* by source, where steps are chosen */
-    _Atomic uint64_t *_Atomic nodes; /* the stacks that made recent autograd nodes */
+    ms_file files[MS_TRACE_SLOTS];
+    _Atomic uint64_t steps[MS_TRACE_SLOTS]
+                          [MS_STEPS_EXPLICIT + 1]; /* by source, where steps are chosen */
+    _Atomic uint64_t *_Atomic nodes;               /* the stacks that made recent autograd nodes */
     uint32_t object_count;
     ms_object objects[MS_MAX_OBJECTS];
     _Atomic uint32_t last_pool;
     ms_known_pool pools[MS_MAX_POOLS];
-    _Atomic uint64_t open_step;           /* the id of a "step start" range, or 0 */
-    _Atomic uint64_t loans[MS_MAX_LOANS]; /* see backward.h */
+    _Atomic uint64_t open_step; /* the id of a "step start" range, or 0 */
+    _Atomic uint64_t inherited_stacks[MS_MAX_INHERITED_STACKS]; /* see backward.h */
     struct ms_watch_table *_Atomic watches;
 } ms_recorder;
 
 /** What a forked child keeps. */
 typedef struct {
-    _Atomic uint32_t active;                  /* a bit for each ms_sink */
-    _Atomic uint32_t wanted[MS_EXTRAS];       /* see schedule.h */
-    _Atomic uint32_t spec_sinks, watch_count; /* see watch/watch.h */
-    _Atomic uint32_t limited_sinks;           /* those with chosen steps */
+    _Atomic uint32_t active;                   /* a bit for each ms_trace_slot */
+    _Atomic uint32_t wanted[MS_EXTRAS];        /* see schedule.h */
+    _Atomic uint32_t spec_traces, watch_count; /* see watch/watch.h */
+    _Atomic uint32_t limited_traces;           /* those with chosen steps */
     bool coarse_clock;
     bool preloaded; /* by a launcher, or by `source msmemscope --load-api-env` */
-    _Atomic uint32_t facts;
+    _Atomic uint32_t flags;
     _Atomic uint32_t counter; /* the source of epochs and generations */
     atomic_bool *window_open; /* shared with forked children, which stop when the parent does */
-    ms_extras extras[MS_SINKS];
-    char folders[MS_SINKS][PATH_MAX];
+    ms_extras extras[MS_TRACE_SLOTS];
+    char folders[MS_TRACE_SLOTS][PATH_MAX];
     char start_folder[PATH_MAX];
 } ms_settings;
 

@@ -6,10 +6,10 @@
  * passes through with nothing of ours to undo.
  */
 #include "recorder/core/events.h"
-#include "recorder/hooks/cuda/calls.h"
-#include "recorder/hooks/hooks.h"
 #include "recorder/core/host.h"
 #include "recorder/core/pools.h"
+#include "recorder/hooks/cuda/calls.h"
+#include "recorder/hooks/hooks.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,10 +5,10 @@
  * The former may run in a signal handler, or in a vfork child that shares its parent's memory.
  */
 
+#include "recorder/hooks/hooks.h"
 #include "recorder/output/enrolment.h"
 #include "recorder/output/file.h"
 #include "recorder/output/folding.h"
-#include "recorder/hooks/hooks.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -40,9 +40,9 @@ static bool is_own_state(void)
 
 static void mark_ended(bool ended)
 {
-    for (ms_sink sink = 0; sink < MS_SINKS && is_own_state(); sink++) {
-        ms_file_set(&ms_self->files[sink], MS_WORD_ENDED, ended);
-        ms_end_folding(&ms_self->files[sink]);
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS && is_own_state(); slot++) {
+        ms_file_set(&ms_self->files[slot], MS_WORD_ENDED, ended);
+        ms_end_folding(&ms_self->files[slot]);
     }
 }
 
@@ -147,9 +147,9 @@ SPAWN_HOOK(SPAWNP, spawn_search)
 static int send_signal(pid_t pid, int number)
 {
     int saved_errno = errno;
-    for (ms_sink sink = 0; number == SIGTERM && pid > 0 && sink < MS_SINKS; sink++)
-        if (ms_config.active & 1U << sink)
-            ms_file_mark_dismissed(ms_config.folders[sink], (uint64_t)pid);
+    for (ms_trace_slot slot = 0; number == SIGTERM && pid > 0 && slot < MS_TRACE_SLOTS; slot++)
+        if (ms_config.active & 1U << slot)
+            ms_file_mark_dismissed(ms_config.folders[slot], (uint64_t)pid);
     errno = saved_errno;
     return MS_REAL(ms_process_hooks[KILL], send_signal)(pid, number);
 }

@@ -1,6 +1,6 @@
 /* Finding the real function behind a hook: always by name, never from a slot that we may patch. */
-#include "recorder/hooks/hooks.h"
 #include "recorder/core/state.h"
+#include "recorder/hooks/hooks.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -37,8 +37,8 @@ void ms_prepare_hooks(void)
     for (ms_hook *hook = ms_c10_hooks; hook->name; hook++)
         ms_real(hook, NULL);
     ms_find_python();
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        if (ms_config.extras[sink].kinds & 1U << MS_EXTRA_NATIVE)
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+        if (ms_config.extras[slot].kinds & 1U << MS_EXTRA_NATIVE)
             ms_find_unwinder();
     errno = saved_errno;
 }

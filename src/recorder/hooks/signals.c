@@ -1,9 +1,10 @@
 /*
  * libc's functions for signal actions and masks. They work as ever, but the job sees its own action
- * for SIGBUS in place of our wrapper, and a new action is wrapped: see recorder/output/bus_errors.h.
+ * for SIGBUS in place of our wrapper, and a new action is wrapped: see
+ * recorder/output/bus_errors.h.
  */
-#include "recorder/output/bus_errors.h"
 #include "recorder/hooks/hooks.h"
+#include "recorder/output/bus_errors.h"
 
 #include <dlfcn.h>
 

@@ -3,9 +3,9 @@
 #include "recorder/core/backward.h"
 #include "recorder/core/dictionary.h"
 #include "recorder/core/events.h"
+#include "recorder/core/schedule.h"
 #include "recorder/operators/accesses.h"
 #include "recorder/operators/torch_abi.h"
-#include "recorder/core/schedule.h"
 #include "recorder/watch/watch.h"
 
 /* How many of the latest autograd nodes can still be traced to their forward line. */
@@ -80,7 +80,7 @@ static ms_op_level *push(ms_thread *self, const char *call, ms_op_traits traits)
     *level = (ms_op_level){.call = call,
                            .outer = self->context.setting,
                            .traits = traits,
-                           .sinks = (uint8_t)ms_sinks_wanting(MS_EXTRA_LAUNCH),
+                           .traces = (uint8_t)ms_traces_wanting(MS_EXTRA_LAUNCH),
                            .first_input = thread->input_count};
     return level;
 }
@@ -89,10 +89,10 @@ static ms_op_level *push(ms_thread *self, const char *call, ms_op_traits traits)
 static ms_thread *enter_for_start(const char *call)
 {
     ms_thread *self =
-        ms_sinks_wanting(MS_EXTRA_LAUNCH) || ms_is_watching() ? ms_thread_state() : NULL;
+        ms_traces_wanting(MS_EXTRA_LAUNCH) || ms_is_watching() ? ms_thread_state() : NULL;
     if (!self || self->operators.depth == MS_MAX_OP_LEVELS ||
         (self->operators.depth && innermost(self)->hides_inner &&
-         !(MS_UNLIKELY(ms_sinks_with_spec()) && ms_watch_names(self, call))))
+         !(MS_UNLIKELY(ms_traces_with_spec()) && ms_watch_names(self, call))))
         return NULL;
     return ms_enter();
 }
@@ -106,7 +106,7 @@ static void begin_hidden_operator(ms_thread *self, const char *call,
     level->op = name->id;
     level->stack = stack;
     level->first_node = UINT64_MAX;
-    level->sinks = 0;
+    level->traces = 0;
     level->hides_inner = true;
 }
 
@@ -118,11 +118,11 @@ static void begin_operator(ms_thread *self, const char *call, const ms_known_def
     self->stacks.pinned_frame = level->stack ? self->stacks.innermost : NULL;
     self->stacks.pinned_stack = level->stack;
     level->first_node = ms_torch.next_node_number();
-    level->access_sinks = (uint8_t)ms_sinks_wanting(MS_EXTRA_ACCESS);
+    level->access_sinks = (uint8_t)ms_traces_wanting(MS_EXTRA_ACCESS);
     level->hides_inner = name->traits.flags & MS_OP_ATEN;
     if (level->hides_inner && !self->context.setting.op)
         self->context.setting.op = name->id;
-    ms_emit_begin(self, level->sinks, MS_SPAN_OPERATOR, name->id, level->stack);
+    ms_emit_begin(self, level->traces, MS_SPAN_OPERATOR, name->id, level->stack);
     if (level->access_sinks && !ms_note_inputs(self, level))
         level->hides_inner = false;
 }
@@ -160,10 +160,10 @@ static void start_node(const char *call)
     ms_node_identity(call, &number, &thread);
     ms_op_level *level = push(self, call, (ms_op_traits){0});
     level->is_node = true;
-    ms_setting *setting = &self->context.setting;
+    ms_alloc_context *setting = &self->context.setting;
     setting->node = identify(self, call)->id;
     setting->forward = number == UINT64_MAX ? 0 : stack_of_node(number, thread);
-    ms_emit_begin(self, level->sinks, MS_SPAN_NODE, setting->node, setting->forward);
+    ms_emit_begin(self, level->traces, MS_SPAN_NODE, setting->node, setting->forward);
     ms_leave(self);
 }
 
@@ -176,7 +176,7 @@ static void record_end(const ms_op_level *level)
         ms_record_accesses(self, level);
     if (!level->is_node)
         claim_nodes(level->first_node, ms_torch.next_node_number(), level->stack);
-    ms_emit_end(self, level->sinks, level->is_node ? MS_SPAN_NODE : MS_SPAN_OPERATOR, 0);
+    ms_emit_end(self, level->traces, level->is_node ? MS_SPAN_NODE : MS_SPAN_OPERATOR, 0);
     ms_leave(self);
 }
 
@@ -194,7 +194,7 @@ static void end_call(const char *call, void *context)
         ms_watch_after(level);
     self->operators.depth--;
     self->operators.input_count = level->first_input;
-    ms_setting *setting = &self->context.setting;
+    ms_alloc_context *setting = &self->context.setting;
     setting->op = level->outer.op;
     /* What the engine allocates to sum up a node's results is still that node's. */
     if (!(level->is_node && innermost(self) &&
@@ -216,7 +216,8 @@ static struct {
 
 void ms_sync_operator_callbacks(void)
 {
-    int level = (ms_sinks_wanting(MS_EXTRA_LAUNCH) != 0) + (ms_sinks_wanting(MS_EXTRA_ACCESS) != 0);
+    int level =
+        (ms_traces_wanting(MS_EXTRA_LAUNCH) != 0) + (ms_traces_wanting(MS_EXTRA_ACCESS) != 0);
     level = ms_is_watching() ? 2 : level;
     if (!callbacks.usable || level == callbacks.level)
         return;
@@ -242,7 +243,7 @@ bool ms_end_operator_probe(void)
 {
     callbacks.usable = ms_torch_end_probe();
     if (callbacks.usable)
-        ms_record_facts(MS_FACT_SEES_OPERATORS);
+        ms_record_flags(MS_FLAG_SEES_OPERATORS);
     ms_sync_operator_callbacks();
     return callbacks.usable;
 }

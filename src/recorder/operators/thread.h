@@ -18,11 +18,11 @@ typedef struct {
 
 typedef struct {
     const char *call;
-    ms_setting outer; /* its op, node and forward come back at the end */
+    ms_alloc_context outer; /* its op, node and forward come back at the end */
     ms_op_traits traits;
     bool is_node;
     bool hides_inner; /* operators inside it are its own business */
-    uint8_t sinks, access_sinks;
+    uint8_t traces, access_sinks;
     uint8_t spec_parts; /* see watch/watch.c */
     uint32_t op, stack, first_input;
     uint64_t first_node, call_count;

@@ -1,7 +1,7 @@
 #include "recorder/output/bus_errors.h"
 
-#include "recorder/output/file.h"
 #include "recorder/hooks/hooks.h"
+#include "recorder/output/file.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -44,8 +44,8 @@ void ms_forget_signal_mask(void)
     if (thread.mask != MASK_LIFTED)
         thread.mask = MASK_UNKNOWN;
     ms_thread *self = ms_this_thread;
-    for (ms_sink sink = 0; self && sink < MS_SINKS; sink++)
-        ms_stream_divert(&self->sinks[sink].stream);
+    for (ms_trace_slot slot = 0; self && slot < MS_TRACE_SLOTS; slot++)
+        ms_stream_divert(&self->traces[slot].stream);
 }
 
 bool ms_begin_mapped_access(void)
@@ -91,10 +91,10 @@ static bool replace_if_inside(void *mapping, size_t size_bytes, const void *addr
 static bool absorb_fault(const void *address)
 {
     const ms_thread *self = ms_this_thread;
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++) {
-        ms_file *file = &ms_self->files[sink];
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++) {
+        ms_file *file = &ms_self->files[slot];
         const ms_stream *events =
-            self && self->epoch == ms_self->epoch ? &self->sinks[sink].stream : NULL;
+            self && self->epoch == ms_self->epoch ? &self->traces[slot].stream : NULL;
         if (!replace_if_inside(file->header, sizeof(ms_file_header), address) &&
             !(events && replace_if_inside(events->chunk, events->size_bytes, address)) &&
             !replace_if_inside(file->definitions.chunk, file->definitions.size_bytes, address))

@@ -15,10 +15,10 @@ static bool has_lost_marker(const char *folder)
     return access(path, F_OK) != 0 && errno == ENOENT;
 }
 
-void ms_enrol_trace(ms_sink sink, const ms_file_header *header, const char *path, int error)
+void ms_enrol_trace(ms_trace_slot slot, const ms_file_header *header, const char *path, int error)
 {
-    const char *folder = ms_config.folders[sink];
-    const ms_launch_id *launch = &ms_config.extras[sink].launch;
+    const char *folder = ms_config.folders[slot];
+    const ms_launch_id *launch = &ms_config.extras[slot].launch;
     ms_roster_entry entry = {.kind = error ? MS_ROSTER_FAILED : MS_ROSTER_TRACE,
                              .pid = (int64_t)header->self.pid,
                              .rank = header->rank,
@@ -35,7 +35,7 @@ void ms_enrol_trace(ms_sink sink, const ms_file_header *header, const char *path
     /* record() speaks for its own process and that one's children, not for the whole job. */
     entry.kind = MS_ROSTER_RANKS;
     entry.number = strtoull(ms_variable("WORLD_SIZE"), NULL, 10);
-    if (sink == MS_SINK_RUN && entry.rank >= 0 && entry.number > 1 && entry.number <= INT32_MAX)
+    if (slot == MS_SLOT_RUN && entry.rank >= 0 && entry.number > 1 && entry.number <= INT32_MAX)
         ms_roster_add(folder, launch, entry);
 }
 
@@ -58,14 +58,14 @@ static bool lies_beside_own_program(const char *program)
 
 void ms_enrol_program(pid_t pid, const char *program, char *const *environment)
 {
-    const ms_extras *window = &ms_config.extras[MS_SINK_WINDOW];
-    if (!(ms_config.active & 1U << MS_SINK_WINDOW) || !window->follows_children || !program ||
+    const ms_extras *window = &ms_config.extras[MS_SLOT_WINDOW];
+    if (!(ms_config.active & 1U << MS_SLOT_WINDOW) || !window->follows_children || !program ||
         strncmp(basename(program), "python", strlen("python")) != 0 ||
         (has_variable(environment, MS_WINDOW_VARIABLE "=") && lies_beside_own_program(program)))
         return;
     int saved_errno = errno;
     if (!strchr(program, '/') || access(program, X_OK) == 0) /* Python tries each folder of PATH */
-        ms_roster_add(ms_config.folders[MS_SINK_WINDOW], &window->launch,
+        ms_roster_add(ms_config.folders[MS_SLOT_WINDOW], &window->launch,
                       (ms_roster_entry){MS_ROSTER_STARTED, pid, -1, 0, basename(program)});
     errno = saved_errno;
 }

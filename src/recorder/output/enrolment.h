@@ -5,7 +5,7 @@
 #include "recorder/core/state.h"
 
 /** Note that this process has made the trace at `path`, or has failed to with `error`. */
-void ms_enrol_trace(ms_sink sink, const ms_file_header *header, const char *path, int error);
+void ms_enrol_trace(ms_trace_slot slot, const ms_file_header *header, const char *path, int error);
 /**
  * Note that `pid` is starting a Python that record() may be unable to follow. This does nothing for
  * other programs, or outside record(). It keeps errno, and is safe after vfork.

@@ -59,9 +59,9 @@ void ms_file_clear_asked(ms_file *file)
     ms_end_mapped_access(unblocked);
 }
 
-void ms_file_add_facts(ms_file *file, uint32_t facts)
+void ms_file_add_flags(ms_file *file, uint32_t flags)
 {
-    update(file, MS_WORD_FACTS, facts, 0);
+    update(file, MS_WORD_FLAGS, flags, 0);
 }
 
 void ms_file_count_loss(ms_file *file)
@@ -216,26 +216,26 @@ static int start_file(ms_file *file, int fd, ms_file_header *header)
     return 0;
 }
 
-void ms_file_open(ms_sink sink)
+void ms_file_open(ms_trace_slot slot)
 {
     static ms_file_header header; /* under the lock; the job's threads may have small stacks */
-    ms_file *file = &ms_self->files[sink];
+    ms_file *file = &ms_self->files[slot];
     ms_describe_process(&header,
-                        ms_config.facts | ms_config.extras[sink].kinds << MS_FACT_EXTRAS_SHIFT |
-                            (ms_config.extras[sink].range_count ? MS_FACT_SOME_STEPS : 0) |
-                            (ms_config.extras[sink].watch.is_given ? MS_FACT_WATCH_SPEC : 0) |
-                            (sink == MS_SINK_WINDOW ? MS_FACT_WINDOW : 0));
+                        ms_config.flags | ms_config.extras[slot].kinds << MS_FLAG_EXTRAS_SHIFT |
+                            (ms_config.extras[slot].range_count ? MS_FLAG_SOME_STEPS : 0) |
+                            (ms_config.extras[slot].watch.is_given ? MS_FLAG_WATCH_SPEC : 0) |
+                            (slot == MS_SLOT_WINDOW ? MS_FLAG_WINDOW : 0));
     ms_guard_mappings();
-    int fd = create(file, ms_config.folders[sink], header.self.pid);
+    int fd = create(file, ms_config.folders[slot], header.self.pid);
     int error = fd < 0 ? errno : start_file(file, fd, &header);
     if (fd >= 0)
         syscall(SYS_close, fd);
-    ms_enrol_trace(sink, &header, file->path, fd < 0 ? error : 0);
+    ms_enrol_trace(slot, &header, file->path, fd < 0 ? error : 0);
     if (error) {
         ms_file_stop(file, error);
         return;
     }
-    uint64_t max_bytes = ms_config.extras[sink].max_bytes;
+    uint64_t max_bytes = ms_config.extras[slot].max_bytes;
     file->max_bytes = max_bytes ? MS_MAX(max_bytes, MS_LEAST_MAX_BYTES) : MS_DEFAULT_MAX_BYTES;
     file->cap_bytes = file->max_bytes;
     file->part = file->closed_part = file->written_bytes = file->next_look_bytes = 0;

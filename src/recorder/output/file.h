@@ -13,7 +13,7 @@
 /* These need the process's lock. */
 
 /** Create the sink's trace. On failure the file's state is MS_FILE_STOPPED. */
-void ms_file_open(ms_sink sink);
+void ms_file_open(ms_trace_slot slot);
 /** Mark the trace as ended and let go of it; the sink can then be opened anew. */
 void ms_file_close(ms_file *file);
 void ms_file_stop(ms_file *file, int error);
@@ -24,7 +24,7 @@ bool ms_file_next_chunk(ms_file *file, ms_stream *stream, size_t needed_bytes);
 
 uint64_t ms_file_get(const ms_file *file, ms_word word);
 void ms_file_set(ms_file *file, ms_word word, uint64_t value);
-void ms_file_add_facts(ms_file *file, uint32_t facts);
+void ms_file_add_flags(ms_file *file, uint32_t flags);
 void ms_file_count_loss(ms_file *file);
 void ms_file_clear_asked(ms_file *file);
 

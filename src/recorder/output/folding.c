@@ -141,7 +141,7 @@ void ms_keep_folding(ms_file *file)
     start.arguments = NULL;
     ms_process_status status = {0};
     if (start.failed) {
-        ms_file_add_facts(file, MS_FACT_FOLD_FAILED);
+        ms_file_add_flags(file, MS_FLAG_FOLD_FAILED);
     } else if (start.pid > 0) { /* else the job has too many processes just now */
         ms_process_status_of((uint32_t)start.pid, &status);
         file->folding = (ms_process_id){(uint64_t)start.pid, status.start_ticks};
@@ -168,7 +168,7 @@ void ms_end_folding(const ms_file *file)
     atomic_thread_fence(memory_order_seq_cst); /* it sets its bit, and then looks at our mark */
     ms_wake_folding(file);
     for (unsigned polls = 0;
-         polls < MAX_POLLS && ms_file_get(file, MS_WORD_FACTS) & MS_FACT_COMMITTING &&
+         polls < MAX_POLLS && ms_file_get(file, MS_WORD_FLAGS) & MS_FLAG_COMMITTING &&
          is_folding(file);
          polls++)
         syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = POLL_NS}, NULL);

@@ -9,7 +9,7 @@
 
 /** Once, while the loader may be called. */
 void ms_find_fold_program(void);
-/** Start it unless it runs. If that fails, the trace gets MS_FACT_FOLD_FAILED. Needs the lock. */
+/** Start it unless it runs. If that fails, the trace gets MS_FLAG_FOLD_FAILED. Needs the lock. */
 void ms_keep_folding(ms_file *file);
 /** A number that rises for as long as it works. */
 uint64_t ms_folding_effort(const ms_file *file);

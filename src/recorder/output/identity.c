@@ -27,7 +27,7 @@ static void describe_family(ms_file_header *header)
     }
 }
 
-void ms_describe_process(ms_file_header *header, uint32_t facts)
+void ms_describe_process(ms_file_header *header, uint32_t flags)
 {
     memset(header, 0, sizeof *header);
     memcpy(header->magic, MS_TRACE_MAGIC, sizeof header->magic);
@@ -35,7 +35,7 @@ void ms_describe_process(ms_file_header *header, uint32_t facts)
     for (ms_word word = 0; word < MS_WORDS; word++)
         header->words[word] = ms_word_pack(0);
     header->words[MS_WORD_LENGTH] = ms_word_pack(sizeof *header);
-    header->words[MS_WORD_FACTS] = ms_word_pack(facts);
+    header->words[MS_WORD_FLAGS] = ms_word_pack(flags);
     describe_family(header);
     header->pid_namespace = ms_pid_namespace();
     header->wall_ns = ms_clock_ns(CLOCK_REALTIME);

@@ -56,7 +56,7 @@ static void close_parts(ms_file *file)
     uint64_t last = file->part - 1;
     last -= ms_clock_ns(CLOCK_MONOTONIC) - file->part_started_ns < SETTLE_NS;
     for (ms_thread *thread = ms_self->threads; thread; thread = thread->next) {
-        ms_stream *stream = &thread->sinks[file - ms_self->files].stream;
+        ms_stream *stream = &thread->traces[file - ms_self->files].stream;
         if (!stream->chunk || stream->generation < file->first_generation || stream->is_released ||
             stream->part > last)
             continue;
@@ -117,7 +117,7 @@ static int start_part(ms_file *file)
     if ((error = create_part(file, file->part + 1, length_bytes)) ||
         (file->part && (error = set_state(file, file->part, MS_PART_CONTINUED))))
         return error;
-    ms_file_add_facts(file, MS_FACT_CONTINUED);
+    ms_file_add_flags(file, MS_FLAG_CONTINUED);
     file->part++;
     file->part_length_bytes = length_bytes;
     file->part_started_ns = ms_clock_ns(CLOCK_MONOTONIC);
@@ -162,17 +162,17 @@ static int await_fold(ms_file *file, uint64_t bytes)
     patience waiting = {0};
     for (unsigned polls = 0;; polls++) {
         uint64_t cap_bytes = file->cap_bytes, wanted = used_bytes(file) + bytes;
-        uint64_t facts = ms_file_get(file, MS_WORD_FACTS);
+        uint64_t flags = ms_file_get(file, MS_WORD_FLAGS);
         if (file->state != MS_FILE_OPEN) /* reading the header has shown that it is gone */
             return MS_STOP_CUT;
-        bool is_final = facts & (MS_FACT_OUTGROWN | MS_FACT_FOLD_FAILED);
+        bool is_final = flags & (MS_FLAG_OUTGROWN | MS_FLAG_FOLD_FAILED);
         if (!is_final && wanted > cap_bytes / 4 && polls % POLLS_TO_RESTART == 0)
             ms_keep_folding(file);
         if (wanted <= cap_bytes - (is_final ? 0 : ms_checkpoint_max_bytes(cap_bytes)))
             return 0;
         if (is_final || !is_worth_waiting(file, &waiting) || ms_file_get(file, MS_WORD_ENDED))
             return is_crowded(file)           ? MS_STOP_CROWDING
-                   : facts & MS_FACT_OUTGROWN ? MS_STOP_OUTGROWN
+                   : flags & MS_FLAG_OUTGROWN ? MS_STOP_OUTGROWN
                                               : MS_STOP_NOT_FOLDED;
         /* A part from the time of a larger cap must be closed, or no fold could make room. */
         int error =

@@ -50,7 +50,7 @@ MS_COLD bool ms_find_python(void)
     ms_python_support result = ms_find_interpreter(&found);
     dlerror(); /* our misses are not the job's */
     if (result == MS_PYTHON_UNKNOWN)
-        ms_record_facts(MS_FACT_UNKNOWN_PYTHON);
+        ms_record_flags(MS_FLAG_UNKNOWN_PYTHON);
     ms_lock();
     if (support != READABLE && result == MS_PYTHON_READABLE) {
         python = found;
@@ -301,7 +301,7 @@ MS_INLINE const char *readable_thread(const ms_stack_cache *cache, const char *k
 {
     const ms_stack_cache *only = atomic_load_explicit(&only_reader, memory_order_relaxed);
     bool will_be_told =
-        atomic_load_explicit(&ms_config.facts, memory_order_relaxed) & MS_FACT_PYTHON_LAYER;
+        atomic_load_explicit(&ms_config.flags, memory_order_relaxed) & MS_FLAG_PYTHON_LAYER;
     if (MS_UNLIKELY(only && only != cache) ||
         (MS_UNLIKELY(only || !will_be_told) && python.is_finalizing()))
         return NULL;

@@ -20,7 +20,8 @@ enum {
     FIRST_SHIM_OWNER = 3,
 };
 
-/* From offsetof() on each release's own headers; tests/recording/test_interpreters.py checks the result. */
+/* From offsetof() on each release's own headers; tests/recording/test_interpreters.py checks the
+ * result. */
 static const ms_python_layout layouts[] = {
     /* clang-format off */
     /*   thread  frame             code                          str */

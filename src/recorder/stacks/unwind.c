@@ -29,7 +29,7 @@ void ms_find_unwinder(void)
     if (return_address_of && stack_address_of)
         walk = (int (*)(int (*)(void *, void *), void *))dlsym(library, "_Unwind_Backtrace");
     if (!walk)
-        ms_record_facts(MS_FACT_NO_UNWINDER);
+        ms_record_flags(MS_FLAG_NO_UNWINDER);
     searched = true;
 }
 

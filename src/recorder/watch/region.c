@@ -1,8 +1,8 @@
 #include "recorder/watch/region.h"
 
 #include "format/dtypes.h"
-#include "recorder/operators/torch_abi.h"
 #include "recorder/core/state.h"
+#include "recorder/operators/torch_abi.h"
 
 #include <sys/mman.h>
 

@@ -2,9 +2,9 @@
 
 #include "recorder/core/dictionary.h"
 #include "recorder/core/events.h"
-#include "recorder/output/file.h"
 #include "recorder/core/marks.h"
 #include "recorder/operators/torch_abi.h"
+#include "recorder/output/file.h"
 #include "recorder/watch/digest.h"
 
 #include <errno.h>
@@ -46,12 +46,12 @@ static size_t collect_storages(ms_watch_table *table, const char **storages, siz
     uint32_t count = 0;
     for (uint32_t i = 0; i < table->count; i++) {
         ms_watch_slot *slot = &table->slots[i];
-        if (!slot->sinks && slot->region.storage && found < capacity) {
+        if (!slot->traces && slot->region.storage && found < capacity) {
             storages[found++] = slot->region.storage;
             slot->region.storage = NULL;
         }
-        devices |= slot->sinks ? ms_device_bit(slot->region.device) : 0;
-        count = slot->sinks || slot->region.storage ? i + 1 : count;
+        devices |= slot->traces ? ms_device_bit(slot->region.device) : 0;
+        count = slot->traces || slot->region.storage ? i + 1 : count;
     }
     table->count = count;
     table->devices = devices;
@@ -101,7 +101,7 @@ static uint32_t define_watch(const ms_watch_slot *slot, const char *tensor, uint
 static ms_watch_slot *free_slot(ms_watch_table *table)
 {
     uint32_t i = 0;
-    while (i < table->count && (table->slots[i].sinks || table->slots[i].region.storage))
+    while (i < table->count && (table->slots[i].traces || table->slots[i].region.storage))
         i++;
     if (i == MS_MAX_WATCHES)
         return NULL;
@@ -136,22 +136,23 @@ ms_watch_slot *ms_watches_add(ms_watch_visit *visit, const ms_watch_slot *wanted
     slot->definition = define_watch(slot, tensor, op, output);
     if (tensor)
         ms_hold_storage(slot->region.storage);
-    ms_emit(visit->self, slot->sinks,
+    ms_emit(visit->self, slot->traces,
             (ms_event){.kind = MS_EVENT_WATCH,
                        .fields = {i, slot->definition, tensor ? 0 : slot->region.offset_bytes}});
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        ms_file_add_facts(&ms_self->files[sink], slot->sinks >> sink & 1 ? MS_FACT_WATCHED : 0);
+    for (ms_trace_slot trace_slot = 0; trace_slot < MS_TRACE_SLOTS; trace_slot++)
+        ms_file_add_flags(&ms_self->files[trace_slot],
+                          slot->traces >> trace_slot & 1 ? MS_FLAG_WATCHED : 0);
     return slot;
 }
 
 void ms_watches_end(ms_watch_visit *visit, ms_watch_slot *slot, ms_watch_ending ending)
 {
-    if (!slot->sinks)
+    if (!slot->traces)
         return;
-    ms_emit(visit->self, slot->sinks,
+    ms_emit(visit->self, slot->traces,
             (ms_event){.kind = MS_EVENT_WATCH,
                        .fields = {(uint64_t)(slot - visit->table->slots), 0, ending}});
-    slot->sinks = 0;
+    slot->traces = 0;
     visit->table->has_ended_slots = true;
     ms_config.watch_count--;
 }
@@ -179,7 +180,7 @@ static bool record_contents(ms_watch_visit *visit, ms_watch_slot *slot, uint64_t
 {
     ms_watch_table *table = visit->table;
     full_reading reading = {.dtype = slot->region.dtype, .contents = &table->contents};
-    ms_contents_begin(&table->contents, slot->full_contents ? slot->sinks : 0,
+    ms_contents_begin(&table->contents, slot->full_contents ? slot->traces : 0,
                       slot->region.size_bytes);
     bool whole = ms_region_read(&slot->region, &table->buffers, take_fully, &reading);
     uint32_t kept = ms_contents_end(&table->contents, whole, reading.digest.checksum);
@@ -188,10 +189,10 @@ static bool record_contents(ms_watch_visit *visit, ms_watch_slot *slot, uint64_t
     flags |= (uint64_t)slot->definition << MS_CONTENT_DEFINITION_SHIFT |
              (uint64_t)(slot - table->slots) << MS_CONTENT_SLOT_SHIFT |
              (slot->was_absent ? MS_CONTENT_RENEWED : 0);
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        ms_emit(visit->self, slot->sinks & 1U << sink,
+    for (ms_trace_slot trace_slot = 0; trace_slot < MS_TRACE_SLOTS; trace_slot++)
+        ms_emit(visit->self, slot->traces & 1U << trace_slot,
                 (ms_event){.kind = MS_EVENT_CONTENT,
-                           .fields = {flags | (kept & 1U << sink ? MS_CONTENT_KEPT : 0),
+                           .fields = {flags | (kept & 1U << trace_slot ? MS_CONTENT_KEPT : 0),
                                       reading.digest.checksum, reading.digest.nans,
                                       reading.digest.infinities}});
     slot->quick = reading.quick;

@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     ms_region region;
     const char *tensor; /* only ever compared: it may be gone */
-    uint32_t sinks;     /* 0 once it has ended; the slot is free when its storage is let go too */
+    uint32_t traces;    /* 0 once it has ended; the slot is free when its storage is let go too */
     uint32_t name, definition;
     uint64_t checks_left;
     uint32_t quick; /* CRC-32C of what it held last */

@@ -9,19 +9,19 @@
 #define EACH_WATCH(slot, visit)                                                                    \
     for (ms_watch_slot * (slot) = (visit)->table->slots;                                           \
          (slot) < (visit)->table->slots + (visit)->table->count; (slot)++)                         \
-        if ((slot)->sinks)
+        if ((slot)->traces)
 
-static const ms_watch_spec *spec_of(ms_sink sink)
+static const ms_watch_spec *spec_of(ms_trace_slot trace_slot)
 {
-    return &ms_config.extras[sink].watch;
+    return &ms_config.extras[trace_slot].watch;
 }
 
-static void emit_check(const ms_watch_visit *visit, uint32_t sinks, ms_check_moment moment,
+static void emit_check(const ms_watch_visit *visit, uint32_t traces, ms_check_moment moment,
                        const ms_op_level *level)
 {
     ms_thread *self = visit->self;
-    if (sinks)
-        ms_emit(self, sinks,
+    if (traces)
+        ms_emit(self, traces,
                 (ms_event){.kind = MS_EVENT_CHECK,
                            .fields = {moment + MS_CHECK_MOMENTS * (level ? level->call_count : 0),
                                       level ? level->op : 0,
@@ -54,16 +54,16 @@ static ms_claim *claim_of(ms_watch_slot *slot, const ms_op_level *level)
 /* `running` may be NULL. Returns the sinks that still watch something. */
 static uint32_t read_all(ms_watch_visit *visit, const ms_op_level *running)
 {
-    uint32_t sinks = 0;
+    uint32_t traces = 0;
     EACH_WATCH(slot, visit)
     {
         const ms_claim *claim = running ? claim_of(slot, running) : NULL;
         unsigned flags = claim ? MS_CONTENT_ARGUMENT | (claim->writes ? MS_CONTENT_WRITTEN : 0) : 0;
         if (flags & MS_CONTENT_WRITTEN || !slot->was_read || !is_left_to_another(visit, slot))
             ms_watches_read(visit, slot, flags);
-        sinks |= slot->sinks;
+        traces |= slot->traces;
     }
-    return sinks;
+    return traces;
 }
 
 static void use_up_checks(ms_watch_visit *visit)
@@ -132,11 +132,12 @@ static uint8_t parts_of(const ms_thread *self, const char *call)
     const char *name = ms_torch.name(call),
                *overload = ms_torch.overload ? ms_torch.overload(call) : NULL;
     unsigned parts = 0;
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        if (ms_sinks_with_spec() & 1U << sink)
-            parts |= (unsigned)ms_op_matches(&spec_of(sink)->start, name, overload) << sink |
-                     (unsigned)ms_op_matches(&spec_of(sink)->end, name, overload)
-                         << (MS_SINKS + sink);
+    for (ms_trace_slot trace_slot = 0; trace_slot < MS_TRACE_SLOTS; trace_slot++)
+        if (ms_traces_with_spec() & 1U << trace_slot)
+            parts |= (unsigned)ms_op_matches(&spec_of(trace_slot)->start, name, overload)
+                         << trace_slot |
+                     (unsigned)ms_op_matches(&spec_of(trace_slot)->end, name, overload)
+                         << (MS_TRACE_SLOTS + trace_slot);
     for (uint32_t i = 0; parts && i < self->operators.depth; i++)
         parts &= ~(unsigned)self->operators.levels[i].spec_parts; /* it calls its own overload */
     return (uint8_t)parts;
@@ -182,7 +183,7 @@ static void follow_assignment(ms_watch_visit *visit, const ms_op_level *level)
         }
         ms_watch_slot next = {.region = to,
                               .tensor = tensor,
-                              .sinks = slot->sinks,
+                              .traces = slot->traces,
                               .name = slot->name,
                               .checks_left = slot->checks_left,
                               .full_contents = slot->full_contents,
@@ -212,10 +213,10 @@ void ms_watch_before(ms_op_level *level)
     level->spec_parts = parts_of(visit.self, level->call);
     level->call_count = count_call(visit.table, level->op);
     const ms_op_level *outer = operator_around(visit.self, level);
-    uint32_t sinks = read_all(&visit, outer);
+    uint32_t traces = read_all(&visit, outer);
     if (outer)
-        emit_check(&visit, sinks, MS_CHECK_INSIDE, outer);
-    emit_check(&visit, sinks, MS_CHECK_BEFORE, level);
+        emit_check(&visit, traces, MS_CHECK_INSIDE, outer);
+    emit_check(&visit, traces, MS_CHECK_BEFORE, level);
     use_up_checks(&visit);
     EACH_WATCH(slot, &visit)
     {
@@ -237,16 +238,16 @@ static uint64_t devices_of_outputs(const ms_op_level *level)
 }
 
 /* Returns its sink's bit if any output is watched. */
-static uint32_t open_spec(ms_watch_visit *visit, ms_sink sink, const ms_op_level *level)
+static uint32_t open_spec(ms_watch_visit *visit, ms_trace_slot trace_slot, const ms_op_level *level)
 {
-    const ms_watch_spec *spec = spec_of(sink);
-    uint32_t outputs = 0, sinks = 0;
+    const ms_watch_spec *spec = spec_of(trace_slot);
+    uint32_t outputs = 0, traces = 0;
     for (ms_tensor_walk walk = {.values = ms_outputs_of(level->call)}; ms_next_tensor(&walk);)
         outputs++;
     ms_tensor_walk walk = {.values = ms_outputs_of(level->call)};
     for (uint32_t index = 0; index < outputs; index++) {
         const char *tensor = ms_next_tensor(&walk);
-        ms_watch_slot wanted = {.sinks = 1U << sink,
+        ms_watch_slot wanted = {.traces = 1U << trace_slot,
                                 .checks_left = UINT64_MAX,
                                 .full_contents = spec->full_contents,
                                 .by_spec = true};
@@ -264,37 +265,38 @@ static uint32_t open_spec(ms_watch_visit *visit, ms_sink sink, const ms_op_level
         else
             visit->notice = "some outputs that --watch names are not watched, because a process "
                             "can watch only 4096 tensors at once";
-        sinks |= slot ? wanted.sinks : 0;
+        traces |= slot ? wanted.traces : 0;
     }
-    visit->table->open_specs |= sinks;
-    return sinks;
+    visit->table->open_specs |= traces;
+    return traces;
 }
 
-static void close_specs(ms_watch_visit *visit, uint32_t sinks)
+static void close_specs(ms_watch_visit *visit, uint32_t traces)
 {
-    visit->table->open_specs &= ~sinks;
+    visit->table->open_specs &= ~traces;
     EACH_WATCH(slot, visit)
     {
-        if (slot->by_spec && slot->sinks & sinks)
+        if (slot->by_spec && slot->traces & traces)
             ms_watches_end(visit, slot, MS_WATCH_STOPPED);
     }
 }
 
 void ms_watch_after(const ms_op_level *level)
 {
-    uint32_t starts = level->spec_parts & ms_sinks_with_spec();
+    uint32_t starts = level->spec_parts & ms_traces_with_spec();
     ms_watch_visit visit;
     if (!ms_watches_enter(&visit, starts ? devices_of_outputs(level) : 0))
         return;
-    uint32_t open = visit.table->open_specs, ends = (uint32_t)level->spec_parts >> MS_SINKS & open;
+    uint32_t open = visit.table->open_specs,
+             ends = (uint32_t)level->spec_parts >> MS_TRACE_SLOTS & open;
     EACH_WATCH(slot, &visit)
     {
         settle_claim(slot, level);
     }
-    uint32_t sinks = read_all(&visit, level);
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        sinks |= starts & ~open & 1U << sink ? open_spec(&visit, sink, level) : 0;
-    emit_check(&visit, sinks, MS_CHECK_AFTER, level);
+    uint32_t traces = read_all(&visit, level);
+    for (ms_trace_slot trace_slot = 0; trace_slot < MS_TRACE_SLOTS; trace_slot++)
+        traces |= starts & ~open & 1U << trace_slot ? open_spec(&visit, trace_slot, level) : 0;
+    emit_check(&visit, traces, MS_CHECK_AFTER, level);
     use_up_checks(&visit);
     close_specs(&visit, ends);
     EACH_WATCH(slot, &visit)
@@ -306,14 +308,14 @@ void ms_watch_after(const ms_op_level *level)
     ms_watches_leave(&visit);
 }
 
-void ms_watch_set_spec(ms_sink sink, const ms_watch_spec *spec)
+void ms_watch_set_spec(ms_trace_slot trace_slot, const ms_watch_spec *spec)
 {
     ms_watch_visit visit;
-    if (spec->is_given == spec_of(sink)->is_given || !ms_watches_enter(&visit, 0))
+    if (spec->is_given == spec_of(trace_slot)->is_given || !ms_watches_enter(&visit, 0))
         return;
-    ms_config.spec_sinks &= ~(1U << sink);
-    close_specs(&visit, 1U << sink);
-    ms_config.extras[sink].watch = *spec;
+    ms_config.spec_traces &= ~(1U << trace_slot);
+    close_specs(&visit, 1U << trace_slot);
+    ms_config.extras[trace_slot].watch = *spec;
     ms_watches_leave(&visit);
 }
 
@@ -329,18 +331,18 @@ void ms_watch_check(bool at_exit)
 
 void ms_watch_close_window(void)
 {
-    const uint32_t window = 1U << MS_SINK_WINDOW;
+    const uint32_t window = 1U << MS_SLOT_WINDOW;
     ms_watch_check(false);
     ms_watch_visit visit;
     for (bool more = ms_self->watches != NULL; more && ms_watches_enter(&visit, 0);) {
         EACH_WATCH(slot, &visit)
         {
-            if (slot->sinks == window)
+            if (slot->traces == window)
                 ms_watches_end(&visit, slot, MS_WATCH_STOPPED);
-            slot->sinks &= ~window;
+            slot->traces &= ~window;
         }
         visit.table->open_specs &= ~window;
-        visit.table->contents.used_bytes[MS_SINK_WINDOW] = 0;
+        visit.table->contents.used_bytes[MS_SLOT_WINDOW] = 0;
         if (ms_config.active == window) { /* the next window counts from 1 again */
             visit.table->numbered = 0;
             memset(visit.table->calls, 0, sizeof visit.table->calls);
@@ -353,7 +355,7 @@ void ms_watch_close_window(void)
 static void read_alone(ms_watch_visit *visit, ms_watch_slot *slot)
 {
     ms_watches_read(visit, slot, 0);
-    emit_check(visit, slot->sinks, MS_CHECK_BETWEEN, NULL);
+    emit_check(visit, slot->traces, MS_CHECK_BETWEEN, NULL);
 }
 
 static uint32_t next_number(ms_watch_visit *visit)
@@ -369,7 +371,7 @@ static bool is_watched_already(ms_watch_visit *visit, const ms_watch_slot *wante
 {
     EACH_WATCH(slot, visit)
     {
-        if (!slot->by_spec && slot->sinks == wanted->sinks &&
+        if (!slot->by_spec && slot->traces == wanted->traces &&
             (wanted->name ? slot->name == wanted->name : slot->is_numbered) &&
             memcmp(&slot->region, &wanted->region, sizeof slot->region) == 0) {
             slot->full_contents |= wanted->full_contents;
@@ -382,7 +384,7 @@ static bool is_watched_already(ms_watch_visit *visit, const ms_watch_slot *wante
 const char *ms_watch_start(const ms_watch_request *request)
 {
     ms_watch_slot wanted = {.tensor = request->tensor,
-                            .sinks = ms_config.active,
+                            .traces = ms_config.active,
                             .checks_left = request->checks,
                             .full_contents = request->full_contents,
                             .is_numbered = !request->name};
@@ -393,8 +395,9 @@ const char *ms_watch_start(const ms_watch_request *request)
     if (refusal || !request->checks ||
         !ms_watches_enter(&visit, ms_device_bit(wanted.region.device)))
         return refusal;
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        wanted.full_contents |= wanted.sinks & 1U << sink && spec_of(sink)->full_contents;
+    for (ms_trace_slot trace_slot = 0; trace_slot < MS_TRACE_SLOTS; trace_slot++)
+        wanted.full_contents |=
+            wanted.traces & 1U << trace_slot && spec_of(trace_slot)->full_contents;
     wanted.name = ms_define_cached_text(visit.self, request->name);
     if (!is_watched_already(&visit, &wanted)) {
         wanted.name = request->name ? wanted.name : next_number(&visit);

@@ -9,14 +9,14 @@
 #include "recorder/core/state.h"
 
 /** A bit for each sink whose --watch names an operator to start at. */
-MS_INLINE uint32_t ms_sinks_with_spec(void)
+MS_INLINE uint32_t ms_traces_with_spec(void)
 {
-    return atomic_load_explicit(&ms_config.spec_sinks, memory_order_relaxed);
+    return atomic_load_explicit(&ms_config.spec_traces, memory_order_relaxed);
 }
 
 MS_INLINE bool ms_is_watching(void)
 {
-    return ms_sinks_with_spec() |
+    return ms_traces_with_spec() |
            atomic_load_explicit(&ms_config.watch_count, memory_order_relaxed);
 }
 
@@ -25,7 +25,7 @@ const char *ms_watch_start(const ms_watch_request *request);
 bool ms_watch_stop(const ms_watch_request *request);
 /** Give a sink that has none a --watch, or take it away with all that it watches. Update the
  * schedule afterwards. */
-void ms_watch_set_spec(ms_sink sink, const ms_watch_spec *spec);
+void ms_watch_set_spec(ms_trace_slot trace_slot, const ms_watch_spec *spec);
 /** Read everything now, while no operator runs. At exit, no line of the job's is to blame. */
 void ms_watch_check(bool at_exit);
 /** The same, then end what only the window watches. Call it just before the window closes. */

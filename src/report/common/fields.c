@@ -1,7 +1,7 @@
 #include "report/common/fields.h"
 
-#include "report/findings/findings.h"
 #include "report/common/warnings.h"
+#include "report/findings/findings.h"
 
 void ms_json_begin_report(ms_json *json, ms_run *run)
 {
@@ -47,7 +47,7 @@ void ms_json_stack(ms_json *json, const ms_stack *stack)
     ms_json_close(json, ']');
 }
 
-void ms_json_view(ms_json *json, const ms_view *view)
+void ms_json_view(ms_json *json, const ms_tensor_shape *view)
 {
     ms_json_text(json, "dtype", view ? view->dtype : NULL);
     if (!view) {

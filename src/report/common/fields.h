@@ -14,7 +14,7 @@ void ms_json_pool(ms_json *json, const ms_pool *pool);
 void ms_json_frame(ms_json *json, const char *key, const ms_frame *frame);
 void ms_json_stack(ms_json *json, const ms_stack *stack);
 /** `dtype` and `shape`; `view` may be NULL. */
-void ms_json_view(ms_json *json, const ms_view *view);
+void ms_json_view(ms_json *json, const ms_tensor_shape *view);
 /** `by_category`. */
 void ms_json_categories(ms_json *json, const uint64_t bytes[MS_CATEGORIES]);
 /** `by_site`. */

@@ -9,8 +9,8 @@ static bool is_cpu_tensors(const ms_peak *peak)
 
 void ms_json_layers(ms_json *json, const ms_peak *peak)
 {
-    const ms_progress *totals = &peak->process->totals;
-    const ms_surroundings *around = &peak->around;
+    const ms_replay_totals *totals = &peak->process->totals;
+    const ms_enclosing_usage *around = &peak->around;
     bool has_resident = is_cpu_tensors(peak) && totals->peak_resident_bytes;
     ms_json_maybe(json, "resident_bytes", has_resident, totals->peak_resident_bytes);
     ms_json_maybe(json, "resident_tensor_bytes", has_resident,
@@ -21,7 +21,7 @@ void ms_json_layers(ms_json *json, const ms_peak *peak)
     ms_json_maybe(json, "device_total_bytes", around->total_bytes, around->total_bytes);
 }
 
-static void put_resident(FILE *out, const ms_progress *totals)
+static void put_resident(FILE *out, const ms_replay_totals *totals)
 {
     uint64_t resident = totals->peak_resident_bytes,
              tensors = totals->tensors_at_peak_resident_bytes,
@@ -57,7 +57,7 @@ static uint64_t put_layer(FILE *out, uint64_t bytes, uint64_t inner_bytes, const
 
 void ms_put_layers(FILE *out, const ms_peak *peak)
 {
-    const ms_surroundings *around = &peak->around;
+    const ms_enclosing_usage *around = &peak->around;
     if (is_cpu_tensors(peak))
         put_resident(out, &peak->process->totals);
     if (!around->reserved_bytes && !around->driver_bytes && !around->total_bytes)

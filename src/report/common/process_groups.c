@@ -11,7 +11,7 @@ static int by_rank(const void *left, const void *right)
 }
 
 /* For each item, the next one that may agree with it, or `count`. NULL if memory runs out. */
-static const size_t *chain_by_place(ms_arena *arena, const ms_folding *folding)
+static const size_t *chain_by_place(ms_arena *arena, const ms_grouping *folding)
 {
     size_t *next = ms_arena_alloc(arena, folding->count, sizeof *next);
     ms_map firsts = {0};
@@ -27,50 +27,51 @@ static const size_t *chain_by_place(ms_arena *arena, const ms_folding *folding)
     return next;
 }
 
-ms_status ms_fold(ms_run *run, ms_folding folding, ms_crowd **crowds, ms_error *err)
+ms_status ms_group_processes(ms_run *run, ms_grouping folding, ms_process_group **groups,
+                             ms_error *err)
 {
     ms_arena *arena = &run->store.arena;
     bool *taken = ms_arena_alloc(arena, folding.count, sizeof *taken);
     const ms_process **members =
         (const ms_process **)ms_arena_alloc(arena, folding.count, sizeof(ms_process *));
     const size_t *next = chain_by_place(arena, &folding);
-    *crowds = NULL;
+    *groups = NULL;
     for (size_t i = 0; i < folding.count; i++) {
         if (taken && taken[i])
             continue;
-        ms_crowd *crowd = *crowds = ms_arena_alloc(arena, 1, sizeof *crowd);
-        if (!taken || !members || !next || !crowd)
+        ms_process_group *group = *groups = ms_arena_alloc(arena, 1, sizeof *group);
+        if (!taken || !members || !next || !group)
             return ms_out_of_memory(err);
-        crowd->first = (const char *)folding.items + i * folding.item_bytes;
-        crowd->members = members;
-        const ms_process *leader = folding.process_of(crowd->first);
+        group->first = (const char *)folding.items + i * folding.item_bytes;
+        group->members = members;
+        const ms_process *leader = folding.process_of(group->first);
         for (size_t j = i; j < folding.count; j = next[j]) {
             const void *item = (const char *)folding.items + j * folding.item_bytes;
             const ms_process *process = folding.process_of(item);
             if (j > i &&
                 (taken[j] || process->is_worker != leader->is_worker ||
-                 (process->rank < 0) != (leader->rank < 0) || !folding.agree(crowd->first, item)))
+                 (process->rank < 0) != (leader->rank < 0) || !folding.agree(group->first, item)))
                 continue;
             taken[j] = true;
-            crowd->members[crowd->count++] = process;
+            group->members[group->count++] = process;
         }
-        ms_sort((void *)members, crowd->count, sizeof(ms_process *), by_rank);
-        members += crowd->count;
-        crowds = &crowd->next;
+        ms_sort((void *)members, group->count, sizeof(ms_process *), by_rank);
+        members += group->count;
+        groups = &group->next;
     }
     return MS_OK;
 }
 
-static void build_ranks(ms_builder *name, const ms_crowd *crowd)
+static void build_ranks(ms_builder *name, const ms_process_group *group)
 {
     enum { MAX_RANGES = 5 };
-    const ms_process *const *members = crowd->members;
-    ms_build_text(name, members[0]->rank == members[crowd->count - 1]->rank ? "rank " : "ranks ");
-    for (size_t from = 0, to = 0, ranges = 0; from < crowd->count; from = ++to, ranges++) {
+    const ms_process *const *members = group->members;
+    ms_build_text(name, members[0]->rank == members[group->count - 1]->rank ? "rank " : "ranks ");
+    for (size_t from = 0, to = 0, ranges = 0; from < group->count; from = ++to, ranges++) {
         ms_build_text(name, ranges == MAX_RANGES ? ",..." : ranges ? "," : "");
         if (ranges == MAX_RANGES)
             return;
-        while (to + 1 < crowd->count && members[to + 1]->rank <= members[to]->rank + 1)
+        while (to + 1 < group->count && members[to + 1]->rank <= members[to]->rank + 1)
             to++;
         ms_build_number(name, (uint64_t)members[from]->rank, 10);
         if (members[to]->rank != members[from]->rank) {
@@ -80,14 +81,14 @@ static void build_ranks(ms_builder *name, const ms_crowd *crowd)
     }
 }
 
-ms_crowd_name ms_name_crowd(const ms_crowd *crowd)
+ms_group_name ms_name_group(const ms_process_group *group)
 {
-    ms_crowd_name result = {0};
+    ms_group_name result = {0};
     ms_builder name = {.text = result.text, .capacity = sizeof result.text};
-    const ms_process *first = crowd->members[0];
+    const ms_process *first = group->members[0];
     bool ranked = first->rank >= 0;
-    if (crowd->count > 1 && (first->is_worker || !ranked)) {
-        ms_build_number(&name, crowd->count, 10);
+    if (group->count > 1 && (first->is_worker || !ranked)) {
+        ms_build_number(&name, group->count, 10);
         ms_build_text(&name, first->is_worker ? " workers" : " processes");
     } else if (first->is_worker || !ranked) {
         ms_build_text(&name, first->is_worker ? "worker " : first->pid < 0 ? "a process" : "pid ");
@@ -96,19 +97,19 @@ ms_crowd_name ms_name_crowd(const ms_crowd *crowd)
     }
     if (ranked) {
         ms_build_text(&name, first->is_worker ? " of " : "");
-        build_ranks(&name, crowd);
+        build_ranks(&name, group);
     }
     return result;
 }
 
-ms_crowd_name ms_name_process(const ms_process *process)
+ms_group_name ms_name_process(const ms_process *process)
 {
-    return ms_name_crowd(&(ms_crowd){.members = &process, .count = 1});
+    return ms_name_group(&(ms_process_group){.members = &process, .count = 1});
 }
 
-ms_crowd_name ms_name_pool(const ms_pool *pool, bool several)
+ms_group_name ms_name_pool(const ms_pool *pool, bool several)
 {
-    ms_crowd_name name = {0};
+    ms_group_name name = {0};
     FILE *out = fmemopen(name.text, sizeof name.text - 1, "w");
     if (!out)
         return name;
@@ -133,8 +134,8 @@ static bool is_only_one(const ms_process *process, const ms_pool *pool)
     return count <= 1;
 }
 
-bool ms_pools_fold(const ms_process *first, const ms_pool *a, const ms_process *second,
-                   const ms_pool *b)
+bool ms_pools_group_together(const ms_process *first, const ms_pool *a, const ms_process *second,
+                             const ms_pool *b)
 {
     return ms_pools_correspond(a, b) &&
            (ms_same_device(a, b) || (is_only_one(first, a) && is_only_one(second, b)));

@@ -4,12 +4,12 @@
 
 #include "model/run.h"
 
-typedef struct ms_crowd {
+typedef struct ms_process_group {
     const void *first;          /* the item that stands for them all */
     const ms_process **members; /* by rank */
     size_t count;
-    struct ms_crowd *next;
-} ms_crowd;
+    struct ms_process_group *next;
+} ms_process_group;
 
 typedef struct {
     const void *items;
@@ -18,25 +18,26 @@ typedef struct {
     bool (*agree)(const void *first, const void *other);
     /** Where items agree only at one place, this spares comparing every pair. May be NULL. */
     ms_place (*place_of)(const void *item);
-} ms_folding;
+} ms_grouping;
 
 /** Crowds in the order of their first items, held by the run. Workers never join main processes. */
-MS_MUST_USE ms_status ms_fold(ms_run *run, ms_folding folding, ms_crowd **crowds, ms_error *err);
+MS_MUST_USE ms_status ms_group_processes(ms_run *run, ms_grouping folding,
+                                         ms_process_group **groups, ms_error *err);
 
 typedef struct {
     char text[96];
-} ms_crowd_name;
+} ms_group_name;
 
 /** As in "pid 7", "rank 1", "ranks 0-3,6" or "4 workers of ranks 0-1". */
-ms_crowd_name ms_name_crowd(const ms_crowd *crowd);
-ms_crowd_name ms_name_process(const ms_process *process);
+ms_group_name ms_name_group(const ms_process_group *group);
+ms_group_name ms_name_process(const ms_process *process);
 
 /** As in "cuda:0" or "cuda:0 driver", safe to print. For `several` processes, without the number.
  */
-ms_crowd_name ms_name_pool(const ms_pool *pool, bool several);
+ms_group_name ms_name_pool(const ms_pool *pool, bool several);
 /** Whether two processes' pools can share a row: each rank has a device of its own. */
-bool ms_pools_fold(const ms_process *first, const ms_pool *a, const ms_process *second,
-                   const ms_pool *b);
+bool ms_pools_group_together(const ms_process *first, const ms_pool *a, const ms_process *second,
+                             const ms_pool *b);
 
 /** Whether two figures are within `percent` of the larger. */
 static inline bool ms_is_close(uint64_t a, uint64_t b, unsigned percent)

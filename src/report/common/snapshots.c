@@ -1,9 +1,9 @@
 #include "report/common/snapshots.h"
 
 #include "base/size.h"
-#include "text/text.h"
-#include "report/common/process_groups.h"
 #include "report/common/fields.h"
+#include "report/common/process_groups.h"
+#include "text/text.h"
 
 enum { ROWS_AT_EACH_END = 6 };
 
@@ -19,7 +19,7 @@ typedef struct {
 static ms_status json_snapshot(void *state, const ms_replay *replay, const char *name)
 {
     const writer *self = state;
-    const ms_progress *now = &replay->now;
+    const ms_replay_totals *now = &replay->now;
     ms_json *json = self->json;
     ms_json_open(json, NULL, '{');
     ms_json_text(json, "name", name);
@@ -62,7 +62,7 @@ ms_status ms_json_snapshots(ms_json *json, ms_run *run, const ms_process *proces
 #define ROW_FORMAT "  %7s  %11s  %11s  %11s  "
 
 /* The table has room for one pool: that of tensors with the highest peak. */
-static size_t main_pool(const ms_run *run, const ms_progress *totals)
+static size_t main_pool(const ms_run *run, const ms_replay_totals *totals)
 {
     size_t best = MS_POOL_CPU;
     for (size_t i = 1; i < totals->pool_count; i++)
@@ -76,7 +76,7 @@ static size_t main_pool(const ms_run *run, const ms_progress *totals)
 static ms_status put_snapshot(void *state, const ms_replay *replay, const char *name)
 {
     const writer *self = state;
-    const ms_progress *now = &replay->now;
+    const ms_replay_totals *now = &replay->now;
     uint64_t total = self->process->totals.snapshots;
     if (!self->all && now->snapshots > ROWS_AT_EACH_END &&
         now->snapshots + ROWS_AT_EACH_END <= total) {

@@ -2,8 +2,8 @@
 #ifndef MS_REPORT_COMMON_SOURCE_H
 #define MS_REPORT_COMMON_SOURCE_H
 
-#include "text/text.h"
 #include "model/run.h"
+#include "text/text.h"
 
 #include <stdio.h>
 

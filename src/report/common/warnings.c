@@ -1,8 +1,8 @@
 #include "report/common/warnings.h"
 
 #include "base/size.h"
-#include "text/text.h"
 #include "report/common/process_groups.h"
+#include "text/text.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -77,7 +77,7 @@ static const char *damaged(const ms_process *process, ms_arena *arena)
 
 static const char *folded(const ms_process *process, ms_arena *arena)
 {
-    const ms_progress *totals = &process->totals;
+    const ms_replay_totals *totals = &process->totals;
     if (!totals->folded.until_ns)
         return NULL;
     return ms_arena_printf(
@@ -111,9 +111,9 @@ static const char *running(const ms_process *process, ms_arena *arena)
 /* Whether something other than a missing installation has kept the Python hooks out. */
 static bool hooks_do_not_fit(const ms_process *process)
 {
-    return !ms_process_has(process, MS_FACT_PYTHON_LAYER) &&
-           (ms_process_has(process, MS_FACT_HOOK_FAILED) ||
-            ms_process_has(process, MS_FACT_UNKNOWN_PYTHON));
+    return !ms_process_has(process, MS_FLAG_PYTHON_LAYER) &&
+           (ms_process_has(process, MS_FLAG_HOOK_FAILED) ||
+            ms_process_has(process, MS_FLAG_UNKNOWN_PYTHON));
 }
 
 static const char *no_python_layer(const ms_process *process, ms_arena *arena)
@@ -122,7 +122,7 @@ static const char *no_python_layer(const ms_process *process, ms_arena *arena)
     bool known =
         process->trace.identified && !process->trace.source && !process->totals.damage.bytes;
     return !known || !ms_process_has_tensors(process) || process->step_source != MS_STEPS_NONE ||
-                   ms_process_has(process, MS_FACT_PYTHON_LAYER) || hooks_do_not_fit(process)
+                   ms_process_has(process, MS_FLAG_PYTHON_LAYER) || hooks_do_not_fit(process)
                ? NULL
                : "recorded without steps, modules or categories, because memscope is not installed "
                  "in its Python; `pip install` it there";
@@ -130,7 +130,7 @@ static const char *no_python_layer(const ms_process *process, ms_arena *arena)
 
 static const char *unknown_python(const ms_process *process, ms_arena *arena)
 {
-    if (!ms_process_has(process, MS_FACT_UNKNOWN_PYTHON))
+    if (!ms_process_has(process, MS_FLAG_UNKNOWN_PYTHON))
         return NULL;
     return ms_arena_printf(
         arena,
@@ -141,10 +141,10 @@ static const char *unknown_python(const ms_process *process, ms_arena *arena)
 static const char *hook_failed(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
-    if (ms_process_has(process, MS_FACT_HOOK_FAILED) && hooks_do_not_fit(process))
+    if (ms_process_has(process, MS_FLAG_HOOK_FAILED) && hooks_do_not_fit(process))
         return "recorded without modules or categories, because the hooks do not fit its "
                "PyTorch; docs/installing.md lists the releases";
-    return ms_process_has(process, MS_FACT_HOOK_FAILED)
+    return ms_process_has(process, MS_FLAG_HOOK_FAILED)
                ? "a hook into PyTorch failed, so steps or categories may be missing; "
                  "MEMSCOPE_DEBUG=1 shows why"
                : NULL;
@@ -153,7 +153,7 @@ static const char *hook_failed(const ms_process *process, ms_arena *arena)
 static const char *no_extras(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
-    bool has_python = ms_process_has(process, MS_FACT_PYTHON_LAYER);
+    bool has_python = ms_process_has(process, MS_FLAG_PYTHON_LAYER);
     if (!has_python && (process->totals.kernels || process->trace.source))
         return NULL; /* a program without Python has nothing else to show */
     if (!has_python && !ms_process_has_tensors(process) && !hooks_do_not_fit(process))
@@ -167,7 +167,7 @@ static const char *no_extras(const ms_process *process, ms_arena *arena)
                    : "--events recorded nothing, because it needs memscope installed in the job's "
                      "Python";
     if (ms_process_asked_for(process, MS_EXTRA_LAUNCH) &&
-        !ms_process_has(process, MS_FACT_SEES_OPERATORS))
+        !ms_process_has(process, MS_FLAG_SEES_OPERATORS))
         return "recorded without operators, because this PyTorch's operator callbacks failed their "
                "check";
     return NULL;
@@ -176,7 +176,7 @@ static const char *no_extras(const ms_process *process, ms_arena *arena)
 static const char *calls_missed(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
-    return ms_process_has(process, MS_FACT_CALLS_MISSED) &&
+    return ms_process_has(process, MS_FLAG_CALLS_MISSED) &&
                    ms_process_asked_for(process, MS_EXTRA_CALLS)
                ? "some Python calls are missing, because another profiler held Python's profile "
                  "hook"
@@ -186,7 +186,7 @@ static const char *calls_missed(const ms_process *process, ms_arena *arena)
 static const char *no_unwinder(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
-    return ms_process_has(process, MS_FACT_NO_UNWINDER)
+    return ms_process_has(process, MS_FLAG_NO_UNWINDER)
                ? "recorded without native frames; install libgcc-s1"
                : NULL;
 }
@@ -231,7 +231,7 @@ static ms_warning **add(ms_run *run, ms_warning **last, const ms_process *first,
                         const char *text)
 {
     ms_arena *arena = &run->store.arena;
-    ms_crowd_name who = ms_name_process(first);
+    ms_group_name who = ms_name_process(first);
     return append(arena, last,
                   others ? ms_arena_printf(arena, "%s (and %zu more): %s", who.text, others, text)
                          : ms_arena_printf(arena, "%s: %s", who.text, text));

@@ -2,8 +2,8 @@
 
 #include "base/size.h"
 #include "report/common/process_groups.h"
-#include "report/findings/findings.h"
 #include "report/common/source.h"
+#include "report/findings/findings.h"
 
 #include <string.h>
 
@@ -16,7 +16,7 @@ const char *ms_cause_name(ms_cause cause)
 
 void ms_put_failure_title(FILE *out, const ms_run *run, const ms_failure *failure)
 {
-    const ms_moment *moment = &failure->moment;
+    const ms_pool_state *moment = &failure->moment;
     if (failure->by_kernel)
         fputs("killed by the kernel", out);
     else
@@ -42,7 +42,7 @@ static bool exceeds_own_limit(const ms_failure *failure)
 
 static void put_working_set(FILE *out, const ms_failure *failure)
 {
-    const ms_moment *moment = &failure->moment;
+    const ms_pool_state *moment = &failure->moment;
     ms_category order[MS_CATEGORIES];
     size_t count = ms_rank_categories(moment->by_category, order);
     fprintf(out, "the job needs more at once than there is room for: %s was live",
@@ -58,7 +58,7 @@ static void put_working_set(FILE *out, const ms_failure *failure)
 
 void ms_put_cause(FILE *out, const ms_failure *failure)
 {
-    const ms_moment *moment = &failure->moment;
+    const ms_pool_state *moment = &failure->moment;
     const ms_pool *pool = &moment->pool;
     switch (failure->cause) {
     case MS_CAUSE_REQUEST_TOO_LARGE:

@@ -1,10 +1,10 @@
 /* The page's first screen: each finding in words, the most pressing first. */
 #include "report/findings/findings.h"
 #include "base/size.h"
-#include "report/html/page.h"
-#include "report/findings/oom_advice.h"
 #include "report/common/fields.h"
 #include "report/common/holder.h"
+#include "report/findings/oom_advice.h"
+#include "report/html/page.h"
 
 enum { MAX_FAILURES = 3, MAX_GROWTHS = 6, MAX_WASTE = 3, MAX_CALLERS = 3, MAX_LINES = 3 };
 
@@ -61,7 +61,7 @@ static void put_figure(ms_page *page, const char *name, bool known, uint64_t byt
 
 static void put_failure(ms_page *page, const ms_failure *failure, size_t repeats)
 {
-    const ms_moment *moment = &failure->moment;
+    const ms_pool_state *moment = &failure->moment;
     begin(page, "failure", "Out of memory", moment->process, &moment->pool);
     ms_put_failure_title(page->sentence, page->run, failure);
     if (repeats)
@@ -108,7 +108,7 @@ static uint64_t put_failures(ms_page *page)
 
 static void put_killed(ms_page *page)
 {
-    const ms_moment *moment = page->oom.killed, *end = moment + page->oom.killed_count;
+    const ms_pool_state *moment = page->oom.killed, *end = moment + page->oom.killed_count;
     while (moment < end && ms_killed_for_memory(moment->process))
         moment++;
     if (moment == end)
@@ -123,14 +123,14 @@ static void put_killed(ms_page *page)
     ms_json_close(&page->json, '}');
 }
 
-static void put_growth(ms_page *page, const ms_crowd *crowd)
+static void put_growth(ms_page *page, const ms_process_group *group)
 {
-    const ms_growth *growth = crowd->first;
+    const ms_growth *growth = group->first;
     const ms_holder *holder = growth->holder;
     bool leak = growth->kind == MS_GROWTH_LEAK;
     begin(page, leak ? "leak" : "growth", ms_growth_title(growth->kind), growth->process,
           growth->pool);
-    ms_put_growth_title(page->sentence, page->run, crowd);
+    ms_put_growth_title(page->sentence, page->run, group);
     ms_page_sentence(page, "title");
     ms_page_say(page, "detail", "this line has reached %s in %s block%s%s",
                 ms_show_size(growth->live.bytes).text, ms_show_count(growth->live.blocks).text,
@@ -153,14 +153,14 @@ static void put_growth(ms_page *page, const ms_crowd *crowd)
 }
 
 /* Growth that is no leak is shown only when nothing leaks. Returns how many leaks are left out. */
-static uint64_t put_growths(ms_page *page, const ms_crowd *crowds)
+static uint64_t put_growths(ms_page *page, const ms_process_group *groups)
 {
     uint64_t count = 0;
-    for (const ms_crowd *crowd = crowds; crowd; crowd = crowd->next) {
-        ms_growth_kind kind = ((const ms_growth *)crowd->first)->kind;
+    for (const ms_process_group *group = groups; group; group = group->next) {
+        ms_growth_kind kind = ((const ms_growth *)group->first)->kind;
         bool doubt = !count && (kind == MS_GROWTH_CACHE || kind == MS_GROWTH_DOUBTFUL);
         if ((kind == MS_GROWTH_LEAK || doubt) && count++ < MAX_GROWTHS)
-            put_growth(page, crowd);
+            put_growth(page, group);
     }
     return count - MS_MIN(count, (uint64_t)MAX_GROWTHS);
 }
@@ -194,7 +194,7 @@ static void put_change(ms_page *page)
                 ms_name_pool(pool, false).text);
     fprintf(page->sentence, "from %s to %s", ms_show_size(pair->bytes[0]).text,
             ms_show_size(pair->bytes[1]).text);
-    const ms_change *change = pair->sites.count ? pair->sites.items : NULL;
+    const ms_peak_delta *change = pair->sites.count ? pair->sites.items : NULL;
     if (change)
         fprintf(page->sentence, "; this line changed most, by %s",
                 ms_show_change(ms_delta(change->bytes)).text);
@@ -222,16 +222,16 @@ static const char *advice_for(const ms_page *page, const ms_peak *peak)
 }
 
 /* Of the pool that the page opens on, with the others that agree with it. */
-static void put_peak(ms_page *page, const ms_crowd *crowds)
+static void put_peak(ms_page *page, const ms_process_group *groups)
 {
     const ms_peak *peak = page->views[0];
     const ms_process *process = peak->process;
-    ms_crowd crowd = {.first = peak, .members = &process, .count = 1};
-    for (; crowds; crowds = crowds->next)
-        if (((const ms_peak *)crowds->first)->pool == peak->pool)
-            crowd = *crowds;
+    ms_process_group group = {.first = peak, .members = &process, .count = 1};
+    for (; groups; groups = groups->next)
+        if (((const ms_peak *)groups->first)->pool == peak->pool)
+            group = *groups;
     begin(page, "peak", "Peak", process, peak->pool);
-    ms_put_peak_title(page->sentence, page->run, &crowd);
+    ms_put_peak_title(page->sentence, page->run, &group);
     ms_page_sentence(page, "title");
     ms_json_categories(&page->json, peak->by_category);
     put_lines(page, peak->sites, peak->site_count);
@@ -239,15 +239,15 @@ static void put_peak(ms_page *page, const ms_crowd *crowds)
     ms_json_close(&page->json, '}');
 }
 
-static void put_waste(ms_page *page, const ms_crowd *crowd)
+static void put_waste(ms_page *page, const ms_process_group *group)
 {
-    const ms_finding *finding = crowd->first;
+    const ms_waste_finding *finding = group->first;
     begin(page, "waste", "Waste", finding->process, finding->pool);
     fprintf(page->sentence, "%s could come off the peak on %s",
             ms_show_size(finding->peak_saving_bytes).text,
-            ms_name_pool(finding->pool, crowd->count > 1).text);
+            ms_name_pool(finding->pool, group->count > 1).text);
     if (page->run->all.count > 1)
-        fprintf(page->sentence, " (%s)", ms_name_crowd(crowd).text);
+        fprintf(page->sentence, " (%s)", ms_name_group(group).text);
     ms_page_sentence(page, "title");
     ms_page_say(page, "detail", "%s: blocks of up to %s", ms_waste_kinds[finding->kind].title,
                 ms_show_size(finding->bytes).text);
@@ -319,10 +319,10 @@ static void put_verdicts(ms_page *page, uint64_t more_failures, uint64_t more_le
 
 ms_status ms_page_findings(ms_page *page)
 {
-    ms_crowd *growths = NULL, *peaks = NULL, *waste = NULL;
-    MS_TRY(ms_fold_growths(page->run, &page->leaks, &growths, page->err));
-    MS_TRY(ms_fold_peaks(page->run, &page->peaks, &peaks, page->err));
-    MS_TRY(ms_fold_waste(page->run, &page->waste, &waste, page->err));
+    ms_process_group *growths = NULL, *peaks = NULL, *waste = NULL;
+    MS_TRY(ms_group_growths(page->run, &page->leaks, &growths, page->err));
+    MS_TRY(ms_group_peaks(page->run, &page->peaks, &peaks, page->err));
+    MS_TRY(ms_group_waste(page->run, &page->waste, &waste, page->err));
     ms_json_open(&page->json, "findings", '[');
     uint64_t more_failures = put_failures(page);
     put_killed(page);
@@ -332,7 +332,7 @@ ms_status ms_page_findings(ms_page *page)
     if (page->view_count)
         put_peak(page, peaks);
     for (size_t i = 0; i < MAX_WASTE && waste; i++, waste = waste->next)
-        if (((const ms_finding *)waste->first)->peak_saving_bytes)
+        if (((const ms_waste_finding *)waste->first)->peak_saving_bytes)
             put_waste(page, waste);
     ms_json_close(&page->json, ']');
     put_verdicts(page, more_failures, more_leaks);

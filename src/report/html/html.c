@@ -1,10 +1,10 @@
 #include "report/html/html.h"
 
 #include "base/output.h"
-#include "report/html/page.h"
+#include "report/common/inputs.h"
 #include "report/common/process_groups.h"
 #include "report/common/warnings.h"
-#include "report/common/inputs.h"
+#include "report/html/page.h"
 
 #include <inttypes.h>
 
@@ -70,7 +70,7 @@ static void lead_with_findings(ms_page *page)
         if (page->leaks.growths[i].kind == MS_GROWTH_LEAK)
             bring_forward(page, page->leaks.growths[i].process, page->leaks.growths[i].pool);
     if (page->oom.failure_count) {
-        const ms_moment *moment = &page->oom.failures[page->oom.failure_count - 1].moment;
+        const ms_pool_state *moment = &page->oom.failures[page->oom.failure_count - 1].moment;
         bring_forward(page, moment->process, &moment->pool);
     }
 }

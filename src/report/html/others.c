@@ -1,7 +1,7 @@
 /* The run set beside others: rank against rank, and against the baseline. */
 #include "base/size.h"
-#include "report/html/page.h"
 #include "report/common/fields.h"
+#include "report/html/page.h"
 
 enum { MAX_PAIRS = 8, MAX_CHANGES = 40 };
 
@@ -52,7 +52,7 @@ void ms_page_ranks(ms_page *page)
     ms_json_close(json, '}');
 }
 
-static void put_changes(ms_page *page, const char *key, const ms_changes *changes)
+static void put_changes(ms_page *page, const char *key, const ms_peak_deltas *changes)
 {
     ms_json *json = &page->json;
     bool is_category = strcmp(key, "category") == 0;
@@ -63,7 +63,7 @@ static void put_changes(ms_page *page, const char *key, const ms_changes *change
     ms_json_number(json, "count", count);
     ms_json_open(json, "rows", '[');
     for (size_t i = 0; i < MS_MIN(count, (size_t)MAX_CHANGES); i++) {
-        const ms_change *change = &changes->items[i];
+        const ms_peak_delta *change = &changes->items[i];
         ms_json_open(json, NULL, '{');
         if (change->name)
             (is_category ? ms_page_text : ms_page_label)(page, "name", change->name);

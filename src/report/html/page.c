@@ -1,7 +1,7 @@
 #include "report/html/page.h"
 
-#include "report/common/process_groups.h"
 #include "report/common/holder.h"
+#include "report/common/process_groups.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -6,13 +6,13 @@
 #define MS_REPORT_HTML_PAGE_H
 
 #include "analysis/compare/compare.h"
-#include "analysis/oom/oom.h"
 #include "analysis/compare/ranks.h"
+#include "analysis/oom/oom.h"
 #include "analysis/waste/waste.h"
 #include "codec/json.h"
+#include "report/common/source.h"
 #include "report/html/anonymous.h"
 #include "report/html/html.h"
-#include "report/common/source.h"
 
 typedef struct {
     ms_run *run;

@@ -1,12 +1,12 @@
 /* One pool of one process in detail: all that the page shows beneath its findings. */
+#include "analysis/peak/flame.h"
+#include "analysis/peak/owners.h"
 #include "analysis/timeline/addresses.h"
 #include "analysis/timeline/bands.h"
-#include "analysis/peak/flame.h"
-#include "analysis/timeline/line_totals.h"
 #include "analysis/timeline/lifetimes.h"
-#include "analysis/peak/owners.h"
-#include "report/html/page.h"
+#include "analysis/timeline/line_totals.h"
 #include "report/common/fields.h"
+#include "report/html/page.h"
 
 #include <inttypes.h>
 
@@ -31,7 +31,7 @@ typedef struct {
     const ms_failure *failure; /* its last */
     ms_timeline timeline;
     ms_bands bands;
-    ms_ledger ledger;
+    ms_line_totals_table ledger;
     ms_flame flame;
     ms_lifetimes lifetimes;
     ms_address_map maps[MAX_MAPS];
@@ -47,7 +47,7 @@ static bool failed_here(const view *self, const ms_failure *failure)
 static void plan_maps(view *self)
 {
     const ms_pool *pool = self->peak->pool;
-    const ms_progress *totals = &self->peak->process->totals;
+    const ms_replay_totals *totals = &self->peak->process->totals;
     if (pool == &totals->pools[MS_POOL_CPU] || pool->kind == MS_LAYER_DRIVER ||
         (pool->kind == MS_LAYER_PINNED && !pool->has_reserved))
         return;
@@ -76,8 +76,8 @@ static ms_status scan_twice(view *self)
     enum { ALWAYS = 5 };
     ms_listener listeners[ALWAYS + MAX_MAPS] = {
         ms_listen_for_timeline(&self->timeline, &self->arena),
-        ms_listen_to_pick_bands(&self->bands, &self->arena), ms_listen_for_ledger(&self->ledger),
-        ms_listen_for_flame(&self->flame, &self->arena),
+        ms_listen_to_pick_bands(&self->bands, &self->arena),
+        ms_listen_for_line_totals(&self->ledger), ms_listen_for_flame(&self->flame, &self->arena),
         ms_listen_for_lifetimes(&self->lifetimes, &self->arena)};
     for (size_t i = 0; i < self->map_count; i++) {
         self->maps[i].limit = EXTENTS / part;
@@ -288,7 +288,7 @@ static void put_lines(view *self)
     ms_json_number(json, "line_count", self->ledger.count);
     ms_json_open(json, "lines", '[');
     for (size_t i = 0; i < MS_MIN(self->ledger.count, LINES / self->coarseness); i++) {
-        const ms_account *account = &self->ledger.accounts[i];
+        const ms_line_totals *account = &self->ledger.accounts[i];
         ms_json_open(json, NULL, '{');
         ms_page_place(self->page, "place", account->place);
         ms_json_number(json, "peak", account->peak_bytes);
@@ -336,11 +336,11 @@ static void put_lifetimes(view *self)
     ms_json_close(json, ']');
 }
 
-static void put_extents(view *self, bool blocks, const ms_stretch *extents, size_t count)
+static void put_extents(view *self, bool blocks, const ms_address_range *extents, size_t count)
 {
     ms_json *json = self->json;
     ms_json_open(json, blocks ? "blocks" : "segments", '[');
-    for (const ms_stretch *extent = extents; extent < extents + count; extent++) {
+    for (const ms_address_range *extent = extents; extent < extents + count; extent++) {
         ms_json_open(json, NULL, '[');
         ms_json_number(json, NULL, extent->offset);
         ms_json_number(json, NULL, extent->size_bytes);

@@ -1,5 +1,5 @@
-#include "report/baseline_file.h"
 #include "commands/gate.h"
+#include "report/baseline_file.h"
 #include "support/builder.h"
 #include "support/properties.h"
 #include "support/scratch.h"

@@ -1,10 +1,10 @@
 /* The analyses behind the HTML report, and the bound on its size. */
+#include "analysis/compare/ranks.h"
+#include "analysis/peak/flame.h"
 #include "analysis/timeline/addresses.h"
 #include "analysis/timeline/bands.h"
-#include "analysis/peak/flame.h"
-#include "analysis/timeline/line_totals.h"
 #include "analysis/timeline/lifetimes.h"
-#include "analysis/compare/ranks.h"
+#include "analysis/timeline/line_totals.h"
 #include "report/html/html.h"
 #include "support/runs.h"
 #include "support/scratch.h"
@@ -137,12 +137,12 @@ TEST(a_crowded_step_keeps_its_largest_blocks)
 TEST(lines_and_frames_have_their_shares_of_the_peak)
 {
     ms_run *run = three_steps();
-    ms_ledger ledger = {0};
+    ms_line_totals_table ledger = {0};
     ms_flame flame = {.limit = 2};
-    scan(run, MS_POOL_CPU, ms_listen_for_ledger(&ledger));
+    scan(run, MS_POOL_CPU, ms_listen_for_line_totals(&ledger));
     scan(run, MS_POOL_CPU, ms_listen_for_flame(&flame, &run->store.arena));
     REQUIRE(ledger.count == 2 && flame.count == 2 && flame.left_out == 1);
-    const ms_account *second = &ledger.accounts[1];
+    const ms_line_totals *second = &ledger.accounts[1];
     assert_true(second->peak_bytes == 350 && second->blocks == 2 && second->live_bytes == 0);
     assert_int_equal(ledger.accounts[0].live_bytes, 1000);
     assert_true(flame.nodes[0].bytes == 1350 && flame.nodes[0].caller == 0);
@@ -185,7 +185,8 @@ TEST(a_crowded_map_keeps_all_its_bytes_and_its_large_gap)
     ms_address_map map = {.limit = 20};
     scan(run, TENSORS, ms_listen_for_addresses(&map, &run->store.arena));
     uint64_t used_bytes = 0, gap_bytes = 0, end = 0;
-    for (const ms_stretch *block = map.blocks; block < map.blocks + map.block_count; block++) {
+    for (const ms_address_range *block = map.blocks; block < map.blocks + map.block_count;
+         block++) {
         used_bytes += block->used_bytes;
         gap_bytes = MS_MAX(gap_bytes, block->offset - end);
         end = block->offset + block->size_bytes;

@@ -1,4 +1,5 @@
-/* A curve for each rule of src/analysis/leaks/trend.c, then random families of healthy and leaking lines.
+/* A curve for each rule of src/analysis/leaks/trend.c, then random families of healthy and leaking
+ * lines.
  */
 #include "analysis/leaks/trend.h"
 #include "base/vector.h"

@@ -66,13 +66,13 @@ TEST(a_bare_address_is_followed_until_its_block_is_freed)
     build_save(trace, scratch_path("a" MS_TRACE_SUFFIX));
     ms_error err;
     ms_run *run = NULL;
-    ms_changes changes = {0};
+    ms_watch_history changes = {0};
     assert_int_equal(ms_run_open(scratch_folder(), EVERY_PROCESS, &run, &err), MS_OK);
-    assert_int_equal(ms_find_changes(run, &changes, &err), MS_OK);
+    assert_int_equal(ms_find_watch_history(run, &changes, &err), MS_OK);
     assert_int_equal(changes.tensors.items[0].changes, 1);
     assert_int_equal(changes.tensors.items[0].ending, MS_WATCH_FREED);
     assert_null(changes.first_nonfinite);
-    ms_changes_clear(&changes);
+    ms_watch_history_clear(&changes);
     ms_run_close(run);
 }
 
@@ -84,13 +84,13 @@ TEST(a_change_is_listed_though_the_start_of_its_watch_is_gone)
     build_save(trace, scratch_path("a" MS_TRACE_SUFFIX));
     ms_error err;
     ms_run *run = NULL;
-    ms_changes changes = {0};
+    ms_watch_history changes = {0};
     assert_int_equal(ms_run_open(scratch_folder(), EVERY_PROCESS, &run, &err), MS_OK);
-    assert_int_equal(ms_find_changes(run, &changes, &err), MS_OK);
+    assert_int_equal(ms_find_watch_history(run, &changes, &err), MS_OK);
     assert_string_equal(changes.tensors.items[0].what->name, "w");
     assert_string_equal(changes.first_nan->call.op, "aten::div_");
     assert_false(changes.first_nan->is_first);
-    ms_changes_clear(&changes);
+    ms_watch_history_clear(&changes);
     ms_run_close(run);
 }
 

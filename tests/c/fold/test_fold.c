@@ -411,7 +411,7 @@ TEST(failures_give_way_before_the_checkpoint_is_too_large)
     scratch_empty();
     save_in_parts(trace, "only" MS_TRACE_SUFFIX, 1);
     ms_error err;
-    ms_image image = {0};
+    ms_checkpoint_buffer image = {0};
     assert_int_not_equal(ms_fold_trace(path, 1, 2 * MS_ALIGN_BYTES, &image, &err), MS_OK);
     assert_true(image.is_too_large);
     free(image.bytes.items);
@@ -431,8 +431,8 @@ TEST(waste_claims_no_saving_off_a_peak_that_it_cannot_see)
 {
     for (uint64_t early_bytes = 0; early_bytes <= 8 * MIB; early_bytes += 8 * MIB) {
         builder *trace = build_process(7);
-        trace->words[MS_WORD_FACTS] |=
-            MS_FACT_SEES_OPERATORS | 1 << (MS_FACT_EXTRAS_SHIFT + MS_EXTRA_ACCESS);
+        trace->words[MS_WORD_FLAGS] |=
+            MS_FLAG_SEES_OPERATORS | 1 << (MS_FLAG_EXTRAS_SHIFT + MS_EXTRA_ACCESS);
         uint32_t stack = build_stack(trace, 0, "/job/train.py", 1),
                  empty = build_operator(trace, "aten::empty");
         build_alloc(trace, 64, early_bytes, (block_details){0});

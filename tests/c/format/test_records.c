@@ -41,7 +41,7 @@ TEST(events_come_back_and_fail_when_cut)
     ms_coder writer = {0}, reader = {0};
     for (unsigned turn = 0; turn < 20000; turn++) {
         uint8_t bytes[MS_EVENT_MAX_BYTES];
-        ms_shape shape;
+        ms_alloc_signature shape;
         ms_event written = random_event(&random, writer.time_ns, &shape), read;
         ms_cursor in = {.at = bytes, .end = ms_put_event(&writer, bytes, &written)};
         ms_cursor cut = {.at = bytes, .end = bytes + roll(&random) % (uint64_t)(in.end - bytes)};

@@ -42,14 +42,14 @@ TEST(damaged_files_are_read_or_refused_by_name)
 }
 
 typedef struct {
-    ms_note last;
+    ms_import_event last;
     uint64_t count, sum;
 } tally;
 
-static ms_status expect_in_order(void *state, const ms_note *note)
+static ms_status expect_in_order(void *state, const ms_import_event *note)
 {
     tally *seen = state;
-    const ms_note *last = &seen->last;
+    const ms_import_event *last = &seen->last;
     REQUIRE(note->time_ns != last->time_ns ? note->time_ns > last->time_ns
             : note->order != last->order   ? note->order > last->order
                                            : note->extra > last->extra);
@@ -68,10 +68,10 @@ TEST(the_sorter_is_stable_in_memory_and_on_disk)
         ms_sorter *sorter = ms_sorter_create();
         uint64_t sum = 0;
         for (uint64_t added = 1; added <= counts[i]; added++) {
-            ms_note note = {.time_ns = roll(&random) % 500,
-                            .order = roll(&random) % 3,
-                            .address = roll(&random),
-                            .extra = added};
+            ms_import_event note = {.time_ns = roll(&random) % 500,
+                                    .order = roll(&random) % 3,
+                                    .address = roll(&random),
+                                    .extra = added};
             sum += note.address;
             REQUIRE(ms_sorter_add(sorter, &note, &err) == MS_OK);
         }

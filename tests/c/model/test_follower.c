@@ -53,19 +53,20 @@ TEST(following_a_growing_trace_equals_replaying_it_at_every_moment)
         builder *trace = build_process(7);
         bool live[SLOTS] = {0};
         ms_store store = {0};
-        ms_gauges gauges = {0};
+        ms_process_usage gauges = {0};
         char *path = strdup(TRACE_PATH);
         ms_follower follower = {
-            .path = path, .store = &store, .observer = &ms_gauge_observer, .self = &gauges};
+            .path = path, .store = &store, .observer = &ms_usage_observer, .self = &gauges};
         for (unsigned round = 0; round < ROUNDS; round++) {
             go_on(trace, &random, live, (uint8_t)round);
             save_so_far(trace);
-            ms_work_begin(0);
+            ms_read_progress_begin(0);
             catch_up(&follower, 1 + roll(&random) % 500);
             if (round > 5) /* the ends of each stream, and what is new */
-                assert_true(ms_work_now().done_bytes < (uint64_t)5 * THREADS * MS_ALIGN_BYTES);
+                assert_true(ms_read_progress_now().done_bytes <
+                            (uint64_t)5 * THREADS * MS_ALIGN_BYTES);
             ms_run *run = run_at(path, EVERY_PROCESS);
-            const ms_progress *whole = &run->all.items->totals, *now = &follower.replay->now;
+            const ms_replay_totals *whole = &run->all.items->totals, *now = &follower.replay->now;
             assert_int_equal(now->steps, whole->steps);
             assert_int_equal(now->pool_count, whole->pool_count);
             assert_int_equal(now->damage.bytes, 0);
@@ -81,7 +82,7 @@ TEST(following_a_growing_trace_equals_replaying_it_at_every_moment)
         assert_true(trace->file.count > (size_t)8 * THREADS * MS_ALIGN_BYTES);
         free(build_finish(trace).items);
         ms_follower_clear(&follower);
-        ms_gauges_clear(&gauges);
+        ms_process_usage_clear(&gauges);
         ms_store_clear(&store);
         free(path);
     }

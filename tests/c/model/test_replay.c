@@ -8,7 +8,7 @@ static const block_details plain = {0}, shared = {.flags = MS_BLOCK_MAPPED},
                            file = {.flags = MS_BLOCK_MAPPED | MS_BLOCK_FILE};
 
 typedef struct {
-    ms_progress totals;
+    ms_replay_totals totals;
     ms_pool pool;
     ms_block blocks[MAX_BLOCKS];   /* by id, as they were at their end */
     uint64_t lines[MAX_BLOCKS][2]; /* of the site and the origin; 0 for none */

@@ -1,7 +1,8 @@
-/* msMemScope's rows, from small traces. tests/formats/test_dump_export.py has real jobs and real readers.
+/* msMemScope's rows, from small traces. tests/formats/test_dump_export.py has real jobs and real
+ * readers.
  */
-#include "msmemscope/write/dump.h"
 #include "msmemscope/read/rows.h"
+#include "msmemscope/write/dump.h"
 #include "support/runs.h"
 #include "support/scratch.h"
 #include "support/testing.h"

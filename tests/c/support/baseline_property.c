@@ -16,7 +16,7 @@ static char *rewritten(ms_slice text)
     if (status == MS_OK)
         ms_baseline_write(&baseline, capture_begin(&output));
     for (size_t i = 0; status == MS_OK && i < baseline.figures.count; i++) {
-        const ms_figure *figure = &baseline.figures.items[i];
+        const ms_baseline_peak *figure = &baseline.figures.items[i];
         REQUIRE(ms_baseline_find(&baseline, figure->rank, figure->pool) == figure);
     }
     ms_baseline_clear(&baseline);

@@ -150,7 +150,7 @@ void build_end_chunk(builder *trace)
 
 void build_alloc(builder *trace, uint64_t address, uint64_t size_bytes, block_details details)
 {
-    ms_shape shape = {
+    ms_alloc_signature shape = {
         .size_bytes = size_bytes,
         .stack = details.stack,
         .setting = {.module = details.module, .labels = details.labels, .op = details.op},
@@ -171,7 +171,7 @@ void build_unmap(builder *trace, uint64_t address)
 void build_step(builder *trace, ms_step_source source)
 {
     emit(trace, (ms_event){.kind = MS_EVENT_STEP, .fields = {source}});
-    trace->words[MS_WORD_FACTS] |= 1U << source;
+    trace->words[MS_WORD_FLAGS] |= 1U << source;
 }
 
 void build_tag(builder *trace, uint64_t address, ms_category category)
@@ -194,8 +194,8 @@ void build_label(builder *trace, uint64_t address, uint64_t level, const char *t
 void build_begin(builder *trace, ms_span_kind kind, uint32_t definition, uint32_t stack)
 {
     emit(trace, (ms_event){.kind = MS_EVENT_BEGIN, .fields = {kind, definition, stack}});
-    trace->words[MS_WORD_FACTS] |= MS_FACT_SEES_OPERATORS | ((1U << MS_EXTRAS) - 1)
-                                                                << MS_FACT_EXTRAS_SHIFT;
+    trace->words[MS_WORD_FLAGS] |= MS_FLAG_SEES_OPERATORS | ((1U << MS_EXTRAS) - 1)
+                                                                << MS_FLAG_EXTRAS_SHIFT;
 }
 
 void build_end(builder *trace, ms_span_kind kind, uint32_t stack)
@@ -292,7 +292,7 @@ static uint64_t roll_field(dice *random)
     return roll(random) % 2 ? roll_any_width(random) : roll_between(random, 0, 400) * 64;
 }
 
-ms_event random_event(dice *random, uint64_t time_ns, ms_shape *shape)
+ms_event random_event(dice *random, uint64_t time_ns, ms_alloc_signature *shape)
 {
     uint64_t choice = roll_between(random, 1, 3 * MS_EVENT_PLAIN_KINDS);
     ms_event_kind of_block = choice % 2 ? MS_EVENT_ALLOC : MS_EVENT_FREE;
@@ -305,7 +305,7 @@ ms_event random_event(dice *random, uint64_t time_ns, ms_shape *shape)
         event.fields[1] = (uint8_t)event.fields[1];
     bool usual = roll(random) % 2;
     uint32_t mask = usual ? 1 : UINT32_MAX;
-    *shape = (ms_shape){.size_bytes = usual ? 512 : roll_field(random)};
+    *shape = (ms_alloc_signature){.size_bytes = usual ? 512 : roll_field(random)};
     shape->stack = (uint32_t)roll_any_width(random) & mask;
     uint32_t *ids[] = {&shape->setting.module, &shape->setting.labels, &shape->setting.op,
                        &shape->setting.node, &shape->setting.forward};
@@ -330,7 +330,7 @@ uint64_t event_digest(const ms_event *event)
         digest = mix(digest, event->fields[i]);
     if (event->kind != MS_EVENT_ALLOC)
         return digest;
-    const ms_shape *shape = event->shape;
+    const ms_alloc_signature *shape = event->shape;
     const uint64_t parts[] = {shape->size_bytes, shape->stack, shape->flags,
                               ms_hash_bytes(&shape->setting, sizeof shape->setting)};
     for (size_t i = 0; i < MS_COUNT(parts); i++)
@@ -358,7 +358,7 @@ builder *build_process(uint32_t pid)
                                      .command = "python train.py"};
     memcpy(trace->header.magic, MS_TRACE_MAGIC, sizeof trace->header.magic);
     trace->words[MS_WORD_ENDED] = 1;
-    trace->words[MS_WORD_FACTS] = MS_FACT_PYTHON_LAYER;
+    trace->words[MS_WORD_FLAGS] = MS_FLAG_PYTHON_LAYER;
     trace->time_ns = START_NS;
     return trace;
 }
@@ -398,9 +398,9 @@ builder *build_random_job(uint64_t seed, unsigned steps)
     enum { WEIGHT = 0x1000, MAPPED = 0x100000, PASSING = 0x200000, KEPT = 0x400000 };
     dice random = {seed};
     builder *trace = build_process(7);
-    trace->words[MS_WORD_FACTS] |=
-        MS_FACT_SEES_OPERATORS | (1 << MS_EXTRA_LAUNCH | 1 << MS_EXTRA_ACCESS)
-                                     << MS_FACT_EXTRAS_SHIFT;
+    trace->words[MS_WORD_FLAGS] |=
+        MS_FLAG_SEES_OPERATORS | (1 << MS_EXTRA_LAUNCH | 1 << MS_EXTRA_ACCESS)
+                                     << MS_FLAG_EXTRAS_SHIFT;
     build_rank(trace, seed % 4);
     build_framework_folder(trace, "/src/torch");
     uint32_t user = build_stack(trace, 0, "/job/train.py", 10);
@@ -494,7 +494,7 @@ byte_vector build_pack(const builder *trace)
     byte_vector packed = {0};
     REQUIRE(MS_EXTEND(packed, trace->file.count) && packed.items);
     uint8_t *out = packed.items;
-    *out++ = (uint8_t)trace->words[MS_WORD_FACTS];
+    *out++ = (uint8_t)trace->words[MS_WORD_FLAGS];
     for (size_t at = sizeof trace->header; at < trace->file.count; at += MS_ALIGN_BYTES) {
         const ms_chunk_header *chunk = chunk_at(trace->file.items, at);
         *out++ = (uint8_t)chunk->stream;
@@ -508,7 +508,7 @@ void build_unpack(builder *parent, builder *worker, const uint8_t *bytes, size_t
 {
     enum { NOT_PARENT = 0x80, ALSO_WORKER = 0x40, MAX_CHUNKS = 32 };
     ms_cursor in = {.at = bytes, .end = bytes + count};
-    parent->words[MS_WORD_FACTS] |= ms_take_byte(&in);
+    parent->words[MS_WORD_FLAGS] |= ms_take_byte(&in);
     for (unsigned chunks = 0; in.at < in.end && chunks < MAX_CHUNKS; chunks++) {
         unsigned head = ms_take_byte(&in), stream = head % BUILD_THREADS;
         uint64_t length = ms_take_varint(&in) % CHUNK_ROOM_BYTES;

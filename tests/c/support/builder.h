@@ -83,7 +83,7 @@ void build_refusal(builder *trace, uint8_t pool, uint64_t requested_bytes, uint3
 void build_end_chunk(builder *trace);
 
 /** An event of any kind at or after `time_ns`, whose shape, if any, is put in `shape`. */
-ms_event random_event(dice *random, uint64_t time_ns, ms_shape *shape);
+ms_event random_event(dice *random, uint64_t time_ns, ms_alloc_signature *shape);
 /** Equal for equal events. */
 uint64_t event_digest(const ms_event *event);
 /** Of an allocation or a free. */

@@ -4,7 +4,7 @@
 
 static void check_totals(const ms_process *process)
 {
-    const ms_progress *totals = &process->totals;
+    const ms_replay_totals *totals = &process->totals;
     REQUIRE(!totals->damage.bytes); /* the writer wrote what the reader reads */
     for (const ms_pool *pool = totals->pools; pool < totals->pools + totals->pool_count; pool++) {
         REQUIRE(pool->unmatched_frees <= pool->frees);

@@ -14,10 +14,10 @@ byte_vector read_whole(const char *path)
     return bytes;
 }
 
-static void save_part(const ms_trace *trace, ms_image *image, uint64_t number)
+static void save_part(const ms_trace *trace, ms_checkpoint_buffer *image, uint64_t number)
 {
     char path[PATH_MAX];
-    ms_image_finish(image, trace->header.crc, number, MS_STEPS_NONE);
+    ms_checkpoint_buffer_finish(image, trace->header.crc, number, MS_STEPS_NONE);
     *(ms_part_header *)image->bytes.items =
         ms_part_header_of(trace->header.crc, number, image->bytes.count, MS_PART_CONTINUED);
     write_file(ms_part_path(path, trace->path, number), image->bytes.items, image->bytes.count);
@@ -31,8 +31,8 @@ static void empty_first_file(const ms_trace *trace)
          chunk < trace->chunks.items + trace->chunks.count; chunk++)
         if (chunk->stream != MS_DEFINITION_STREAM)
             ((ms_chunk_header *)(file.items + chunk->offset))->commit = chunk->seed;
-    ((ms_file_header *)file.items)->words[MS_WORD_FACTS] =
-        ms_word_pack(trace->words[MS_WORD_FACTS] | MS_FACT_CONTINUED);
+    ((ms_file_header *)file.items)->words[MS_WORD_FLAGS] =
+        ms_word_pack(trace->words[MS_WORD_FLAGS] | MS_FLAG_CONTINUED);
     write_file(trace->path, file.items, file.count);
     free(file.items);
 }
@@ -63,10 +63,10 @@ void split_into_parts(const char *path, uint64_t count, dice *random)
                  length =
                      later ? roll_between(random, 1, MS_MIN(left - later, 2 * left / (later + 1)))
                            : left;
-        ms_image image = {.max_bytes = UINT64_MAX, .first_chunk_at = MS_ALIGN_BYTES};
+        ms_checkpoint_buffer image = {.max_bytes = UINT64_MAX, .first_chunk_at = MS_ALIGN_BYTES};
         for (left -= length; length > 0; length--) {
             const ms_event *event = ms_next_event(reader, &tid);
-            ms_image_add(&image, tid, *event);
+            ms_checkpoint_buffer_add(&image, tid, *event);
         }
         save_part(&trace, &image, part);
     }
@@ -82,7 +82,7 @@ void split_into_parts(const char *path, uint64_t count, dice *random)
 static void set_facts(const char *path, uint64_t facts)
 {
     FILE *file = fopen(path, "r+b");
-    REQUIRE(file && fseek(file, offsetof(ms_file_header, words[MS_WORD_FACTS]), SEEK_SET) == 0);
+    REQUIRE(file && fseek(file, offsetof(ms_file_header, words[MS_WORD_FLAGS]), SEEK_SET) == 0);
     REQUIRE(fwrite(&(uint64_t){ms_word_pack(facts)}, 8, 1, file) == 1 && fclose(file) == 0);
 }
 
@@ -92,7 +92,7 @@ void fold_through(const char *path, uint64_t last_part, uint64_t max_bytes)
     ms_error err;
     ms_trace trace = {0};
     REQUIRE(ms_trace_open_through(&trace, path, last_part, &err) == MS_OK);
-    uint64_t facts = trace.words[MS_WORD_FACTS],
+    uint64_t facts = trace.words[MS_WORD_FLAGS],
              known = (facts & ~(uint64_t)STEP_FACTS) | (1U << trace.folded_source & STEP_FACTS);
     ms_reader *reader = open_events(&trace);
     uint32_t tid = 0;
@@ -101,7 +101,7 @@ void fold_through(const char *path, uint64_t last_part, uint64_t max_bytes)
     ms_reader_close(reader);
     ms_trace_close(&trace);
     set_facts(path, known);
-    ms_image image = {0};
+    ms_checkpoint_buffer image = {0};
     if (ms_fold_trace(path, last_part, max_bytes, &image, &err) != MS_OK ||
         ms_commit_fold(path, last_part, &image, &err) != MS_OK)
         requirement_failed(__FILE__, __LINE__, err.text);
@@ -116,7 +116,7 @@ static void rewrite_checkpoint(const char *path, const uint8_t *bytes, size_t co
     ms_trace trace = {0};
     REQUIRE(ms_trace_open_through(&trace, path, 0, &err) == MS_OK);
     ms_reader *reader = open_events(&trace);
-    ms_image image = {.max_bytes = UINT64_MAX, .first_chunk_at = MS_ALIGN_BYTES};
+    ms_checkpoint_buffer image = {.max_bytes = UINT64_MAX, .first_chunk_at = MS_ALIGN_BYTES};
     uint32_t tid = 0, number = 0;
     for (const ms_event *read; (read = ms_next_event(reader, &tid)); number++) {
         ms_event event = *read;
@@ -128,9 +128,9 @@ static void rewrite_checkpoint(const char *path, const uint8_t *bytes, size_t co
                                                                 << (at[3] < 64 ? at[3] : 0);
             }
         if (kept)
-            ms_image_add(&image, tid, event);
+            ms_checkpoint_buffer_add(&image, tid, event);
     }
-    ms_image_finish(&image, trace.header.crc, trace.folded_part, trace.folded_source);
+    ms_checkpoint_buffer_finish(&image, trace.header.crc, trace.folded_part, trace.folded_source);
     ms_reader_close(reader);
     REQUIRE(ms_commit_fold(path, trace.folded_part, &image, &err) == MS_OK);
     free(image.bytes.items);

@@ -3,12 +3,12 @@
 #include "analysis/peak/owners.h"
 #include "base/size.h"
 #include "codec/json.h"
-#include "text/text.h"
-#include "report/html/html.h"
 #include "recorder/stacks/lines.h"
+#include "report/html/html.h"
 #include "runs.h"
 #include "scratch.h"
 #include "symbols/elf.h"
+#include "text/text.h"
 
 #include <ctype.h>
 

@@ -16,7 +16,7 @@ static void check_search(const ms_search *search, ms_arena *arena)
         suspects[i] = (ms_suspect){&search->storages.items[i], 100, (double)(i % 7) + 1};
     ms_holder holder;
     const char *root = NULL;
-    REQUIRE(ms_blame(search, suspects, count + 1, arena, &holder, &root));
+    REQUIRE(ms_pick_holder_path(search, suspects, count + 1, arena, &holder, &root));
     REQUIRE(!holder.path == (!count && !(search->flags & MS_SEARCH_WHOLE)));
     REQUIRE(!holder.path || (holder.bytes && holder.bytes <= 100 * count + 1 &&
                              strncmp(holder.path, root, strlen(root)) == 0));

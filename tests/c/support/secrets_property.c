@@ -1,6 +1,6 @@
-#include "text/secrets.h"
 #include "properties.h"
 #include "require.h"
+#include "text/secrets.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
-#include "text/secrets.h"
 #include "support/properties.h"
+#include "text/secrets.h"
 
 #include "support/testing.h"
 

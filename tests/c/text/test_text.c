@@ -1,8 +1,8 @@
 #include "codec/json.h"
-#include "text/text.h"
 #include "support/properties.h"
 #include "support/scratch.h"
 #include "support/testing.h"
+#include "text/text.h"
 
 static void assert_wrote(capture *output, const char *expected)
 {

@@ -135,7 +135,7 @@ static void *wait_for_the_watches(void *table)
     ms_watch_request request = {
         .address = (uintptr_t)&watched, .size_bytes = sizeof watched, .checks = UINT64_MAX};
     make(1);
-    api->add_facts(MS_FACT_SEES_OPERATORS);
+    api->add_flags(MS_FLAG_SEES_OPERATORS);
     CHECK(api->watch(&request) == NULL);
     stalls = true;
     api->step(MS_STEPS_EXPLICIT); /* its first lock is the watches' */

@@ -1,8 +1,8 @@
 /* ACL: its start and end, which device is which, its capacity, and host memory that gets pinned. */
-#include "recorder/hooks/ascend/ascend.h"
-#include "recorder/hooks/ascend/table.h"
 #include "recorder/core/marks.h"
 #include "recorder/core/pools.h"
+#include "recorder/hooks/ascend/ascend.h"
+#include "recorder/hooks/ascend/table.h"
 
 #include <errno.h>
 

@@ -5,8 +5,8 @@
  */
 #include "format/ascend.h"
 #include "format/mstx.h"
-#include "recorder/hooks/ascend/ascend.h"
 #include "recorder/core/marks.h"
+#include "recorder/hooks/ascend/ascend.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -30,7 +30,7 @@ static bool is_loaded(const char *library)
 
 static bool is_preloaded(void)
 {
-    return ms_config.preloaded || ms_config.active & 1U << MS_SINK_RUN;
+    return ms_config.preloaded || ms_config.active & 1U << MS_SLOT_RUN;
 }
 
 static bool ends_with(const char *text, const char *end)

@@ -1,6 +1,6 @@
 /* The driver's allocations: every segment of every pool, CANN's own memory, and pinned memory. */
-#include "recorder/hooks/ascend/ascend.h"
 #include "recorder/core/pools.h"
+#include "recorder/hooks/ascend/ascend.h"
 
 #define HAL_LIBRARY "libascend_hal.so"
 

@@ -1,8 +1,8 @@
 /* Kernel launches, and the calls that give a kernel its name. */
-#include "recorder/hooks/ascend/ascend.h"
-#include "recorder/hooks/ascend/table.h"
 #include "recorder/core/marks.h"
 #include "recorder/core/pools.h"
+#include "recorder/hooks/ascend/ascend.h"
+#include "recorder/hooks/ascend/table.h"
 
 /*
  * All of these take at most eight arguments of one word each, so one shape passes any of them on.
@@ -33,7 +33,7 @@ static _Thread_local bool is_launching __attribute__((tls_model("initial-exec"))
 /* Kernels are loaded once, which may be long before the steps that are chosen. */
 static bool wants_names(void)
 {
-    return (ms_config.extras[MS_SINK_RUN].kinds | ms_config.extras[MS_SINK_WINDOW].kinds) &
+    return (ms_config.extras[MS_SLOT_RUN].kinds | ms_config.extras[MS_SLOT_WINDOW].kinds) &
            (1U << MS_EXTRA_LAUNCH | 1U << MS_EXTRA_DRIVER);
 }
 

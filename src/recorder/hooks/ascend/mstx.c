@@ -5,10 +5,10 @@
  * torch_npu leaves the fields marked "garbage" uninitialised. Pools call us under their locks.
  */
 #include "format/mstx.h"
-#include "recorder/hooks/ascend/ascend.h"
-#include "recorder/hooks/ascend/table.h"
 #include "recorder/core/marks.h"
 #include "recorder/core/pools.h"
+#include "recorder/hooks/ascend/ascend.h"
+#include "recorder/hooks/ascend/table.h"
 
 typedef struct {
     uint32_t device;

@@ -1,8 +1,8 @@
 #include "recorder/hooks/cuda/calls.h"
 
-#include "recorder/hooks/cuda/handles.h"
 #include "recorder/core/marks.h"
 #include "recorder/core/pools.h"
+#include "recorder/hooks/cuda/handles.h"
 
 enum { LOCATION_DEVICE = 1, MAX_DEVICES = 128 };
 

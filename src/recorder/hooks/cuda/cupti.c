@@ -1,10 +1,10 @@
 #include "recorder/hooks/cuda/cupti.h"
 
+#include "recorder/core/marks.h"
+#include "recorder/core/pools.h"
 #include "recorder/hooks/cuda/calls.h"
 #include "recorder/hooks/cuda/cupti_abi.h"
 #include "recorder/hooks/cuda/libraries.h"
-#include "recorder/core/marks.h"
-#include "recorder/core/pools.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -139,8 +139,8 @@ static void subscribe(void)
 
 static bool is_asked_for(void)
 {
-    for (ms_sink sink = 0; sink < MS_SINKS; sink++)
-        if (ms_config.active & 1U << sink && ms_config.extras[sink].kinds & 1U << MS_EXTRA_DRIVER)
+    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
+        if (ms_config.active & 1U << slot && ms_config.extras[slot].kinds & 1U << MS_EXTRA_DRIVER)
             return true;
     return false;
 }

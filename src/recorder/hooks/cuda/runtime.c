@@ -4,12 +4,12 @@
  *
  * Each takes at most five arguments, all in integer registers, so one function can pass on any.
  */
+#include "recorder/core/marks.h"
 #include "recorder/hooks/cuda/calls.h"
 #include "recorder/hooks/cuda/cupti.h"
 #include "recorder/hooks/cuda/libraries.h"
 #include "recorder/hooks/cuda/nvtx.h"
 #include "recorder/hooks/hooks.h"
-#include "recorder/core/marks.h"
 
 #include <dlfcn.h>
 #include <errno.h>
