@@ -1,4 +1,4 @@
-"""Other tools' files, made up. `python tests/helpers/foreign.py` writes tests/fixtures/imports again."""
+"""Other tools' files, made up. Run as a script, this writes tests/fixtures/imports again."""
 
 import csv
 import io
