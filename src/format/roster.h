@@ -32,7 +32,7 @@ typedef enum {
     MS_ROSTER_FAILED,     /* it could not make a trace, with the errno `number` */
     MS_ROSTER_UNRECORDED, /* the program `text` used PyTorch, and was not recording into this run */
     MS_ROSTER_STARTED,    /* record() saw the Python `text` start, and may be unable to follow it */
-    MS_ROSTER_FOLLOWED,   /* that Python will join the recording if it imports PyTorch */
+    MS_ROSTER_FOLLOWED,   /* that Python joins the recording, or has not imported PyTorch */
     MS_ROSTER_REMOVED,    /* it found that the run's folder had been removed or emptied */
     MS_ROSTER_CLOSED,     /* it has left record() */
     MS_ROSTER_KINDS,

@@ -102,7 +102,8 @@ SOURCES = [
         ROOT / "src" / f"{name}.c"
         for name in ("base/map", "base/vector", "base/arena", "model/paths", "format/dtypes")
     ),
-    *(path for path in (ROOT / "src/python/holders").glob("*.c") if path.name != "search.c"),
+    ROOT / "src/format/code_paths.c",
+    *(ROOT / "src/holder_search").glob("*.c"),
 ]
 
 

@@ -125,6 +125,32 @@ def test_a_child_without_pytorch_may_have_any_environment(tmp_path):
     assert_whole(run)
 
 
+EXITING = """
+import mmap, time
+padding = [mmap.mmap(-1, 4096) for _ in range(5000)]  # so that the list of mappings is long
+launcher = os.getppid()
+
+def await_being_read():
+    own, deadline = f"/proc/{os.getpid()}/maps", time.time() + 2
+    while time.time() < deadline:
+        for fd in os.listdir(f"/proc/{launcher}/fd"):
+            try:
+                if os.readlink(f"/proc/{launcher}/fd/{fd}") == own:
+                    if int(open(f"/proc/{launcher}/fdinfo/{fd}").read().split()[1]) > 150_000:
+                        return
+            except (OSError, IndexError):
+                pass
+
+import kit, memscope
+train()
+in_child(train, await_being_read)
+"""
+
+
+def test_a_child_that_exits_while_the_launcher_looks_at_it(tmp_path):
+    assert_whole(record(tmp_path, PRELUDE.replace("import kit, memscope\n", "") + EXITING))
+
+
 def test_a_rank_whose_files_were_not_copied(tmp_path):
     ranks = [
         record(tmp_path / rank, PRELUDE + "train()", env={"RANK": rank, "WORLD_SIZE": "2"})
@@ -165,6 +191,9 @@ import multiprocessing, os, subprocess, sys
 import memscope, torch
 from kit import note
 
+# For all that its parent can tell, this has imported PyTorch.
+BUSY = "import time\\nwhile time.process_time() < 0.3: pass"
+
 def work(floats, until=None):
     torch.empty(floats)  # @work
     if until:
@@ -196,10 +225,15 @@ if __name__ == "__main__":
         start("forkserver", 2001).join()
     with memscope.record("cleared"):
         torch.empty(1)
-        subprocess.run([sys.executable, "-c", ""], env={})
+        subprocess.run([sys.executable, "-c", BUSY], env={})
     with memscope.record("posix_spawn"):
         torch.empty(1)
-        os.waitpid(os.posix_spawn(sys.executable, [sys.executable, "-c", ""], {}), 0)
+        os.waitpid(os.posix_spawn(sys.executable, [sys.executable, "-c", BUSY], {}), 0)
+    with memscope.record("helpers"):
+        torch.empty(1)
+        subprocess.run([sys.executable, "-S", "-c", ""], env={})
+        helper = subprocess.Popen([sys.executable, "-c", "input()"], env={}, stdin=subprocess.PIPE)
+    helper.communicate(b"done")
 """
 
 
@@ -218,6 +252,10 @@ def test_record_follows_spawned_children_until_it_ends(spawning):
     assert sizes(run.blocks).count(20) < 20000
     assert all(process["complete"] for process in run.processes)
     assert sizes(spawning("second").at("work")) == [8004]
+
+
+def test_record_misses_no_python_that_cannot_have_imported_pytorch(spawning):
+    assert "no allocation is missing" in spawning("helpers").text("check", "--max-peak=1GiB")
 
 
 @pytest.mark.parametrize("name", ["cleared", "posix_spawn"])

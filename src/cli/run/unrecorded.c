@@ -59,9 +59,13 @@ static void examine(const ms_unrecorded_search *search, ms_descendant *process)
     /* setproctitle() overwrites the variables, so their absence proves nothing without the other.
      */
     bool is_recorded = found.has_recorder && (found.has_run || !found.has_preload);
-    process->is_settled = is_recorded || found.has_torch;
-    if (is_recorded || !found.has_torch)
+    process->is_settled = is_recorded;
+    /* If it has called exit or exec meanwhile, we may have read only the start of either file. */
+    ms_process_status after;
+    if (is_recorded || !found.has_torch || !ms_process_status_of(process->pid, &after) ||
+        after.dead || after.stack_address != process->stack_address)
         return;
+    process->is_settled = true;
     char path[48], name[32];
     snprintf(path, sizeof path, "/proc/%" PRIu32 "/comm", process->pid);
     ms_read_small_file(path, name, sizeof name);

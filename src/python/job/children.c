@@ -90,7 +90,7 @@ static void end_childs_trace(const launch *self, const ms_roster_entry *entry)
 {
     ms_process_status status;
     char path[2 * PATH_MAX];
-    if (entry->kind != MS_ROSTER_TRACE || entry->pid == getpid() || strchr(entry->text, '/') ||
+    if (entry->pid == getpid() || strchr(entry->text, '/') ||
         !ms_process_status_of((uint32_t)entry->pid, &status) || status.dead)
         return;
     snprintf(path, sizeof path, "%s/%s", self->folder, entry->text);
@@ -105,6 +105,34 @@ static void end_childs_trace(const launch *self, const ms_roster_entry *entry)
     close(fd);
 }
 
+/* A Python that record() could not follow is no loss if it lives, and has not loaded PyTorch. */
+static void clear_child(const launch *self, const ms_roster_entry *entry)
+{
+    char path[32], *line = NULL;
+    snprintf(path, sizeof path, "/proc/%d/maps", (int)entry->pid);
+    FILE *maps = fopen(path, "re");
+    if (!maps)
+        return;
+    bool has_torch = false, has_stack = false; /* which comes last, and goes at exit */
+    for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;) {
+        has_torch |= strstr(line, "/libc10.so") != NULL;
+        has_stack |= strstr(line, "[stack]") != NULL;
+    }
+    free(line);
+    fclose(maps);
+    if (has_stack && !has_torch)
+        ms_roster_add(self->folder, &self->id,
+                      (ms_roster_entry){MS_ROSTER_FOLLOWED, entry->pid, -1, 0, NULL});
+}
+
+static void settle_child(const launch *self, const ms_roster_entry *entry)
+{
+    if (entry->kind == MS_ROSTER_TRACE)
+        end_childs_trace(self, entry);
+    else if (entry->kind == MS_ROSTER_STARTED)
+        clear_child(self, entry);
+}
+
 static PyObject *end_launch(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -112,7 +140,7 @@ static PyObject *end_launch(PyObject *module, PyObject *arguments)
     if (!take_launch(arguments, &self))
         return NULL;
     add_own(&self, MS_ROSTER_CLOSED, NULL); /* first, so that no child joins unseen */
-    read_roster(&self, end_childs_trace);
+    read_roster(&self, settle_child);
     ms_roster_collect(self.folder, &self.id);
     Py_RETURN_NONE;
 }

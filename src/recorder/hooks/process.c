@@ -15,6 +15,7 @@
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -29,6 +30,7 @@ enum {
     EXECLE,
     SPAWN,
     SPAWNP,
+    WAITPID,
     KILL,
     DLCLOSE
 };
@@ -143,6 +145,16 @@ EXEC_LIST_HOOK(EXECLE, exec_list_env)
 SPAWN_HOOK(SPAWN, spawn_path)
 SPAWN_HOOK(SPAWNP, spawn_search)
 
+static pid_t wait_for_child(pid_t pid, int *status, int options)
+{
+    struct rusage usage;
+    bool only_ends = !(options & (WUNTRACED | WCONTINUED));
+    pid_t child = wait4(pid, status, options, &usage);
+    if (child > 0 && only_ends)
+        ms_enrol_ended_child(child, &usage);
+    return child;
+}
+
 /* A pool ends its workers with SIGTERM. They cannot note that, so the sender does. */
 static int send_signal(pid_t pid, int number)
 {
@@ -177,6 +189,7 @@ ms_hook ms_process_hooks[] = {
     LIBC_HOOK(EXECLE, exec_list_env, "execle"),
     LIBC_HOOK(SPAWN, spawn_path, "posix_spawn"),
     LIBC_HOOK(SPAWNP, spawn_search, "posix_spawnp"),
+    LIBC_HOOK(WAITPID, wait_for_child, "waitpid"),
     LIBC_HOOK(KILL, send_signal, "kill"),
     LIBC_HOOK(DLCLOSE, close_library, "dlclose"),
     {0},

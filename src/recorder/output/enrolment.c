@@ -39,6 +39,9 @@ void ms_enrol_trace(ms_trace_slot slot, const ms_file_header *header, const char
         ms_roster_add(folder, launch, entry);
 }
 
+/* The latest Pythons that record() may be unable to follow. A vfork child adds itself. */
+static _Atomic pid_t doubtful_children[64];
+
 static bool has_variable(char *const *environment, const char *name_and_sign)
 {
     for (; environment && *environment; environment++)
@@ -64,8 +67,24 @@ void ms_enrol_program(pid_t pid, const char *program, char *const *environment)
         (has_variable(environment, MS_WINDOW_VARIABLE "=") && lies_beside_own_program(program)))
         return;
     int saved_errno = errno;
+    doubtful_children[(size_t)pid % MS_COUNT(doubtful_children)] = pid;
     if (!strchr(program, '/') || access(program, X_OK) == 0) /* Python tries each folder of PATH */
         ms_roster_add(ms_config.folders[MS_SLOT_WINDOW], &window->launch,
                       (ms_roster_entry){MS_ROSTER_STARTED, pid, -1, 0, basename(program)});
+    errno = saved_errno;
+}
+
+void ms_enrol_ended_child(pid_t pid, const struct rusage *usage)
+{
+    /* Importing PyTorch takes several times as long as this, on the fastest machine. */
+    enum { TOO_SHORT_FOR_PYTORCH_US = 150 * 1000 };
+    long used_us = (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
+                   usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
+    if (!(ms_config.active & 1U << MS_SLOT_WINDOW) || used_us >= TOO_SHORT_FOR_PYTORCH_US ||
+        doubtful_children[(size_t)pid % MS_COUNT(doubtful_children)] != pid)
+        return;
+    int saved_errno = errno;
+    ms_roster_add(ms_config.folders[MS_SLOT_WINDOW], &ms_config.extras[MS_SLOT_WINDOW].launch,
+                  (ms_roster_entry){MS_ROSTER_FOLLOWED, pid, -1, 0, NULL});
     errno = saved_errno;
 }

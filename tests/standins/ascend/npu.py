@@ -1,4 +1,4 @@
-"""What a Python job imports to use the stand-in NPU. tests/helpers/cann.py sets up its variables."""
+"""What a Python job imports to use the stand-in NPU. tests/helpers/cann.py sets its variables."""
 
 import ctypes
 from contextlib import contextmanager
