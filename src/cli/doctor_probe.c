@@ -69,7 +69,7 @@ ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *python, const 
     for (fseek(output, 0, SEEK_SET); fgets(line, sizeof line, output);)
         ms_build_text(&facts, *line == '@' ? line : "");
     fclose(output);
-    MS_TRY(ms_run_open(path, (ms_selection){.rank = -1, .pid = -1}, &probe->run, err));
+    MS_TRY(ms_run_open_traces(path, MS_SELECT_ALL, &probe->run, err));
     for (size_t i = 0; i < probe->run->selected.count; i++) {
         const ms_process *process = probe->run->selected.items[i];
         if (!probe->process || process->totals.last_block > probe->process->totals.last_block)

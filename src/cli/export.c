@@ -1,7 +1,8 @@
 /* memscope export: a run in another tool's format. */
-#include "export/export.h"
 #include "cli/cli.h"
 #include "cli/selection.h"
+#include "commands/formats.h"
+#include "commands/open.h"
 #include "report/common/warnings.h"
 
 static int print_help(void)

@@ -2,6 +2,7 @@
 #include "report/html/html.h"
 #include "cli/cli.h"
 #include "cli/selection.h"
+#include "commands/open.h"
 #include "report/common/warnings.h"
 
 #include <stdlib.h>

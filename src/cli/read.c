@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "cli/selection.h"
 #include "cli/terminal/display.h"
+#include "commands/open.h"
 #include "commands/request_holders.h"
 #include "report/common/warnings.h"
 

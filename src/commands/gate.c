@@ -2,6 +2,7 @@
 
 #include "base/output.h"
 #include "base/size.h"
+#include "commands/open.h"
 #include "report/baseline_file.h"
 #include "report/common/inputs.h"
 

@@ -5,6 +5,7 @@
 #include "commands/request_holders.h"
 
 #include "analysis/leaks/leaks.h"
+#include "commands/open.h"
 #include "report/common/process_groups.h"
 #include "report/report.h"
 #include "trace/searches.h"

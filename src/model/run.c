@@ -147,7 +147,6 @@ static ms_status add_imported(ms_run *run, ms_error *err)
 
 static ms_status add_processes(ms_run *run, ms_error *err)
 {
-    MS_TRY(ms_import(run->path, &run->imported, err));
     if (run->imported.file)
         return add_imported(run, err);
     struct stat file;
@@ -335,8 +334,9 @@ static ms_status choose(ms_run *run, ms_error *err)
     return MS_OK;
 }
 
-static ms_status select_processes(ms_run *run, ms_error *err)
+ms_status ms_run_select(ms_run *run, ms_selection selection, ms_error *err)
 {
+    run->selection = selection;
     const ms_selection *wanted = &run->selection;
     bool has_device = !wanted->device;
     MS_TRY(choose(run, err));
@@ -375,15 +375,16 @@ static ms_status find_missing(ms_run *run, const ms_roster *roster, ms_error *er
     return status;
 }
 
-static ms_status load(ms_run *run, const char *path, ms_error *err)
+ms_status ms_run_create(const char *path, ms_run **out, ms_error *err)
 {
-    char newest[PATH_MAX];
-    if (!path) {
-        MS_TRY(ms_folder_newest(newest, err));
-        path = newest;
-    }
-    if (!(run->path = ms_arena_text(&run->store.arena, path, strlen(path))))
-        return ms_out_of_memory(err);
+    ms_run *run = *out = calloc(1, sizeof **out);
+    return run && (run->path = ms_arena_text(&run->store.arena, path, strlen(path)))
+               ? MS_OK
+               : ms_out_of_memory(err);
+}
+
+ms_status ms_run_load(ms_run *run, ms_error *err)
+{
     ms_roster roster = {0}; /* first, since a running job adds a trace and then its entry */
     ms_status status = ms_roster_read_all(run->path, &run->store.arena, &roster, err);
     if (status == MS_OK)
@@ -397,17 +398,11 @@ static ms_status load(ms_run *run, const char *path, ms_error *err)
     return find_parents(run, err);
 }
 
-ms_status ms_run_find(const char *path, ms_run **out, ms_error *err)
+ms_status ms_run_open_traces(const char *path, ms_selection selection, ms_run **out, ms_error *err)
 {
-    *out = calloc(1, sizeof **out);
-    return *out ? load(*out, path, err) : ms_out_of_memory(err);
-}
-
-ms_status ms_run_open(const char *path, ms_selection selection, ms_run **out, ms_error *err)
-{
-    MS_TRY(ms_run_find(path, out, err));
-    (*out)->selection = selection;
-    return select_processes(*out, err);
+    MS_TRY(ms_run_create(path, out, err));
+    MS_TRY(ms_run_load(*out, err));
+    return ms_run_select(*out, selection, err);
 }
 
 void ms_run_close(ms_run *run)
@@ -422,7 +417,11 @@ void ms_run_close(ms_run *run)
     free(run->all.items);
     free(run->missing.items);
     free((void *)run->selected.items);
-    ms_imported_clear(&run->imported);
+    for (size_t i = 0; i < run->imported.traces.count; i++)
+        ms_trace_close(&run->imported.traces.items[i]);
+    free(run->imported.traces.items);
+    if (run->imported.file)
+        fclose(run->imported.file);
     ms_store_clear(&run->store);
     free(run);
 }

@@ -2,9 +2,10 @@
 #ifndef MS_MODEL_RUN_H
 #define MS_MODEL_RUN_H
 
-#include "import/import.h"
 #include "model/missing.h"
 #include "model/replay.h"
+
+#include <stdio.h>
 
 typedef enum { MS_ENDED_EXIT, MS_ENDED_KILLED, MS_ENDED_RUNNING } ms_ending;
 
@@ -39,6 +40,14 @@ typedef struct {
     const char *device;
 } ms_selection;
 
+#define MS_SELECT_ALL ((ms_selection){.rank = -1, .pid = -1})
+
+/** The traces that another tool's files were converted to. */
+typedef struct {
+    FILE *file;                 /* nameless, and holds the traces; NULL for our own recordings */
+    MS_VECTOR(ms_trace) traces; /* one for each process, until ms_run_load moves them out */
+} ms_imported;
+
 typedef struct {
     const char *path;
     ms_selection selection;
@@ -49,15 +58,16 @@ typedef struct {
     ms_missing_list missing;          /* whatever the selection: see ms_run_shows_missing */
 } ms_run;
 
-/**
- * Open a run's folder, one trace, or another tool's files; NULL means the newest run in the current
- * folder. This replays each selected process once. A selection that matches nothing is
- * MS_ERR_USAGE. Close `*out` whatever the result.
+/** An empty run. Close `*out` whatever the result. */
+MS_MUST_USE ms_status ms_run_create(const char *path, ms_run **out, ms_error *err);
+/** Find its processes: in `run->imported` if that has been filled, else in the traces at its path.
  */
-MS_MUST_USE ms_status ms_run_open(const char *path, ms_selection selection, ms_run **out,
-                                  ms_error *err);
-/** The same, but it replays and selects nothing: a quick check of the input. */
-MS_MUST_USE ms_status ms_run_find(const char *path, ms_run **out, ms_error *err);
+MS_MUST_USE ms_status ms_run_load(ms_run *run, ms_error *err);
+/** Replay each selected process once, for its totals. Matching nothing is MS_ERR_USAGE. */
+MS_MUST_USE ms_status ms_run_select(ms_run *run, ms_selection selection, ms_error *err);
+/** All three, for a run's folder or one trace. commands/open.h opens other inputs too. */
+MS_MUST_USE ms_status ms_run_open_traces(const char *path, ms_selection selection, ms_run **out,
+                                         ms_error *err);
 void ms_run_close(ms_run *run);
 
 /** Set who a process is, from its trace and its names. */

@@ -1,6 +1,6 @@
 /* A gate's answer as text, JSON, Markdown and JUnit. The last two quote the text. */
+#include "report/check.h"
 #include "base/size.h"
-#include "commands/gate.h"
 #include "report/common/fields.h"
 #include "report/common/holder.h"
 #include "report/common/process_groups.h"

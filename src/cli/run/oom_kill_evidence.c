@@ -103,7 +103,7 @@ void ms_note_kills(const char *folder, const ms_kill_counter *before)
         return;
     ms_error err;
     ms_run *run = NULL;
-    if (ms_run_open(folder, (ms_selection){.rank = -1, .pid = -1}, &run, &err) == MS_OK) {
+    if (ms_run_open_traces(folder, MS_SELECT_ALL, &run, &err) == MS_OK) {
         MS_SORT(run->selected, by_size); /* as the kernel chooses */
         for (size_t i = 0; i < run->selected.count && after.count > before->count; i++)
             if (may_be_victim(run->selected.items[i], before)) {

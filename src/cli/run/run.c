@@ -49,7 +49,7 @@ static void write_verdict(const char *folder)
     FILE *out = open_memstream(&text, &length);
     ms_error err = {"out of memory"};
     ms_run *run = NULL;
-    if (out && ms_run_open(folder, (ms_selection){.rank = -1, .pid = -1}, &run, &err) == MS_OK &&
+    if (out && ms_run_open_traces(folder, MS_SELECT_ALL, &run, &err) == MS_OK &&
         ms_report_verdict(run, NULL, out, &err) == MS_OK && fflush(out) == 0) {
         alarm(0);
         ms_open_display();

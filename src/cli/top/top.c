@@ -6,6 +6,7 @@
 #include "cli/terminal/progress.h"
 #include "cli/terminal/screen.h"
 #include "cli/top/top_screen.h"
+#include "commands/open.h"
 #include "report/common/warnings.h"
 #include "text/text.h"
 

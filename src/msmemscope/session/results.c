@@ -80,7 +80,7 @@ ms_status ms_flush_results(const char *traces, const ms_compat_settings *setting
     ms_process_id own = ms_own_id();
     ms_run *run = NULL;
     ms_status status =
-        ms_run_open(traces, (ms_selection){.rank = -1, .pid = (int64_t)own.pid}, &run, err);
+        ms_run_open_traces(traces, (ms_selection){.rank = -1, .pid = (int64_t)own.pid}, &run, err);
     for (size_t i = 0; status == MS_OK && i < run->selected.count; i++) {
         subject self = {.run = run, .process = run->selected.items[i], .traces = traces};
         if (self.process->trace.header.self.start_ticks != own.start_ticks)
@@ -150,7 +150,7 @@ ms_status ms_finish_results(const char *traces, const ms_compat_settings *settin
                             ms_process_ids *running, FILE *out, FILE *notes, ms_error *err)
 {
     ms_run *run = NULL;
-    ms_status status = ms_run_open(traces, (ms_selection){.rank = -1, .pid = -1}, &run, err);
+    ms_status status = ms_run_open_traces(traces, MS_SELECT_ALL, &run, err);
     if (status == MS_OK)
         status = finish_all(run, settings, running, out, notes, err);
     ms_run_close(run);

@@ -2,8 +2,9 @@
 #include "python/core.h"
 
 #include "base/size.h"
+#include "commands/formats.h"
+#include "commands/open.h"
 #include "commands/request_holders.h"
-#include "export/export.h"
 #include "report/html/html.h"
 #include "report/report.h"
 

@@ -5,7 +5,7 @@
 #ifndef TESTS_PROPERTIES_H
 #define TESTS_PROPERTIES_H
 
-#include "model/run.h"
+#include "commands/open.h"
 
 void check_lines(const uint8_t *bytes, size_t count);
 void check_path(const uint8_t *bytes, size_t count);

@@ -3,6 +3,7 @@
 #define TESTS_RUNS_H
 
 #include "builder.h"
+#include "commands/open.h"
 #include "report/report.h"
 
 #define EVERY_PROCESS ((ms_selection){.rank = -1, .pid = -1})

@@ -1,4 +1,4 @@
-#include "export/export.h"
+#include "commands/formats.h"
 
 #include "msmemscope/write/dump.h"
 #include "report/common/inputs.h"

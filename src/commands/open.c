@@ -1,4 +1,4 @@
-#include "import/import.h"
+#include "commands/open.h"
 
 #include "base/spill.h"
 #include "codec/decoder.h"
@@ -105,7 +105,8 @@ static ms_status convert(const format *kind, const char *path, const ms_paths *f
     return status;
 }
 
-ms_status ms_import(const char *path, ms_imported *imported, ms_error *err)
+/* If `path` is memscope's own, or of no known format, `imported` stays empty. */
+static ms_status import(const char *path, ms_imported *imported, ms_error *err)
 {
     ms_arena arena = {0};
     ms_paths files = {0};
@@ -118,12 +119,21 @@ ms_status ms_import(const char *path, ms_imported *imported, ms_error *err)
     return status;
 }
 
-void ms_imported_clear(ms_imported *imported)
+ms_status ms_run_find(const char *path, ms_run **out, ms_error *err)
 {
-    for (size_t i = 0; i < imported->traces.count; i++)
-        ms_trace_close(&imported->traces.items[i]);
-    free(imported->traces.items);
-    if (imported->file)
-        fclose(imported->file);
-    *imported = (ms_imported){0};
+    char newest[PATH_MAX];
+    if (!path) {
+        *out = NULL;
+        MS_TRY(ms_folder_newest(newest, err));
+        path = newest;
+    }
+    MS_TRY(ms_run_create(path, out, err));
+    MS_TRY(import(path, &(*out)->imported, err));
+    return ms_run_load(*out, err);
+}
+
+ms_status ms_run_open(const char *path, ms_selection selection, ms_run **out, ms_error *err)
+{
+    MS_TRY(ms_run_find(path, out, err));
+    return ms_run_select(*out, selection, err);
 }
