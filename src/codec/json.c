@@ -2,6 +2,7 @@
 #include "codec/json.h"
 
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <inttypes.h>
 
@@ -41,6 +42,8 @@ static void begin_value(ms_json *json, const char *key)
 
 void ms_json_open(ms_json *json, const char *key, char bracket)
 {
+    if (!json->depth)
+        ms_stop_typesetting(json->out);
     begin_value(json, key);
     fputc_unlocked(bracket, json->out);
     json->depth++;

@@ -6,6 +6,7 @@
 #include "report/common/warnings.h"
 #include "report/report.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <string.h>
 
@@ -119,11 +120,8 @@ static bool never(const void *first, const void *other)
     return false;
 }
 
-#define ROW_FORMAT "%-*s  %-7s  %7s  %-*s  %12s  %11s  %11s  %13s\n"
-
 /* A row of several processes has the largest of each figure. */
-static void put_row(FILE *out, const ms_run *run, const ms_process_group *group, int width,
-                    int pool_width)
+static void put_row(FILE *out, const ms_run *run, const ms_process_group *group, const int *widths)
 {
     const ms_process *first = process_of(group->first);
     bool any = false;
@@ -139,15 +137,15 @@ static void put_row(FILE *out, const ms_run *run, const ms_process_group *group,
             most.live_bytes = MS_MAX(most.live_bytes, totals->pools[i].live_bytes);
             resident_bytes = MS_MAX(resident_bytes, totals->peak_resident_bytes);
         }
-        if (ms_run_shows_pool(run, &most) || (i == MS_POOL_CPU && !any))
-            fprintf(out, ROW_FORMAT, width, ms_name_group(group).text, endings[first->ended],
-                    first->step_source ? ms_show_count(first->totals.steps).text : "-", pool_width,
-                    ms_name_pool(&most, group->count > 1).text, ms_show_count(most.allocs).text,
-                    ms_show_size(most.peak_bytes).text, ms_show_size(most.live_bytes).text,
-                    resident_bytes &&
-                            (i == MS_POOL_CPU || !ms_run_shows_pool(run, first->totals.pools))
-                        ? ms_show_size(resident_bytes).text
-                        : "-");
+        if (!ms_run_shows_pool(run, &most) && (i != MS_POOL_CPU || any))
+            continue;
+        MS_PUT_CELLS(out, widths, ms_name_group(group).text, endings[first->ended],
+                     first->step_source ? ms_show_count(first->totals.steps).text : "-",
+                     ms_name_pool(&most, group->count > 1).text, ms_show_count(most.allocs).text,
+                     ms_show_size(most.peak_bytes).text, ms_show_size(most.live_bytes).text);
+        bool shows_resident = i == MS_POOL_CPU || !ms_run_shows_pool(run, first->totals.pools);
+        fprintf(out, "%13s\n",
+                resident_bytes && shows_resident ? ms_show_size(resident_bytes).text : "-");
     }
 }
 
@@ -223,11 +221,15 @@ static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
             if (ms_run_shows_pool(run, pool))
                 pool_width = MS_MAX(pool_width, (int)strlen(ms_name_pool(pool, false).text));
     }
-    if (groups)
-        fprintf(out, "\n" ROW_FORMAT, width, "process", "ended", "steps", pool_width, "device",
-                "allocations", "peak", "live at end", "peak resident");
+    const int widths[] = {-width, -7, 7, -pool_width, 12, 11, 11};
+    if (groups) {
+        fputc('\n', out);
+        MS_PUT_CELLS(out, widths, "process", "ended", "steps", "device", "allocations", "peak",
+                     "live at end");
+        fputs("peak resident\n", out);
+    }
     for (const ms_process_group *group = groups; group; group = group->next)
-        put_row(out, run, group, width, pool_width);
+        put_row(out, run, group, widths);
     for (const ms_process_group *group = groups; group; group = group->next)
         MS_TRY(ms_put_snapshots(out, run, process_of(group->first), all, err));
     fputc('\n', out);

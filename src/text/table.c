@@ -1,90 +1,109 @@
 #include "text/table.h"
 
 #include "base/attributes.h"
-#include "text/typeset.h"
 
-#include <stdint.h>
 #include <string.h>
 
-enum { MIN_CELLS = 4, MAX_ROW_BYTES = 512, GAP = 2 };
+enum { MAX_COLUMNS = 16, MAX_ROW_BYTES = 1024, GAP = 2 };
 
 typedef struct {
-    size_t from, width;
+    size_t padding, end; /* its cells' text lies between these, in terminal columns */
 } column;
 
 typedef struct {
-    const char *rows;
-    size_t row_count, count, width;
-    column columns[MAX_ROW_BYTES / GAP];
+    ms_marked_text rows;
+    size_t row_count, count;
+    column columns[MAX_COLUMNS];
 } table;
 
-bool ms_is_table_row(const char *line)
+/* Takes the next cell off `*rest`, and gives its length without the spaces at its end. */
+static size_t take_cell(ms_marked_text *rest, bool is_last)
 {
-    size_t cells = 1;
-    for (const char *at = line + strspn(line, " "); *at; at++) {
-        if ((uint8_t)*at >= 0x80 || at - line >= MAX_ROW_BYTES - 1)
-            return false;
-        cells += at[0] != ' ' && at[1] == ' ' && at[2] == ' ';
+    const char *text = rest->text;
+    size_t length = *text != '\0';
+    while (text[length] && rest->marks[length] < MS_STARTS_COLUMN)
+        length++;
+    rest->text += length + is_last;
+    rest->marks += length + is_last;
+    while (length && text[length - 1] == ' ')
+        length--;
+    return length;
+}
+
+static size_t width_of(column self)
+{
+    return self.end - MS_MIN(self.padding, self.end);
+}
+
+/* False if the table is too large to lay out again. */
+static bool measure(table *self)
+{
+    ms_marked_text rest = self->rows;
+    for (size_t at = 0, length = strlen(rest.text); at <= length; at++)
+        self->count += !at || rest.marks[at] >= MS_STARTS_COLUMN;
+    if (self->count > MAX_COLUMNS)
+        return false;
+    size_t bytes = 0, extra_bytes = 0; /* characters of several bytes need more than their width */
+    for (size_t row = 0; row < self->row_count; row++) {
+        size_t length = strlen(rest.text);
+        extra_bytes = MS_MAX(extra_bytes, length - ms_text_columns(rest.text, length));
+        for (column *cell = self->columns; cell < self->columns + self->count; cell++) {
+            const char *text = rest.text;
+            length = take_cell(&rest, cell == self->columns + self->count - 1);
+            if (length && (!cell->end || strspn(text, " ") < cell->padding))
+                cell->padding = strspn(text, " ");
+            cell->end = MS_MAX(cell->end, ms_text_columns(text, length));
+        }
     }
-    return cells >= MIN_CELLS && strlen(line) < MAX_ROW_BYTES;
+    self->columns->padding -= MS_MIN(self->columns->padding, (size_t)GAP); /* the table's indent */
+    for (size_t i = 0; i < self->count; i++)
+        bytes += width_of(self->columns[i]) + GAP;
+    return bytes + extra_bytes < MAX_ROW_BYTES;
 }
 
-static void find_columns(table *self)
+/* The first column, and those in [from, to). */
+static void put_part(FILE *out, const table *self, size_t from, size_t to, ms_page page)
 {
-    bool used[MAX_ROW_BYTES] = {0};
-    const char *row = self->rows;
-    for (size_t i = 0; i < self->row_count; i++, row += strlen(row) + 1)
-        for (size_t at = 0; row[at]; at++)
-            used[at] |= row[at] != ' ';
-    for (size_t at = 0; at < MAX_ROW_BYTES; at++) {
-        if (!used[at])
-            continue;
-        if (!self->count || at >= self->width + GAP)
-            self->columns[self->count++].from = at;
-        self->width = at + 1;
-        self->columns[self->count - 1].width = self->width - self->columns[self->count - 1].from;
+    ms_marked_text rest = self->rows;
+    for (size_t row = 0; row < self->row_count; row++) {
+        char text[MAX_ROW_BYTES];
+        uint8_t marks[MAX_ROW_BYTES] = {0};
+        size_t at = 0, end = 0;
+        memset(text, ' ', sizeof text);
+        for (size_t i = 0; i < self->count; i++) {
+            ms_marked_text cell = rest;
+            size_t length = take_cell(&rest, i == self->count - 1);
+            if (i && (i < from || i >= to))
+                continue;
+            size_t padding = MS_MIN(self->columns[i].padding, length);
+            length -= padding;
+            memcpy(text + at, cell.text + padding, length);
+            memcpy(marks + at, cell.marks + padding, length);
+            marks[at] |= i ? MS_STARTS_COLUMN : 0;
+            end = length ? at + length : end;
+            at += length + width_of(self->columns[i]) - ms_text_columns(text + at, length) + GAP;
+        }
+        text[end] = '\0';
+        ms_typeset(out, (ms_marked_text){text, marks}, page);
     }
 }
 
-static char *append_cell(char *at, const char *row, column cell)
-{
-    size_t from = MS_MIN(cell.from, strlen(row));
-    return at + sprintf(at, "%-*.*s", (int)(cell.width + GAP), (int)cell.width, row + from);
-}
-
-static void put_part(FILE *out, const table *self, size_t from, size_t to, size_t columns,
-                     bool colour)
-{
-    const char *row = self->rows;
-    for (size_t i = 0; i < self->row_count; i++, row += strlen(row) + 1) {
-        char line[MAX_ROW_BYTES + 2 * GAP + 1] = "  ";
-        char *end =
-            append_cell(line + MS_MIN(self->columns->from, (size_t)GAP), row, *self->columns);
-        for (size_t cell = from; cell < to; cell++)
-            end = append_cell(end, row, self->columns[cell]);
-        while (end > line && end[-1] == ' ')
-            *--end = '\0';
-        ms_typeset(out, line, columns, colour);
-    }
-}
-
-void ms_typeset_table(FILE *out, const char *rows, size_t count, size_t columns, bool colour)
+void ms_typeset_table(FILE *out, ms_marked_text rows, size_t count, ms_page page)
 {
     table self = {.rows = rows, .row_count = count};
-    find_columns(&self);
-    if (strlen(rows) <= columns || self.count < MIN_CELLS || count < 2) {
-        for (size_t i = 0; i < count; i++, rows += strlen(rows) + 1)
-            ms_typeset(out, rows, columns, colour);
+    if (count < 2 || ms_text_columns(rows.text, strlen(rows.text)) <= page.width ||
+        !measure(&self)) {
+        for (size_t i = 0, at = 0; i < count; i++, at += strlen(rows.text + at) + 1)
+            ms_typeset(out, (ms_marked_text){rows.text + at, rows.marks + at}, page);
         return;
     }
-    size_t first = MS_MIN(self.columns->from, (size_t)GAP) + self.columns->width;
     for (size_t from = 1, to = 1; from < self.count; from = to) {
-        size_t width = first + GAP + self.columns[to++].width;
-        for (; to < self.count && width + GAP + self.columns[to].width <= columns; to++)
-            width += GAP + self.columns[to].width;
-        if (to == self.count - 1 && width + GAP <= columns / 2)
-            to++; /* a long last cell is text, which can go on beneath itself */
+        size_t width = width_of(self.columns[0]) + GAP + width_of(self.columns[to++]);
+        for (; to < self.count && width + GAP + width_of(self.columns[to]) <= page.width; to++)
+            width += GAP + width_of(self.columns[to]);
+        if (to == self.count - 1 && width + GAP <= page.width / 2)
+            to++; /* a long last cell is text, which can wrap beneath itself */
         fputs(from > 1 ? "\n" : "", out);
-        put_part(out, &self, from, to, columns, colour);
+        put_part(out, &self, from, to, page);
     }
 }

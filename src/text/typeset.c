@@ -2,21 +2,14 @@
 
 #include "base/attributes.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <locale.h>
 #include <pthread.h>
 #include <string.h>
 #include <wchar.h>
 
-#define PREFIX "memscope: "
-#define PLAIN "\033[0m"
-#define BOLD "\033[1m"
-#define BAD "\033[1;31m"
-#define GOOD "\033[1;32m"
-#define DOUBT "\033[1;33m"
-#define PLACE "\033[36m"
-
-enum { MAX_TITLE_BYTES = 40, MIN_COLUMNS = 8 };
+enum { MIN_WIDTH = 8 };
 
 static locale_t utf8;
 
@@ -61,75 +54,38 @@ size_t ms_bytes_within(const char *text, size_t columns)
     return (size_t)(end - text);
 }
 
-static bool starts_with(const char *text, const char *start)
+void ms_guess_title(const char *line, uint8_t *marks)
 {
-    return strncasecmp(text, start, strlen(start)) == 0;
+    static const char title[] = "Memory leaks";
+    if (strncmp(line, title, strlen(title)) == 0)
+        memset(marks, MS_TONE_BAD, strlen(title));
 }
 
-typedef struct {
-    const char *from, *to, *style;
-} title;
-
-static title title_of(const char *line)
+static void put_coloured(FILE *out, ms_marked_text line, size_t at, size_t end)
 {
-    static const struct {
-        const char *start, *style;
-    } known[] = {{"leak check", DOUBT}, {"inconclusive", DOUBT}, {"warning", DOUBT},
-                 {"memory leaks", BAD}, {"leak", BAD},           {"out of memory", BAD},
-                 {"killed", BAD},       {"failed", BAD},         {"no leak", GOOD},
-                 {"passed", GOOD},      {"peak", BOLD}};
-    const char *from = line + (starts_with(line, PREFIX) ? strlen(PREFIX) : 0);
-    for (size_t i = 0; i < MS_COUNT(known); i++)
-        if (starts_with(from, known[i].start)) {
-            const char *to = from + strlen(known[i].start);
-            const char *colon = memchr(to, ':', strnlen(to, sizeof " inconclusive"));
-            return (title){from, colon ? colon : to, known[i].style};
-        }
-    const char *colon = strchr(from, ':');
-    bool is_title =
-        *from != ' ' && colon && colon - from <= MAX_TITLE_BYTES && (colon[1] == ' ' || !colon[1]);
-    return (title){from, is_title ? colon : from, BOLD};
-}
-
-/* Whether the word around `at` is like "train.py:12", with any punctuation after it. */
-static bool is_in_place(const char *line, const char *at)
-{
-    while (at > line && at[-1] != ' ')
-        at--;
-    size_t length = strcspn(at, " ");
-    const char *colon = memrchr(at, ':', length);
-    return colon && colon[1] >= '1' && colon[1] <= '9' && memchr(at, '.', (size_t)(colon - at));
-}
-
-static void put_coloured(FILE *out, const char *line, const char *at, const char *end)
-{
-    title head = title_of(line);
-    while (at < end) {
-        const char *to = MS_MIN(end, at + (*at == ' ' ? strspn(at, " ") : strcspn(at, " ")));
-        const char *style = *at != ' ' && is_in_place(line, at) ? PLACE : NULL;
-        if (at >= head.from && at < head.to) {
-            to = MS_MIN(end, head.to);
-            style = head.style;
-        }
-        fprintf(out, "%s%.*s%s", style ? style : "", (int)(to - at), at, style ? PLAIN : "");
-        at = to;
+    static const char *const colours[] = {[MS_TONE_NEUTRAL] = "1",
+                                          [MS_TONE_GOOD] = "1;32",
+                                          [MS_TONE_DOUBT] = "1;33",
+                                          [MS_TONE_BAD] = "1;31",
+                                          [MS_TONE_PLACE] = "36"};
+    for (size_t to = at; at < end; at = to) {
+        int tone = line.marks[at] % MS_STARTS_COLUMN;
+        while (to < end && line.marks[to] % MS_STARTS_COLUMN == tone)
+            to++;
+        if (tone)
+            fprintf(out, "\033[%sm", colours[tone]);
+        fprintf(out, "%.*s%s", (int)(to - at), line.text + at, tone ? "\033[0m" : "");
     }
 }
 
-/* In a table that is the last column, which follows two spaces. */
-static size_t hanging_columns(const char *line, size_t columns)
+/* Beneath the last column that leaves a third of the width, else a little further in. */
+static size_t wrapped_indent(ms_marked_text line, size_t width)
 {
-    size_t indent = strspn(line, " "), hang = indent + 2;
-    if (starts_with(line, PREFIX))
-        hang = strlen(PREFIX);
-    for (const char *gap = line + indent; (gap = strstr(gap, "  "));) {
-        gap += strspn(gap, " ");
-        size_t column = ms_text_columns(line, (size_t)(gap - line));
-        if (column > columns * 2 / 3)
-            break;
-        hang = column;
-    }
-    return MS_MIN(hang, columns * 2 / 3);
+    size_t indent = strspn(line.text, " ") + 2;
+    for (size_t at = 0; line.marks && line.text[at]; at++)
+        if (line.marks[at] >= MS_STARTS_COLUMN && ms_text_columns(line.text, at) <= width * 2 / 3)
+            indent = ms_text_columns(line.text, at);
+    return MS_MIN(indent, width * 2 / 3);
 }
 
 /* At a space if there is one, else after a slash, else wherever the room ends. */
@@ -145,20 +101,19 @@ static const char *find_break(const char *at, size_t columns)
     return slash && (!space || slash > space) ? slash + 1 : space ? space : at + fits;
 }
 
-void ms_typeset(FILE *out, const char *line, size_t columns, bool colour)
+void ms_typeset(FILE *out, ms_marked_text line, ms_page page)
 {
-    columns = MS_MAX(columns, (size_t)MIN_COLUMNS);
-    size_t indent = 0;
-    const char *at = line;
+    size_t width = MS_MAX(page.width, (size_t)MIN_WIDTH), indent = 0;
+    const char *at = line.text;
     do {
-        const char *end = find_break(at, columns - indent);
+        const char *end = find_break(at, width - indent);
         fprintf(out, "%*s", (int)indent, "");
-        if (colour)
-            put_coloured(out, line, at, end);
+        if (page.colour && line.marks)
+            put_coloured(out, line, (size_t)(at - line.text), (size_t)(end - line.text));
         else
             fwrite(at, 1, (size_t)(end - at), out);
         fputc('\n', out);
         at = end + strspn(end, " ");
-        indent = *at ? hanging_columns(line, columns) : 0;
+        indent = *at && !indent ? wrapped_indent(line, width) : indent;
     } while (*at);
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 
 /** How many columns the first `length` bytes of UTF-8 `text` take. */
@@ -11,11 +12,23 @@ size_t ms_text_columns(const char *text, size_t length);
 /** How many bytes of `text` fit into `columns`. It never cuts a character. */
 size_t ms_bytes_within(const char *text, size_t columns);
 
+enum { MS_STARTS_COLUMN = 0x80 };
+
+typedef struct {
+    const char *text;
+    const uint8_t *marks; /* for each byte its ms_tone, perhaps plus MS_STARTS_COLUMN; or NULL */
+} ms_marked_text;
+
+typedef struct {
+    size_t width;
+    bool colour;
+} ms_page;
+
 /**
- * Write `line`, which has no control characters, and a newline. What is wider than `columns` goes
- * on beneath its own column. Only spaces at a break are lost. With `colour`, a finding's title and
- * each "file:line" stand out.
+ * Write `line`, which has no control characters, and a newline. What is wider than the page wraps
+ * beneath the line's last column. Only spaces at a break are lost.
  */
-void ms_typeset(FILE *out, const char *line, size_t columns, bool colour);
+void ms_typeset(FILE *out, ms_marked_text line, ms_page page);
+void ms_guess_title(const char *line, uint8_t *marks);
 
 #endif

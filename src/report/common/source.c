@@ -5,6 +5,7 @@
 #include "base/system.h"
 #include "text/secrets.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -33,9 +34,11 @@ void ms_put_location(FILE *out, const ms_frame *frame)
         fputs("(no Python stack)", out);
         return;
     }
+    ms_set_tone(out, MS_TONE_PLACE);
     ms_put_text(out, ms_short_path(frame->file), 0);
     if (frame->line)
         fprintf(out, ":%" PRIu64, frame->line);
+    ms_set_tone(out, MS_TONE_PLAIN);
 }
 
 void ms_put_stack(FILE *out, const ms_stack *stack, int indent)

@@ -3,6 +3,7 @@
 #include "base/size.h"
 #include "report/common/process_groups.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -314,13 +315,25 @@ const ms_warning *ms_warnings_of(ms_run *run)
     return warnings;
 }
 
-bool ms_put_warnings(FILE *out, ms_run *run, const char *prefix)
+static bool put_warnings(FILE *out, ms_run *run, const char *title, bool with_prefix)
 {
     const ms_warning *first = ms_warnings_of(run);
     for (const ms_warning *warning = first; warning; warning = warning->next) {
-        fputs(prefix, out);
+        if (with_prefix)
+            ms_put_prefix(out);
+        ms_put_title(out, MS_TONE_DOUBT, title, "%s", "");
         ms_put_text(out, warning->text, 0);
         fputc('\n', out);
     }
     return first != NULL;
+}
+
+bool ms_put_warnings(FILE *out, ms_run *run, const char *title)
+{
+    return put_warnings(out, run, title, false);
+}
+
+void ms_log_warnings(FILE *out, ms_run *run)
+{
+    put_warnings(out, run, "warning: ", true);
 }
