@@ -17,6 +17,7 @@ enum {
     CAPS_PER_RUN = 32,
     SMALL_RUN_BYTES = 64 * 1024,    /* may take up to half of a disk that is all but full */
     FAIR_SHARE_BYTES = 1024 * 1024, /* folds well; it is not cut down for being late */
+    SMALL_TRACE_BYTES = 32 * 1024,  /* enough for a worker that loads a few batches */
     NEGLIGIBLE_SHIFT = 16,          /* so little of the free room is not worth a listing */
     WRITES_PER_LOOK = 256,
     FEW_FILES = 1024,
@@ -165,14 +166,27 @@ void ms_room_update(ms_room *room, const char *trace, uint64_t max_bytes, uint64
     room->is_short_of_files = now.files <= room->files + SPARE_FILES;
 }
 
-/* A trace never takes all that the others have left, and a late one takes less than an early one.
- * So workers that come and go neither use the allowance up quickly nor crowd out their parent. */
+/* The traces of ended workers never shrink, so enough of them use up any allowance. The processes
+ * that started first, which do the training, are sure of a share even then: together these shares
+ * come to about half an allowance. A small trace is kept until the run has half of the room. */
+static uint64_t assured_share(const ms_room *room)
+{
+    uint64_t place = room->earlier_traces + 1,
+             share = MS_MIN(room->allowed_bytes / 3 / place / place,
+                            room->own_bytes + room->free.bytes / MS_RUN_FRACTION);
+    bool has_under_half = room->run_bytes + 2 * (uint64_t)SMALL_TRACE_BYTES <= room->free.bytes;
+    return MS_MAX(share, has_under_half ? (uint64_t)SMALL_TRACE_BYTES : 0);
+}
+
+/* A trace never takes all that the others have left, and a late one takes less than an early one,
+ * so that workers that come and go use the allowance up slowly. */
 uint64_t ms_room_for_trace(const ms_room *room, uint64_t max_bytes)
 {
     uint64_t others = room->run_bytes - room->own_bytes,
              left = room->allowed_bytes - MS_MIN(others, room->allowed_bytes),
              share = left * 3 / (4 + 2 * room->earlier_traces);
-    return MS_MIN(max_bytes, MS_MAX(share, MS_MIN(left / 2, (uint64_t)FAIR_SHARE_BYTES)));
+    share = MS_MAX(share, MS_MIN(left / 2, (uint64_t)FAIR_SHARE_BYTES));
+    return MS_MIN(max_bytes, MS_MAX(share, assured_share(room)));
 }
 
 bool ms_room_for_extra(ms_room *room, const char *trace, uint64_t written_bytes, uint64_t bytes)

@@ -3,6 +3,7 @@
  *
  * Nobody knows how large the job's next checkpoint will be, so the reserve is a proportion: seven
  * eighths of the room that would be free without the run. It follows the disk as the job fills it.
+ * Only when ended workers have used up the eighth do running processes get a little beyond it.
  * Each writer works its share out from the run's folder, so ranks need no lock and no messages.
  *
  * Raw system calls only, and little stack: the recorder calls these inside its hooks.

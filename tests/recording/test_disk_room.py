@@ -111,6 +111,29 @@ note(used=used())
     assert len(run.processes) == 17 and run.processes[0]["complete"]
 
 
+WORKERS = """
+for epoch in range({count}):
+    train(1)
+    if not os.fork():
+        library.burst({allocs}, 64)
+        os._exit(0)
+    os.wait()
+train(60)
+save("model", 3.5)
+"""
+
+
+def test_many_short_workers_are_all_recorded(on_disk):
+    run = on_disk("size=8m", WORKERS.format(count=100, allocs=4))
+    assert [process["stopped"] for process in run.processes if process["stopped"]] == []
+    assert len(run.processes) == 101
+
+
+def test_ended_workers_that_use_up_the_allowance_do_not_stop_their_parent(on_disk):
+    run = on_disk("size=8m", WORKERS.format(count=40, allocs=20000))
+    assert run.processes[-1]["stopped"] and run.processes[0]["complete"]
+
+
 def test_the_job_keeps_half_of_the_inodes(on_disk):
     source = "train(100)\nfor n in range(10):\n save(n, 0)"
     assert on_disk("size=64m,nr_inodes=32", source).process["complete"]
