@@ -58,3 +58,37 @@ def test_a_flood_leaves_the_trace_whole_and_a_late_leak_named(tmp_path, flood, n
     assert sum(file.stat().st_size for file in run.path.iterdir()) < 8 << 20
     assert notice in run.text("summary")
     assert len(run.at("leak")) == 10
+
+
+FILES = """
+import os, memscope
+from kit import drop, make
+
+folder = os.path.abspath("/".join(["a" * 200] * 10))
+os.makedirs(folder)
+for number in range(3000):
+    path = f"{folder}/{number}.py"
+    FLOOD
+    exec(compile("drop(make(64))", path, "exec"))
+LATE
+for step in range(30):
+    late_module.leak()
+    memscope.step()
+"""
+LATE_MODULE = "from kit import make\nkept = []\ndef leak():\n    kept.append(make(4096))\n"
+
+
+@pytest.mark.parametrize(
+    ("flood", "late"),
+    [
+        ("pass", "open(os.path.dirname(__file__) + '/late_module.py', 'a').write('#')"),
+        ("open(path, 'w').close()", ""),
+    ],
+    ids=["made-up names, then a new file", "generated files, then an old file"],
+)
+def test_a_module_imported_after_a_flood_of_file_names_is_named(tmp_path, flood, late):
+    (tmp_path / "late_module.py").write_text(LATE_MODULE)
+    job = FILES.replace("FLOOD", flood).replace("LATE", f"{late}\nimport late_module")
+    run = record(tmp_path, job, ("--max-size", "16MiB", sys.executable))
+    assert "too many source files" in run.text("summary")
+    assert "late_module.py:4 in leak" in run.text("leaks")

@@ -3,8 +3,11 @@
 #include "recorder/core/dictionary.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #define MIB (UINT64_C(1) << 20)
+#define TOO_MANY_FILES                                                                             \
+    "the job has too many source files, so later ones are not named; raise --max-size"
 
 /* The fixed limits bound the recorder's memory, or a reader's, under a large cap. */
 static const struct {
@@ -15,10 +18,11 @@ static const struct {
                                    "function once; sites and totals are exact"},
     [MS_NAMES_SHORT_STACKS] = {8 * MIB, "the job has too many distinct stacks, so later ones show "
                                         "each file once; sites and totals are exact"},
-    [MS_NAMES_SOURCE_FILES] = {UINT64_MAX, "the job has too many source files, so later ones are "
-                                           "not named; raise --max-size"},
+    [MS_NAMES_SOURCE_FILES] = {UINT64_MAX, TOO_MANY_FILES},
     [MS_NAMES_GENERATED_CODE] = {UINT64_MAX, "the job generates too much code, so later code is "
                                              "not named; raise --max-size"},
+    [MS_NAMES_OLD_FILES] = {UINT64_MAX, TOO_MANY_FILES},
+    [MS_NAMES_NEW_FILES] = {UINT64_MAX, TOO_MANY_FILES},
     [MS_NAMES_MARKS] = {UINT64_MAX, "the job has too many distinct marks or kernels, so later ones "
                                     "are not named; raise --max-size"},
     [MS_NAMES_LABELS] = {8 * MIB, "the job has too many distinct labels, modules or snapshots, so "
@@ -57,6 +61,21 @@ static bool is_over_budget(const ms_name_budgets *names)
     return cap_bytes < MS_NO_MAX_BYTES &&
            (own_bytes > groups[names->group].most_bytes ||
             (all_bytes > cap_bytes / 4 && own_bytes > cap_bytes / 32));
+}
+
+/* Generated code can have any file name. The disk is asked only once a budget is spent. */
+void ms_count_names_of_code(const char *file)
+{
+    static uint64_t first_call_ns;
+    if (!first_call_ns)
+        first_call_ns = ms_clock_ns(CLOCK_REALTIME);
+    ms_count_names_as(*file == '/' ? MS_NAMES_SOURCE_FILES : MS_NAMES_GENERATED_CODE);
+    struct stat status;
+    if (*file == '<' || !is_over_budget(&ms_self->names) || stat(file, &status) != 0)
+        return;
+    uint64_t written_ns =
+        (uint64_t)status.st_mtim.tv_sec * 1000000000U + (uint64_t)status.st_mtim.tv_nsec;
+    ms_count_names_as(written_ns < first_call_ns ? MS_NAMES_OLD_FILES : MS_NAMES_NEW_FILES);
 }
 
 bool ms_names_are_spent(void)

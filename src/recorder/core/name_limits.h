@@ -19,6 +19,9 @@ typedef enum {
     MS_NAMES_SHORT_STACKS, /* with one frame for each function */
     MS_NAMES_SOURCE_FILES,
     MS_NAMES_GENERATED_CODE,
+    /* Once either of those two is spent, for code whose file is on the disk: */
+    MS_NAMES_OLD_FILES, /* written before the recording, so the job cannot add to them */
+    MS_NAMES_NEW_FILES,
     MS_NAMES_MARKS,
     /* The recorder's memory keeps these, and so later traces of the process have them too: */
     MS_NAMES_LABELS, /* with modules and snapshots */
@@ -35,6 +38,8 @@ typedef struct {
 
 /** Count the definitions that follow, up to ms_unlock, towards `group`. */
 void ms_count_names_as(ms_name_group group);
+/** The same for the names of Python code, whose group depends on its file. May change errno. */
+void ms_count_names_of_code(const char *file);
 /** True if the current group may have no more. The first time, this defines a notice. */
 bool ms_names_are_spent(void);
 /** For a trace that starts while no other is open. */

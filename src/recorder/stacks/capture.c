@@ -83,7 +83,7 @@ MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame, ms_
     uint64_t bit = ms_hash_word((uintptr_t)frame.code, SEEN_BITS);
     seen_code[bit / 8] |= (uint8_t)(1U << bit % 8);
     ms_read_text(&python, frame.file, text, sizeof text);
-    ms_count_names_as(*text == '/' ? MS_NAMES_SOURCE_FILES : MS_NAMES_GENERATED_CODE);
+    ms_count_names_of_code(text);
     uint32_t name = ms_define_text(text, ms_read_text(&python, frame.name, text, sizeof text));
     uint32_t file = ms_define_path(text, ms_read_text(&python, frame.file, text, sizeof text));
     uint32_t known = ms_self->last_id;
