@@ -62,13 +62,19 @@ ms_short_text ms_show_count(uint64_t count)
     return shown;
 }
 
-ms_short_text ms_show_size(uint64_t bytes)
+ms_short_text ms_show_table_size(uint64_t bytes, uint64_t largest_bytes)
 {
+    enum { MIN_BYTES_IN_MIB = 10486 /* 0.01 MiB */ };
     ms_short_text shown;
     double mib = (double)bytes / (1 << 20);
-    if (bytes < 1024)
+    bool in_mib = largest_bytes >= MIN_BYTES_IN_MIB;
+    if (largest_bytes < 1024)
         snprintf(shown.text, sizeof shown.text, "%" PRIu64 " B", bytes);
-    else if (mib < 0.01)
+    else if (!bytes)
+        snprintf(shown.text, sizeof shown.text, "0 %s", in_mib ? "MiB" : "KiB");
+    else if (in_mib ? mib < 0.0005 : mib * 1024 < 0.05) /* it would be rounded to zero */
+        snprintf(shown.text, sizeof shown.text, "%s", in_mib ? "<0.001 MiB" : "<0.1 KiB");
+    else if (!in_mib)
         snprintf(shown.text, sizeof shown.text, "%.1f KiB", mib * 1024);
     else if (mib < 1000)
         snprintf(shown.text, sizeof shown.text, "%.*f MiB", mib < 1 ? 3 : mib < 10 ? 2 : 1, mib);
@@ -78,13 +84,28 @@ ms_short_text ms_show_size(uint64_t bytes)
     return shown;
 }
 
-ms_short_text ms_show_change(int64_t bytes)
+static uint64_t magnitude(int64_t bytes)
+{
+    return bytes < 0 ? 0 - (uint64_t)bytes : (uint64_t)bytes;
+}
+
+ms_short_text ms_show_table_change(int64_t bytes, uint64_t largest_bytes)
 {
     ms_short_text shown;
     snprintf(shown.text, sizeof shown.text, "%s%.38s",
              bytes > 0 ? "+"
              : bytes   ? "-"
                        : "",
-             ms_show_size(bytes < 0 ? 0 - (uint64_t)bytes : (uint64_t)bytes).text);
+             ms_show_table_size(magnitude(bytes), largest_bytes).text);
     return shown;
+}
+
+ms_short_text ms_show_size(uint64_t bytes)
+{
+    return ms_show_table_size(bytes, bytes);
+}
+
+ms_short_text ms_show_change(int64_t bytes)
+{
+    return ms_show_table_change(bytes, magnitude(bytes));
 }

@@ -18,6 +18,9 @@ typedef struct {
 ms_short_text ms_show_size(uint64_t bytes);
 /** The same with a sign. */
 ms_short_text ms_show_change(int64_t bytes);
+/** For a table, which has one unit: the one that ms_show_size gives to its largest figure. */
+ms_short_text ms_show_table_size(uint64_t bytes, uint64_t largest_bytes);
+ms_short_text ms_show_table_change(int64_t bytes, uint64_t largest_bytes);
 /** With commas between thousands. */
 ms_short_text ms_show_count(uint64_t count);
 

@@ -1,5 +1,6 @@
 /* memscope completion: scripts for shells. They read our help, so they never go out of date. */
 #include "cli/cli.h"
+#include "text/writer.h"
 
 #include <string.h>
 
@@ -55,6 +56,7 @@ int ms_command_completion(int argc, char **argv)
                      "  eval \"$(memscope completion zsh)\"\n"
                      "  memscope completion fish | source\n",
                      stdout) < 0;
+    ms_stop_typesetting(stdout);
     for (size_t i = 0; i < MS_COUNT(scripts); i++)
         if (strcmp(shell, scripts[i].shell) == 0)
             return fputs(scripts[i].script, stdout) < 0 ? MS_EXIT_REFUSED : 0;

@@ -9,6 +9,7 @@
 #include "cli/run/preflight.h"
 #include "codec/json.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <dlfcn.h>
 #include <getopt.h>
@@ -39,6 +40,7 @@ static void say(doctor *self, const char *name, health state, const char *advice
                 const char *format, ...)
 {
     static const char *const states[] = {"ok", "absent", "limited", "broken"};
+    static const ms_tone tones[] = {MS_TONE_GOOD, MS_TONE_PLAIN, MS_TONE_DOUBT, MS_TONE_BAD};
     char detail[2 * PATH_MAX];
     va_list arguments;
     va_start(arguments, format);
@@ -53,7 +55,8 @@ static void say(doctor *self, const char *name, health state, const char *advice
         ms_json_close(self->json, '}');
         return;
     }
-    printf("%-8s %-14s ", states[state], name);
+    ms_put_title(stdout, tones[state], states[state], "%*s", 9 - (int)strlen(states[state]), "");
+    ms_put_cell(stdout, -13, name);
     ms_put_text(stdout, detail, 0);
     if (advice)
         printf("\n%24s-> %s", "", advice);
@@ -108,7 +111,8 @@ static void check_device(doctor *self, const char *kind)
         say(self, kind, WORKS, NULL, "tensors and the driver's blocks on %s", tensors->device);
     else if (tensors)
         say(self, kind, LIMITED, NULL,
-            "tensors on %s, but no driver's blocks, so `oom` knows no largest free block",
+            "tensors on %s, but not the driver's blocks, so `oom` cannot tell the largest free "
+            "block",
             tensors->device);
     else
         say(self, kind, driver ? LIMITED : BROKEN,
@@ -199,7 +203,7 @@ static void check_disk(doctor *self)
     if (caution)
         say(self, "disk", LIMITED, advice, "the current folder %s", caution);
     else
-        say(self, "disk", bytes >> 30 ? WORKS : LIMITED, bytes >> 30 ? NULL : "free some room",
+        say(self, "disk", bytes >> 30 ? WORKS : LIMITED, bytes >> 30 ? NULL : "free some space",
             "%s free in the current folder", ms_show_size(bytes).text);
 }
 

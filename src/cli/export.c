@@ -27,7 +27,7 @@ static int write_run(const char *input, ms_selection selection, const char *form
     if (status == MS_OK)
         status = ms_run_open(input, selection, &run, &err);
     if (status == MS_OK) {
-        ms_put_warnings(stderr, run, "memscope: warning: ");
+        ms_log_warnings(stderr, run);
         status = ms_export(run, format, path, &err);
     }
     ms_run_close(run);

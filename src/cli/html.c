@@ -43,7 +43,7 @@ static int write_page(const char *input, const char *baseline, ms_selection sele
     if (status == MS_OK && baseline)
         status = ms_run_open(baseline, selection, &options->baseline, &err);
     if (status == MS_OK) {
-        ms_put_warnings(stderr, run, "memscope: warning: ");
+        ms_log_warnings(stderr, run);
         status = ms_write_html(run, options, path, &err);
     }
     ms_run_close(run);

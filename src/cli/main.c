@@ -3,6 +3,7 @@
 #include "cli/terminal/display.h"
 #include "cli/terminal/progress.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <getopt.h>
 #include <stdarg.h>
@@ -15,7 +16,7 @@ int ms_complain(int status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fputs("memscope: ", stderr);
+    ms_put_prefix(stderr);
     ms_put_text(stderr, text, 0);
     fputc('\n', stderr);
     return status;

@@ -2,7 +2,7 @@
 #include "base/size.h"
 #include "cli/cli.h"
 #include "cli/selection.h"
-#include "cli/terminal/display.h"
+#include "cli/terminal/capabilities.h"
 #include "commands/open.h"
 #include "commands/request_holders.h"
 #include "report/common/warnings.h"
@@ -80,7 +80,7 @@ static int answer(const ms_report *report, const char *const paths[2], ms_select
     if (status == MS_OK && paths[1])
         status = ms_run_open(paths[1], selection, &options->other, &err);
     if (status == MS_OK && options->json && report->in_lines)
-        ms_put_warnings(stderr, run, "memscope: warning: "); /* JSON Lines have no place for them */
+        ms_log_warnings(stderr, run); /* JSON Lines have no place for them */
     if (status == MS_OK)
         status = report->write(run, options, stdout, &err);
     ms_run_close(run);

@@ -4,6 +4,7 @@
 #include "text/table.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MIN_TABLE_COLUMNS = 4, MAX_HELD_ROWS = 256 };
@@ -59,7 +60,8 @@ static void end_line(typesetter *self)
 static ssize_t take_bytes(void *state, const char *bytes, size_t count)
 {
     typesetter *self = state;
-    self->before_output();
+    if (self->before_output)
+        self->before_output();
     if (!self->page.width)
         return fwrite(bytes, 1, count, self->out) == count && fflush(self->out) == 0
                    ? (ssize_t)count
@@ -73,7 +75,7 @@ static ssize_t take_bytes(void *state, const char *bytes, size_t count)
         if (bytes[i] == '\n')
             end_line(self);
     }
-    return ferror(self->out) ? 0 : (ssize_t)count;
+    return fflush(self->out) == 0 ? (ssize_t)count : 0;
 }
 
 FILE *ms_open_typesetter(FILE *out, size_t columns, bool colour, void (*before_output)(void))
@@ -132,7 +134,12 @@ void ms_put_prefix(FILE *out)
 
 void ms_put_cell(FILE *out, int width, const char *text)
 {
-    fprintf(out, "%*s  ", width, text);
+    int spaces = MS_MAX(abs(width) - (int)strlen(text), 0);
+    for (; width > 0 && spaces; spaces--) /* not fprintf: a list of blocks has millions of cells */
+        fputc_unlocked(' ', out);
+    fputs_unlocked(text, out);
+    for (spaces += 2; spaces; spaces--)
+        fputc_unlocked(' ', out);
     ms_next_column(out);
 }
 

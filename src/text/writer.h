@@ -49,8 +49,8 @@ void ms_stop_typesetting(FILE *out);
 
 /**
  * A stream that fits its lines to `columns` and passes them to `out`; with 0, bytes pass unchanged.
- * It calls `before_output` each time that it gets text. There can be two, both for one thread, and
- * they last until the process ends. Returns `out` itself on failure.
+ * It calls any `before_output` each time that it gets text. There can be two, both for one thread,
+ * and they last until the process ends. Returns `out` itself on failure.
  */
 FILE *ms_open_typesetter(FILE *out, size_t columns, bool colour, void (*before_output)(void));
 

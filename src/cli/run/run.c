@@ -7,6 +7,7 @@
 #include "cli/run/program.h"
 #include "cli/terminal/display.h"
 #include "text/text.h"
+#include "text/writer.h"
 #include "trace/folder.h"
 #include "trace/launch.h"
 #include "trace/options.h"
@@ -42,17 +43,20 @@ static const char help[] =
     "  memscope run python train.py --epochs 3\n"
     "  memscope run -o runs/ddp torchrun --nproc-per-node 2 train.py\n";
 
+/* Composed in memory, so that it appears whole or not at all, however slow the terminal is. */
 static void write_verdict(const char *folder)
 {
     char *text = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&text, &length);
+    if (out)
+        out = ms_open_typesetter(out, ms_terminal_columns(STDERR_FILENO),
+                                 ms_takes_colour(STDERR_FILENO), NULL);
     ms_error err = {"out of memory"};
     ms_run *run = NULL;
     if (out && ms_run_open_traces(folder, MS_SELECT_ALL, &run, &err) == MS_OK &&
         ms_report_verdict(run, NULL, out, &err) == MS_OK && fflush(out) == 0) {
         alarm(0);
-        ms_open_display();
         fputs(text, stderr);
     } else {
         ms_complain(0, "%s", err.text);

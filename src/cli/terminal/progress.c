@@ -1,7 +1,7 @@
 #include "cli/terminal/progress.h"
 
 #include "base/read_progress.h"
-#include "cli/terminal/display.h"
+#include "cli/terminal/capabilities.h"
 
 #include <pthread.h>
 #include <semaphore.h>

@@ -9,6 +9,7 @@
 #include "commands/open.h"
 #include "report/common/warnings.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <unistd.h>
 
@@ -44,7 +45,7 @@ static ms_status print(ms_live_run *live, bool json, bool once, ms_error *err)
 {
     for (const ms_warning *one = json ? NULL : ms_missing_warnings_of(live->run); one;
          one = one->next) {
-        fputs("Warning: ", stdout);
+        ms_put_title(stdout, MS_TONE_DOUBT, "Warning:", " ");
         ms_put_text(stdout, one->text, 0);
         putchar('\n');
     }
