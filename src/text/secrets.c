@@ -112,23 +112,33 @@ static ms_slice take_last_part(ms_slice *name)
     return ms_slice_between(at, end);
 }
 
-static name_kind kind_of_name(ms_slice name)
+/* Takes the name's last part, leaving out a number as in `token_2` or `key1`. */
+static ms_slice take_last_word(ms_slice *name)
+{
+    ms_slice last = take_last_part(name);
+    if (last.length && has_only(last, DIGITS))
+        last = take_last_part(name);
+    while (last.length && ms_is_digit(last.at[last.length - 1]))
+        last.length--;
+    return last;
+}
+
+static const char services[] =
+    "api access secret private auth license wandb openai anthropic hf encryption signing account "
+    "subscription master client app aws azure gcp google gemini comet stripe ssh deploy sas "
+    "storage consumer hmac jwt aes fernet";
+
+/* Judges by the name's `last` word and the part `before` it. */
+static name_kind kind_of_ending(ms_slice name, ms_slice before, ms_slice last)
 {
     static const char vocabulary[] =
         "pad padding eos bos unk sep cls mask start end stop next last first prev previous current "
         "cur per max min num special new image img video audio class input output target blank eot "
         "eod think sos placeholder instance by each one pred predicted decoder prefix suffix";
-    static const char services[] = "api access secret private auth license wandb openai anthropic "
-                                   "encryption signing account subscription master client app";
+    static const char lookups[] = "cache sort dict state layer module param parameter weight model "
+                                  "metric feature label column group partition primary lookup";
     bool is_flag = *name.at == '-', is_variable = !has_any(name, LOWER);
-    ms_slice last = take_last_part(&name), before = take_last_part(&name);
-    if (last.length && has_only(last, DIGITS)) {
-        last = before;
-        before = take_last_part(&name);
-    }
-    while (last.length && ms_is_digit(last.at[last.length - 1]))
-        last.length--;
-    if (ends_with_one_of(last, "password passwd passphrase") ||
+    if (ends_with_one_of(last, "password passwords passwd passphrase passcode") ||
         (is_among(last, "pwd pw") && (is_flag || !is_variable || before.length) &&
          !is_among(before, "old conv")) ||
         (is_among(last, "pass") &&
@@ -142,12 +152,36 @@ static name_kind kind_of_name(ms_slice name)
     if (is_among(last, "token"))
         return is_among(before, vocabulary) ? MAYBE
                : is_flag || is_variable || is_among(before, services) ||
-                       is_among(before, "hf hub github gh bearer refresh session")
+                       is_among(before, "hub github gh bearer refresh session")
                    ? SECRET
                    : LIKELY;
     if (is_among(last, "key keys"))
-        return is_among(before, services) ? SECRET : MAYBE;
+        return is_among(before, services) ? SECRET : is_among(before, lookups) ? ORDINARY : MAYBE;
     return is_among(last, "login sig signature pat") ? MAYBE : ORDINARY;
+}
+
+/* The telling word need not come last: `token_value`, `SECRET_KEY_BASE`, `password_for_db`. */
+static name_kind kind_of_name(ms_slice name)
+{
+    static const char encodings[] = "value val str string text bytes raw plain hex b base";
+    static const char properties[] =
+        "file path dir name id ids arn env var url uri endpoint stdin length len size type kind "
+        "prompt field header label count min max policy mode method required pattern regex error";
+    ms_slice rest = name;
+    bool has_qualifier = false;
+    for (unsigned words = 0; words < 3 && rest.length; words++) {
+        ms_slice last = take_last_word(&rest), earlier = rest, before = take_last_part(&earlier);
+        name_kind kind = kind_of_ending(name, before, last);
+        if (kind != ORDINARY && !has_qualifier)
+            return kind;
+        if (is_among(last, "password passwd secret apikey") ||
+            (is_among(last, "key token") && is_among(before, services)))
+            return SECRET;
+        if (is_among(last, properties))
+            break;
+        has_qualifier |= !is_among(last, encodings);
+    }
+    return ORDINARY;
 }
 
 static bool looks_like_key(ms_slice value)
@@ -189,27 +223,42 @@ static const char *skip_spaces(const char *at)
     return at + strspn(at, " \t");
 }
 
+/* A word that follows `--use-auth-token` may be the next argument, such as a script. */
+static bool is_switch(ms_slice flag, const char *next)
+{
+    return starts(next, "--") || starts(flag.at, "--no-") ||
+           (starts(flag.at, "--use") && !starts(flag.at, "--user") &&
+            (*next == '-' || has_any(look_until(next, BLANKS), "./")));
+}
+
+/* What follows the comma in ["--token", "x"], getenv("TOKEN", "x") or, further on, in
+ * add_argument("--token", type=str, default="x"). */
+static const char *find_next_argument(const char *at)
+{
+    const char *keyword = ms_slice_find(look_until(at, ")]\n"), "default=");
+    return keyword ? keyword + strlen("default=") : is_in(*at, QUOTES) && at[1] != '-' ? at : NULL;
+}
+
 /* Past what joins a name to its value, or NULL. */
-static const char *find_value(ms_slice name, name_kind kind)
+static const char *find_value(ms_slice name, name_kind kind, bool is_first_argument)
 {
     const char *end = name.at + name.length, *at = end + (*end == '\\');
     bool is_flag = *name.at == '-', was_quoted = is_in(*at, QUOTES);
     at = skip_spaces(was_quoted ? at + 1 + (at[1] == ']') : end);
     if (*at == ':') { /* perhaps an annotation, as in `token: str = ` */
         ms_slice type = look_until(at + 1, "=,\n" QUOTES);
-        if (type.at[type.length] == '=' && ms_slice_find(type, "str") && type.at[0] == ' ' &&
-            ms_slice_ends(type, " "))
+        bool is_text = ms_slice_find(type, "str") || ms_slice_find(type, "Str") ||
+                       ms_slice_find(type, "bytes") || ms_slice_find(type, "Final");
+        if (is_text && type.at[type.length] == '=' && type.at[0] == ' ' && ms_slice_ends(type, " "))
             at = type.at + type.length;
     }
-    if (is_in(*at, "=:") && !starts(at, "::"))
+    if ((is_in(*at, "=:") && !starts(at, "::")) || starts(at, "!="))
         return skip_spaces(at + 1 + (at[1] == '='));
-    /* ["--token", "x"], or getenv("TOKEN", "x") */
-    if (was_quoted && *at == ',' && (is_flag || !has_any(name, LOWER)))
-        return is_in(*(at = skip_spaces(at + 1)), QUOTES) && at[1] != '-' ? at : NULL;
+    if (was_quoted && *at == ',' && (is_flag || is_first_argument || !has_any(name, LOWER)))
+        return find_next_argument(skip_spaces(at + 1));
     if (kind == MAYBE && *at == '(') /* login("x") */
         return at + 1;
-    bool is_switch = starts(name.at, "--use") || starts(name.at, "--no-");
-    return !was_quoted && at > end && !starts(at, "--") && !is_switch &&
+    return !was_quoted && at > end && !is_switch(name, at) &&
                    (is_flag || ms_slice_is(name, "login"))
                ? at
                : NULL;
@@ -229,16 +278,79 @@ static ms_slice without_scheme(ms_slice value)
     return is_among(ms_slice_take(&rest, ' '), "bearer basic token") && rest.length ? rest : value;
 }
 
-static void mask_named(ms_slice name, bool in_query, bool takes_bare_values)
+/* Whether a string in an expression is a value, and not the name of a user, of a variable or of a
+ * file. `before` is the part of the expression that leads up to the string. */
+static bool is_value_in_expression(ms_slice before, const char *after, name_kind kind)
 {
+    if (before.length > 1 && is_in(before.at[before.length - 1], "bfr") &&
+        !is_alnum(before.at[before.length - 2]))
+        before.length--;
+    before = ms_slice_trim(before);
+    if (ms_slice_is(before, "[") || ms_slice_ends(before, ",") || ms_slice_ends(before, " or") ||
+        ms_slice_ends(before, " else") || ms_slice_ends(before, "default=") ||
+        ms_slice_ends(before, "value="))
+        return true;
+    if (kind < SECRET || !ms_slice_ends(before, "(") || *after != ')')
+        return false;
+    /* A call's only argument: SecretStr("x") has a secret, and getenv("NAME") has none. */
+    static const char *const getters[] = {"get",   "Get",  "read",   "load",  "open", "fetch",
+                                          "input", "env",  "prompt", "Path",  "pop",  "config",
+                                          "file",  "code", "split",  "strip", "with"};
+    for (size_t i = 0; i < MS_COUNT(getters); i++)
+        if (ms_slice_find(before, getters[i]))
+            return false;
+    return true;
+}
+
+/* For `("me", "x")`, `getenv("NAME", "x")`, `args.token or "x"` and the like. Returns whether it
+ * masked anything. */
+static bool mask_in_expression(const char *start, name_kind kind)
+{
+    bool found = false;
+    int depth = 0;
+    for (const char *at = start; *at && !is_in(*at, "\n;#") && at - start < MAX_LOOKAHEAD; at++) {
+        depth += is_in(*at, "([{") - is_in(*at, ")]}");
+        if (depth < 0 || (!depth && is_in(*at, ",:")))
+            break;
+        if (!is_in(*at, QUOTES))
+            continue;
+        ms_slice string = take_string(at), value = without_scheme(string);
+        const char *end = string.at + string.length;
+        if (*end != *at && !ms_slice_ends(string, "..."))
+            break;
+        if (is_value_in_expression(ms_slice_between(start, at), end + (*end != 0), kind) &&
+            is_secret_value(kind, value, true)) {
+            blank_out(value);
+            found = true;
+        }
+        if (!*(at = end))
+            break;
+    }
+    return found;
+}
+
+/* `text` is the start of the whole text, which bounds the look at what precedes the name. */
+static void mask_named(const char *text, ms_slice name, bool takes_bare_values)
+{
+    bool in_query = name.at > text && is_in(name.at[-1], "?&");
+    bool is_first_argument = name.at - text >= 3 && name.at[-2] == '(' && is_alnum(name.at[-3]);
     name_kind kind = kind_of_name(name);
     kind = in_query && kind != ORDINARY ? SECRET : kind;
-    const char *at = kind == ORDINARY ? NULL : find_value(name, kind);
+    if (kind == ORDINARY)
+        return;
+    /* HTTPBasicAuth("me", "x"), set_password("x"), ftp.login("me", "x") */
+    if (name.at[name.length] == '(' && (kind >= SECRET || ms_slice_is(name, "login")) &&
+        mask_in_expression(name.at, MS_MAX(kind, (name_kind)SECRET)))
+        return;
+    const char *at = find_value(name, kind, is_first_argument);
     if (!at)
         return;
     bool is_assigned = name.at[name.length] == '=' || *name.at == '-';
     const char *quote = at + MS_MIN(strspn(at, "bfru\\"), (size_t)2);
     bool is_quoted = is_in(*quote, QUOTES);
+    if (!is_quoted && !in_query && mask_in_expression(at, kind) &&
+        has_any(look_until(at, BLANKS), "(["))
+        return;
     if (!is_quoted && (!takes_bare_values || (kind == LIKELY && !is_assigned)))
         kind = takes_bare_values ? MAYBE : ORDINARY;
     if (kind == ORDINARY)
@@ -294,8 +406,12 @@ static void mask_after_word(ms_slice word)
         ms_slice value = look_until(end + 1, BLANKS QUOTES);
         if (value.length >= 8 && has_only(value, ALNUM "_-+/=.~"))
             blank_out(value);
+    } else if (ms_slice_is(word, "sshpass") && starts(end, " -p")) {
+        const char *value = skip_spaces(end + strlen(" -p"));
+        blank_out(is_in(*value, QUOTES) ? take_string(value) : look_until(value, BLANKS QUOTES));
     } else if (is_in(*end, " =") && (ms_slice_is(word, "-u") || ms_slice_is(word, "--user"))) {
-        ms_slice value = look_until(end + 1, BLANKS QUOTES); /* as curl takes it */
+        /* As curl takes it. */
+        ms_slice value = look_until(end + 1 + is_in(end[1], QUOTES), BLANKS QUOTES);
         if (!has_any(ms_slice_take(&value, ':'), "/.") && !has_only(value, DIGITS))
             blank_out(value);
     }
@@ -407,8 +523,7 @@ static void mask_words(char *text, const char *end, ms_text_syntax syntax)
         if (word.length) {
             mask_after_word(word);
             if (word.length >= 2)
-                mask_named(word, at > text && is_in(at[-1], "?&"),
-                           syntax == MS_TEXT_PLAIN || quote);
+                mask_named(text, word, syntax == MS_TEXT_PLAIN || quote);
         } else if (*at == '\n' || (*at == quote && quote != '#')) {
             quote = 0;
         } else if (!quote && is_in(*at, "\"'#")) {
@@ -418,11 +533,9 @@ static void mask_words(char *text, const char *end, ms_text_syntax syntax)
     }
 }
 
-bool ms_mask_secrets(char *text, ms_text_syntax syntax)
+static bool put_stars(char *text, const char *end)
 {
-    char *end = text + strlen(text), *out = text;
-    mask_words(text, end, syntax);
-    mask_shapes(text, end);
+    char *out = text;
     bool found = false;
     size_t run = 0;
     for (const char *at = text; at < end; at++) {
@@ -433,4 +546,39 @@ bool ms_mask_secrets(char *text, ms_text_syntax syntax)
     }
     *out = '\0';
     return found;
+}
+
+bool ms_mask_secrets(char *text, ms_text_syntax syntax)
+{
+    const char *end = text + strlen(text);
+    mask_words(text, end, syntax);
+    mask_shapes(text, end);
+    return put_stars(text, end);
+}
+
+/* The value of `--password x` or `PASSWORD=x` is a whole argument, spaces and quotes included. */
+static void mask_argument(ms_slice argument, ms_slice next)
+{
+    ms_slice value = argument, name = ms_slice_take(&value, '=');
+    if (!name.length || !has_only(name, ALNUM "_-.+"))
+        return;
+    if (name.length == argument.length)
+        value = *name.at == '-' && !is_switch(name, next.at) ? next : (ms_slice){0};
+    name_kind kind = has_any(value, BLANKS QUOTES) ? kind_of_name(name) : ORDINARY;
+    if (kind >= LIKELY && is_secret_value(kind, value, true))
+        blank_out(value);
+}
+
+void ms_mask_arguments(char *text, char separator)
+{
+    ms_slice rest = ms_slice_of(text);
+    const char *end = text + rest.length;
+    for (ms_slice next = ms_slice_take(&rest, separator); next.at < end;) {
+        ms_slice argument = next;
+        mask_argument(argument, next = ms_slice_take(&rest, separator));
+    }
+    put_stars(text, end);
+    for (char *at = text; (at = strchr(at, separator));)
+        *at = ' ';
+    ms_mask_secrets(text, MS_TEXT_PLAIN);
 }

@@ -20,4 +20,7 @@ typedef enum {
  */
 bool ms_mask_secrets(char *text, ms_text_syntax syntax);
 
+/** The same for a command's arguments. Each `separator` between them becomes a space. */
+void ms_mask_arguments(char *text, char separator);
+
 #endif

@@ -196,18 +196,18 @@ ms_located_line ms_locate_line(ms_source *source, const ms_process *process, con
 }
 
 /* "..." tells the masker that a secret may have been cut short. */
-static void mask_cut(char *text, size_t capacity, ms_text_syntax syntax)
+static void mark_cut(char *text, size_t capacity)
 {
     if (strlen(text) + 1 == capacity)
         memcpy(text + capacity - sizeof "...", "...", sizeof "...");
-    ms_mask_secrets(text, syntax);
 }
 
 bool ms_quote_line(ms_source *source, const char *path, uint64_t number, char text[MS_QUOTED_BYTES])
 {
     ms_piece line = ms_source_line(source, path, number);
     snprintf(text, MS_QUOTED_BYTES, "%.*s", (int)line.length, line.bytes ? line.bytes : "");
-    mask_cut(text, MS_QUOTED_BYTES, MS_TEXT_CODE);
+    mark_cut(text, MS_QUOTED_BYTES);
+    ms_mask_secrets(text, MS_TEXT_CODE);
     return line.bytes != NULL;
 }
 
@@ -215,22 +215,8 @@ ms_command_line ms_command_of(const ms_process *process)
 {
     ms_command_line command;
     memcpy(command.text, process->trace.header.command, sizeof command.text);
-    /* The separator changes places with the spaces in an option's value, which is then one word. */
-    bool in_value = false, is_option = false;
-    for (char *at = command.text; *at; at++) {
-        if (*at == MS_ARGUMENT_SEPARATOR) {
-            bool follows_option = is_option;
-            is_option = at[1] == '-' && at[2] == '-' && at[3] != MS_ARGUMENT_SEPARATOR;
-            in_value = is_option || follows_option;
-            *at = ' ';
-        } else if (*at == ' ' && in_value) {
-            *at = MS_ARGUMENT_SEPARATOR;
-        }
-    }
-    mask_cut(command.text, sizeof command.text, MS_TEXT_PLAIN);
-    for (char *at = command.text; (at = strchr(at, MS_ARGUMENT_SEPARATOR));)
-        *at = ' ';
-    ms_mask_secrets(command.text, MS_TEXT_PLAIN); /* within such a value */
+    mark_cut(command.text, sizeof command.text);
+    ms_mask_arguments(command.text, MS_ARGUMENT_SEPARATOR);
     return command;
 }
 

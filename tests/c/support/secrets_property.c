@@ -17,6 +17,8 @@ void check_secrets(const uint8_t *bytes, size_t count)
             rest = *at == '*' ? rest : strchr(rest, *at);
             REQUIRE(rest && *rest++);
         }
+        ms_mask_arguments(text, ',');
+        REQUIRE(!strchr(text, ','));
         free(text);
         free(masked);
     }

@@ -14,20 +14,14 @@ static void expect(ms_text_syntax syntax, const char *text, const char *wanted)
     assert_string_equal(masked, wanted);
 }
 
-static const char *const plain_forms[] = {"python a.py --token=%s --lr 3",
-                                          "a.py --api-key %s data",
-                                          "--hf_token %s",
-                                          "env HF_TOKEN=%s python",
-                                          "PGPASSWORD=%s psql",
-                                          "AWS_SECRET_ACCESS_KEY=%s a",
-                                          "train.py wandb.api_key=%s",
-                                          "train.py token=%s",
-                                          "password: %s",
-                                          "curl -u me:%s host",
-                                          "-H Authorization: Bearer %s",
-                                          "postgres://me:%s@db:5432/x",
-                                          "redis://:%s@host",
-                                          "https://host/a?sig=%s&b=1"};
+static const char *const plain_forms[] = {
+    "python a.py --token=%s --lr 3", "a.py --api-key %s data",     "--hf_token %s",
+    "env HF_TOKEN=%s python",        "PGPASSWORD=%s psql",         "AWS_SECRET_ACCESS_KEY=%s a",
+    "train.py wandb.api_key=%s",     "train.py token=%s",          "password: %s",
+    "--use_auth_token %s",           "--user-password %s",         "sshpass -p %s ssh",
+    "curl -u 'me:%s' host",          "HF_TOKEN_READ=%s a",         "curl -u me:%s host",
+    "-H Authorization: Bearer %s",   "postgres://me:%s@db:5432/x", "redis://:%s@host",
+    "https://host/a?sig=%s&b=1"};
 static const char *const code_forms[] = {"connect(password=\"%s\", port=1)",
                                          "API_KEY = '%s'",
                                          "apiKey: str = \"%s\"",
@@ -37,6 +31,24 @@ static const char *const code_forms[] = {"connect(password=\"%s\", port=1)",
                                          "run([\"a\", \"--token\", \"%s\"])",
                                          "{\"Authorization\": \"Basic %s\"}",
                                          "secret = b'%s'",
+                                         "get(url, auth=('me', '%s'))",
+                                         "f(auth=HTTPBasicAuth(user, '%s'), a='b')",
+                                         "ftp.login('me', '%s')",
+                                         "os.environ.get('db_password', '%s')",
+                                         "password = os.getenv('NAME', '%s')",
+                                         "api_key = os.getenv('NAME') or '%s'",
+                                         "SECRET_KEY_BASE='%s'",
+                                         "f(token_value='%s')",
+                                         "password_str = '%s'",
+                                         "password_for_db = '%s'",
+                                         "API_KEY_OPENAI = '%s'",
+                                         "add_argument('--api-key', type=str, default='%s')",
+                                         "password: SecretStr = '%s'",
+                                         "api_key=SecretStr('%s')",
+                                         "user.set_password('%s')",
+                                         "api_keys = ['%s']",
+                                         "if password != '%s':",
+                                         "AzureKeyCredential('%s')",
                                          "system(\"X_TOKEN=%s a\")",
                                          "x = 1  # password: %s",
                                          "get('https://me:%s@host/')"};
@@ -94,6 +106,26 @@ TEST(masks_known_keys_whole_or_cut)
     expect_masked(MS_TEXT_PLAIN, "db://me:%s@host/x", "a/b@c");
 }
 
+TEST(masks_a_whole_argument_or_the_secret_inside_it)
+{
+    static const char *const cases[][2] = {
+        {"a|--password|two words|--lr|3", "a --password *** --lr 3"},
+        {"a|--password=it's|DB_PASSWORD=two words|b", "a --password=*** DB_PASSWORD=*** b"},
+        {"a|--config|{\"api_key\": \"abc\", \"n\": 1}",
+         "a --config {\"api_key\": \"***\", \"n\": 1}"},
+        {"a|--header|X-Api-Key: abc|b", "a --header X-Api-Key: *** b"},
+        {"a|--run|tool --token abc --lr 3", "a --run tool --token *** --lr 3"},
+        {"a||--set=password = abc|", "a  --set=password = *** "},
+        {"a|--use-auth-token|b.py|--stop-token|the end",
+         "a --use-auth-token b.py --stop-token the end"}};
+    for (size_t i = 0; i < MS_COUNT(cases); i++) {
+        char text[128];
+        snprintf(text, sizeof text, "%s", cases[i][0]);
+        ms_mask_arguments(text, '|');
+        assert_string_equal(text, cases[i][1]);
+    }
+}
+
 TEST(masks_nearly_all_long_random_strings)
 {
     dice random = {3};
@@ -114,6 +146,10 @@ static const char *const ordinary[] = {
     "--sink-token 4 https://github.com/ROCm/amdsmi/commit/c551c3caedbd903ba828e7fdffa5b56d475a15e7",
     "key = self.key(x); ConvBnReLU2dAndLinearReLU(); the key torchelastic/data1",
     "token = tokens[i]",
+    "f(cache_key='resnet50layer4conv3', password_file='a', token_type='bearer')",
+    "--token-dropout 0.1 --auth-mode basic --password-min-length 8",
+    "if name in ('password', 'email'):",
+    "past_key_values = get('layer', 'attention'); pad_token_str = 'padding0'",
     "next_token = torch.argmax(logits)",
     "generate(pad_token_id=0, eos_token=\"<|endoftext|>\", tokenizer=tok, token=token)",
     "cache['key'] = sorted(rows, key=len); key = 'attention_mask'",
@@ -131,13 +167,16 @@ TEST(leaves_ordinary_text)
         expect(MS_TEXT_CODE, ordinary[i], ordinary[i]);
     }
     expect(MS_TEXT_CODE, "f(password=password, api_key=k)", "f(password=password, api_key=k)");
+    static const char lookup[] = "f(password=os.getenv('NAME'), secret=a['b'], c=get_secret('d'))";
+    expect(MS_TEXT_CODE, lookup, lookup);
 }
 
 TEST(any_text_only_loses_bytes)
 {
-    static const char *const pieces[] = {"token", "--", "password", "=",   ":",  "://",  "@", " ",
-                                         "\"",    "'",  "...",      "hf_", "a1", "\\",   "#", "/",
-                                         "KEY",   "\n", "bearer",   "eyJ", "-u", "\xff", ",", "?"};
+    static const char *const pieces[] = {
+        "token", "--",   "password", "=",  ":", "://", "@",   " ",    "\"",      "'",
+        "...",   "hf_",  "a1",       "\\", "#", "/",   "KEY", "\n",   "bearer",  "eyJ",
+        "-u",    "\xff", ",",        "?",  "(", ")",   "[",   "auth", "default="};
     dice random = {4};
     for (size_t round = 0; round < 20000; round++) {
         char text[256], *end = text;
@@ -149,10 +188,12 @@ TEST(any_text_only_loses_bytes)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(masks_any_value_that_is_named_as_a_secret),
-                                       cmocka_unit_test(masks_known_keys_whole_or_cut),
-                                       cmocka_unit_test(masks_nearly_all_long_random_strings),
-                                       cmocka_unit_test(leaves_ordinary_text),
-                                       cmocka_unit_test(any_text_only_loses_bytes)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(masks_any_value_that_is_named_as_a_secret),
+        cmocka_unit_test(masks_known_keys_whole_or_cut),
+        cmocka_unit_test(masks_a_whole_argument_or_the_secret_inside_it),
+        cmocka_unit_test(masks_nearly_all_long_random_strings),
+        cmocka_unit_test(leaves_ordinary_text),
+        cmocka_unit_test(any_text_only_loses_bytes)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
