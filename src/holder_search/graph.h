@@ -57,9 +57,21 @@ typedef struct {
     uint32_t offset;  /* 0 for a list of saved tensors, which lies we know not where */
 } ms_saved_field;
 
+/** The start of PyArrayObject, the same in NumPy 1 and 2. */
+typedef struct {
+    PyObject_HEAD char *data;
+    int dimensions;
+    Py_ssize_t *sizes, *strides;
+    PyObject *base;
+    struct {
+        PyObject_HEAD PyTypeObject *scalar;
+        char kind;
+    } *dtype;
+} ms_numpy_array;
+
 typedef struct ms_graph ms_graph;
 
-/** Zero it, and call ms_graph_open. */
+/** Zero it, and call ms_torch_open. */
 struct ms_graph {
     /** Set by whoever expands an object. `found.parent` is not filled in. */
     void (*on_reference)(ms_graph *graph, ms_reference found);
@@ -77,16 +89,19 @@ struct ms_graph {
     uint32_t node_bytes, saved_bytes;
 };
 
-void ms_graph_open(ms_graph *graph);
 void ms_graph_close(ms_graph *graph);
 ms_object_kind ms_kind_of(ms_graph *graph, PyObject *object);
 /** False if it is plain to see that no tensor lies behind the object. */
 bool ms_may_hold(ms_graph *graph, PyObject *object);
 /** Report a reference to `object`, if that may hold anything. It may be NULL. */
 void ms_refer(ms_graph *graph, PyObject *object, ms_edge edge, uintptr_t key);
-/** Report what an object refers to, and any storage that it has. */
-void ms_expand(ms_graph *graph, const ms_reference *reference);
 /** Whether the type, or one that it extends, has this tp_name. */
 bool ms_extends(const PyTypeObject *type, const char *name);
+/** False if all of the dictionary's keys are known to be str. */
+bool ms_may_have_object_keys(PyObject *dictionary);
+/** A module's attribute, borrowed. NULL if it has none, or if `module` is NULL. */
+PyObject *ms_member_of(PyObject *module, const char *name);
+/** The same, but also NULL if the attribute is not a type. */
+PyTypeObject *ms_type_in(PyObject *module, const char *name);
 
 #endif

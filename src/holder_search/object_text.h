@@ -2,7 +2,8 @@
 #ifndef MS_HOLDER_SEARCH_OBJECT_TEXT_H
 #define MS_HOLDER_SEARCH_OBJECT_TEXT_H
 
-#include "python/core.h"
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
 
 #include "trace/searches.h"
 

@@ -5,7 +5,8 @@
 #ifndef MS_HOLDER_SEARCH_SAFE_READ_H
 #define MS_HOLDER_SEARCH_SAFE_READ_H
 
-#include "python/core.h"
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
 
 #include "base/map.h"
 

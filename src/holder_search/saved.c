@@ -5,7 +5,6 @@
 #include "holder_search/saved.h"
 
 #include "holder_search/classes.h"
-#include "holder_search/torch.h"
 
 #define RAW_PREFIX "_raw_saved_"
 #define GENERATED_PREFIX "N5torch8autograd9generated"

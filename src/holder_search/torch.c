@@ -299,33 +299,6 @@ void ms_torch_expand(ms_graph *graph, PyObject *object, ms_object_kind kind)
     }
 }
 
-ms_object_kind ms_torch_kind(const ms_graph *graph, PyTypeObject *type)
-{
-    if (graph->tensor_type && PyType_IsSubtype(type, graph->tensor_type))
-        return MS_OBJECT_TENSOR;
-    if (graph->storage_type && PyType_IsSubtype(type, graph->storage_type))
-        return MS_OBJECT_STORAGE;
-    if (type == graph->saved_type)
-        return MS_OBJECT_SAVED_TENSOR;
-    /* The types of built-in nodes have no base in common. */
-    if ((graph->context_type && PyType_IsSubtype(type, graph->context_type)) ||
-        (graph->node_type && type->tp_dealloc == graph->node_type->tp_dealloc))
-        return MS_OBJECT_NODE;
-    return MS_OBJECT_PLAIN;
-}
-
-static PyObject *member(PyObject *module, const char *name)
-{
-    return module && PyModule_Check(module) ? PyDict_GetItemString(PyModule_GetDict(module), name)
-                                            : NULL;
-}
-
-PyTypeObject *ms_type_in(PyObject *module, const char *name)
-{
-    PyObject *type = member(module, name);
-    return type && PyType_Check(type) ? (PyTypeObject *)type : NULL;
-}
-
 void ms_torch_open(ms_graph *graph)
 {
     PyObject *modules = PyImport_GetModuleDict();
@@ -334,8 +307,8 @@ void ms_torch_open(ms_graph *graph)
     graph->storage_type = ms_type_in(core, "StorageBase");
     graph->context_type = ms_type_in(core, "_FunctionBase");
     graph->module_type = ms_type_in(PyDict_GetItemString(modules, "torch.nn"), "Module");
-    graph->saved_type = ms_type_in(member(core, "_autograd"), "SavedTensor");
-    graph->node_types = member(core, "_functions");
+    graph->saved_type = ms_type_in(ms_member_of(core, "_autograd"), "SavedTensor");
+    graph->node_types = ms_member_of(core, "_functions");
     graph->node_type = ms_type_in(graph->node_types, "Atan2Backward0");
     if (graph->node_type)
         ms_measure_nodes(graph);

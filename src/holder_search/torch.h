@@ -12,9 +12,6 @@
 
 /** Find PyTorch's types, if it has been imported. */
 void ms_torch_open(ms_graph *graph);
-/** The type of that name in `module`, which may be NULL; or NULL. */
-PyTypeObject *ms_type_in(PyObject *module, const char *name);
-ms_object_kind ms_torch_kind(const ms_graph *graph, PyTypeObject *type);
 void ms_torch_expand(ms_graph *graph, PyObject *object, ms_object_kind kind);
 void ms_torch_expand_native(ms_graph *graph, uintptr_t object);
 

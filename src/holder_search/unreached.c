@@ -2,6 +2,7 @@
  * The objects that no root leads to. As the collector does, we tell those that something outside
  * holds by their reference counts; but autograd's references count too, and nothing is freed.
  */
+#include "holder_search/expand.h"
 #include "holder_search/walk.h"
 
 /* What precedes each object that the collector follows. Its lists are rings through their heads. */

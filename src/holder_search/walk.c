@@ -4,7 +4,10 @@
  */
 #include "holder_search/walk.h"
 
+#include "base/system.h"
+#include "holder_search/expand.h"
 #include "holder_search/frames.h"
+#include "holder_search/torch.h"
 #include "model/paths.h"
 
 enum { WORK_PER_CHECK = 4096, MAX_FRAMES = 100000, HEAD_START_LEVELS = 3, LOOK_AHEAD = 4 };
@@ -243,7 +246,7 @@ void ms_walk_all(ms_walk *walk)
     walk->graph.on_storage = on_storage;
     walk->deadline_ns = ms_clock_ns(CLOCK_THREAD_CPUTIME_ID) + MS_MAX_WALK_S * 1000000000ULL;
     walk->defers = true;
-    ms_graph_open(&walk->graph);
+    ms_torch_open(&walk->graph);
     root_frames frames = {0};
     list_frames(walk, &frames);
     take_modules(walk, NULL, true);

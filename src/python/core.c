@@ -1,11 +1,6 @@
 #include "python/core.h"
 
-#include "msmemscope/session/process_folder.h"
-#include "python/job/holder_schedule.h"
-
-#include <pthread.h>
-
-static PyObject *error_type;
+PyObject *ms_error_type;
 
 PyObject *ms_raise(ms_status status, const ms_error *err)
 {
@@ -13,7 +8,7 @@ PyObject *ms_raise(ms_status status, const ms_error *err)
         return PyErr_NoMemory();
     PyObject *text = PyUnicode_DecodeFSDefault(err->text);
     if (text)
-        PyErr_SetObject(error_type, text);
+        PyErr_SetObject(ms_error_type, text);
     Py_XDECREF(text);
     return NULL;
 }
@@ -21,66 +16,4 @@ PyObject *ms_raise(ms_status status, const ms_error *err)
 int ms_optional_path(PyObject *object, void *bytes)
 {
     return object == Py_None ? 1 : PyUnicode_FSConverter(object, bytes);
-}
-
-static bool add_constants(PyObject *module)
-{
-    static const struct {
-        const char *name;
-        long value;
-    } constants[] = {
-        {"WEIGHT", MS_CATEGORY_WEIGHT},
-        {"GRADIENT", MS_CATEGORY_GRADIENT},
-        {"OPTIMIZER_STATE", MS_CATEGORY_OPTIMIZER_STATE},
-        {"LAYER_TENSOR", MS_LAYER_TENSOR},
-        {"LAYER_DRIVER", MS_LAYER_DRIVER},
-        {"STEP_OPTIMIZER", MS_STEPS_OPTIMIZER},
-        {"STEP_EXPLICIT", MS_STEPS_EXPLICIT},
-        {"CALL_PLAIN", MS_CALL_PLAIN},
-        {"CALL_OPTIMIZER_STEP", MS_CALL_OPTIMIZER_STEP},
-        {"CALL_BACKWARD", MS_CALL_BACKWARD},
-        {"CALL_MODULE", MS_CALL_MODULE},
-        {"CALL_ASSIGNMENT", MS_CALL_ASSIGNMENT},
-        {"EXTRA_LAUNCH", 1 << MS_EXTRA_LAUNCH},
-        {"EXTRA_ACCESS", 1 << MS_EXTRA_ACCESS},
-        {"EXTRA_CALLS", 1 << MS_EXTRA_CALLS},
-        {"FLAG_CALLS_MISSED", MS_FLAG_CALLS_MISSED},
-        {"FLAG_PYTHON_LAYER", MS_FLAG_PYTHON_LAYER},
-        {"FLAG_BLOCKS_UNSEEN", MS_FLAG_BLOCKS_UNSEEN},
-        {"FLAG_HOOK_FAILED", MS_FLAG_HOOK_FAILED},
-    };
-    for (size_t i = 0; i < MS_COUNT(constants); i++)
-        if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
-            return false;
-    return PyModule_AddStringConstant(module, "DUMP_MARK", MS_DUMP_MARK) == 0 &&
-           PyModule_AddStringConstant(module, "TRACES_FOLDER", MS_TRACES_FOLDER) == 0 &&
-           PyModule_AddStringConstant(module, "RECORDER_LIBRARY", MS_RECORDER_LIBRARY) == 0;
-}
-
-PyMODINIT_FUNC PyInit__core(void)
-{
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "memscope._core",
-                                     .m_size = -1};
-    PyObject *module = PyModule_Create(&definition);
-    if (!module)
-        return NULL;
-    pthread_atfork(NULL, NULL, ms_forget_context);
-    ms_search_start();
-    error_type = PyErr_NewExceptionWithDoc("memscope.Error", "A run cannot be read or recorded.",
-                                           NULL, NULL);
-    if (PyModule_AddObjectRef(module, "Error", error_type) < 0 || !add_constants(module) ||
-        PyModule_AddFunctions(module, ms_reading_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_writing_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_gate_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_mark_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_children_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_compat_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_recording_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_intercept_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_search_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_exposure_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_watching_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_extra_methods) < 0)
-        Py_CLEAR(module);
-    return module;
 }

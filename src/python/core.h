@@ -25,6 +25,8 @@ typedef enum {
     MS_CALL_KINDS,
 } ms_call_kind;
 
+/** memscope.Error. */
+extern PyObject *ms_error_type;
 /** NULL until `connect` has found it. */
 extern const ms_recorder_api *ms_recorder;
 

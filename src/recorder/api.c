@@ -13,6 +13,7 @@
 #include "recorder/operators/operators.h"
 #include "recorder/operators/torch_abi.h"
 #include "recorder/output/file.h"
+#include "recorder/output/trace_header.h"
 #include "recorder/watch/watch.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef MS_TRACE_PARTS_H
 #define MS_TRACE_PARTS_H
 
-#include "trace/trace.h"
+#include "trace/index.h"
 
 /** A part's words, unpacked. False if there is no such part, or its header is damaged. */
 bool ms_part_words(const char *trace, uint64_t number, uint64_t words[MS_PART_WORDS]);

@@ -1,3 +1,5 @@
+#include "msmemscope/read/rows.h"
+
 #include "base/vector.h"
 #include "codec/input.h"
 #include "msmemscope/read/source.h"

@@ -1,8 +1,9 @@
-/* What dump_rows.c needs of a CSV file and of a database: each row's cells, as text. */
+/* What rows.c needs of a CSV file and of a database: each row's cells, as text. */
 #ifndef MS_MSMEMSCOPE_READ_SOURCE_H
 #define MS_MSMEMSCOPE_READ_SOURCE_H
 
-#include "msmemscope/read/rows.h"
+#include "base/error.h"
+#include "msmemscope/read/row.h"
 
 #define MS_SQLITE_MAGIC "SQLite format 3"
 

@@ -1,5 +1,4 @@
-#include "msmemscope/write/watch_dump.h"
-
+/* msMemScope's `watch_dump` folders: an entry for each watched tensor, around each operator. */
 #include "base/output.h"
 #include "codec/csv.h"
 #include "msmemscope/write/writer.h"

@@ -7,7 +7,13 @@
 #include "msmemscope/write/attr.h"
 #include "msmemscope/write/file.h"
 #include "msmemscope/write/stacks.h"
-#include "msmemscope/write/watch_dump.h"
+
+/** Zeroed, it has written nothing. */
+typedef struct {
+    MS_VECTOR(struct ms_watch_folder *) folders;
+    MS_VECTOR(struct ms_watch_copy) copies; /* by slot */
+    uint64_t copied_bytes;
+} ms_watch_dump;
 
 typedef struct {
     const char *name; /* ours, as in "npu:1" */
@@ -188,5 +194,16 @@ bool ms_dump_is_chosen(const ms_dump_options *options, uint64_t step);
 
 MS_MUST_USE ms_status ms_dump_snapshot(ms_dump_writer *self, const char *name);
 MS_MUST_USE ms_status ms_dump_refusal(ms_dump_writer *self, const ms_refusal *refusal);
+
+/* watch_dump.c */
+
+/**
+ * Write the entries of one reading: a file where the contents were kept, else a row with the
+ * checksum. Files with equal contents are hard links to one.
+ */
+MS_MUST_USE ms_status ms_watch_dump_add(ms_watch_dump *dump, ms_dump_writer *writer,
+                                        const ms_reading *reading);
+/** As ms_output_close. */
+MS_MUST_USE ms_status ms_watch_dump_close(ms_watch_dump *dump, ms_status status, ms_error *err);
 
 #endif

@@ -34,7 +34,7 @@ static void restore_exception(PyObject *error)
     PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
 }
 
-void ms_note_handler_raised(void)
+static void note_handler_raised(void)
 {
     if (!thread.depth)
         return;
@@ -90,7 +90,7 @@ static bool is_debuggers_quit(PyObject *error)
 static outcome call_guarded(PyObject *function, PyObject *const *arguments, size_t count,
                             bool insists)
 {
-    if (!ms_observe_signal_handlers())
+    if (!ms_observe_signal_handlers(note_handler_raised))
         return (outcome){.error = take_exception(), .is_jobs = true, .is_handlers = true};
     const PyThreadState *state = PyThreadState_Get();
     bool was_traced = state->c_tracefunc, was_profiled = state->c_profilefunc;

@@ -35,7 +35,4 @@ bool ms_call_hook(PyObject *hook, PyObject *argument);
  */
 void ms_call_deferring(PyObject *function, PyObject *argument);
 
-/** A signal handler has just raised the current exception. */
-void ms_note_handler_raised(void);
-
 #endif

@@ -1,7 +1,5 @@
 #include "python/job/signal_handlers.h"
 
-#include "python/job/guard.h"
-
 #include <signal.h>
 
 typedef PyObject *fast_function(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
@@ -14,12 +12,13 @@ static struct {
 } original;
 
 static enum { NOT_STARTED, NEEDS_MAIN_THREAD, STARTED } progress;
+static void (*report_exception)(void);
 
 static PyObject *call_handler(PyObject *handler, PyObject *arguments)
 {
     PyObject *result = PyObject_Call(handler, arguments, NULL);
     if (!result)
-        ms_note_handler_raised();
+        report_exception();
     return result;
 }
 
@@ -117,8 +116,9 @@ static bool replace_functions(void)
     return true;
 }
 
-bool ms_observe_signal_handlers(void)
+bool ms_observe_signal_handlers(void (*on_exception)(void))
 {
+    report_exception = on_exception;
     if (progress == STARTED || (progress == NOT_STARTED && !replace_functions()))
         return true;
     progress = Py_AddPendingCall(wrap_present_handlers, NULL) == 0 ? STARTED : NEEDS_MAIN_THREAD;

@@ -1,16 +1,5 @@
 #include "recorder/core/backward.h"
 
-#include <sys/prctl.h>
-
-/* PyTorch names such a thread before it gives it any work. */
-bool ms_is_autograd_thread(void)
-{
-    static const char prefix[] = "pt_autograd_";
-    char name[16] = "";
-    prctl(PR_GET_NAME, name);
-    return strncmp(name, prefix, sizeof prefix - 1) == 0;
-}
-
 uint32_t ms_begin_backward(void)
 {
     ms_thread *self = ms_enter();

@@ -5,9 +5,9 @@
 #ifndef MS_RECORDER_CORE_BACKWARD_H
 #define MS_RECORDER_CORE_BACKWARD_H
 
-#include "recorder/core/state.h"
+#include "recorder/core/thread.h"
+#include "recorder/stacks/capture.h"
 
-bool ms_is_autograd_thread(void);
 /** See ms_recorder_api. 0 if nothing was lent. */
 uint32_t ms_begin_backward(void);
 void ms_end_backward(uint32_t inherited);

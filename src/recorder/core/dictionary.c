@@ -144,6 +144,25 @@ static ms_dictionary *dictionary_for_new(void)
 
 static uint32_t intern(entry wanted);
 
+/* The first time that it is, this also defines the group's notice. */
+static bool is_budget_spent(void)
+{
+    ms_name_budgets *names = &ms_self->names;
+    ms_name_group group = names->group;
+    const char *notice = ms_spent_budget_notice();
+    if (notice && !names->is_reported[group]) {
+        bool is_evictable = ms_self->is_evictable;
+        names->is_reported[group] = true;
+        names->group = MS_NAMES_UNLIMITED;
+        ms_self->is_evictable = true; /* it does not hold for a later trace */
+        uint64_t text = ms_define_text(notice, strlen(notice));
+        ms_define(MS_DEFINE_NOTICE, &text, 1);
+        ms_self->is_evictable = is_evictable;
+        names->group = group;
+    }
+    return notice != NULL;
+}
+
 /* Readers tell generated code from the user's by its first character, so that is kept. */
 static uint32_t define_unnamed(entry text)
 {
@@ -161,11 +180,11 @@ static uint32_t intern(entry wanted)
     if (id || (ms_self->is_evictable && (id = look_up(&ms_self->evictable, wanted))))
         return id;
     /* The other kinds combine texts, so they are few once the texts are. */
-    if (wanted.kind == MS_DEFINE_TEXT && ms_names_are_spent())
+    if (wanted.kind == MS_DEFINE_TEXT && is_budget_spent())
         return define_unnamed(wanted);
-    if (wanted.kind == MS_DEFINE_STACK && ms_names_are_spent())
+    if (wanted.kind == MS_DEFINE_STACK && is_budget_spent())
         return MS_STACK_REFUSED;
-    if (wanted.kind == MS_DEFINE_VIEW && ms_names_are_spent())
+    if (wanted.kind == MS_DEFINE_VIEW && is_budget_spent())
         return 0;
     ms_dictionary *dictionary = dictionary_for_new();
     size_t used_bytes = dictionary->used_bytes;

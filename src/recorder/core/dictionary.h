@@ -12,7 +12,8 @@
 #ifndef MS_RECORDER_CORE_DICTIONARY_H
 #define MS_RECORDER_CORE_DICTIONARY_H
 
-#include "recorder/core/state.h"
+#include "recorder/core/name_limits.h"
+#include "recorder/core/thread.h"
 
 /** ms_lock, for defining what only events cite, and what is cached only for one `id_epoch`. */
 int ms_lock_for_passing(void);

@@ -5,6 +5,7 @@
 #include "recorder/core/schedule.h"
 #include "recorder/output/bus_errors.h"
 #include "recorder/output/file.h"
+#include "recorder/output/trace_header.h"
 
 #include <errno.h>
 #include <string.h>
@@ -277,20 +278,15 @@ void ms_record_resident(void)
     errno = saved_errno;
 }
 
-static void add_flags_to_files(uint32_t flags)
-{
-    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
-        ms_file_add_flags(&ms_self->files[slot], flags);
-}
-
 void ms_record_step(ms_step_source source)
 {
     ms_thread *self = ms_enter();
     if (!self)
         return;
     ms_emit(self, MS_ALL_TRACES, (ms_event){.kind = MS_EVENT_STEP, .fields = {source}});
-    add_flags_to_files(1U << source);
-    ms_schedule_step(source);
+    ms_flag_open_traces(1U << source);
+    if (ms_schedule_step(source))
+        ms_schedule_update();
     bool sample =
         source != MS_STEPS_MODULE || self->time_ns - self->resident_ns > SAMPLE_INTERVAL_NS;
     if (!sample && self->module_calls < ALWAYS_SAMPLED_CALLS) {
@@ -325,12 +321,4 @@ void ms_record_finalizing(void)
 {
     ms_record_resident();
     ms_record_event((ms_event){.kind = MS_EVENT_FINALIZING});
-}
-
-void ms_record_flags(uint32_t flags)
-{
-    if (!ms_start())
-        return;
-    ms_config.flags |= flags;
-    add_flags_to_files(flags);
 }

@@ -2,7 +2,7 @@
 #ifndef MS_RECORDER_CORE_EVENTS_H
 #define MS_RECORDER_CORE_EVENTS_H
 
-#include "recorder/core/state.h"
+#include "recorder/core/thread.h"
 
 enum { MS_ALL_TRACES = (1 << MS_TRACE_SLOTS) - 1 };
 
@@ -23,7 +23,7 @@ void ms_record_label(uint64_t address, uint64_t level, uint32_t text);
 void ms_record_snapshot(uint32_t name);
 void ms_record_finalizing(void);
 void ms_record_resident(void);
-void ms_record_flags(uint32_t flags);
+
 /* Between ms_enter and ms_leave. `traces` has a bit for each trace that wants the event. */
 
 /** The thread's stack, with native frames if they are wanted. */

@@ -4,6 +4,7 @@
 #include "recorder/core/dictionary.h"
 #include "recorder/core/events.h"
 #include "recorder/core/schedule.h"
+#include "recorder/output/trace_header.h"
 
 static void record_mark(ms_mark_kind kind, uint64_t id, const char *text)
 {

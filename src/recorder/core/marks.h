@@ -7,7 +7,7 @@
 #ifndef MS_RECORDER_CORE_MARKS_H
 #define MS_RECORDER_CORE_MARKS_H
 
-#include "recorder/core/state.h"
+#include "recorder/core/thread.h"
 
 void ms_record_mark(const char *text);
 /** See ms_recorder_api. */

@@ -1,7 +1,5 @@
 #include "recorder/core/name_limits.h"
 
-#include "recorder/core/dictionary.h"
-
 #include <string.h>
 #include <sys/stat.h>
 
@@ -78,23 +76,11 @@ void ms_count_names_of_code(const char *file)
     ms_count_names_as(written_ns < first_call_ns ? MS_NAMES_OLD_FILES : MS_NAMES_NEW_FILES);
 }
 
-bool ms_names_are_spent(void)
+const char *ms_spent_budget_notice(void)
 {
-    ms_name_budgets *names = &ms_self->names;
-    ms_name_group group = names->group;
-    if (group == MS_NAMES_UNLIMITED || !is_over_budget(names))
-        return false;
-    if (!names->is_reported[group]) {
-        bool is_evictable = ms_self->is_evictable;
-        names->is_reported[group] = true;
-        names->group = MS_NAMES_UNLIMITED;
-        ms_self->is_evictable = true; /* it does not hold for a later trace */
-        uint64_t text = ms_define_text(groups[group].notice, strlen(groups[group].notice));
-        ms_define(MS_DEFINE_NOTICE, &text, 1);
-        ms_self->is_evictable = is_evictable;
-        names->group = group;
-    }
-    return true;
+    const ms_name_budgets *names = &ms_self->names;
+    return names->group != MS_NAMES_UNLIMITED && is_over_budget(names) ? groups[names->group].notice
+                                                                       : NULL;
 }
 
 void ms_renew_name_budgets(void)

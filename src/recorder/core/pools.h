@@ -7,7 +7,7 @@
 #ifndef MS_RECORDER_CORE_POOLS_H
 #define MS_RECORDER_CORE_POOLS_H
 
-#include "recorder/core/state.h"
+#include "recorder/core/thread.h"
 
 /**
  * A pool's number, which is quick to ask for and does not survive a fork. `type` is a

@@ -27,19 +27,11 @@ void ms_schedule_update_locked(void)
         ms_config.wanted[extra] = wanted[extra];
 }
 
-void ms_schedule_update(void)
-{
-    int saved_errno = ms_lock();
-    ms_schedule_update_locked();
-    ms_unlock(saved_errno);
-}
-
-void ms_schedule_step(ms_step_source source)
+bool ms_schedule_step(ms_step_source source)
 {
     uint32_t traces = source <= MS_STEPS_EXPLICIT ? ms_config.limited_traces : 0;
     for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
         if (traces & 1U << slot)
             ms_self->steps[slot][source]++;
-    if (traces)
-        ms_schedule_update();
+    return traces != 0;
 }

@@ -10,10 +10,9 @@ MS_INLINE uint32_t ms_traces_wanting(ms_extra extra)
     return atomic_load_explicit(&ms_config.wanted[extra], memory_order_relaxed);
 }
 
-/** Work it out anew, after a window opens or closes, or a fork. It takes the lock. */
-void ms_schedule_update(void);
-/** The same, for a caller that has the lock. */
+/** Recompute what is wanted, after a window opens or closes, a step or a fork. Needs the lock. */
 void ms_schedule_update_locked(void);
-void ms_schedule_step(ms_step_source source);
+/** Count a step. True if a trace records only chosen steps, so that an update is due. */
+bool ms_schedule_step(ms_step_source source);
 
 #endif

@@ -1,67 +1,16 @@
 #include "recorder/core/state.h"
 
-#include "recorder/core/backward.h"
-#include "recorder/core/schedule.h"
-#include "recorder/output/bus_errors.h"
-#include "recorder/output/file.h"
-#include "recorder/output/folding.h"
-
-#include <errno.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#ifndef MADV_WIPEONFORK
-#define MADV_WIPEONFORK 18
-#endif
 
 ms_settings ms_config;
 ms_recorder *ms_self;
 _Thread_local ms_thread *ms_this_thread __attribute__((tls_model("initial-exec")));
-
-enum { FEWEST_THREADS_TO_SWEEP = 8 };
-
-static pthread_key_t exit_key;
 
 void *ms_pages(size_t size_bytes)
 {
     void *pages =
         mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return pages == MAP_FAILED ? NULL : pages;
-}
-
-int ms_lock(void)
-{
-    int saved_errno = errno;
-    ms_thread *self = ms_this_thread;
-    if (self) {
-        self->at_lock = true;
-        if (!atomic_exchange(&self->busy, true)) /* or a signal handler would wait for us */
-            self->busy_for_lock = true;
-    }
-    pthread_mutex_lock(&ms_self->lock);
-    ms_self->lock_unblocked = ms_begin_mapped_access();
-    if (self)
-        self->at_lock = false;
-    return saved_errno;
-}
-
-void ms_unlock(int saved_errno)
-{
-    ms_self->is_evictable = false;
-    ms_self->names.group = MS_NAMES_UNLIMITED;
-    ms_end_mapped_access(ms_self->lock_unblocked);
-    pthread_mutex_unlock(&ms_self->lock);
-    ms_thread *self = ms_this_thread;
-    if (self && self->busy_for_lock) {
-        self->busy_for_lock = false;
-        ms_leave(self);
-    }
-    errno = saved_errno;
 }
 
 sigset_t ms_block_signals(void)
@@ -72,153 +21,12 @@ sigset_t ms_block_signals(void)
     return before;
 }
 
-/* For kernels before 4.14. Later ones also wipe the state in forks that run no handlers. */
-static void forget_parent(void)
+void ms_file_stop(ms_file *file, int error)
 {
-    if (ms_self->epoch)
-        memset(ms_self, 0, sizeof *ms_self);
-}
-
-static void make_idle(ms_thread *thread)
-{
-    thread->ends_with_tid = thread->muted = thread->busy = false;
-    thread->next_idle = ms_self->idle_threads;
-    ms_self->idle_threads = thread;
-}
-
-/* A later destructor may still free a tensor. It then takes a state anew, and we run again. */
-static void retire_thread(void *state)
-{
-    ms_thread *self = state;
-    sigset_t before = ms_block_signals(); /* without a state, we cannot be marked as busy */
-    ms_this_thread = NULL;
-    if (self->epoch == ms_self->epoch) {
-        int saved_errno = ms_lock();
-        make_idle(self);
-        ms_unlock(saved_errno);
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
-/* Nothing retires a state that is taken in the last round of destructors. */
-static void sweep_threads(void)
-{
-    ms_self->threads_until_sweep = FEWEST_THREADS_TO_SWEEP;
-    for (ms_thread *thread = ms_self->threads; thread; thread = thread->next)
-        if (thread->ends_with_tid && syscall(SYS_tgkill, ms_self->pid, thread->tid, 0) != 0 &&
-            errno == ESRCH && !thread->busy)
-            make_idle(thread);
-        else
-            ms_self->threads_until_sweep++;
-}
-
-static void start_once(void)
-{
-    ms_recorder *process = ms_pages(sizeof *process);
-    if (!process || getauxval(AT_SECURE) || pthread_key_create(&exit_key, retire_thread))
-        return;
-    madvise(process, sizeof *process, MADV_WIPEONFORK);
-    ms_self = process;
-    pthread_atfork(NULL, NULL, forget_parent);
-    if (syscall(SYS_getcwd, ms_config.start_folder, PATH_MAX) < 0)
-        ms_config.start_folder[0] = '\0';
-    ms_find_fold_program();
-    struct timespec tick = {0};
-    clock_getres(CLOCK_MONOTONIC, &tick);
-    ms_config.coarse_clock = tick.tv_nsec > 1;
-    ms_config.preloaded = strstr(ms_variable("LD_PRELOAD"), MS_RECORDER_LIBRARY) != NULL;
-    const char *folder = getenv(MS_RUN_VARIABLE);
-    if (folder && folder[0] == '/' && strlen(folder) < PATH_MAX) {
-        memcpy(ms_config.folders[MS_SLOT_RUN], folder, strlen(folder) + 1);
-        ms_config.active = 1 << MS_SLOT_RUN;
-        ms_extras *extras = &ms_config.extras[MS_SLOT_RUN]; /* the launcher has checked these */
-        extras->kinds = *ms_variable(MS_NATIVE_VARIABLE) ? 1U << MS_EXTRA_NATIVE : 0;
-        ms_parse_events(ms_variable(MS_EVENTS_VARIABLE), extras);
-        ms_parse_steps(ms_variable(MS_STEPS_VARIABLE), extras);
-        ms_parse_watch(ms_variable(MS_WATCH_VARIABLE), &extras->watch);
-        extras->max_bytes = strtoull(ms_variable(MS_MAX_SIZE_VARIABLE), NULL, 10);
-        strncpy(extras->launch.text, ms_variable(MS_LAUNCH_VARIABLE),
-                sizeof extras->launch.text - 1);
-        ms_schedule_update_locked();
-    }
-}
-
-bool ms_start(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    int saved_errno = errno;
-    pthread_once(&once, start_once);
-    errno = saved_errno;
-    return ms_self != NULL;
-}
-
-__attribute__((constructor)) static void on_load(void)
-{
-    ms_start();
-}
-
-static ms_thread *take_state(void)
-{
-    if (ms_self->threads_until_sweep)
-        ms_self->threads_until_sweep--;
-    else if (!ms_self->idle_threads)
-        sweep_threads();
-    ms_thread *self = ms_self->idle_threads;
-    if (self) {
-        ms_self->idle_threads = self->next_idle;
-        self->context = (ms_context){0};
-        self->stacks.pinned_frame = NULL;
-        self->stacks.base = self->range_depth = self->operators.depth =
-            self->operators.input_count = 0;
-        /* The stream goes on, and must say that its writer has changed. */
-        for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
-            self->traces[slot].stream.end = self->traces[slot].stream.at;
-    } else if ((self = ms_pages(sizeof *self))) {
-        self->epoch = ms_self->epoch;
-        self->next = ms_self->threads;
-        ms_self->threads = self;
-    }
-    return self;
-}
-
-static ms_thread *create_thread(void)
-{
-    ms_this_thread = NULL; /* in a forked child, the parent's */
-    int saved_errno = ms_lock();
-    if (!ms_self->epoch) {
-        ms_self->pid = getpid();
-        ms_schedule_update_locked();
-        ms_self->epoch = ++ms_config.counter;
-    }
-    ms_thread *self = take_state();
-    if (self) {
-        self->tid = (uint32_t)syscall(SYS_gettid);
-        self->ends_with_tid = getpid() == ms_self->pid; /* after vfork, it stays with the parent */
-    }
-    ms_unlock(saved_errno);
-    if (self) {
-        self->context.is_autograd = ms_is_autograd_thread();
-        self->context.phase = self->context.is_autograd ? MS_PHASE_BACKWARD : MS_PHASE_FORWARD;
-        ms_this_thread = self;
-        pthread_setspecific(exit_key, self);
-    }
-    errno = saved_errno;
-    return self;
-}
-
-ms_thread *ms_thread_create(void)
-{
-    sigset_t before = ms_block_signals();
-    ms_thread *self = ms_this_thread; /* a handler may have made it just now */
-    if (ms_start() && (!self || self->epoch != ms_self->epoch))
-        self = create_thread();
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return self;
-}
-
-void ms_lose_event(void)
-{
-    for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
-        if (ms_config.active & 1U << slot)
-            ms_file_count_loss(&ms_self->files[slot]);
+    file->generation = 0;
+    file->state = MS_FILE_STOPPED;
+    file->error = error;
+    ms_file_header *header = file->header;
+    if (header)
+        header->words[MS_WORD_STOPPED] = ms_word_pack((uint64_t)error);
 }

@@ -1,5 +1,5 @@
 /*
- * The recorder's state, and the way into it from a hook.
+ * The recorder's state: one for the process, one for each thread, and the settings.
  *
  * fork:        the child finds ms_recorder zeroed, locks included, and starts afresh on first use.
  * thread exit: the thread's state, open chunks included, waits for the next new thread.
@@ -11,10 +11,8 @@
 #include "format/parts.h"
 #include "format/recorder_api.h"
 #include "format/room.h"
-#include "recorder/core/name_limits.h"
 #include "recorder/operators/thread.h"
-#include "recorder/stacks/capture.h"
-#include "recorder/stacks/objects.h"
+#include "recorder/stacks/types.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -94,6 +92,30 @@ typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): 
     ms_known_text texts[1 << MS_TEXT_CACHE_BITS];
 } ms_thread;
 
+/** Each has its own budget (name_limits.h), so too many names in one leave the others exact. */
+typedef enum {
+    MS_NAMES_UNLIMITED,
+    MS_NAMES_STACKS,
+    MS_NAMES_SHORT_STACKS, /* with one frame for each function */
+    MS_NAMES_SOURCE_FILES,
+    MS_NAMES_GENERATED_CODE,
+    /* Once either of those two is spent, for code whose file is on the disk: */
+    MS_NAMES_OLD_FILES, /* written before the recording, so the job cannot add to them */
+    MS_NAMES_NEW_FILES,
+    MS_NAMES_MARKS,
+    /* The recorder's memory keeps these, and so later traces of the process have them too: */
+    MS_NAMES_LABELS, /* with modules and snapshots */
+    MS_NAMES_OPERATORS,
+    MS_NAMES_SHAPES,
+    MS_NAME_GROUPS,
+} ms_name_group;
+
+typedef struct {
+    ms_name_group group; /* of what is being defined; ms_unlock resets it */
+    uint64_t bytes[MS_NAME_GROUPS];
+    bool is_reported[MS_NAME_GROUPS];
+} ms_name_budgets;
+
 /** Definitions as they go into a trace, with an index by content. */
 typedef struct {
     uint8_t *bytes;
@@ -148,48 +170,19 @@ extern ms_settings ms_config;
 extern ms_recorder *ms_self;
 extern _Thread_local ms_thread *ms_this_thread __attribute__((tls_model("initial-exec")));
 
-/** Read the environment, once. False if the recorder cannot work here. */
-bool ms_start(void);
 /** Zeroed memory straight from the kernel, or NULL. */
 void *ms_pages(size_t size_bytes);
-ms_thread *ms_thread_create(void);
-/** Returns the mask to put back. */
+/** Block all signals on this thread. Returns the mask to restore. */
 sigset_t ms_block_signals(void);
-/** Count an event that no trace will hold. Safe in a signal handler. */
-void ms_lose_event(void);
+/** Stop recording to `file`, and note why in its header. SIGBUS must be unblocked, as it is under
+ * the lock. */
+void ms_file_stop(ms_file *file, int error);
 
-/** The calling thread's state, or NULL if there is no memory for it. */
-MS_INLINE ms_thread *ms_thread_state(void)
+/** Send the stream's next event down the slow path, though its chunk has room. */
+MS_INLINE void ms_stream_divert(ms_stream *stream)
 {
-    ms_thread *self = ms_this_thread;
-    if (MS_LIKELY(self &&
-                  self->epoch == atomic_load_explicit(&ms_self->epoch, memory_order_relaxed)))
-        return self;
-    return ms_thread_create();
+    if (stream->end > stream->at)
+        stream->end = (uint8_t *)stream->chunk;
 }
-
-/** Begin recording something. NULL means that it must be left out; else call ms_leave. */
-MS_INLINE ms_thread *ms_enter(void)
-{
-    if (!atomic_load_explicit(&ms_config.active, memory_order_relaxed))
-        return NULL;
-    ms_thread *self = ms_thread_state();
-    if (MS_UNLIKELY(!self || atomic_load_explicit(&self->busy, memory_order_relaxed))) {
-        ms_lose_event(); /* a signal handler, on top of our own work */
-        return NULL;
-    }
-    atomic_store_explicit(&self->busy, true, memory_order_relaxed);
-    atomic_signal_fence(memory_order_seq_cst);
-    return self;
-}
-
-MS_INLINE void ms_leave(ms_thread *self)
-{
-    atomic_store_explicit(&self->busy, false, memory_order_release);
-}
-
-/** Take the process's lock, and be busy meanwhile. Returns errno, for ms_unlock to put back. */
-int ms_lock(void);
-void ms_unlock(int saved_errno);
 
 #endif

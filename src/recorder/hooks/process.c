@@ -9,6 +9,8 @@
 #include "recorder/output/enrolment.h"
 #include "recorder/output/file.h"
 #include "recorder/output/folding.h"
+#include "recorder/output/trace_header.h"
+#include "recorder/stacks/objects.h"
 
 #include <errno.h>
 #include <signal.h>

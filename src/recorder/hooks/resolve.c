@@ -1,6 +1,8 @@
 /* Finding the real function behind a hook: always by name, never from a slot that we may patch. */
-#include "recorder/core/state.h"
+#include "recorder/core/thread.h"
 #include "recorder/hooks/hooks.h"
+#include "recorder/stacks/capture.h"
+#include "recorder/stacks/unwind.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef MS_RECORDER_OPERATORS_ACCESSES_H
 #define MS_RECORDER_OPERATORS_ACCESSES_H
 
-#include "recorder/core/state.h"
+#include "recorder/core/thread.h"
 
 /** False if some tensor has no storage of its own, so that only inner operators can tell. */
 bool ms_note_inputs(ms_thread *self, ms_op_level *level);

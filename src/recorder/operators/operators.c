@@ -6,6 +6,7 @@
 #include "recorder/core/schedule.h"
 #include "recorder/operators/accesses.h"
 #include "recorder/operators/torch_abi.h"
+#include "recorder/output/trace_header.h"
 #include "recorder/watch/watch.h"
 
 /* How many of the latest autograd nodes can still be traced to their forward line. */

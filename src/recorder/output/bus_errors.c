@@ -1,7 +1,7 @@
 #include "recorder/output/bus_errors.h"
 
+#include "recorder/core/state.h"
 #include "recorder/hooks/hooks.h"
-#include "recorder/output/file.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -5,120 +5,18 @@
 #include "recorder/output/folding.h"
 #include "recorder/output/identity.h"
 #include "recorder/output/parts.h"
+#include "recorder/output/trace_header.h"
+#include "recorder/output/write.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum { NAME_TRIES = 100000, POPULATE_WRITE = 23 /* from Linux 5.14; earlier ones refuse it */ };
-
-uint64_t ms_file_get(const ms_file *file, ms_word word)
-{
-    const ms_file_header *header = file->header;
-    if (!header)
-        return 0;
-    bool unblocked = ms_begin_mapped_access();
-    uint64_t value = ms_word_value(header->words[word]);
-    ms_end_mapped_access(unblocked);
-    return value;
-}
-
-void ms_file_set(ms_file *file, ms_word word, uint64_t value)
-{
-    ms_file_header *header = file->header;
-    if (!header)
-        return;
-    ms_forget_signal_mask(); /* a signal handler may be ending the process, under its own mask */
-    bool unblocked = ms_begin_mapped_access();
-    atomic_store_explicit(&header->words[word], ms_word_pack(value), memory_order_release);
-    ms_end_mapped_access(unblocked);
-}
-
-static void update(ms_file *file, ms_word word, uint64_t bits, uint64_t increase)
-{
-    ms_file_header *header = file->header;
-    if (!header)
-        return;
-    bool unblocked = ms_begin_mapped_access();
-    uint64_t old = header->words[word], updated = 0;
-    do
-        updated = ms_word_pack((ms_word_value(old) | bits) + increase);
-    while (updated != old && !atomic_compare_exchange_weak(&header->words[word], &old, updated));
-    ms_end_mapped_access(unblocked);
-}
-
-void ms_file_clear_asked(ms_file *file)
-{
-    bool unblocked = ms_begin_mapped_access();
-    ms_set_asked(file->header, false);
-    ms_end_mapped_access(unblocked);
-}
-
-void ms_file_add_flags(ms_file *file, uint32_t flags)
-{
-    update(file, MS_WORD_FLAGS, flags, 0);
-}
-
-void ms_file_count_loss(ms_file *file)
-{
-    update(file, MS_WORD_LOST, 0, 1);
-}
-
-void ms_file_stop(ms_file *file, int error)
-{
-    file->generation = 0;
-    file->state = MS_FILE_STOPPED;
-    file->error = error;
-    ms_file_set(file, MS_WORD_STOPPED, (uint64_t)error);
-}
-
-int ms_open_for_writing(const char *path, int flags)
-{
-    enum { HIGH_DESCRIPTOR = 960, SPARE = 16 };
-    int fd = (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
-    struct rlimit limit;
-    if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur <= 2 * (rlim_t)SPARE)
-        return fd;
-    int high = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC,
-                            MS_MIN(limit.rlim_cur - SPARE, (rlim_t)HIGH_DESCRIPTOR));
-    if (high < 0)
-        return errno == EBADF ? -1 : fd;
-    struct stat opened, named; /* the low number may have become the job's even before that */
-    bool is_ours = fstat(high, &opened) == 0 && stat(path, &named) == 0 &&
-                   opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
-    syscall(SYS_close, is_ours ? fd : high);
-    if (!is_ours)
-        errno = ESTALE;
-    return is_ours ? high : -1;
-}
-
-int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset)
-{
-    struct rlimit limit; /* going past it would raise SIGXFSZ */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + count > limit.rlim_cur)
-        return EFBIG;
-    for (size_t done = 0; done < count;) {
-        long wrote =
-            syscall(SYS_pwrite64, fd, (const char *)bytes + done, count - done, offset + done);
-        if (wrote > 0)
-            done += (size_t)wrote;
-        else if (wrote == 0 || errno != EINTR)
-            return wrote ? errno : ENOSPC;
-    }
-    return 0;
-}
-
-/* Written zeros reserve room on every file system, and leave the pages in the cache for mapping. */
-int ms_write_zeros(int fd, size_t count, uint64_t offset)
-{
-    static char zeros[MS_CHUNK_MAX_BYTES];
-    return ms_write_at(fd, zeros, MS_MIN(count, sizeof zeros), offset);
-}
 
 static void *map(int fd, void *over, size_t size_bytes, uint64_t offset)
 {

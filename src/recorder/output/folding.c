@@ -1,6 +1,6 @@
 #include "recorder/output/folding.h"
 
-#include "recorder/output/file.h"
+#include "recorder/output/trace_header.h"
 
 #include <dlfcn.h>
 #include <errno.h>

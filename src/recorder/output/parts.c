@@ -1,7 +1,8 @@
 #include "recorder/output/parts.h"
 
-#include "recorder/output/file.h"
 #include "recorder/output/folding.h"
+#include "recorder/output/trace_header.h"
+#include "recorder/output/write.h"
 
 #include <errno.h>
 #include <fcntl.h>

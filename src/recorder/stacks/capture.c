@@ -1,8 +1,9 @@
 #include "recorder/stacks/capture.h"
 
 #include "recorder/core/dictionary.h"
-#include "recorder/core/events.h"
+#include "recorder/output/trace_header.h"
 #include "recorder/stacks/interpreter.h"
+#include "recorder/stacks/objects.h"
 #include "recorder/stacks/source.h"
 
 #include <dlfcn.h>

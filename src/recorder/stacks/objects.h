@@ -4,13 +4,6 @@
 
 #include <stdint.h>
 
-enum { MS_MAX_OBJECTS = 256 };
-
-typedef struct {
-    uintptr_t from, to, bias;
-    uint32_t id; /* its MS_DEFINE_OBJECT; 0 for the interpreter and for us */
-} ms_object;
-
 /** After a dlclose: another object may take the same addresses. */
 void ms_forget_objects(void);
 /** An address combined with this means the same code for as long as it recurs. */

@@ -1,6 +1,6 @@
 #include "recorder/stacks/unwind.h"
 
-#include "recorder/core/events.h"
+#include "recorder/output/trace_header.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -2,14 +2,7 @@
 #ifndef MS_RECORDER_STACKS_UNWIND_H
 #define MS_RECORDER_STACKS_UNWIND_H
 
-#include <stdint.h>
-
-enum { MS_NATIVE_MAX_FRAMES = 512 };
-
-typedef struct {
-    uintptr_t address;  /* inside the call instruction */
-    uintptr_t stack_at; /* the lowest address of its part of the C stack */
-} ms_native_frame;
+#include "recorder/stacks/types.h"
 
 /** Calls the loader, the first time. Else ms_unwind does that. */
 void ms_find_unwinder(void);

@@ -1,6 +1,6 @@
 #include "recorder/watch/contents.h"
 
-#include "recorder/output/file.h"
+#include "recorder/output/write.h"
 
 #include <fcntl.h>
 #include <stdio.h>

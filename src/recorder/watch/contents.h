@@ -2,7 +2,7 @@
 #ifndef MS_RECORDER_WATCH_CONTENTS_H
 #define MS_RECORDER_WATCH_CONTENTS_H
 
-#include "recorder/core/state.h"
+#include "recorder/core/thread.h"
 
 /** Zeroed, nothing has been kept. */
 typedef struct {

@@ -1,7 +1,7 @@
 #include "recorder/watch/region.h"
 
 #include "format/dtypes.h"
-#include "recorder/core/state.h"
+#include "recorder/core/thread.h"
 #include "recorder/operators/torch_abi.h"
 
 #include <sys/mman.h>

@@ -4,7 +4,7 @@
 #include "recorder/core/events.h"
 #include "recorder/core/marks.h"
 #include "recorder/operators/torch_abi.h"
-#include "recorder/output/file.h"
+#include "recorder/output/trace_header.h"
 #include "recorder/watch/digest.h"
 
 #include <errno.h>

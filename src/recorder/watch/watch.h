@@ -6,7 +6,7 @@
 #ifndef MS_RECORDER_WATCH_WATCH_H
 #define MS_RECORDER_WATCH_WATCH_H
 
-#include "recorder/core/state.h"
+#include "recorder/core/thread.h"
 
 /** A bit for each sink whose --watch names an operator to start at. */
 MS_INLINE uint32_t ms_traces_with_spec(void)

@@ -1,0 +1,69 @@
+/* Assembles the extension module `memscope._core` from its parts. */
+#include "python/core.h"
+
+#include "msmemscope/session/process_folder.h"
+#include "python/job/holder_schedule.h"
+
+#include <pthread.h>
+
+static bool add_constants(PyObject *module)
+{
+    static const struct {
+        const char *name;
+        long value;
+    } constants[] = {
+        {"WEIGHT", MS_CATEGORY_WEIGHT},
+        {"GRADIENT", MS_CATEGORY_GRADIENT},
+        {"OPTIMIZER_STATE", MS_CATEGORY_OPTIMIZER_STATE},
+        {"LAYER_TENSOR", MS_LAYER_TENSOR},
+        {"LAYER_DRIVER", MS_LAYER_DRIVER},
+        {"STEP_OPTIMIZER", MS_STEPS_OPTIMIZER},
+        {"STEP_EXPLICIT", MS_STEPS_EXPLICIT},
+        {"CALL_PLAIN", MS_CALL_PLAIN},
+        {"CALL_OPTIMIZER_STEP", MS_CALL_OPTIMIZER_STEP},
+        {"CALL_BACKWARD", MS_CALL_BACKWARD},
+        {"CALL_MODULE", MS_CALL_MODULE},
+        {"CALL_ASSIGNMENT", MS_CALL_ASSIGNMENT},
+        {"EXTRA_LAUNCH", 1 << MS_EXTRA_LAUNCH},
+        {"EXTRA_ACCESS", 1 << MS_EXTRA_ACCESS},
+        {"EXTRA_CALLS", 1 << MS_EXTRA_CALLS},
+        {"FLAG_CALLS_MISSED", MS_FLAG_CALLS_MISSED},
+        {"FLAG_PYTHON_LAYER", MS_FLAG_PYTHON_LAYER},
+        {"FLAG_BLOCKS_UNSEEN", MS_FLAG_BLOCKS_UNSEEN},
+        {"FLAG_HOOK_FAILED", MS_FLAG_HOOK_FAILED},
+    };
+    for (size_t i = 0; i < MS_COUNT(constants); i++)
+        if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
+            return false;
+    return PyModule_AddStringConstant(module, "DUMP_MARK", MS_DUMP_MARK) == 0 &&
+           PyModule_AddStringConstant(module, "TRACES_FOLDER", MS_TRACES_FOLDER) == 0 &&
+           PyModule_AddStringConstant(module, "RECORDER_LIBRARY", MS_RECORDER_LIBRARY) == 0;
+}
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "memscope._core",
+                                     .m_size = -1};
+    PyObject *module = PyModule_Create(&definition);
+    if (!module)
+        return NULL;
+    pthread_atfork(NULL, NULL, ms_forget_context);
+    ms_search_start();
+    ms_error_type = PyErr_NewExceptionWithDoc("memscope.Error", "A run cannot be read or recorded.",
+                                              NULL, NULL);
+    if (PyModule_AddObjectRef(module, "Error", ms_error_type) < 0 || !add_constants(module) ||
+        PyModule_AddFunctions(module, ms_reading_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_writing_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_gate_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_mark_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_children_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_compat_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_recording_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_intercept_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_search_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_exposure_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_watching_methods) < 0 ||
+        PyModule_AddFunctions(module, ms_extra_methods) < 0)
+        Py_CLEAR(module);
+    return module;
+}

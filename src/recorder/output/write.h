@@ -1,0 +1,16 @@
+/* Writing files without harming the job. Safe in a signal handler. */
+#ifndef MS_RECORDER_OUTPUT_WRITE_H
+#define MS_RECORDER_OUTPUT_WRITE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/** open() with O_CLOEXEC, for writing. The descriptor has a high number: if another thread closes
+ * it blindly, the job's next file takes a low one, and our write fails in place of damaging it. */
+int ms_open_for_writing(const char *path, int flags);
+/** Write to any file, raising no signal at the size limit. Returns 0 or an errno. */
+int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset);
+/** The same for up to MS_CHUNK_MAX_BYTES zeros. */
+int ms_write_zeros(int fd, size_t count, uint64_t offset);
+
+#endif
