@@ -87,6 +87,19 @@ static void swap_handlers(void (*from)(int), void (*to)(int))
             sigaction(fatal_signals[i], &next, NULL);
 }
 
+sigset_t ms_fatal_signals(void)
+{
+    sigset_t set = fatal_set(), blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    struct sigaction now;
+    for (size_t i = 0; i < MS_COUNT(fatal_signals); i++)
+        if (sigismember(&blocked, fatal_signals[i]) ||
+            (sigaction(fatal_signals[i], NULL, &now) == 0 && now.sa_handler != SIG_DFL &&
+             now.sa_handler != on_signal))
+            sigdelset(&set, fatal_signals[i]);
+    return set;
+}
+
 ms_cleanup *ms_cleanup_add(const char *path)
 {
     ms_cleanup *cleanup = calloc(1, sizeof *cleanup + strlen(path) + 1);

@@ -7,6 +7,8 @@
 #ifndef MS_BASE_CLEANUP_H
 #define MS_BASE_CLEANUP_H
 
+#include <signal.h>
+
 typedef struct ms_cleanup ms_cleanup;
 
 /** List a file or an empty folder; later ones are removed first. NULL if memory runs out. */
@@ -19,5 +21,8 @@ void ms_cleanup_run(ms_cleanup *cleanup);
 /** Between these calls, such a signal waits: create a path and list it in between. They nest. */
 void ms_defer_signals(void);
 void ms_resume_signals(void);
+
+/** For a caller with more to undo than a path: the signals that would end the process now. */
+sigset_t ms_fatal_signals(void);
 
 #endif

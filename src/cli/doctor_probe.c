@@ -1,5 +1,6 @@
 #include "cli/doctor_probe.h"
 
+#include "base/cleanup.h"
 #include "cli/run/environment.h"
 #include "trace/folder.h"
 
@@ -11,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { TRIAL_LIMIT_S = 120 };
+enum { PROBE_LIMIT_S = 120, POLL_NS = 10 * 1000 * 1000 };
 
 /* It imports nothing of ours, since the question is whether that is installed. */
 static const char job[] =
@@ -31,28 +32,39 @@ static const char job[] =
     "    except Exception as error: say('failed', f'{kind}: {error}')\n"
     "say('done', '')\n";
 
-static void be_job(const ms_doctor_probe *probe, const char *python, const char *recorder,
-                   FILE *output)
+static void be_job(const char *folder, const char *python, const char *recorder,
+                   const sigset_t *blocked, FILE *output)
 {
     ms_error err;
+    setpgid(0, 0);
+    sigprocmask(SIG_UNBLOCK, blocked, NULL);
     dup2(fileno(output), STDOUT_FILENO);
     dup2(fileno(output), STDERR_FILENO);
-    alarm(TRIAL_LIMIT_S);
-    if (ms_set_job_environment(recorder, probe->folder,
-                               &(ms_job_options){.events = "launch,driver"}, &err) == MS_OK)
+    alarm(PROBE_LIMIT_S);
+    if (ms_set_job_environment(recorder, folder, &(ms_job_options){.events = "launch,driver"},
+                               &err) == MS_OK)
         execl(python, python, "-c", job, (char *)NULL);
     _exit(1);
 }
 
-ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *python, const char *recorder,
-                              ms_error *err)
+/* A fatal signal kills the job and its children, whose recorders would create the folder again.
+ * The signal is left pending, and so ends this process once the folder has been removed. */
+static void wait_for_job(pid_t child, const sigset_t *blocked)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/memscope-doctor-XXXXXX",
-             *ms_variable("TMPDIR") == '/' ? ms_variable("TMPDIR") : "/tmp");
-    if (!mkdtemp(path))
-        return ms_fail(err, MS_ERR_IO, "%s: %s; set TMPDIR", path, strerror(errno));
-    memcpy(probe->folder, path, sizeof path);
+    setpgid(child, child);
+    while (waitpid(child, NULL, WNOHANG) == 0) {
+        int number = sigtimedwait(blocked, NULL, &(struct timespec){.tv_nsec = POLL_NS});
+        if (number > 0) {
+            kill(-child, SIGKILL);
+            waitpid(child, NULL, 0);
+            raise(number);
+        }
+    }
+}
+
+static ms_status record_job(ms_doctor_probe *probe, const char *path, const char *python,
+                            const char *recorder, const sigset_t *blocked, ms_error *err)
+{
     ms_folder folder;
     MS_TRY(
         ms_folder_claim(&(ms_folder_request){.path = path, .advice = "set TMPDIR"}, &folder, err));
@@ -61,9 +73,9 @@ ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *python, const 
         return ms_fail(err, MS_ERR_IO, "cannot open a temporary file: %s", strerror(errno));
     pid_t child = fork();
     if (child == 0)
-        be_job(probe, python, recorder, output);
+        be_job(path, python, recorder, blocked, output);
     if (child > 0)
-        waitpid(child, NULL, 0);
+        wait_for_job(child, blocked);
     char line[512];
     ms_builder facts = {.text = probe->output, .capacity = sizeof probe->output};
     for (fseek(output, 0, SEEK_SET); fgets(line, sizeof line, output);)
@@ -76,6 +88,33 @@ ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *python, const 
             probe->process = process;
     }
     return MS_OK;
+}
+
+static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place)
+{
+    (void)file;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *python, const char *recorder,
+                              ms_error *err)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/memscope-doctor-XXXXXX",
+             *ms_variable("TMPDIR") == '/' ? ms_variable("TMPDIR") : "/tmp");
+    sigset_t blocked = ms_fatal_signals();
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
+    ms_status status = MS_OK;
+    if (mkdtemp(path)) {
+        status = record_job(probe, path, python, recorder, &blocked, err);
+        nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    } else {
+        status = ms_fail(err, MS_ERR_IO, "%s: %s; set TMPDIR", path, strerror(errno));
+    }
+    sigprocmask(SIG_UNBLOCK, &blocked, NULL);
+    return status;
 }
 
 const char *ms_doctor_probe_answer(const ms_doctor_probe *probe, const char *key, unsigned index)
@@ -91,17 +130,7 @@ const char *ms_doctor_probe_answer(const ms_doctor_probe *probe, const char *key
     return NULL;
 }
 
-static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place)
-{
-    (void)file;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 void ms_end_doctor_probe(ms_doctor_probe *probe)
 {
     ms_run_close(probe->run);
-    if (*probe->folder)
-        nftw(probe->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }

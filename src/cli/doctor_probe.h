@@ -8,15 +8,14 @@
 
 typedef struct {
     char output[8192];         /* the job's: a line for each fact, as in "@torch 2.13.0" */
-    ms_run *run;               /* what was recorded of it */
+    ms_run *run;               /* its totals; the traces are removed at once */
     const ms_process *process; /* NULL if that is nothing */
-    char folder[PATH_MAX];
 } ms_doctor_probe;
 
 /** Fill zeroed `probe`; end it whatever the result. A job that fails or hangs is no error. */
 MS_MUST_USE ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *python,
                                           const char *recorder, ms_error *err);
-/** The rest of the `index`th line that starts with "@key ", or NULL. Held by the trial's run. */
+/** The rest of the `index`th line that starts with "@key ", or NULL. Owned by `probe`. */
 const char *ms_doctor_probe_answer(const ms_doctor_probe *probe, const char *key, unsigned index);
 void ms_end_doctor_probe(ms_doctor_probe *probe);
 

@@ -1,7 +1,13 @@
 import json
+import os
+import signal
+import subprocess
 import sys
+import time
 
-from support import call, memscope
+import pytest
+
+from support import MEMSCOPE, call, memscope
 
 
 def checks(*options, **more):
@@ -27,3 +33,20 @@ def test_a_python_without_pytorch_gets_the_next_step(tmp_path):
 def test_a_program_that_is_no_python_is_named():
     assert checks("--python", "true")["python"]["status"] == "broken"
     assert "nowhere was not found" in checks("--python", "nowhere")["python"]["detail"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+def test_a_fatal_signal_ends_the_probe_and_leaves_nothing_behind(tmp_path, number):
+    python, started = tmp_path / "python", tmp_path / "started"
+    python.write_text(f"#!/bin/sh\necho $$ > {started}.new\nmv {started}.new {started}\nsleep 60\n")
+    python.chmod(0o700)
+    command = [MEMSCOPE, "doctor", "--python", python]
+    with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(tmp_path)}) as doctor:
+        while not started.exists():
+            assert doctor.poll() is None
+            time.sleep(0.01)
+        assert list(tmp_path.glob("memscope-doctor-*"))
+        doctor.send_signal(number)
+    assert doctor.returncode == -number
+    assert not list(tmp_path.glob("memscope*"))
+    assert not os.path.exists(f"/proc/{int(started.read_text())}")
