@@ -35,6 +35,19 @@ def test_a_cut_character_spoils_no_other_name(tmp_path):
     assert "漢字" in Recording(path).text("events")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_steps_written_with_no_break_spaces_count(tmp_path, encoding):
+    dump, path = Dump(), tmp_path / "saved.csv"
+    for step in range(1, 4):
+        dump.add("MSTX", "Range_start", "step start")
+        dump.malloc(0x1000 * step, 64)
+        dump.add("MSTX", "Range_end", f"Range end from id {step}")
+    header, rows = dump.csv(tmp_path / "clean.csv").read_text().split("\n", 1)
+    path.write_text(header + "\n" + rows.replace(" ", "\u00a0"), encoding)
+    msmemscope.check_inefficient(str(path))
+    assert Recording(path).process["steps"] == 3
+
+
 def table(attr, note="é漢😀"):
     """The first block is early and late. Marks push it far into the file."""
     rows = [("MSTX", "Mark", f'{note} "a"\r\nb' * 40, "N/A", "")] * 400

@@ -252,18 +252,28 @@ static ms_status take_kernel(reader *self)
     return add(self, MS_NOTE_KERNEL);
 }
 
+/* Text from a web page or a spreadsheet may have a no-break space, in UTF-8 or in Windows-1252. */
+static bool is_step_start(ms_slice name)
+{
+    name = ms_slice_trim(name);
+    return ms_slice_is(name, "step start") || ms_slice_is(name, "step\u00A0start") ||
+           ms_slice_is(name, "step\u202Fstart") || ms_slice_is(name, "step\xA0start");
+}
+
 static ms_status take_mark(reader *self)
 {
     ms_slice name = self->row->cells[MS_COLUMN_NAME];
     self->note.stack = stack_of(self);
     if (ms_slice_is_word(self->type, "Range_end")) {
-        const char *space = memrchr(name.at, ' ', name.length);
-        if (space)
-            ms_slice_number(ms_slice_between(space + 1, name.at + name.length), &self->note.extra);
+        size_t number_at = name.length;
+        while (number_at && ms_is_digit(name.at[number_at - 1]))
+            number_at--;
+        ms_slice_number(ms_slice_after(name, number_at), &self->note.extra);
         return add(self, MS_NOTE_RANGE_END);
     }
-    self->note.name = ms_write_text(self->writer, name);
-    self->note.extra = ms_slice_is(ms_slice_trim(name), "step start");
+    self->note.extra = is_step_start(name);
+    self->note.name =
+        ms_write_text(self->writer, self->note.extra ? ms_slice_of("step start") : name);
     return add(self, ms_slice_is_word(self->type, "Range_start") ? MS_NOTE_RANGE : MS_NOTE_MARK);
 }
 
