@@ -49,17 +49,27 @@ ms_status ms_parse_size(const char *text, uint64_t *bytes, ms_error *err)
     return MS_OK;
 }
 
-ms_short_text ms_show_count(uint64_t count)
+static ms_short_text show_digits(uint64_t number, bool with_commas)
 {
     ms_short_text shown = {0};
-    char digits[24];
-    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
-    for (int i = 0, at = 0; i < length; i++) {
-        if (i && (length - i) % 3 == 0)
-            shown.text[at++] = ',';
-        shown.text[at++] = digits[i];
+    char *end = shown.text + sizeof shown.text - 1, *at = end;
+    for (int digits = 0; number || !digits; digits++, number /= 10) {
+        if (with_commas && digits && digits % 3 == 0)
+            *--at = ',';
+        *--at = (char)('0' + number % 10);
     }
+    memmove(shown.text, at, (size_t)(end - at) + 1);
     return shown;
+}
+
+ms_short_text ms_show_count(uint64_t count)
+{
+    return show_digits(count, true);
+}
+
+ms_short_text ms_show_number(uint64_t number)
+{
+    return show_digits(number, false);
 }
 
 ms_short_text ms_show_table_size(uint64_t bytes, uint64_t largest_bytes)
@@ -84,11 +94,6 @@ ms_short_text ms_show_table_size(uint64_t bytes, uint64_t largest_bytes)
     return shown;
 }
 
-static uint64_t magnitude(int64_t bytes)
-{
-    return bytes < 0 ? 0 - (uint64_t)bytes : (uint64_t)bytes;
-}
-
 ms_short_text ms_show_table_change(int64_t bytes, uint64_t largest_bytes)
 {
     ms_short_text shown;
@@ -96,7 +101,7 @@ ms_short_text ms_show_table_change(int64_t bytes, uint64_t largest_bytes)
              bytes > 0 ? "+"
              : bytes   ? "-"
                        : "",
-             ms_show_table_size(magnitude(bytes), largest_bytes).text);
+             ms_show_table_size(ms_magnitude(bytes), largest_bytes).text);
     return shown;
 }
 
@@ -107,5 +112,5 @@ ms_short_text ms_show_size(uint64_t bytes)
 
 ms_short_text ms_show_change(int64_t bytes)
 {
-    return ms_show_table_change(bytes, magnitude(bytes));
+    return ms_show_table_change(bytes, ms_magnitude(bytes));
 }

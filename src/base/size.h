@@ -23,6 +23,13 @@ ms_short_text ms_show_table_size(uint64_t bytes, uint64_t largest_bytes);
 ms_short_text ms_show_table_change(int64_t bytes, uint64_t largest_bytes);
 /** With commas between thousands. */
 ms_short_text ms_show_count(uint64_t count);
+/** Without them, for an id. */
+ms_short_text ms_show_number(uint64_t number);
+
+static inline uint64_t ms_magnitude(int64_t bytes)
+{
+    return bytes < 0 ? 0 - (uint64_t)bytes : (uint64_t)bytes;
+}
 
 static inline const char *ms_plural(uint64_t count)
 {

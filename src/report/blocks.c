@@ -1,4 +1,4 @@
-/* Blocks are written as they end, when all about them is known; those never freed come last. */
+/* A block is listed when it is freed, and its lifetime is known. Those never freed come last. */
 #include "base/size.h"
 #include "report/common/fields.h"
 #include "report/common/process_groups.h"
@@ -6,8 +6,8 @@
 #include "report/common/warnings.h"
 #include "report/report.h"
 #include "text/text.h"
+#include "text/writer.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -15,7 +15,7 @@ typedef struct {
     const ms_report_options *options;
     const ms_process *process;
     FILE *out;
-    MS_VECTOR(ms_stack) stacks; /* by id, each spelled out once */
+    MS_VECTOR(ms_stack) stacks; /* by id, so that each is resolved once */
 } lister;
 
 static void json_accesses(ms_json *json, const lister *self, const ms_replay *replay,
@@ -67,7 +67,7 @@ static void json_block(const lister *self, const ms_replay *replay, const ms_blo
     ms_json_close(&json, '}');
 }
 
-#define ROW_FORMAT(number) "%8s  %9" number "  %11s  %6" number "  %10s  %-15s  "
+static const int widths[] = {8, 9, 13, 6, 10, -15};
 
 static void put_detail(FILE *out, const char *title, const char *text)
 {
@@ -84,11 +84,10 @@ static void put_block(const lister *self, const ms_replay *replay, const ms_bloc
     if (freed)
         snprintf(life, sizeof life, "%.3f ms",
                  (double)(replay->now.time_ns - block->alloc_ns) / 1e6);
-    char pid[24] = "-";
-    if (self->process->pid >= 0)
-        snprintf(pid, sizeof pid, "%" PRId64, self->process->pid);
-    fprintf(self->out, ROW_FORMAT(PRIu64), pid, block->id, ms_show_size(block->size_bytes).text,
-            block->step, life, ms_category_name(block->category));
+    int64_t pid = self->process->pid;
+    MS_PUT_CELLS(self->out, widths, pid < 0 ? "-" : ms_show_number((uint64_t)pid).text,
+                 ms_show_number(block->id).text, ms_show_count(block->size_bytes).text,
+                 ms_show_number(block->step).text, life, ms_category_name(block->category));
     ms_place place = ms_place_of(&replay->names, block->stack);
     ms_put_location(self->out, place.site);
     if (place.origin != place.site) {
@@ -111,7 +110,7 @@ static void put_block(const lister *self, const ms_replay *replay, const ms_bloc
         ms_put_stack(self->out, stack, 10);
 }
 
-static ms_stack *spell_out(lister *self, const ms_names *names, uint32_t id)
+static ms_stack *cached_stack(lister *self, const ms_names *names, uint32_t id)
 {
     if (!MS_EXTEND(self->stacks, names->rows.count))
         return NULL;
@@ -125,7 +124,7 @@ static ms_status list(lister *self, const ms_replay *replay, const ms_block *blo
         !ms_run_shows_pool(self->run, &replay->now.pools[block->pool]))
         return MS_OK;
     const ms_stack *stack =
-        self->options->stacks ? spell_out(self, &replay->names, block->stack) : NULL;
+        self->options->stacks ? cached_stack(self, &replay->names, block->stack) : NULL;
     if (self->options->stacks && !stack)
         return ms_out_of_memory(replay->err);
     (self->options->json ? json_block : put_block)(self, replay, block, freed, stack);
@@ -149,7 +148,8 @@ ms_status ms_report_blocks(ms_run *run, const ms_report_options *options, FILE *
     static const ms_observer observer = {.on_free = on_free, .on_end = on_end};
     if (!options->json) {
         ms_put_warnings(out, run, "Warning: ");
-        fprintf(out, ROW_FORMAT("s") "line\n", "pid", "id", "size", "step", "lifetime", "category");
+        MS_PUT_CELLS(out, widths, "pid", "id", "bytes", "step", "lifetime", "category");
+        fputs("line\n", out);
     }
     for (size_t i = 0; i < run->selected.count; i++) {
         lister self = {

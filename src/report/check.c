@@ -7,6 +7,7 @@
 #include "report/common/source.h"
 #include "report/common/warnings.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -28,11 +29,14 @@ static const char *const rulings[] = {[MS_RULING_FAILED] = "failed",
 static const char *const titles[] = {[MS_RULING_FAILED] = "FAILED",
                                      [MS_RULING_INCONCLUSIVE] = "INCONCLUSIVE",
                                      [MS_RULING_PASSED] = "passed"};
+static const ms_tone tones[] = {[MS_RULING_FAILED] = MS_TONE_BAD,
+                                [MS_RULING_INCONCLUSIVE] = MS_TONE_DOUBT,
+                                [MS_RULING_PASSED] = MS_TONE_GOOD};
 
-/** A piece of text that is safe for a terminal. Some take no outcome. */
+/** Writes a piece of text that is safe for a terminal. Some of them ignore the outcome. */
 typedef void piece(FILE *out, const ms_gate *gate, const ms_outcome *outcome);
 
-/* With no pid, so that CI can follow it from run to run. */
+/* A check's name has no pid, so that CI can follow the check from run to run. */
 static void put_name(FILE *out, const ms_gate *gate, const ms_outcome *outcome)
 {
     (void)gate;
@@ -53,28 +57,39 @@ static void put_message(FILE *out, const ms_gate *gate, const ms_outcome *outcom
     ms_put_text(out, outcome->message, 0);
 }
 
-static void put_blame(FILE *out, const ms_gate *gate, const ms_outcome *outcome,
-                      const ms_responsible_line *blame)
+static int64_t amount_of(const ms_outcome *outcome, const ms_responsible_line *line)
 {
-    ms_short_text amount =
-        outcome->rule == MS_RULE_MAX_GROWTH
-            ? ms_show_change((int64_t)(blame->bytes - blame->base_bytes))
-            : ms_show_size(blame->leak ? blame->leak->bytes_per_step : blame->bytes);
-    const char *rate = !blame->leak               ? ""
-                       : blame->leak->inside_step ? " a call"
-                       : gate->request.is_test    ? " a repeat"
-                                                  : " a step";
+    return (int64_t)(outcome->rule == MS_RULE_MAX_GROWTH ? line->bytes - line->base_bytes
+                     : line->leak                        ? line->leak->bytes_per_step
+                                                         : line->bytes);
+}
+
+static void put_line(FILE *out, const ms_gate *gate, const ms_outcome *outcome,
+                     const ms_responsible_line *line, uint64_t largest_bytes)
+{
+    int64_t bytes = amount_of(outcome, line);
+    ms_short_text amount = outcome->rule == MS_RULE_MAX_GROWTH
+                               ? ms_show_table_change(bytes, largest_bytes)
+                               : ms_show_table_size((uint64_t)bytes, largest_bytes);
+    const char *rate = !line->leak               ? ""
+                       : line->leak->inside_step ? " a call"
+                       : gate->request.is_test   ? " a repeat"
+                                                 : " a step";
     int columns = fprintf(out, "%*s%s  ", INDENT + AMOUNT_COLUMNS, amount.text, rate);
-    ms_put_place(out, outcome->process, blame->place, MS_MAX(columns, 0));
-    ms_put_holder(out, blame->leak ? blame->leak->holder : NULL, MS_MAX(columns, 0));
+    ms_next_column(out);
+    ms_put_place(out, outcome->process, line->place, MS_MAX(columns, 0));
+    ms_put_holder(out, line->leak ? line->leak->holder : NULL, MS_MAX(columns, 0));
 }
 
 static void put_lines(FILE *out, const ms_gate *gate, const ms_outcome *outcome)
 {
     size_t count = outcome->line_count;
     size_t shown = gate->request.all ? count : MS_MIN(count, (size_t)TOP_LINES);
+    uint64_t largest_bytes = 0;
     for (size_t i = 0; i < shown; i++)
-        put_blame(out, gate, outcome, &outcome->lines[i]);
+        largest_bytes = MS_MAX(largest_bytes, ms_magnitude(amount_of(outcome, &outcome->lines[i])));
+    for (size_t i = 0; i < shown; i++)
+        put_line(out, gate, outcome, &outcome->lines[i], largest_bytes);
     if (shown < count)
         fprintf(out, "%*s%zu more line%s%s\n", INDENT, "", count - shown, ms_plural(count - shown),
                 gate->request.is_test ? "" : " (--all lists them)");
@@ -84,7 +99,9 @@ static void put_headline(FILE *out, const ms_gate *gate, const ms_outcome *unuse
 {
     (void)unused;
     const size_t *counts = gate->check.counts;
+    ms_set_tone(out, gate->passed ? MS_TONE_GOOD : MS_TONE_BAD);
     fputs(gate->passed ? "Memory check passed" : "Memory check failed", out);
+    ms_set_tone(out, MS_TONE_PLAIN);
     if (counts[MS_RULING_INCONCLUSIVE] && !counts[MS_RULING_FAILED])
         fputs(gate->passed ? ", but only with --allow-incomplete"
                            : ": it is inconclusive (--allow-incomplete accepts that)",
@@ -104,7 +121,7 @@ static void put_notes(FILE *out, const ms_gate *gate, const ms_outcome *unused)
     const ms_outcome *first = gate->check.outcomes.items;
     if (first->ruling == MS_RULING_FAILED && first->rule == MS_RULE_MAX_GROWTH &&
         !gate->baseline_run) {
-        fputs("If the growth is meant: memscope check ", out);
+        fputs("If the growth is intended: memscope check ", out);
         ms_put_shell_word(out, gate->run->path);
         fputs(" --save-baseline ", out);
         ms_put_shell_word(out, gate->request.baseline);
@@ -112,8 +129,8 @@ static void put_notes(FILE *out, const ms_gate *gate, const ms_outcome *unused)
     }
 }
 
-/* Many ranks give many alike. Returns how many of its kind come before it. */
-static size_t place_among_alike(const ms_gate *gate, const ms_outcome *outcome)
+/* How many outcomes with the same rule and ruling come before this one: each rank has its own. */
+static size_t count_similar_before(const ms_gate *gate, const ms_outcome *outcome)
 {
     const ms_outcome *first = outcome;
     while (first > gate->check.outcomes.items && first[-1].rule == outcome->rule &&
@@ -126,7 +143,7 @@ static bool is_shown(const ms_gate *gate, const ms_outcome *outcome)
 {
     if (gate->request.is_test)
         return outcome->ruling != MS_RULING_PASSED;
-    return gate->request.all || place_among_alike(gate, outcome) < TOP_OUTCOMES;
+    return gate->request.all || count_similar_before(gate, outcome) < TOP_OUTCOMES;
 }
 
 static void put_hidden(FILE *out, const ms_gate *gate)
@@ -138,7 +155,8 @@ static void put_hidden(FILE *out, const ms_gate *gate)
     }
     for (ms_ruling ruling = 0; ruling < MS_RULINGS; ruling++)
         if (hidden[ruling])
-            fprintf(out, "%zu more: %s (--all lists them).\n", hidden[ruling], rulings[ruling]);
+            fprintf(out, "%zu more check%s: %s (--all lists them).\n", hidden[ruling],
+                    ms_plural(hidden[ruling]), rulings[ruling]);
 }
 
 bool ms_gate_text(const ms_gate *gate, FILE *out)
@@ -152,7 +170,7 @@ bool ms_gate_text(const ms_gate *gate, FILE *out)
         if (!is_shown(gate, outcome))
             continue;
         if (!gate->request.is_test || outcome->ruling != MS_RULING_FAILED)
-            fprintf(out, "%s: ", titles[outcome->ruling]);
+            ms_put_title(out, tones[outcome->ruling], titles[outcome->ruling], ": ");
         put_name(out, gate, outcome);
         fputs(": ", out);
         put_message(out, gate, outcome);
@@ -181,14 +199,14 @@ static void json_outcome(ms_json *json, const ms_outcome *outcome)
     ms_json_maybe(json, "base_bytes", is_growth, outcome->base_bytes);
     ms_json_open(json, "lines", '[');
     for (size_t i = 0; i < outcome->line_count; i++) {
-        const ms_responsible_line *blame = &outcome->lines[i];
+        const ms_responsible_line *line = &outcome->lines[i];
         ms_json_open(json, NULL, '{');
-        ms_json_place(json, blame->place);
-        ms_json_number(json, "bytes", blame->bytes);
-        ms_json_maybe(json, "base_bytes", is_growth, blame->base_bytes);
-        ms_json_maybe(json, "bytes_per_step", blame->leak,
-                      blame->leak ? blame->leak->bytes_per_step : 0);
-        ms_json_holder(json, blame->leak ? blame->leak->holder : NULL);
+        ms_json_place(json, line->place);
+        ms_json_number(json, "bytes", line->bytes);
+        ms_json_maybe(json, "base_bytes", is_growth, line->base_bytes);
+        ms_json_maybe(json, "bytes_per_step", line->leak,
+                      line->leak ? line->leak->bytes_per_step : 0);
+        ms_json_holder(json, line->leak ? line->leak->holder : NULL);
         ms_json_close(json, '}');
     }
     ms_json_close(json, ']');
@@ -273,6 +291,7 @@ static void as_code(FILE *out, const char *text)
 bool ms_gate_markdown(const ms_gate *gate, FILE *out)
 {
     bool ok = true;
+    ms_stop_typesetting(out);
     fputs("### ", out);
     put_headline(out, gate, NULL);
     fputs("\n\n| Check | Result | |\n|---|---|---|\n", out);
@@ -336,6 +355,7 @@ bool ms_gate_junit(const ms_gate *gate, FILE *out)
 {
     const size_t *counts = gate->check.counts;
     size_t skipped = gate->request.allow_incomplete ? counts[MS_RULING_INCONCLUSIVE] : 0;
+    ms_stop_typesetting(out);
     fprintf(out,
             "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<testsuites>\n  <testsuite "
             "name=\"memscope check\" tests=\"%zu\" failures=\"%zu\" errors=\"0\" "

@@ -6,10 +6,11 @@
 #include "report/common/warnings.h"
 #include "report/report.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <stdlib.h>
 
-enum { TOP_ROWS = 5, TOP_PAIRS = 6, FIGURE_COLUMNS = 44 };
+enum { TOP_ROWS = 5, TOP_PAIRS = 6, CHANGE_COLUMNS = 14, FIGURE_COLUMNS = 44 };
 
 static const ms_pool *pool_of(const ms_peak_pair *pair)
 {
@@ -49,8 +50,8 @@ static int by_change(const void *left, const void *right)
     return order ? order : MS_ORDER(a->change, b->change);
 }
 
-/* Layers repeat each other, so only that of the first pair is listed, for all its ranks and
- * devices. */
+/* The allocator's and the driver's pools count the same memory twice, so only pools of the first
+ * pair's layer are listed, for all ranks and devices. */
 static bool json_changes(ms_json *json, const char *key, const ms_comparison *result,
                          size_t member_at)
 {
@@ -117,7 +118,7 @@ static const char *unmatched_text(ms_run *runs[2], const ms_comparison *result, 
                  : NULL;
 }
 
-/* Each run's own, and ours, after the name of the run. */
+/* Each run's warnings, and one about its unmatched processes, after the run's path. */
 static void each_warning(ms_run *runs[2], const ms_comparison *result, ms_json *json, FILE *out)
 {
     for (size_t side = 0; side < 2; side++) {
@@ -130,7 +131,7 @@ static void each_warning(ms_run *runs[2], const ms_comparison *result, ms_json *
             if (text && json) {
                 ms_json_text(json, NULL, text);
             } else if (text) {
-                fputs("Warning: ", out);
+                ms_put_title(out, MS_TONE_DOUBT, "Warning:", " ");
                 ms_put_text(out, text, 0);
                 fputc('\n', out);
             }
@@ -166,10 +167,11 @@ static bool write_json(ms_run *runs[2], const ms_comparison *result, FILE *out)
     return ok;
 }
 
-static void put_figures(FILE *out, const uint64_t bytes[2])
+static void put_figures(FILE *out, const uint64_t bytes[2], uint64_t largest)
 {
-    fprintf(out, "  %12s  %11s -> %11s  ", ms_show_change(ms_delta(bytes)).text,
-            ms_show_size(bytes[0]).text, ms_show_size(bytes[1]).text);
+    ms_put_cell(out, CHANGE_COLUMNS, ms_show_table_change(ms_delta(bytes), largest).text);
+    fprintf(out, "%11s -> ", ms_show_table_size(bytes[0], largest).text);
+    ms_put_cell(out, 11, ms_show_table_size(bytes[1], largest).text);
 }
 
 static void put_changes(FILE *out, const char *title, const ms_peak_pair *pair,
@@ -182,8 +184,9 @@ static void put_changes(FILE *out, const char *title, const ms_peak_pair *pair,
             return;
         if (count++ >= limit)
             continue;
-        fputs(count == 1 ? title : "", out);
-        put_figures(out, change->bytes);
+        if (count == 1)
+            ms_put_title(out, MS_TONE_NEUTRAL, title, ":\n");
+        put_figures(out, change->bytes, MS_MAX(pair->bytes[0], pair->bytes[1]));
         if (change->name) {
             ms_put_text(out, *change->name ? change->name : "(the root, or no module)", 0);
             fputc('\n', out);
@@ -199,7 +202,7 @@ static void put_changes(FILE *out, const char *title, const ms_peak_pair *pair,
 static void put_pair(FILE *out, const ms_peak_pair *pair, bool names_process)
 {
     const ms_pool *pool = pool_of(pair);
-    fputs("Peak on ", out);
+    ms_put_title(out, MS_TONE_NEUTRAL, "Peak", " on ");
     if (pair->peaks[0] && !ms_same_device(pair->peaks[0]->pool, pool))
         fprintf(out, "%s, then on ", ms_name_pool(pair->peaks[0]->pool, false).text);
     fputs(ms_name_pool(pool, false).text, out);
@@ -225,6 +228,9 @@ static bool differs(const ms_operator_row *row)
 static void put_operator_rows(FILE *out, const ms_operator_row *rows, size_t count, bool all)
 {
     size_t shown = 0;
+    uint64_t largest = 0;
+    for (size_t i = 0; i < count; i++)
+        largest = MS_MAX(largest, ms_magnitude(delta_of(&rows[i])));
     for (size_t i = 0; i < count && (all || shown < TOP_ROWS); i++) {
         size_t repeats = 0;
         bool seen = false;
@@ -238,10 +244,11 @@ static void put_operator_rows(FILE *out, const ms_operator_row *rows, size_t cou
         if (seen)
             continue;
         shown++;
-        fprintf(out, "  %12s  %-7s  ", ms_show_change(delta_of(&rows[i])).text,
-                !rows[i].present[0]   ? "added"
-                : !rows[i].present[1] ? "removed"
-                                      : "changed");
+        ms_put_cell(out, CHANGE_COLUMNS, ms_show_table_change(delta_of(&rows[i]), largest).text);
+        ms_put_cell(out, -7,
+                    !rows[i].present[0]   ? "added"
+                    : !rows[i].present[1] ? "removed"
+                                          : "changed");
         ms_put_text(out, rows[i].name, 0);
         fputs("  ", out);
         ms_put_location(out, rows[i].site);
@@ -252,7 +259,7 @@ static void put_operator_rows(FILE *out, const ms_operator_row *rows, size_t cou
 
 static void put_operators(FILE *out, const ms_comparison *result, bool all)
 {
-    enum { MAX_FOLDED_ROWS = 20000 };
+    enum { MAX_MERGED_ROWS = 20000 };
     const ms_operator_row *rows = result->operators.items;
     size_t count = 0;
     while (count < result->operators.count && differs(&rows[count]))
@@ -263,10 +270,10 @@ static void put_operators(FILE *out, const ms_comparison *result, bool all)
         fprintf(out, "\nAll %s operators are the same, and so are their net bytes.\n",
                 ms_show_count(result->operators.count).text);
     else
-        fprintf(out, "\nBy operator, in net bytes (%s of %s differ%s):\n",
-                ms_show_count(count).text, ms_show_count(result->operators.count).text,
-                result->is_shortest ? "" : "; so many that the alignment is approximate");
-    put_operator_rows(out, rows, all ? count : MS_MIN(count, (size_t)MAX_FOLDED_ROWS), all);
+        ms_put_title(out, MS_TONE_NEUTRAL, "\nBy operator", ", in net bytes (%s of %s differ%s):\n",
+                     ms_show_count(count).text, ms_show_count(result->operators.count).text,
+                     result->is_shortest ? "" : "; so many that the alignment is approximate");
+    put_operator_rows(out, rows, all ? count : MS_MIN(count, (size_t)MAX_MERGED_ROWS), all);
 }
 
 static void write_text(ms_run *runs[2], const ms_comparison *result, bool all, FILE *out)
@@ -282,12 +289,13 @@ static void write_text(ms_run *runs[2], const ms_comparison *result, bool all, F
               ms_delta(pair->sites.items->bytes);
         if (!gap)
             continue;
-        put_changes(out, "\nBy line:\n", pair, &pair->sites, limit);
-        put_changes(out, "\nBy category:\n", pair, &pair->categories, limit);
-        put_changes(out, "\nBy module:\n", pair, &pair->modules, limit);
+        put_changes(out, "\nBy line", pair, &pair->sites, limit);
+        put_changes(out, "\nBy category", pair, &pair->categories, limit);
+        put_changes(out, "\nBy module", pair, &pair->modules, limit);
     }
     if (shown < result->pair_count)
-        fprintf(out, "%zu more left out (--all lists them).\n", result->pair_count - shown);
+        fprintf(out, "%zu more peak%s (--all lists them).\n", result->pair_count - shown,
+                ms_plural(result->pair_count - shown));
     put_operators(out, result, all);
 }
 

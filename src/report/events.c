@@ -1,9 +1,11 @@
 /* Operators, autograd nodes, calls, ranges, marks and kernels, each written when it ends. */
+#include "base/size.h"
 #include "report/common/fields.h"
 #include "report/common/source.h"
 #include "report/common/warnings.h"
 #include "report/report.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,8 +14,9 @@ enum { MAX_SHOWN_ACCESSES = 6 };
 
 static const char *const kinds[MS_SPAN_KINDS] = {"op", "node", "module", "call"};
 static const char *const modes[] = {"read", "read", "write", "read_write"};
+static const int widths[] = {8, 6, 12, 9, -6};
 
-/* A span, or something else in a span's shape. */
+/* One event. Marks, ranges and kernels are given the form of a span. */
 typedef struct {
     const char *kind, *name, *overload, *device;
     ms_span span;
@@ -26,7 +29,7 @@ typedef struct {
     const ms_process *process;
     FILE *out;
     bool json;
-    MS_VECTOR(row) ranges; /* those open */
+    MS_VECTOR(row) ranges; /* started, and not yet ended */
 } lister;
 
 static void json_row(const lister *self, const ms_names *names, const row *event)
@@ -79,12 +82,13 @@ static void put_row(const lister *self, const ms_names *names, const row *event)
 {
     const ms_span *span = &event->span;
     FILE *out = self->out;
-    char took[32] = "?";
+    char start[32], took[32] = "?";
+    snprintf(start, sizeof start, "%.3f",
+             (double)(int64_t)(span->start_ns - self->process->trace.header.monotonic_ns) / 1e6);
     if (span->end_ns)
         snprintf(took, sizeof took, "%.3f", (double)(span->end_ns - span->start_ns) / 1e6);
-    fprintf(out, "%8" PRIu32 "  %6" PRIu64 "  %12.3f  %9s  %-6s  ", span->tid, span->step,
-            (double)(int64_t)(span->start_ns - self->process->trace.header.monotonic_ns) / 1e6,
-            took, event->kind);
+    MS_PUT_CELLS(out, widths, ms_show_number(span->tid).text, ms_show_number(span->step).text,
+                 start, took, event->kind);
     ms_put_text(out,
                 span->definition ? ms_span_title(names, span)
                 : event->name    ? event->name
@@ -188,8 +192,8 @@ ms_status ms_report_events(ms_run *run, const ms_report_options *options, FILE *
                        run->path);
     if (!options->json) {
         ms_put_warnings(out, run, "Warning: ");
-        fprintf(out, "%8s  %6s  %12s  %9s  %-6s  name\n", "thread", "step", "start (ms)",
-                "took (ms)", "kind");
+        MS_PUT_CELLS(out, widths, "thread", "step", "start (ms)", "took (ms)", "kind");
+        fputs("name\n", out);
     }
     static const ms_observer observer = {
         .on_span = on_span, .on_mark = on_mark, .on_kernel = on_kernel, .on_end = on_end};

@@ -121,7 +121,8 @@ static bool never(const void *first, const void *other)
 }
 
 /* A row of several processes has the largest of each figure. */
-static void put_row(FILE *out, const ms_run *run, const ms_process_group *group, const int *widths)
+static void put_row(FILE *out, const ms_run *run, const ms_process_group *group, const int *widths,
+                    uint64_t largest_bytes)
 {
     const ms_process *first = process_of(group->first);
     bool any = false;
@@ -142,10 +143,13 @@ static void put_row(FILE *out, const ms_run *run, const ms_process_group *group,
         MS_PUT_CELLS(out, widths, ms_name_group(group).text, endings[first->ended],
                      first->step_source ? ms_show_count(first->totals.steps).text : "-",
                      ms_name_pool(&most, group->count > 1).text, ms_show_count(most.allocs).text,
-                     ms_show_size(most.peak_bytes).text, ms_show_size(most.live_bytes).text);
+                     ms_show_table_size(most.peak_bytes, largest_bytes).text,
+                     ms_show_table_size(most.live_bytes, largest_bytes).text);
         bool shows_resident = i == MS_POOL_CPU || !ms_run_shows_pool(run, first->totals.pools);
         fprintf(out, "%13s\n",
-                resident_bytes && shows_resident ? ms_show_size(resident_bytes).text : "-");
+                resident_bytes && shows_resident
+                    ? ms_show_table_size(resident_bytes, largest_bytes).text
+                    : "-");
     }
 }
 
@@ -158,7 +162,8 @@ static void put_extras(FILE *out, const ms_run *run, const ms_process *busiest)
         for (size_t i = 0; i < run->selected.count; i++)
             count += count_extra(&run->selected.items[i]->totals, extra);
         if (nouns[extra] && (count || ms_process_asked_for(busiest, extra)))
-            fprintf(out, "Also recorded: %s %s.\n", ms_show_count(count).text, nouns[extra]);
+            ms_put_title(out, MS_TONE_NEUTRAL, "Also recorded", ": %s %s.\n",
+                         ms_show_count(count).text, nouns[extra]);
     }
 }
 
@@ -173,7 +178,7 @@ static void put_heading(FILE *out, const ms_run *run)
         if (!busiest || process->totals.last_block > busiest->totals.last_block)
             busiest = process;
     }
-    fputs("Run ", out);
+    ms_put_title(out, MS_TONE_NEUTRAL, "Run", " ");
     ms_put_text(out, run->path, 0);
     fprintf(out, ": %zu process%s, ", run->selected.count, run->selected.count == 1 ? "" : "es");
     if (busiest && busiest->trace.source)
@@ -181,7 +186,7 @@ static void put_heading(FILE *out, const ms_run *run)
     else
         fprintf(out, "%s of trace\n", ms_show_size(size_bytes).text);
     if (busiest && busiest->trace.identified && !busiest->trace.source) {
-        fputs("Command: ", out);
+        ms_put_title(out, MS_TONE_NEUTRAL, "Command", ": ");
         ms_put_text(out, ms_command_of(busiest).text, MAX_COMMAND_CHARACTERS);
         fputc('\n', out);
     }
@@ -193,7 +198,7 @@ static void put_heading(FILE *out, const ms_run *run)
     put_extras(out, run, busiest);
 }
 
-/* Processes lie in order of starting, which settles the rest. */
+/* Equal ranks keep their order in memory, which is the order in which they started. */
 static int by_rank(const void *left, const void *right)
 {
     const ms_process *a = process_of(left), *b = process_of(right);
@@ -214,12 +219,16 @@ static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
                               &groups, err));
     put_heading(out, run);
     int width = (int)strlen("process"), pool_width = (int)strlen("device ");
+    uint64_t largest_bytes = 0;
     for (const ms_process_group *group = groups; group; group = group->next) {
         const ms_replay_totals *totals = &process_of(group->first)->totals;
+        largest_bytes = MS_MAX(largest_bytes, totals->peak_resident_bytes);
         width = MS_MAX(width, (int)strlen(ms_name_group(group).text));
         for (const ms_pool *pool = totals->pools; pool < totals->pools + totals->pool_count; pool++)
-            if (ms_run_shows_pool(run, pool))
+            if (ms_run_shows_pool(run, pool)) {
                 pool_width = MS_MAX(pool_width, (int)strlen(ms_name_pool(pool, false).text));
+                largest_bytes = MS_MAX(largest_bytes, pool->peak_bytes);
+            }
     }
     const int widths[] = {-width, -7, 7, -pool_width, 12, 11, 11};
     if (groups) {
@@ -229,12 +238,12 @@ static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
         fputs("peak resident\n", out);
     }
     for (const ms_process_group *group = groups; group; group = group->next)
-        put_row(out, run, group, widths);
+        put_row(out, run, group, widths, largest_bytes);
     for (const ms_process_group *group = groups; group; group = group->next)
         MS_TRY(ms_put_snapshots(out, run, process_of(group->first), all, err));
     fputc('\n', out);
     if (!ms_put_warnings(out, run, "Warning: "))
-        fputs("Nothing is missing.\n", out);
+        fputs("Nothing is missing from the recording.\n", out);
     return MS_OK;
 }
 

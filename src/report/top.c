@@ -7,8 +7,9 @@
 #include "report/common/warnings.h"
 #include "text/sparkline.h"
 #include "text/text.h"
+#include "text/writer.h"
 
-enum { MAX_LINES = 64, JSON_LINES = 10, WIDE_COLUMNS = 100, NARROW_COLUMNS = 76, MIN_CELLS = 6 };
+enum { MAX_LINES = 64, JSON_LINES = 10, WIDE_COLUMNS = 100, NARROW_COLUMNS = 76, MIN_CELLS = 7 };
 
 void ms_put_top_title(FILE *out, const ms_live_run *live)
 {
@@ -21,15 +22,17 @@ void ms_put_top_title(FILE *out, const ms_live_run *live)
         incomplete += process->totals.damage.bytes || process->trace.words[MS_WORD_LOST] ||
                       process->trace.words[MS_WORD_STOPPED];
     }
+    ms_set_tone(out, MS_TONE_NEUTRAL);
     if (live->running)
         fprintf(out, "Running (%zu process%s)", live->running, live->running == 1 ? "" : "es");
     else
         fputs(live->processes.count ? "Ended" : "Nothing recorded yet", out);
+    ms_set_tone(out, MS_TONE_PLAIN);
     if (killed)
         fprintf(out, ", %zu killed", killed);
     if (incomplete)
         fprintf(out, ", %zu with events missing", incomplete);
-    size_t missing = 0; /* as of the start, when ranks may have been yet to come */
+    size_t missing = 0; /* absent ranks do not count: they may have started since we looked */
     for (size_t i = 0; i < live->run->missing.count; i++)
         missing += live->run->missing.items[i].kind != MS_ROSTER_RANKS &&
                    ms_run_shows_missing(live->run, &live->run->missing.items[i]);
@@ -40,55 +43,56 @@ void ms_put_top_title(FILE *out, const ms_live_run *live)
     fputc('\n', out);
 }
 
-static ms_short_text show_growth(int64_t bytes_per_step)
+static ms_short_text show_growth(int64_t bytes_per_step, uint64_t largest_bytes)
 {
     if (bytes_per_step == INT64_MIN)
         return (ms_short_text){"-"};
-    return bytes_per_step ? ms_show_change(bytes_per_step) : (ms_short_text){"0"};
+    return bytes_per_step ? ms_show_table_change(bytes_per_step, largest_bytes)
+                          : (ms_short_text){"0"};
 }
 
-typedef struct {
-    int process, pool;
-    bool has_steps, has_state;
-} layout;
-
-static int put_cells(FILE *out, layout room, const char *const cells[7])
+/* The first `count` cells, and a last column with `history` unless that is empty. */
+static void put_row(FILE *out, const int *widths, const char *const *cells, size_t count,
+                    const char *history)
 {
-    int used = fprintf(out, "%-*s  %-*s", room.process, cells[0], room.pool, cells[1]);
-    used += fprintf(out, " %12s %12s %12s", cells[2], cells[3], cells[4]);
-    used += room.has_steps ? fprintf(out, " %7s", cells[5]) : 0;
-    return used + (room.has_state ? fprintf(out, "  %-7s", cells[6]) : 0);
+    size_t last = count - !*history;
+    for (size_t i = 0; i < last; i++)
+        ms_put_cell(out, widths[i], cells[i]);
+    fprintf(out, "%*s\n", *history ? 0 : widths[last], *history ? history : cells[last]);
 }
 
 void ms_put_top_rows(FILE *out, const ms_live_run *live, size_t first, size_t count, size_t columns)
 {
     static const char *const states[] = {
         [MS_ENDED_EXIT] = "exited", [MS_ENDED_KILLED] = "killed", [MS_ENDED_RUNNING] = "running"};
-    layout room = {7, 6, columns >= NARROW_COLUMNS, columns >= WIDE_COLUMNS};
+    static const char *const headings[] = {"process",  "device", "live", "peak",
+                                           "per step", "steps",  "state"};
+    int widths[] = {-7, -6, 11, 11, 11, 6, -7};
+    size_t shown = MS_COUNT(widths) - (columns < NARROW_COLUMNS) - (columns < WIDE_COLUMNS);
     const ms_live_row *rows = live->rows.items;
-    size_t end = MS_MIN(first + count, live->rows.count);
+    size_t end = MS_MIN(first + count, live->rows.count), used = 0;
+    uint64_t largest = 0;
     for (size_t i = first; i < end; i++) {
-        room.process =
-            MS_MAX(room.process, (int)strlen(ms_name_process(&rows[i].follower->process).text));
-        room.pool = MS_MAX(room.pool, (int)strlen(ms_name_pool(rows[i].pool, false).text));
+        widths[0] =
+            MS_MIN(widths[0], -(int)strlen(ms_name_process(&rows[i].follower->process).text));
+        widths[1] = MS_MIN(widths[1], -(int)strlen(ms_name_pool(rows[i].pool, false).text));
+        largest = MS_MAX(largest, rows[i].pool->peak_bytes);
     }
-    size_t used = 2 + (size_t)put_cells(out, room,
-                                        (const char *[]){"process", "device", "live", "peak",
-                                                         "a step", "steps", "state"});
+    for (size_t i = 0; i < shown; i++)
+        used += ms_magnitude(widths[i]) + 2;
     size_t cells = columns >= used + MIN_CELLS ? columns - used : 0;
-    fputs(cells > strlen("so far") ? "  so far\n" : "\n", out);
+    put_row(out, widths, headings, shown, cells ? "history" : "");
     for (size_t i = first; i < end; i++) {
         const ms_process *process = &rows[i].follower->process;
         const ms_pool_usage *usage = rows[i].usage;
-        uint64_t steps = process->totals.steps;
-        put_cells(out, room,
-                  (const char *[]){ms_name_process(process).text,
-                                   ms_name_pool(rows[i].pool, false).text,
-                                   ms_show_size(rows[i].pool->live_bytes).text,
-                                   ms_show_size(rows[i].pool->peak_bytes).text,
-                                   show_growth(rows[i].bytes_per_step).text,
-                                   ms_show_count(steps).text, states[process->ended]});
-        fprintf(out, "%s%s\n", cells ? "  " : "",
+        put_row(out, widths,
+                (const char *[]){ms_name_process(process).text,
+                                 ms_name_pool(rows[i].pool, false).text,
+                                 ms_show_table_size(rows[i].pool->live_bytes, largest).text,
+                                 ms_show_table_size(rows[i].pool->peak_bytes, largest).text,
+                                 show_growth(rows[i].bytes_per_step, largest).text,
+                                 ms_show_count(process->totals.steps).text, states[process->ended]},
+                shown,
                 ms_draw_sparkline(usage->cells, usage->cell_count, cells, ms_shows_unicode()).text);
     }
 }
@@ -99,14 +103,21 @@ void ms_put_top_lines(FILE *out, const ms_live_row *row, size_t count, size_t co
     ms_live_line lines[MAX_LINES];
     count = ms_live_lines(row, lines, MS_MIN(count, (size_t)MAX_LINES));
     bool is_wide = columns >= NARROW_COLUMNS;
-    fprintf(out, "%12s%s %12s  lines of %s on %s\n", "live", is_wide ? "  at step end" : "",
-            "a step", ms_name_process(process).text, ms_name_pool(row->pool, false).text);
+    uint64_t largest = row->pool->peak_bytes;
+    ms_put_cell(out, 12, "live");
+    if (is_wide)
+        ms_put_cell(out, 11, "at step end");
+    ms_put_cell(out, 11, "per step");
+    fprintf(out, "lines of %s on %s\n", ms_name_process(process).text,
+            ms_name_pool(row->pool, false).text);
     for (const ms_live_line *line = lines; line < lines + count; line++) {
-        fprintf(out, "%12s", ms_show_size(line->live_bytes).text);
+        ms_put_cell(out, 12, ms_show_table_size(line->live_bytes, largest).text);
         if (is_wide)
-            fprintf(out, " %12s",
-                    process->totals.steps ? ms_show_size(line->settled_bytes).text : "-");
-        fprintf(out, " %12s  ", show_growth(line->bytes_per_step).text);
+            ms_put_cell(out, 11,
+                        process->totals.steps
+                            ? ms_show_table_size(line->settled_bytes, largest).text
+                            : "-");
+        ms_put_cell(out, 11, show_growth(line->bytes_per_step, largest).text);
         ms_put_location(out, line->place.site);
         if (line->place.origin != line->place.site) {
             fputs(" -> ", out);

@@ -6,6 +6,7 @@
 #include "report/common/warnings.h"
 #include "report/report.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 #include <inttypes.h>
 
@@ -155,7 +156,7 @@ static void put_nonfinite(FILE *out, ms_content content)
         fprintf(out, "; %s infinite", ms_show_count(content.infinities).text);
 }
 
-static const char *doubt_of(const ms_version *version)
+static const char *unexpected_write_hint(const ms_version *version)
 {
     if (version->is_first || (version->call.op && version->content.flags & MS_CONTENT_WRITTEN))
         return NULL;
@@ -186,8 +187,8 @@ static void put_details(FILE *out, side in, const ms_version *version)
         fprintf(out, "%*s", INDENT, "");
         ms_put_place(out, version->process, version->call.place, INDENT);
     }
-    if (doubt_of(version))
-        fprintf(out, "%*s%s\n", INDENT, "", doubt_of(version));
+    if (unexpected_write_hint(version))
+        fprintf(out, "%*s%s\n", INDENT, "", unexpected_write_hint(version));
     if (contents_of(in, version, path)) {
         fprintf(out, "%*sContents: ", INDENT, "");
         ms_put_shell_word(out, path);
@@ -227,7 +228,7 @@ static void put_lists(FILE *out, side in, bool all)
 {
     const ms_watch_history *changes = in.changes;
     size_t count = 0, limit = all ? SIZE_MAX : SHOWN_TENSORS;
-    fputs("\nWatched:\n", out);
+    ms_put_title(out, MS_TONE_NEUTRAL, "\nWatched", ":\n");
     for (size_t i = 0; i < changes->tensors.count; i++)
         if (ms_run_shows_device(in.run, changes->tensors.items[i].what->device) && count++ < limit)
             put_tensor(out, in, &changes->tensors.items[i]);
@@ -238,10 +239,12 @@ static void put_lists(FILE *out, side in, bool all)
         const ms_version *version = &changes->versions.items[i];
         if (version->is_first || count++ >= limit)
             continue;
-        fputs(count == 1 ? "\nChanges:\n  " : "  ", out);
+        if (count == 1)
+            ms_put_title(out, MS_TONE_NEUTRAL, "\nChanges", ":\n");
+        fputs("  ", out);
         put_version(out, in, version);
-        if (version->call.op && doubt_of(version))
-            fprintf(out, "%*s%s\n", INDENT, "", doubt_of(version));
+        if (version->call.op && unexpected_write_hint(version))
+            fprintf(out, "%*s%s\n", INDENT, "", unexpected_write_hint(version));
     }
     put_hidden(out, count, limit);
     if (!count)
@@ -252,13 +255,13 @@ static void write_changes(side in, bool all, FILE *out)
 {
     const ms_watch_history *changes = in.changes;
     if (changes->first_nonfinite) {
-        fputs("First NaN or infinity: ", out);
+        ms_put_title(out, MS_TONE_BAD, "First NaN or infinity", ": ");
         put_details(out, in, changes->first_nonfinite);
     } else {
-        fputs("No NaN or infinity was seen in a watched tensor.\n", out);
+        ms_put_title(out, MS_TONE_GOOD, "No NaN or infinity", " was seen in a watched tensor.\n");
     }
     if (changes->first_nan && changes->first_nan != changes->first_nonfinite) {
-        fputs("First NaN: ", out);
+        ms_put_title(out, MS_TONE_BAD, "First NaN", ": ");
         put_details(out, in, changes->first_nan);
     }
     ms_put_warnings(out, in.run, "Warning: ");
@@ -269,24 +272,26 @@ static void write_difference(const side sides[2], const ms_difference *differenc
 {
     int first = difference->side;
     if (first < 0) {
-        fprintf(out, "No difference: the watched tensors went through the same %s versions.\n",
-                ms_show_count(difference->equal_versions).text);
+        ms_put_title(out, MS_TONE_GOOD, "No difference",
+                     ": the watched tensors went through the same %s versions.\n",
+                     ms_show_count(difference->equal_versions).text);
     } else {
-        fputs("First difference, in ", out);
+        ms_put_title(out, MS_TONE_BAD, "First difference", ", in ");
         ms_put_shell_word(out, sides[first].run->path);
         fputs(": ", out);
         put_details(out, sides[first], difference->sides[first]);
         fputs("In ", out);
         ms_put_shell_word(out, sides[!first].run->path);
-        fputs(difference->sides[!first] ? " it got other contents: "
-                                        : " it had no later version.\n",
+        fputs(difference->sides[!first] ? " the tensor got different contents: "
+                                        : " the tensor did not change again.\n",
               out);
         if (difference->sides[!first])
             put_details(out, sides[!first], difference->sides[!first]);
     }
     if (difference->unpaired)
-        fprintf(out, "Not compared, because only one run watched them: %s of the names.\n",
-                ms_show_count(difference->unpaired).text);
+        ms_put_title(out, MS_TONE_DOUBT, "Not compared",
+                     ": %s tensor%s that only one run watched.\n",
+                     ms_show_count(difference->unpaired).text, ms_plural(difference->unpaired));
     ms_put_warnings(out, sides[0].run, "Warning, first run: ");
     ms_put_warnings(out, sides[1].run, "Warning, second run: ");
 }

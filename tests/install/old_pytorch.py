@@ -41,7 +41,7 @@ def check(run, loss):
     assert leak["holder"] is None or "kept" in leak["holder"]["path"]
     summary = call([MEMSCOPE, "summary", run.path])
     said = summary.stdout + summary.stderr
-    assert "do not fit its PyTorch" in said and "need PyTorch 2.3 or newer" in said
+    assert "does not support its version of PyTorch" in said and "need PyTorch 2.3 or newer" in said
     assert "not installed" not in said
 
 

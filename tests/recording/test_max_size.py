@@ -161,7 +161,7 @@ def test_recording_stops_when_the_live_blocks_outgrow_the_cap(tmp_path):
     process = run.process
     assert run.notes["finished"] and not process["complete"] and not process["damaged_bytes"]
     assert process["pools"][0]["allocs"] + process["lost_events"] == 4000000
-    assert "outgrown the trace's cap; raise --max-size" in run.text("summary")
+    assert "no longer fit in the trace's size limit; raise --max-size" in run.text("summary")
 
 
 @pytest.mark.parametrize("size", ["15MiB", "0", "lots"])
@@ -206,7 +206,7 @@ def test_readers_and_kills_in_the_middle_of_folds(tmp_path, busy):
 
 def assert_stopped_unfolded(folder, events):
     process = Recording(folder).process
-    assert "could not fold it" in process["stopped"] and not process["damaged_bytes"]
+    assert "could not shrink it" in process["stopped"] and not process["damaged_bytes"]
     recorded = sum(pool["allocs"] + pool["frees"] for pool in process["pools"])
     assert recorded + process["lost_events"] == events
 

@@ -1,6 +1,7 @@
 #include "report/common/layers.h"
 
 #include "base/size.h"
+#include "text/writer.h"
 
 static bool is_cpu_tensors(const ms_peak *peak)
 {
@@ -33,48 +34,54 @@ static void put_resident(FILE *out, const ms_replay_totals *totals)
     if (pinned)
         fprintf(out, " and %s pinned", ms_show_size(pinned).text);
     if (resident > tensors + pinned)
-        fprintf(
-            out,
-            ".\nThe other %s is not recorded: libraries, Python objects, NumPy arrays, malloc's "
-            "spare room.\n",
-            ms_show_size(resident - tensors - pinned).text);
+        fprintf(out,
+                ".\nThe other %s is not recorded: libraries, Python objects, NumPy arrays, and "
+                "freed memory that malloc keeps.\n",
+                ms_show_size(resident - tensors - pinned).text);
     else
         fputs(".\nPages that were never touched are not resident.\n", out);
 }
 
-/* Each layer holds the one before. Returns the bytes that the next is to be set against. */
-static uint64_t put_layer(FILE *out, uint64_t bytes, uint64_t inner_bytes, const char *title,
-                          const char *remainder)
-{
-    if (!bytes)
-        return inner_bytes;
-    fprintf(out, "  %11s  %s", ms_show_size(bytes).text, title);
-    if (bytes > inner_bytes)
-        fprintf(out, ": %s more, %s", ms_show_size(bytes - inner_bytes).text, remainder);
-    fputc('\n', out);
-    return MS_MAX(bytes, inner_bytes);
-}
-
 void ms_put_layers(FILE *out, const ms_peak *peak)
 {
+    enum { SIZE_COLUMNS = 13 };
     const ms_enclosing_usage *around = &peak->around;
     if (is_cpu_tensors(peak))
         put_resident(out, &peak->process->totals);
     if (!around->reserved_bytes && !around->driver_bytes && !around->total_bytes)
         return;
-    uint64_t bytes = peak->pool->peak_bytes;
-    fprintf(out, "\nFrom the inside out, at that moment:\n  %11s  %s\n", ms_show_size(bytes).text,
-            peak->pool->kind == MS_LAYER_TENSOR ? "tensors" : "these blocks");
-    bytes = put_layer(out, around->reserved_bytes, bytes, "reserved by the allocator",
-                      "cached for reuse");
-    bytes =
-        put_layer(out, around->driver_bytes, bytes, "taken from the driver",
-                  around->reserved_bytes ? "for libraries and other pools"
-                                         : "for the allocator's cache, libraries and other pools");
-    put_layer(out, around->used_bytes, bytes, "in use on the device",
-              "for contexts, unrecorded libraries and other processes");
-    if (around->total_bytes)
-        fprintf(out, "  %11s  on the device in all: %s free\n",
-                ms_show_size(around->total_bytes).text,
-                ms_show_size(around->total_bytes - around->used_bytes).text);
+    const struct {
+        uint64_t bytes;
+        const char *title, *excess; /* what it holds beyond the row above */
+    } rows[] = {
+        {peak->pool->peak_bytes, peak->pool->kind == MS_LAYER_TENSOR ? "tensors" : "these blocks",
+         NULL},
+        {around->reserved_bytes, "reserved by the allocator", "cached for reuse"},
+        {around->driver_bytes, "taken from the driver",
+         around->reserved_bytes ? "for libraries and other pools"
+                                : "for the allocator's cache, libraries and other pools"},
+        {around->used_bytes, "in use on the device",
+         "for contexts, unrecorded libraries and other processes"},
+    };
+    uint64_t largest = around->total_bytes, inner_bytes = 0;
+    for (size_t i = 0; i < MS_COUNT(rows); i++)
+        largest = MS_MAX(largest, rows[i].bytes);
+    ms_put_title(out, MS_TONE_NEUTRAL, "\nMemory at that moment",
+                 ", each row including the one above:\n");
+    for (size_t i = 0; i < MS_COUNT(rows); i++) {
+        if (i && !rows[i].bytes)
+            continue;
+        ms_put_cell(out, SIZE_COLUMNS, ms_show_table_size(rows[i].bytes, largest).text);
+        fputs(rows[i].title, out);
+        if (i && rows[i].bytes > inner_bytes)
+            fprintf(out, ": %s more, %s",
+                    ms_show_table_size(rows[i].bytes - inner_bytes, largest).text, rows[i].excess);
+        fputc('\n', out);
+        inner_bytes = MS_MAX(inner_bytes, rows[i].bytes);
+    }
+    if (around->total_bytes) {
+        ms_put_cell(out, SIZE_COLUMNS, ms_show_size(around->total_bytes).text);
+        fprintf(out, "the device's capacity: %s free\n",
+                ms_show_table_size(around->total_bytes - around->used_bytes, largest).text);
+    }
 }

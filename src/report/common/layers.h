@@ -1,4 +1,4 @@
-/* The gap explained: from a peak's own blocks out to the resident memory, or the whole device. */
+/* Explains why resident memory, or a device's use, is higher than a peak's own blocks. */
 #ifndef MS_REPORT_COMMON_LAYERS_H
 #define MS_REPORT_COMMON_LAYERS_H
 

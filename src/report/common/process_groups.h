@@ -1,11 +1,11 @@
-/* Folding processes that agree into one row, and naming them. */
+/* Groups processes with similar results into one row, and names the groups. */
 #ifndef MS_REPORT_COMMON_PROCESS_GROUPS_H
 #define MS_REPORT_COMMON_PROCESS_GROUPS_H
 
 #include "model/run.h"
 
 typedef struct ms_process_group {
-    const void *first;          /* the item that stands for them all */
+    const void *first;          /* the item that is shown for all of them */
     const ms_process **members; /* by rank */
     size_t count;
     struct ms_process_group *next;
@@ -20,8 +20,8 @@ typedef struct {
     ms_place (*place_of)(const void *item);
 } ms_grouping;
 
-/** Crowds in the order of their first items, held by the run. Workers never join main processes. */
-MS_MUST_USE ms_status ms_group_processes(ms_run *run, ms_grouping folding,
+/** Groups, owned by the run, in order of their first items. Workers never join main processes. */
+MS_MUST_USE ms_status ms_group_processes(ms_run *run, ms_grouping grouping,
                                          ms_process_group **groups, ms_error *err);
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "report/common/fields.h"
 #include "report/common/process_groups.h"
 #include "text/text.h"
+#include "text/writer.h"
 
 enum { ROWS_AT_EACH_END = 6 };
 
@@ -14,11 +15,11 @@ typedef struct {
     FILE *out;
     size_t pool;
     bool all;
-} writer;
+} lister;
 
 static ms_status json_snapshot(void *state, const ms_replay *replay, const char *name)
 {
-    const writer *self = state;
+    const lister *self = state;
     const ms_replay_totals *now = &replay->now;
     ms_json *json = self->json;
     ms_json_open(json, NULL, '{');
@@ -50,7 +51,7 @@ static ms_status json_snapshot(void *state, const ms_replay *replay, const char 
 
 ms_status ms_json_snapshots(ms_json *json, ms_run *run, const ms_process *process, ms_error *err)
 {
-    writer self = {.run = run, .process = process, .json = json};
+    lister self = {.run = run, .process = process, .json = json};
     ms_json_open(json, "snapshots", '[');
     if (process->totals.snapshots)
         MS_TRY(ms_replay_trace(&process->trace, &run->store,
@@ -59,7 +60,7 @@ ms_status ms_json_snapshots(ms_json *json, ms_run *run, const ms_process *proces
     return MS_OK;
 }
 
-#define ROW_FORMAT "  %7s  %11s  %11s  %11s  "
+static const int widths[] = {9, 11, 11, 11};
 
 /* The table has room for one pool: that of tensors with the highest peak. */
 static size_t main_pool(const ms_run *run, const ms_replay_totals *totals)
@@ -75,7 +76,7 @@ static size_t main_pool(const ms_run *run, const ms_replay_totals *totals)
 
 static ms_status put_snapshot(void *state, const ms_replay *replay, const char *name)
 {
-    const writer *self = state;
+    const lister *self = state;
     const ms_replay_totals *now = &replay->now;
     uint64_t total = self->process->totals.snapshots;
     if (!self->all && now->snapshots > ROWS_AT_EACH_END &&
@@ -86,10 +87,16 @@ static ms_status put_snapshot(void *state, const ms_replay *replay, const char *
         return MS_OK;
     }
     const ms_pool *pool = &now->pools[self->pool];
-    fprintf(self->out, ROW_FORMAT, ms_show_count(now->steps + 1).text,
-            ms_show_size(pool->live_bytes).text, ms_show_size(pool->peak_bytes).text,
-            ms_show_size(self->pool == MS_POOL_CPU ? now->resident_bytes : ms_pool_footprint(pool))
-                .text);
+    const ms_replay_totals *end = &self->process->totals;
+    bool on_host = self->pool == MS_POOL_CPU;
+    uint64_t largest =
+        MS_MAX(end->pools[self->pool].peak_bytes,
+               on_host ? end->peak_resident_bytes : end->pools[self->pool].peak_reserved_bytes);
+    MS_PUT_CELLS(
+        self->out, widths, ms_show_count(now->steps + 1).text,
+        ms_show_table_size(pool->live_bytes, largest).text,
+        ms_show_table_size(pool->peak_bytes, largest).text,
+        ms_show_table_size(on_host ? now->resident_bytes : ms_pool_footprint(pool), largest).text);
     ms_put_text(self->out, name, 0);
     fputc('\n', self->out);
     return MS_OK;
@@ -100,16 +107,17 @@ ms_status ms_put_snapshots(FILE *out, ms_run *run, const ms_process *process, bo
 {
     if (!process->totals.snapshots)
         return MS_OK;
-    writer self = {.run = run,
+    lister self = {.run = run,
                    .process = process,
                    .out = out,
                    .pool = main_pool(run, &process->totals),
                    .all = all};
     bool on_host = self.pool == MS_POOL_CPU;
-    fprintf(out, "\nSnapshots of %s%s%s:\n" ROW_FORMAT "name\n", ms_name_process(process).text,
-            on_host ? "" : " on ",
-            on_host ? "" : ms_name_pool(&process->totals.pools[self.pool], false).text, "step",
-            "tensors", "peak so far", on_host ? "resident" : "reserved");
+    ms_put_title(out, MS_TONE_NEUTRAL, "\nSnapshots", " of %s%s%s:\n",
+                 ms_name_process(process).text, on_host ? "" : " on ",
+                 on_host ? "" : ms_name_pool(&process->totals.pools[self.pool], false).text);
+    MS_PUT_CELLS(out, widths, "step", "tensors", "peak so far", on_host ? "resident" : "reserved");
+    fputs("name\n", out);
     return ms_replay_trace(&process->trace, &run->store,
                            &(ms_observer){.on_snapshot = put_snapshot}, &self, err);
 }

@@ -9,22 +9,23 @@
 #include <limits.h>
 #include <string.h>
 
-/* Each says what is missing from one process, or gives NULL. */
+/* Describes one kind of gap in the recording of a process, or returns NULL if it has none. */
 typedef const char *gap_finder(const ms_process *process, ms_arena *arena);
 
 const char *ms_why_stopped(uint64_t word)
 {
     int error = (int)(word & 0xFFFF);
     if (error == MS_STOP_OUTGROWN)
-        return "the live blocks and their stacks have outgrown the trace's cap; raise --max-size";
+        return "the live blocks and their stacks no longer fit in the trace's size limit; raise "
+               "--max-size";
     if (error == MS_STOP_NOT_FOLDED)
-        return "the trace reached its cap, and " MS_FOLD_PROGRAM
-               " could not fold it; raise --max-size";
+        return "the trace reached its size limit, and " MS_FOLD_PROGRAM
+               " could not shrink it; raise --max-size";
     if (error == ENODEV)
         return "its file system cannot map files; pass -o with a folder on a local disk";
     if (error == MS_STOP_CROWDING)
-        return "the run must leave the job seven eighths of the room on its disk; choose an output "
-               "path on a larger one";
+        return "a run may take only an eighth of the free space on its disk; choose an output path "
+               "on a larger disk";
     if (error == MS_STOP_CUT)
         return "one of its files was shortened while it was written, or its disk is full; to "
                "limit a trace, use --max-size";
@@ -38,7 +39,7 @@ static const char *stopped(const ms_process *process, ms_arena *arena)
         return NULL;
     const char *cause = error == EFBIG ? "the file-size limit was reached; raise `ulimit -f`"
                         : error == ENOSPC || error == EDQUOT
-                            ? "the disk is full; free some room or pass another -o"
+                            ? "the disk is full; free some space or pass another -o"
                             : ms_why_stopped((uint64_t)error);
     return ms_arena_printf(arena, "recording stopped in step %s and %s later events are lost: %s",
                            ms_show_count(process->totals.steps + 1).text,
@@ -49,7 +50,7 @@ static const char *lost(const ms_process *process, ms_arena *arena)
 {
     const uint64_t *words = process->trace.words;
     if (!words[MS_WORD_LOST] || words[MS_WORD_STOPPED] || process->trace.source)
-        return NULL; /* an importer leaves a notice */
+        return NULL; /* an importer reports its own losses, as notices */
     return ms_arena_printf(arena, "%s events could not be recorded, so live memory may be off",
                            ms_show_count(words[MS_WORD_LOST]).text);
 }
@@ -61,10 +62,10 @@ static const char *damaged(const ms_process *process, ms_arena *arena)
     if (!damage->bytes)
         return NULL;
     if (process->trace.size_bytes < sizeof(ms_file_header))
-        return ms_arena_printf(
-            arena,
-            "%s holds no events: it was cut short, or the disk or the file-size limit left no room",
-            path);
+        return ms_arena_printf(arena,
+                               "%s holds no events: it was cut short, or the disk or the file-size "
+                               "limit left no space",
+                               path);
     if (damage->from_ns == UINT64_MAX)
         return ms_arena_printf(
             arena,
@@ -83,9 +84,9 @@ static const char *folded(const ms_process *process, ms_arena *arena)
         return NULL;
     return ms_arena_printf(
         arena,
-        "full detail starts in step %s, %.1f s in, because of --max-size or the disk's room; "
-        "totals, the peak, "
-        "live blocks, leaks and failures cover the whole run",
+        "full detail starts in step %s, %.1f s into the run: older events were dropped to stay "
+        "within --max-size or the free disk space; totals, the peak, live blocks, leaks and "
+        "failures still cover the whole run",
         ms_show_count(totals->folded.steps + 1).text,
         (double)(int64_t)(totals->folded.until_ns - process->trace.header.monotonic_ns) / 1e9);
 }
@@ -110,7 +111,7 @@ static const char *running(const ms_process *process, ms_arena *arena)
 }
 
 /* Whether something other than a missing installation has kept the Python hooks out. */
-static bool hooks_do_not_fit(const ms_process *process)
+static bool hooks_unsupported(const ms_process *process)
 {
     return !ms_process_has(process, MS_FLAG_PYTHON_LAYER) &&
            (ms_process_has(process, MS_FLAG_HOOK_FAILED) ||
@@ -123,7 +124,7 @@ static const char *no_python_layer(const ms_process *process, ms_arena *arena)
     bool known =
         process->trace.identified && !process->trace.source && !process->totals.damage.bytes;
     return !known || !ms_process_has_tensors(process) || process->step_source != MS_STEPS_NONE ||
-                   ms_process_has(process, MS_FLAG_PYTHON_LAYER) || hooks_do_not_fit(process)
+                   ms_process_has(process, MS_FLAG_PYTHON_LAYER) || hooks_unsupported(process)
                ? NULL
                : "recorded without steps, modules or categories, because memscope is not installed "
                  "in its Python; `pip install` it there";
@@ -136,15 +137,15 @@ static const char *unknown_python(const ms_process *process, ms_arena *arena)
     return ms_arena_printf(
         arena,
         "recorded without Python stacks%s, which need a default build of CPython 3.10 to 3.14",
-        hooks_do_not_fit(process) ? ", steps or categories" : "");
+        hooks_unsupported(process) ? ", steps or categories" : "");
 }
 
 static const char *hook_failed(const ms_process *process, ms_arena *arena)
 {
     (void)arena;
-    if (ms_process_has(process, MS_FLAG_HOOK_FAILED) && hooks_do_not_fit(process))
-        return "recorded without modules or categories, because the hooks do not fit its "
-               "PyTorch; docs/installing.md lists the releases";
+    if (ms_process_has(process, MS_FLAG_HOOK_FAILED) && hooks_unsupported(process))
+        return "recorded without modules or categories, because memscope does not support its "
+               "version of PyTorch; docs/installing.md lists the supported ones";
     return ms_process_has(process, MS_FLAG_HOOK_FAILED)
                ? "a hook into PyTorch failed, so steps or categories may be missing; "
                  "MEMSCOPE_DEBUG=1 shows why"
@@ -157,20 +158,20 @@ static const char *no_extras(const ms_process *process, ms_arena *arena)
     bool has_python = ms_process_has(process, MS_FLAG_PYTHON_LAYER);
     if (!has_python && (process->totals.kernels || process->trace.source))
         return NULL; /* a program without Python has nothing else to show */
-    if (!has_python && !ms_process_has_tensors(process) && !hooks_do_not_fit(process))
+    if (!has_python && !ms_process_has_tensors(process) && !hooks_unsupported(process))
         return ms_process_asked_for(process, MS_EXTRA_CALLS)
                    ? "Python calls may be missing, because their hook comes with `import torch`"
                    : NULL;
     if (!has_python && (ms_process_asked_for(process, MS_EXTRA_LAUNCH) ||
                         ms_process_asked_for(process, MS_EXTRA_CALLS)))
-        return hooks_do_not_fit(process)
+        return hooks_unsupported(process)
                    ? "--events recorded nothing, because it needs the Python hooks"
                    : "--events recorded nothing, because it needs memscope installed in the job's "
                      "Python";
     if (ms_process_asked_for(process, MS_EXTRA_LAUNCH) &&
         !ms_process_has(process, MS_FLAG_SEES_OPERATORS))
-        return "recorded without operators, because this PyTorch's operator callbacks failed their "
-               "check";
+        return "recorded without operators, because this PyTorch's operator callbacks failed "
+               "memscope's self-test";
     return NULL;
 }
 
@@ -202,8 +203,8 @@ static const char *not_utf8(const ms_process *process, ms_arena *arena)
     fclose(out);
     return ms_arena_printf(
         arena,
-        "some names are not UTF-8, and are shown as escapes; if the dump is CSV in "
-        "GBK (or put its own encoding), run: iconv -f GBK -t UTF-8 %s > utf8.csv",
+        "some names are not UTF-8, and are shown as escapes; if the dump is CSV in GBK, convert it "
+        "(for another encoding, change -f): iconv -f GBK -t UTF-8 %s > utf8.csv",
         word);
 }
 
@@ -257,18 +258,18 @@ static ms_warning **add_gap(ms_run *run, ms_warning **last, gap_finder *find)
 static void add_notices(ms_run *run, ms_warning **last)
 {
     enum { MAX_NOTICES = 32 };
-    const char *said[MAX_NOTICES];
-    ms_process told = {.notices = said};
+    const char *texts[MAX_NOTICES];
+    ms_process reported = {.notices = texts};
     for (size_t i = 0; i < run->selected.count; i++) {
         const ms_process *process = run->selected.items[i];
-        for (size_t n = 0; n < process->notice_count && told.notice_count < MAX_NOTICES; n++) {
+        for (size_t n = 0; n < process->notice_count && reported.notice_count < MAX_NOTICES; n++) {
             const char *text = process->notices[n];
-            if (has_notice(&told, text))
+            if (has_notice(&reported, text))
                 continue;
             size_t others = 0;
             for (size_t j = i + 1; j < run->selected.count; j++)
                 others += has_notice(run->selected.items[j], text);
-            last = add(run, last, process, others, said[told.notice_count++] = text);
+            last = add(run, last, process, others, texts[reported.notice_count++] = text);
         }
     }
 }

@@ -13,7 +13,7 @@ typedef struct ms_warning {
 
 /** For a trace's MS_WORD_STOPPED. */
 const char *ms_why_stopped(uint64_t word);
-/** One for each kind of gap in the selected processes, held by the run. NULL if there is none. */
+/** One for each kind of gap in the selected processes, owned by the run. NULL if there is none. */
 const ms_warning *ms_warnings_of(ms_run *run);
 /** Write a line for each, after a `title` such as "Warning: ". Returns whether there was any. */
 bool ms_put_warnings(FILE *out, ms_run *run, const char *title);

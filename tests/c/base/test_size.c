@@ -55,6 +55,12 @@ TEST(shows_sizes_and_counts)
 {
     assert_string_equal(ms_show_size(1023).text, "1023 B");
     assert_string_equal(ms_show_size(1024).text, "1.0 KiB");
+    assert_string_equal(ms_show_table_size(4096, 1 << 30).text, "0.004 MiB");
+    assert_string_equal(ms_show_table_size(4, 1 << 30).text, "<0.001 MiB");
+    assert_string_equal(ms_show_table_size(0, 1 << 30).text, "0 MiB");
+    assert_string_equal(ms_show_table_change(-512, 2048).text, "-0.5 KiB");
+    assert_string_equal(ms_show_number(0).text, "0");
+    assert_string_equal(ms_show_number(UINT64_MAX).text, "18446744073709551615");
     assert_string_equal(ms_show_size(128 << 10).text, "0.125 MiB");
     assert_string_equal(ms_show_size(12 << 20).text, "12.0 MiB");
     assert_string_equal(ms_show_size(2ULL << 30).text, "2,048 MiB");
