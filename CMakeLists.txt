@@ -52,7 +52,7 @@ target_link_libraries(memscope_engine PUBLIC pthread ${CMAKE_DL_LIBS})
 add_executable(memscope-fold src/fold/main.c)
 target_link_libraries(memscope-fold PRIVATE memscope_engine)
 
-sources_in(cli_sources cli msmemscope/cli)
+sources_in(cli_sources cli launcher msmemscope/cli)
 add_executable(memscope ${cli_sources})
 target_link_libraries(memscope PRIVATE memscope_engine)
 target_compile_definitions(memscope PRIVATE MS_VERSION="${PROJECT_VERSION}")

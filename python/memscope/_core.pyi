@@ -33,36 +33,20 @@ CALL_BACKWARD: int  # observed only if it sets `.grad`
 CALL_MODULE: int  # handled in C alone
 CALL_ASSIGNMENT: int  # observed only for a new module, a submodule or a buffer
 
-# Reading. A rank or pid of -1 means all.
+# Reading: see src/python/reading/reading.c.
 def find_run(path: _Path | None, /) -> str: ...
-def write_html(
-    run: str,
-    baseline: str | os.PathLike[str] | None,
-    path: str | os.PathLike[str],
-    rank: int,
-    pid: int,
-    device: str | None,
-    source: bool,
-    steps: tuple[int, ...],
-    /,
-) -> None: ...
-def export(
-    run: _Path, format: str, path: _Path, rank: int, pid: int, device: str | None, /
-) -> None: ...
-def write_report(
-    name: str,
-    run: _Path,
-    other: _Path | None,
+def list_reports() -> list[tuple[str, str, bool]]:
+    """The name and summary of each report, and whether its JSON is one object a line."""
+
+def answer(
+    command: str,
+    runs: tuple[bytes, ...],
+    options: tuple[tuple[str] | tuple[str, bytes], ...],
     fd: int,
-    rank: int,
-    pid: int,
-    device: str | None,
-    live: bool,
-    min_size: str,
-    stacks: bool,
-    timeout: str | None = None,
+    is_test: bool,
     /,
-) -> None: ...
+) -> bytes:
+    """Run a command. Its JSON goes to `fd`, or is returned if that is -1."""
 
 # Holders: see src/python/job/holder_schedule.c.
 def want_holders(wanted: bool, /) -> None: ...
@@ -87,22 +71,6 @@ def check_junit_path(path: _Path, other_output: _Path | None, /) -> None:
     """Raises `Error` if a report written there would destroy something."""
 
 # Gates: see src/python/reading/gate.c.
-def check(
-    run: _Path,
-    baseline: _Path | None,
-    save_baseline: _Path | None,
-    max_peak: str | None,
-    max_growth: str | None,
-    no_leaks: bool,
-    allow_incomplete: bool,
-    is_test: bool,
-    rank: int,
-    pid: int,
-    device: str | None,
-    /,
-) -> bytes:
-    """The JSON of `memscope check`."""
-
 def parse_size(text: str, /) -> int: ...
 def validate_growth(text: str, /) -> None: ...
 def show_size(size: int, /) -> str: ...

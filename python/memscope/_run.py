@@ -4,12 +4,13 @@ import html
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from memscope import _core
+from memscope._commands import answer
 from memscope.results import (
     Block,
     Check,
@@ -28,69 +29,27 @@ if TYPE_CHECKING:
     import pandas
 
 _Result = TypeVar("_Result")
+_Other = TypeVar("_Other")
 
 
-def _selection(
-    rank: int | None, pid: int | None, device: str | None
-) -> tuple[int, int, str | None]:
-    if min(rank or 0, pid or 0) < 0:
-        raise _core.Error("rank and pid are whole numbers from 0, or None for all")
-    return -1 if rank is None else rank, -1 if pid is None else pid, device
+def _path_of(run: "Run | _Other") -> "str | _Other":
+    return run.path if isinstance(run, Run) else run
 
 
-class _Question:
-    """One report, with its options."""
-
-    def __init__(
-        self,
-        name: str,
-        path: str,
-        rank: int | None,
-        pid: int | None,
-        device: str | None,
-        other: "Run | str | os.PathLike[str] | None" = None,
-    ) -> None:
-        self._report = name, path, other.path if isinstance(other, Run) else other
-        self._selection = _selection(rank, pid, device)
-
-    @contextmanager
-    def ask(
-        self,
-        live: bool = False,
-        min_size: int | str = 0,
-        stacks: bool = False,
-        timeout: float | None = None,
-    ) -> Iterator[IO[bytes]]:
-        with tempfile.TemporaryFile() as file:
-            size = str(min_size)
-            _core.write_report(
-                *self._report,
-                file.fileno(),
-                *self._selection,
-                live,
-                size,
-                stacks,
-                None if timeout is None else str(timeout),
-            )
-            file.seek(0)
-            yield file
-
-    def answer(self, kind: type[_Result], timeout: float | None = None) -> _Result:
-        with self.ask(timeout=timeout) as file:
-            return from_json(kind, json.load(file))
+def _read_lines(command: str, path: str, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Through a file, because a listing can be larger than memory."""
+    with tempfile.TemporaryFile() as file:
+        answer(command, [path], options, fd=file.fileno())
+        file.seek(0)
+        yield from map(json.loads, file)
 
 
 class Rows(Generic[_Result]):
     """Blocks or events, in no particular order. They are read anew for each loop, not kept."""
 
-    def __init__(self, kind: type[_Result], question: _Question, **options: Any) -> None:
+    def __init__(self, kind: type[_Result], command: str, path: str, **options: Any) -> None:
         self._kind = kind
-        self._question = question
-        self._options = options
-
-    def _rows(self) -> Iterator[dict[str, Any]]:
-        with self._question.ask(**self._options) as file:
-            yield from map(json.loads, file)
+        self._rows = partial(_read_lines, command, path, options)
 
     def __iter__(self) -> Iterator[_Result]:
         return (from_json(self._kind, row) for row in self._rows())
@@ -123,6 +82,11 @@ class Run:
     def __repr__(self) -> str:
         return f"<memscope.Run {self.path!r}>"
 
+    def _ask(
+        self, command: str, other: "Run | str | os.PathLike[str] | None" = None, **options: Any
+    ) -> Any:
+        return json.loads(answer(command, [self.path, _path_of(other)], options))
+
     def _repr_html_(self) -> str:
         """The report, for a notebook. The frame keeps its script and style apart from the host."""
         with tempfile.TemporaryDirectory() as folder:
@@ -145,27 +109,31 @@ class Run:
         device: str | None = None,
     ) -> None:
         """Write all the findings as one page. It shows the blocks of `steps`, among others."""
-        base = baseline.path if isinstance(baseline, Run) else baseline
-        selection = _selection(rank, pid, device)
-        _core.write_html(self.path, base, path, *selection, source, tuple(steps))
+        options = {
+            "output": os.fspath(path),
+            "baseline": _path_of(baseline),
+            "no_source": not source,
+            "step": list(steps),
+        }
+        answer("report", [self.path], dict(options, rank=rank, pid=pid, device=device))
 
     def summary(
         self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
     ) -> Summary:
         """What was recorded, how much, and whether anything is missing."""
-        return _Question("summary", self.path, rank, pid, device).answer(Summary)
+        return from_json(Summary, self._ask("summary", rank=rank, pid=pid, device=device))
 
     def peak(
         self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
     ) -> Peaks:
         """What filled memory at its highest."""
-        return _Question("peak", self.path, rank, pid, device).answer(Peaks)
+        return from_json(Peaks, self._ask("peak", rank=rank, pid=pid, device=device))
 
     def leaks(
         self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
     ) -> Leaks:
         """What grows, how fast, and where it was allocated."""
-        return _Question("leaks", self.path, rank, pid, device).answer(Leaks)
+        return from_json(Leaks, self._ask("leaks", rank=rank, pid=pid, device=device))
 
     def holders(
         self,
@@ -177,19 +145,21 @@ class Run:
     ) -> Leaks:
         """Ask the running job what keeps its leaks alive, and wait `timeout` seconds (15)."""
         _core.search_own_run(self.path)  # A job that asks itself makes no step while it waits.
-        return _Question("holders", self.path, rank, pid, device).answer(Leaks, timeout)
+        return from_json(
+            Leaks, self._ask("holders", timeout=timeout, rank=rank, pid=pid, device=device)
+        )
 
     def oom(
         self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
     ) -> OutOfMemory:
         """Why an allocation failed, and what a killed process held."""
-        return _Question("oom", self.path, rank, pid, device).answer(OutOfMemory)
+        return from_json(OutOfMemory, self._ask("oom", rank=rank, pid=pid, device=device))
 
     def waste(
         self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
     ) -> Waste:
         """Memory held earlier or longer than it is used. It needs `events=["access"]`."""
-        return _Question("waste", self.path, rank, pid, device).answer(Waste)
+        return from_json(Waste, self._ask("waste", rank=rank, pid=pid, device=device))
 
     def compare(
         self,
@@ -199,7 +169,7 @@ class Run:
         device: str | None = None,
     ) -> Comparison:
         """What changed from this run to `other`, by line and by operator."""
-        return _Question("compare", self.path, rank, None, device, other).answer(Comparison)
+        return from_json(Comparison, self._ask("compare", other, rank=rank, device=device))
 
     def check(
         self,
@@ -215,18 +185,20 @@ class Run:
         device: str | None = None,
     ) -> Check:
         """A gate for CI. The result is false if it failed, and its `text` says why."""
-        answer = _core.check(
-            self.path,
-            baseline.path if isinstance(baseline, Run) else baseline,
-            save_baseline,
-            None if max_peak is None else str(max_peak),
-            None if max_growth is None else str(max_growth),
-            no_leaks,
-            allow_incomplete,
-            False,
-            *_selection(rank, pid, device),
+        result = self._ask(
+            "check",
+            json=True,
+            max_peak=max_peak,
+            no_leaks=bool(no_leaks),
+            baseline=_path_of(baseline),
+            max_growth=max_growth,
+            save_baseline=save_baseline,
+            allow_incomplete=bool(allow_incomplete),
+            rank=rank,
+            pid=pid,
+            device=device,
         )
-        return from_json(Check, json.loads(answer))
+        return from_json(Check, result)
 
     def watch(
         self,
@@ -237,7 +209,7 @@ class Run:
         device: str | None = None,
     ) -> Watch:
         """What changed the watched tensors; with `other`, where the two runs first differ."""
-        return _Question("watch", self.path, rank, pid, device, other).answer(Watch)
+        return from_json(Watch, self._ask("watch", other, rank=rank, pid=pid, device=device))
 
     def export(
         self,
@@ -249,7 +221,8 @@ class Run:
         device: str | None = None,
     ) -> None:
         """Write the run for another tool: "csv", "db", "perfetto", "snapshot" or "pprof"."""
-        _core.export(self.path, to, path, *_selection(rank, pid, device))
+        options = {"to": to, "output": os.fspath(path)}
+        answer("export", [self.path], dict(options, rank=rank, pid=pid, device=device))
 
     def blocks(
         self,
@@ -262,14 +235,40 @@ class Run:
         device: str | None = None,
     ) -> Rows[Block]:
         """Every block; with `live`, those never freed. `min_size` is bytes, or as in "1MiB"."""
-        question = _Question("blocks", self.path, rank, pid, device)
-        return Rows(Block, question, live=live, min_size=min_size, stacks=stacks)
+        return Rows(
+            Block,
+            "blocks",
+            self.path,
+            live=bool(live),
+            min_size=min_size,
+            stacks=bool(stacks),
+            rank=rank,
+            pid=pid,
+            device=device,
+        )
 
     def events(
         self, *, rank: int | None = None, pid: int | None = None, device: str | None = None
     ) -> Rows[Event]:
         """Marks and ranges; and operators, kernels and calls, if recorded with `events`."""
-        return Rows(Event, _Question("events", self.path, rank, pid, device))
+        return Rows(Event, "events", self.path, rank=rank, pid=pid, device=device)
+
+
+def _make_method(command: str, summary: str, in_lines: bool) -> Callable[..., Any]:
+    def method(self: Run, *other: "Run | str | os.PathLike[str]", **options: Any) -> Any:
+        if in_lines:
+            return _read_lines(command, self.path, options)
+        return json.loads(answer(command, [self.path, *map(_path_of, other)], options))
+
+    method.__name__ = command.replace("-", "_")
+    method.__doc__ = f"The JSON of `memscope {command}`: {summary}."
+    return method
+
+
+# A report with no typed method above is a method all the same, and takes its options as keywords.
+for _method in (_make_method(*row) for row in _core.list_reports()):
+    if not hasattr(Run, _method.__name__):
+        setattr(Run, _method.__name__, _method)
 
 
 def open(path: str | os.PathLike[str] | None = None) -> Run:

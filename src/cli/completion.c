@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#define COMMANDS "--help 2>/dev/null | sed -n 's/^  memscope \\([a-z]*\\) .*/\\1/p' | sort -u"
+#define COMMANDS "--help 2>/dev/null | sed -n 's/^  memscope \\([a-z-]*\\) .*/\\1/p' | sort -u"
 #define OPTIONS                                                                                    \
     "--help 2>/dev/null | grep -oE '^  (-[a-z], )?--?[a-z-]+' | grep -oE -- '--?[a-z][a-z-]*'"
 #define FORMATS "export --help 2>/dev/null | sed -n 's/^  \\([a-z]*\\)   *.*/\\1/p'"
@@ -45,18 +45,10 @@ static const struct {
      "complete -c memscope -n '__fish_seen_subcommand_from run' -l events -x -a '" EVENTS "'\n"},
 };
 
-int ms_command_completion(int argc, char **argv)
+int ms_command_completion(const ms_request *request, char **words, char **argv)
 {
-    const char *shell = argc == 2 ? argv[1] : "";
-    if (strcmp(shell, "--help") == 0 || strcmp(shell, "-h") == 0)
-        return fputs("usage: memscope completion bash|zsh|fish\n\n"
-                     "Prints a script that completes commands and options. Put "
-                     "one of these in your shell's start-up file:\n\n"
-                     "  eval \"$(memscope completion bash)\"\n"
-                     "  eval \"$(memscope completion zsh)\"\n"
-                     "  memscope completion fish | source\n",
-                     stdout) < 0;
-    ms_stop_typesetting(stdout);
+    (void)request, (void)argv;
+    const char *shell = words[0] && !words[1] ? words[0] : "";
     for (size_t i = 0; i < MS_COUNT(scripts); i++)
         if (strcmp(shell, scripts[i].shell) == 0)
             return fputs(scripts[i].script, stdout) < 0 ? MS_EXIT_REFUSED : 0;

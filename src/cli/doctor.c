@@ -2,30 +2,21 @@
 #include "base/size.h"
 #include "cli/cli.h"
 #include "cli/doctor_probe.h"
-#include "cli/run/ascend.h"
-#include "cli/run/environment.h"
-#include "cli/run/job.h"
 #include "cli/run/oom_kill_evidence.h"
 #include "cli/run/preflight.h"
 #include "codec/json.h"
+#include "launcher/ascend.h"
+#include "launcher/environment.h"
+#include "launcher/job.h"
 #include "text/text.h"
 #include "text/writer.h"
 
 #include <dlfcn.h>
-#include <getopt.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/vfs.h>
 #include <unistd.h>
-
-static const char help[] =
-    "usage: memscope doctor [--json] [--python PROGRAM]\n\n"
-    "Records a tiny job, with one small tensor on each kind of device, and says what works.\n\n"
-    "  --json            print JSON, for scripts\n"
-    "  --python PROGRAM  the job's interpreter (default: the one beside memscope, else on PATH)\n"
-    "  -h, --help        print this\n\n"
-    "  memscope doctor --python envs/train/bin/python\n";
 
 typedef enum { WORKS, ABSENT, LIMITED, BROKEN } health;
 
@@ -249,32 +240,17 @@ static void examine(doctor *self, const char *given)
     check_kills(self);
 }
 
-int ms_command_doctor(int argc, char **argv)
+int ms_command_doctor(const ms_request *request, char **words, char **argv)
 {
-    static const struct option known[] = {{"json", no_argument, NULL, 'j'},
-                                          {"python", required_argument, NULL, 'p'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    (void)words, (void)argv;
     ms_json json = {.out = stdout};
-    doctor self = {0};
-    const char *python = NULL;
-    for (int flag; (flag = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (flag == 'h')
-            return fputs(help, stdout) < 0;
-        if (flag == ':' || flag == '?')
-            return ms_complain_of_option(flag, argv);
-        python = flag == 'p' ? optarg : python;
-        self.json = flag == 'j' ? &json : self.json;
-    }
-    if (optind < argc)
-        return ms_complain(MS_EXIT_REFUSED, "`doctor` reads no run, so leave '%s' out",
-                           argv[optind]);
+    doctor self = {.json = request->report.json ? &json : NULL};
     if (self.json) {
         ms_json_open(&json, NULL, '{');
         ms_json_number(&json, "schema", 1);
         ms_json_open(&json, "checks", '[');
     }
-    examine(&self, python);
+    examine(&self, request->python);
     if (self.json) {
         ms_json_close(&json, ']');
         ms_json_close(&json, '}');

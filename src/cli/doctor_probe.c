@@ -1,7 +1,7 @@
 #include "cli/doctor_probe.h"
 
 #include "base/cleanup.h"
-#include "cli/run/environment.h"
+#include "launcher/environment.h"
 #include "trace/folder.h"
 
 #include <errno.h>

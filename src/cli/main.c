@@ -1,74 +1,22 @@
 #include "base/spelling.h"
+#include "cli/arguments.h"
 #include "cli/cli.h"
+#include "cli/help.h"
 #include "cli/terminal/display.h"
 #include "cli/terminal/progress.h"
-#include "text/text.h"
-#include "text/writer.h"
+#include "msmemscope/cli/command.h"
+#include "trace/folder.h"
 
-#include <getopt.h>
-#include <stdarg.h>
+#include <errno.h>
 #include <string.h>
-
-int ms_complain(int status, const char *format, ...)
-{
-    char text[2 * sizeof(ms_error)];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    ms_put_prefix(stderr);
-    ms_put_text(stderr, text, 0);
-    fputc('\n', stderr);
-    return status;
-}
-
-int ms_complain_of_option(int result, char *const *argv)
-{
-    const char *given = argv[optind - 1], letter[] = {'-', (char)optopt, '\0'};
-    if (result == ':')
-        return ms_complain(MS_EXIT_REFUSED, "%s needs a value; see `memscope %s --help`", given,
-                           argv[0]);
-    return ms_complain(MS_EXIT_REFUSED, "`%s` has no option %s; see `memscope %s --help`", argv[0],
-                       optopt > ' ' && strncmp(given, "--", 2) != 0 ? letter : given, argv[0]);
-}
-
-/* Those that are no report. */
-static const struct {
-    const char *name, *arguments, *summary;
-    int (*run)(int argc, char **argv);
-} commands[] = {
-    {"run", "PROGRAM", "record a job, as in `memscope run python train.py`", ms_command_run},
-    {"check", "[RUN]", "fail on a peak over budget, a leak or growth: a gate for CI",
-     ms_command_check},
-    {"top", "[RUN]", "a live view of a running or finished job", ms_command_top},
-    {"report", "[RUN]", "all the findings as one page, for a browser", ms_command_html},
-    {"export", "[RUN]", "write a run for another tool", ms_command_export},
-    {"doctor", "", "what can be recorded here, and what to do about the rest", ms_command_doctor},
-    {"completion", "SHELL", "a script for bash, zsh or fish", ms_command_completion},
-};
-
-static void print_help(FILE *out)
-{
-    fputs("memscope records every tensor of a PyTorch job, and says what leaks, what filled the "
-          "peak and why an allocation failed.\n\n",
-          out);
-    for (size_t i = 0; i < MS_COUNT(commands); i++)
-        fprintf(out, "  memscope %-10s %-13s %s\n", commands[i].name, commands[i].arguments,
-                commands[i].summary);
-    fputs("\nRead (RUN is the newest run in this folder unless you name one):\n", out);
-    for (const ms_report *report = ms_reports; report->name; report++)
-        fprintf(out, "  memscope %-10s %-13s %s\n", report->name, ms_report_arguments(report),
-                report->summary);
-    fputs("\n`memscope COMMAND --help` lists a command's options, with examples.\n", out);
-}
+#include <unistd.h>
 
 static int complain_of_command(const char *typed)
 {
     ms_guess guess = {.typed = typed};
-    for (const ms_report *report = ms_reports; report->name; report++)
-        ms_guess_offer(&guess, report->name);
-    for (size_t i = 0; i < MS_COUNT(commands); i++)
-        ms_guess_offer(&guess, commands[i].name);
+    ms_command command;
+    for (size_t i = 0; ms_command_at(i, &command); i++)
+        ms_guess_offer(&guess, command.name);
     const char *suffix = strrchr(typed, '.');
     if (strncmp(typed, "python", strlen("python")) == 0 || strcmp(typed, "torchrun") == 0 ||
         (suffix && strcmp(suffix, ".py") == 0))
@@ -82,22 +30,63 @@ static int complain_of_command(const char *typed)
                        typed);
 }
 
+static int answer(const ms_command *command, ms_request *request)
+{
+    ms_error err;
+    if (ms_answer(command, request, &err) != MS_OK)
+        return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return ms_complain(MS_EXIT_REFUSED, "cannot write the answer: %s", strerror(errno));
+    if (request->written_page)
+        ms_complain(0, "wrote %s; open it in a browser", request->written_page);
+    return request->failed ? MS_EXIT_FAILED : 0;
+}
+
+static int run_command(const ms_command *command, int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        ms_cli_command *run;
+    } own[] = {{"run", ms_command_run},
+               {"top", ms_command_top},
+               {"doctor", ms_command_doctor},
+               {"completion", ms_command_completion}};
+    ms_request request = {.selection = MS_SELECT_ALL,
+                          .warnings = stderr,
+                          .out = stdout,
+                          .report.columns = ms_terminal_columns(STDOUT_FILENO)};
+    char **words = NULL, newest[PATH_MAX];
+    ms_error err;
+    if (ms_read_arguments(command, argc, argv, &request, &words, &err) != MS_OK)
+        return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
+    if (!words) {
+        ms_open_display();
+        ms_put_command_help(stdout, command);
+        return ferror(stdout) != 0;
+    }
+    /* If there is no run here, opening it says so. */
+    if (command->arguments <= MS_TAKES_TWO_RUNS && !*words &&
+        ms_folder_newest(newest, &err) == MS_OK)
+        ms_complain(0, "reading the newest run in this folder: %s", request.runs[0] = newest);
+    for (size_t i = 0; i < MS_COUNT(own); i++)
+        if (strcmp(command->name, own[i].name) == 0)
+            return own[i].run(&request, words, argv - 1);
+    return answer(command, &request);
+}
+
 static int dispatch(int argc, char **argv)
 {
     const char *command = argv[0];
-    const ms_report *report = ms_report_named(command);
-    if (report)
-        return ms_command_read(report, argc, argv);
-    for (size_t i = 0; i < MS_COUNT(commands); i++)
-        if (strcmp(command, commands[i].name) == 0)
-            return commands[i].run(argc, argv);
+    ms_command row;
+    if (ms_command_named(command, &row))
+        return run_command(&row, argc, argv);
     if (strcmp(command, "help") == 0 && argc == 2)
         return dispatch(2, (char *[]){argv[1], "--help", NULL});
     if (strcmp(command, "--version") == 0)
         puts("memscope " MS_VERSION);
     else if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0 ||
              strcmp(command, "help") == 0)
-        print_help(stdout);
+        ms_put_commands(stdout);
     else
         return complain_of_command(command);
     return 0;
@@ -106,7 +95,6 @@ static int dispatch(int argc, char **argv)
 int main(int argc, char **argv)
 {
     setvbuf(stderr, NULL, _IOLBF, 0); /* whole lines, when many ranks share a terminal */
-    opterr = 0;
     if (argc && strcmp(basename(argv[0]), "msmemscope") == 0)
         return ms_command_msmemscope(argc, argv);
     /* The terminal is the job's under `run`, and `top` draws on it by itself. */
@@ -117,7 +105,7 @@ int main(int argc, char **argv)
     }
     int status = MS_EXIT_REFUSED;
     if (argc < 2)
-        print_help(stderr);
+        ms_put_commands(stderr);
     else
         status = dispatch(argc - 1, argv + 1);
     ms_close_display();

@@ -6,6 +6,20 @@
 #include "report/baseline_file.h"
 #include "report/common/inputs.h"
 
+#include <errno.h>
+#include <string.h>
+
+enum { TEXT, JSON, MARKDOWN, JUNIT, FORMS };
+
+static const struct {
+    const char *name;
+    ms_gate_writer *write;
+    ms_output_kind kind;
+} forms[FORMS] = {{"text", ms_gate_text, MS_OUTPUT_OWN},
+                  {"json", ms_gate_json, MS_OUTPUT_OWN},
+                  {"markdown", ms_gate_markdown, MS_OUTPUT_MARKDOWN},
+                  {"junit", ms_gate_junit, MS_OUTPUT_JUNIT}};
+
 static const char default_growth[] = "5%";
 
 static ms_status read_rules(const ms_gate_request *request, ms_rules *rules, ms_error *err)
@@ -38,7 +52,7 @@ static ms_status open_baseline(ms_gate *gate, ms_error *err)
     if (is_file)
         return MS_OK;
     ms_peaks peaks;
-    MS_TRY(ms_run_open(path, (ms_selection){.rank = -1, .pid = -1}, &gate->baseline_run, err));
+    MS_TRY(ms_run_open(path, MS_SELECT_ALL, &gate->baseline_run, err));
     MS_TRY(ms_find_peaks(gate->baseline_run, &peaks, err));
     MS_TRY(ms_baseline_of(gate->baseline_run, &peaks, &gate->baseline, err));
     if (!gate->baseline.figures.count)
@@ -88,4 +102,75 @@ void ms_gate_close(ms_gate *gate)
     ms_baseline_clear(&gate->baseline);
     ms_run_close(gate->run);
     ms_run_close(gate->baseline_run);
+}
+
+static size_t form_named(const char *name)
+{
+    size_t form = 0;
+    while (form < FORMS && strcmp(name, forms[form].name) != 0)
+        form++;
+    return form;
+}
+
+ms_status ms_parse_check_format(const ms_option *option, const char *text, void *member,
+                                ms_error *err)
+{
+    const char *name = *(const char **)member = text ? text : option->name;
+    if (form_named(name) == FORMS)
+        return ms_fail(err, MS_ERR_USAGE, "--format takes text, json, markdown or junit, not '%s'",
+                       name);
+    return MS_OK;
+}
+
+/* Before anything is judged or written. */
+static ms_status validate_paths(const ms_request *request, ms_error *err)
+{
+    ms_output_target target;
+    const char *saved = request->gate.save_baseline;
+    if (saved && *saved)
+        MS_TRY(ms_output_find_target(saved, MS_OUTPUT_BASELINE, &target, err));
+    MS_TRY(ms_output_check_distinct(request->markdown, request->junit, err));
+    MS_TRY(ms_output_check_distinct(saved, request->markdown, err));
+    return ms_output_check_distinct(saved, request->junit, err);
+}
+
+static ms_status write_file(const ms_gate *gate, size_t form, const char *path, ms_error *err)
+{
+    ms_output output;
+    MS_TRY(ms_check_not_input(gate->run, path, err));
+    MS_TRY(ms_check_not_input(gate->baseline_run, path, err));
+    if (gate->request.baseline && ms_is_same_file(gate->request.baseline, path))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "%s: this is the baseline, which would be lost; choose another path", path);
+    MS_TRY(ms_output_open_as(&output, path, forms[form].kind, err));
+    if (form == MARKDOWN && output.is_appended) /* the last line there may lack its end */
+        fputc('\n', output.file);
+    ms_status status = forms[form].write(gate, output.file) ? MS_OK : ms_out_of_memory(err);
+    return ms_output_close(&output, status, err);
+}
+
+static ms_status answer(ms_gate *gate, const ms_request *request, ms_error *err)
+{
+    MS_TRY(validate_paths(request, err));
+    MS_TRY(ms_gate_judge(gate, err));
+    if (!forms[request->format ? form_named(request->format) : TEXT].write(gate, request->out))
+        return ms_out_of_memory(err);
+    if (fflush(request->out) != 0 || ferror(request->out))
+        return ms_fail(err, MS_ERR_IO, "cannot write the answer: %s", strerror(errno));
+    if (request->markdown)
+        MS_TRY(write_file(gate, MARKDOWN, request->markdown, err));
+    return request->junit ? write_file(gate, JUNIT, request->junit, err) : MS_OK;
+}
+
+ms_status ms_answer_check(ms_request *request, ms_error *err)
+{
+    ms_gate gate = {.request = request->gate};
+    gate.request.run = request->runs[0];
+    gate.request.selection = request->selection;
+    ms_output_group files;
+    ms_output_begin_group(&files);
+    ms_status status = ms_output_end_group(&files, answer(&gate, request, err), err);
+    request->failed = !gate.passed;
+    ms_gate_close(&gate);
+    return status;
 }

@@ -40,14 +40,16 @@ typedef struct {
     uint64_t running_ms; /* when it was last seen not to be stopped */
 } question;
 
-ms_status ms_parse_timeout(const char *text, uint64_t *timeout_ms, ms_error *err)
+ms_status ms_parse_timeout(const ms_option *option, const char *text, void *timeout_ms,
+                           ms_error *err)
 {
+    (void)option;
     char *end = NULL;
     double seconds = strtod(text, &end);
     if (*end || !(seconds >= 0.001 && seconds <= 86400))
         return ms_fail(err, MS_ERR_USAGE,
                        "'%s' is not a timeout; give seconds from 0.001 to 86400, as in 60", text);
-    *timeout_ms = (uint64_t)(seconds * 1000);
+    *(uint64_t *)timeout_ms = (uint64_t)(seconds * 1000);
     return MS_OK;
 }
 

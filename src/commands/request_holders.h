@@ -2,12 +2,12 @@
 #ifndef MS_COMMANDS_REQUEST_HOLDERS_H
 #define MS_COMMANDS_REQUEST_HOLDERS_H
 
-#include "model/run.h"
+#include "commands/command.h"
 
 enum { MS_ASK_DEFAULT_MS = 15000 };
 
-/** Seconds, as the user writes them. */
-MS_MUST_USE ms_status ms_parse_timeout(const char *text, uint64_t *timeout_ms, ms_error *err);
+/** From seconds, as the user writes them, to a uint64_t of milliseconds. */
+ms_option_parser ms_parse_timeout;
 
 /**
  * Ask the selected processes, and wait up to `timeout_ms` for those that leak; if none does, for

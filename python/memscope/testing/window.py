@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from memscope import _core, _recording
+from memscope import _commands, _core, _recording
 from memscope.results import Check, from_json
 
 
@@ -83,6 +83,11 @@ class Window:
     ) -> Check:
         if self._problem:
             raise _core.Error(self._problem)
-        rules = None if max_peak is None else str(max_peak), None, no_leaks, allow_incomplete
-        answer = _core.check(self._folder, None, None, *rules, True, -1, os.getpid(), device)
+        rules = {
+            "max_peak": max_peak,
+            "no_leaks": bool(no_leaks),
+            "allow_incomplete": bool(allow_incomplete),
+        }
+        options = dict(rules, json=True, pid=os.getpid(), device=device)
+        answer = _commands.answer("check", [self._folder], options, is_test=True)
         return from_json(Check, json.loads(answer))

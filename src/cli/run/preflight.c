@@ -1,8 +1,10 @@
 #include "cli/run/preflight.h"
 
-#include "cli/cli.h"
+#include "launcher/errors.h"
 
 #include <linux/magic.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>

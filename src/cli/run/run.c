@@ -1,11 +1,11 @@
 /* memscope run: start the job under the recorder, then say what it found. */
 #include "cli/cli.h"
-#include "cli/run/environment.h"
-#include "cli/run/job.h"
 #include "cli/run/oom_kill_evidence.h"
 #include "cli/run/preflight.h"
-#include "cli/run/program.h"
 #include "cli/terminal/display.h"
+#include "launcher/environment.h"
+#include "launcher/job.h"
+#include "launcher/program.h"
 #include "text/text.h"
 #include "text/writer.h"
 #include "trace/folder.h"
@@ -13,7 +13,6 @@
 #include "trace/options.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,28 +21,6 @@
 
 enum { VERDICT_LIMIT_S = 5 };
 
-static const char help[] =
-    "usage: memscope run [options] [--] PROGRAM [ARGS...]\n\n"
-    "Records every tensor in every process of a job, then prints its peak, any leak,\nand why any "
-    "allocation failed.\n"
-    "PROGRAM is any command, or a .py file or `-m module` for the first python on PATH.\n\n"
-    "  -o DIR           the run's folder, new or empty (default: memscope-<date>-<time>)\n"
-    "  --append         add to an existing run: other hosts, restarts\n"
-    "  --events LIST    also record launch (operators, kernels), access (reads and writes),\n"
-    "                   calls (Python), driver (what NCCL, cuBLAS and the like allocate)\n"
-    "  --steps LIST     record those only in these steps, as in 3,10-12\n"
-    "  --native         C and C++ frames too\n"
-    "  --holders        find out what keeps growing memory alive\n"
-    "  --watch SPEC     START[:OUTPUT],END[,full-content]: follow the contents of one operator's\n"
-    "                   outputs until another operator ends; `memscope watch` lists the changes\n"
-    "  --max-size SIZE  cap each process's disk (default 2GiB, at least 16MiB): old detail goes;\n"
-    "                   totals, the peak, live blocks and the verdict stay\n"
-    "  -q               print no verdict\n"
-    "  -h, --help       print this\n\n"
-    "  memscope run python train.py --epochs 3\n"
-    "  memscope run -o runs/ddp torchrun --nproc-per-node 2 train.py\n";
-
-/* Composed in memory, so that it appears whole or not at all, however slow the terminal is. */
 static void write_verdict(const char *folder)
 {
     char *text = NULL;
@@ -115,69 +92,38 @@ static int record(ms_folder_request request, const ms_job_options *options, bool
     return status;
 }
 
-int ms_command_run(int argc, char **argv)
+int ms_command_run(const ms_request *request, char **words, char **argv)
 {
-    static const struct option known[] = {{"output", required_argument, NULL, 'o'},
-                                          {"append", no_argument, NULL, 'a'},
-                                          {"events", required_argument, NULL, 'e'},
-                                          {"steps", required_argument, NULL, 's'},
-                                          {"native", no_argument, NULL, 'n'},
-                                          {"quiet", no_argument, NULL, 'q'},
-                                          {"holders", no_argument, NULL, 'H'},
-                                          {"watch", required_argument, NULL, 'w'},
-                                          {"max-size", required_argument, NULL, 'z'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    ms_folder_request request = {.advice = "pass another -o",
-                                 .append_advice = ", or --append to add to it"};
-    ms_job_options options = {.launch = ms_new_launch_id()};
-    const char *max_size = NULL;
-    bool quiet = false;
-    while (optind < argc && strncmp(argv[optind], "-m", 2) != 0) {
-        int flag = getopt_long(argc, argv, "+:o:qh", known, NULL);
-        if (flag == -1)
-            break;
-        if (flag == 'h') {
-            ms_open_display();
-            return fputs(help, stdout) < 0;
-        }
-        if (flag == ':' || flag == '?')
-            return ms_complain_of_option(flag, argv);
-        request.path = flag == 'o' ? optarg : request.path;
-        request.append |= flag == 'a';
-        if ((flag == 'e' && options.events) || (flag == 's' && options.steps))
-            return ms_complain(MS_EXIT_REFUSED,
-                               "--%s is given twice; write one list, joined by commas",
-                               flag == 'e' ? "events" : "steps");
-        options.events = flag == 'e' ? optarg : options.events;
-        options.steps = flag == 's' ? optarg : options.steps;
-        if (flag == 'w' && options.watch)
-            return ms_complain(MS_EXIT_REFUSED, "--watch is given twice; to follow more tensors, "
-                                                "call memscope.watch(tensor) in the job");
-        options.watch = flag == 'w' ? optarg : options.watch;
-        max_size = flag == 'z' ? optarg : max_size;
-        options.native |= flag == 'n';
-        options.holders |= flag == 'H';
-        quiet |= flag == 'q';
-    }
-    if (optind == argc || (optind + 1 == argc && strcmp(argv[optind], "-m") == 0))
+    size_t count = 0;
+    while (words[count])
+        count++;
+    if (!count || (count == 1 && strcmp(*words, "-m") == 0))
         return ms_complain(MS_EXIT_REFUSED,
                            "`run` needs a program, as in `memscope run python train.py`");
-    if (request.append && !request.path)
+    if (request->job.append && !request->output)
         return ms_complain(MS_EXIT_REFUSED, "--append needs the run to add to; name it with -o");
+    ms_folder_request folder = {.path = request->output,
+                                .append = request->job.append,
+                                .advice = "pass another -o",
+                                .append_advice = ", or --append to add to it"};
+    ms_job_options options = {.events = request->job.events,
+                              .steps = request->job.steps,
+                              .watch = request->job.watch,
+                              .native = request->job.native,
+                              .holders = request->job.holders,
+                              .launch = ms_new_launch_id()};
     ms_error err;
     if (ms_read_extras(options.events, options.steps, options.native, &(ms_extras){0}, &err) !=
             MS_OK ||
         ms_read_watch(options.watch, &(ms_extras){0}, &err) != MS_OK ||
-        ms_read_max_size(max_size, &options.max_bytes, &err) != MS_OK)
+        ms_read_max_size(request->job.max_size, &options.max_bytes, &err) != MS_OK)
         return ms_complain(MS_EXIT_REFUSED, "%s", err.text);
     /* With a spare place in front, for an interpreter. */
-    char **command = (char **)calloc((size_t)(argc - optind) + 2, sizeof(char *));
+    char **command = (char **)calloc(count + 2, sizeof(char *));
     if (!command)
         return ms_complain(MS_EXIT_REFUSED, "out of memory");
-    memcpy((void *)(command + 1), (void *)(argv + optind),
-           (size_t)(argc - optind) * sizeof(char *));
-    int status = record(request, &options, quiet, command + 1, argv - 1);
+    memcpy((void *)(command + 1), (void *)words, count * sizeof(char *));
+    int status = record(folder, &options, request->job.quiet, command + 1, argv);
     free((void *)command);
     return status;
 }

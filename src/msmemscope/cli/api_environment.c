@@ -1,8 +1,8 @@
 /* `source msmemscope --load-api-env`: the script evaluates what this prints. */
-#include "cli/cli.h"
-#include "cli/run/environment.h"
 #include "format/ascend.h"
 #include "format/recorder_api.h"
+#include "launcher/environment.h"
+#include "launcher/errors.h"
 #include "msmemscope/cli/command.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* msMemScope's command: the same program, called by that name. */
 #include "msmemscope/cli/command.h"
 
-#include "cli/cli.h"
+#include "launcher/errors.h"
 #include "msmemscope/rules/compare_dumps.h"
 #include "text/text.h"
 

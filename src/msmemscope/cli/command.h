@@ -4,6 +4,8 @@
 
 #include "msmemscope/session/arguments.h"
 
+/** The whole command. */
+int ms_command_msmemscope(int argc, char **argv);
 /** `command` has a spare place before it. `own_arguments` is the caller's argv. */
 int ms_compat_launch(const ms_compat_settings *settings, char **command, char **own_arguments);
 /** Print the shell code of --load-api-env or --unload-api-env. */

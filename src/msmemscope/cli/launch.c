@@ -1,8 +1,8 @@
 /* Running a job under the recorder, and writing its results when it has ended. */
-#include "cli/cli.h"
-#include "cli/run/environment.h"
-#include "cli/run/job.h"
-#include "cli/run/program.h"
+#include "launcher/environment.h"
+#include "launcher/errors.h"
+#include "launcher/job.h"
+#include "launcher/program.h"
 #include "msmemscope/cli/command.h"
 #include "msmemscope/session/log.h"
 #include "msmemscope/session/results.h"

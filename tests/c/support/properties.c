@@ -3,6 +3,7 @@
 #include "analysis/peak/owners.h"
 #include "base/size.h"
 #include "codec/json.h"
+#include "commands/table.h"
 #include "recorder/stacks/lines.h"
 #include "report/html/html.h"
 #include "runs.h"
@@ -218,7 +219,7 @@ static uint64_t check_report(ms_run *run, ms_reporter *write, ms_report_options 
 }
 
 /* A report may find that the run lacks the events it needs, and nothing else may fail. */
-static bool is_answered(ms_run *run, const ms_report *report)
+static bool is_answered(ms_run *run, const ms_command *report)
 {
     capture output;
     ms_error err;
@@ -248,13 +249,18 @@ static void check_page(ms_run *run)
 
 uint64_t check_reports(ms_run *run)
 {
-    const ms_report_options forms[] = {{.json = true, .other = run},
-                                       {.all = true, .stacks = true, .other = run}};
+    ms_report_options forms[] = {{.json = true, .other = run},
+                                 {.all = true, .stacks = true, .other = run}};
     check_sums(run);
     uint64_t digest = check_report(run, ms_report_verdict, (ms_report_options){0});
-    for (const ms_report *report = ms_reports; report->name; report++)
-        for (size_t i = is_answered(run, report) ? 0 : MS_COUNT(forms); i < MS_COUNT(forms); i++)
-            digest = digest * 31 + check_report(run, report->write, forms[i]);
+    ms_command report;
+    for (size_t row = 0; ms_command_at(row, &report); row++) {
+        if (!report.write || !is_answered(run, &report))
+            continue;
+        for (size_t i = 0; i < MS_COUNT(forms); i++) {
+            digest = digest * 31 + check_report(run, report.write, forms[i]);
+        }
+    }
     if (digest % 8 == 0) /* a page costs as much as all the rest */
         check_page(run);
     return digest;

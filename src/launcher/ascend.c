@@ -1,4 +1,4 @@
-#include "cli/run/ascend.h"
+#include "launcher/ascend.h"
 
 #include "base/attributes.h"
 #include "base/system.h"

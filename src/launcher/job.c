@@ -1,11 +1,13 @@
-#include "cli/run/job.h"
+#include "launcher/job.h"
 
-#include "cli/cli.h"
-#include "cli/run/unrecorded.h"
+#include "base/system.h"
+#include "launcher/errors.h"
+#include "launcher/unrecorded.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>

@@ -1,11 +1,11 @@
-#include "cli/run/environment.h"
+#include "launcher/environment.h"
 
 #include "base/arena.h"
 #include "base/installed.h"
-#include "cli/run/ascend.h"
 #include "format/ascend.h"
 #include "format/parts.h"
 #include "format/recorder_api.h"
+#include "launcher/ascend.h"
 #include "trace/searches.h"
 
 #include <inttypes.h>

@@ -2,8 +2,8 @@
  * Finding the job's processes that use PyTorch and are not being recorded, such as a child that was
  * started with an empty environment. The launcher looks at them through /proc, from outside.
  */
-#ifndef MS_CLI_RUN_UNRECORDED_H
-#define MS_CLI_RUN_UNRECORDED_H
+#ifndef MS_LAUNCHER_UNRECORDED_H
+#define MS_LAUNCHER_UNRECORDED_H
 
 #include "base/map.h"
 #include "base/vector.h"

@@ -1,6 +1,6 @@
 /* Finding the job's program, and saying why it cannot run. Both return an exit status. */
-#ifndef MS_CLI_RUN_PROGRAM_H
-#define MS_CLI_RUN_PROGRAM_H
+#ifndef MS_LAUNCHER_PROGRAM_H
+#define MS_LAUNCHER_PROGRAM_H
 
 #include <limits.h>
 

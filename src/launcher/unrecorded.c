@@ -1,4 +1,4 @@
-#include "cli/run/unrecorded.h"
+#include "launcher/unrecorded.h"
 
 #include "base/slice.h"
 #include "format/recorder_api.h"

@@ -1,6 +1,6 @@
 /* The launcher's part in having torch_npu report its tensors. See docs/ascend.md. */
-#ifndef MS_CLI_RUN_ASCEND_H
-#define MS_CLI_RUN_ASCEND_H
+#ifndef MS_LAUNCHER_ASCEND_H
+#define MS_LAUNCHER_ASCEND_H
 
 #include <limits.h>
 #include <stdbool.h>

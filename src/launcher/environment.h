@@ -1,6 +1,6 @@
 /* What the launcher adds to the job's environment. */
-#ifndef MS_CLI_RUN_ENVIRONMENT_H
-#define MS_CLI_RUN_ENVIRONMENT_H
+#ifndef MS_LAUNCHER_ENVIRONMENT_H
+#define MS_LAUNCHER_ENVIRONMENT_H
 
 #include "base/error.h"
 #include "format/roster.h"

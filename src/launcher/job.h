@@ -1,6 +1,6 @@
 /* Running the job so that its input, output, signals and exit status stay its own. */
-#ifndef MS_CLI_RUN_JOB_H
-#define MS_CLI_RUN_JOB_H
+#ifndef MS_LAUNCHER_JOB_H
+#define MS_LAUNCHER_JOB_H
 
 #include "format/roster.h"
 

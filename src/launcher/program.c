@@ -1,7 +1,7 @@
-#include "cli/run/program.h"
+#include "launcher/program.h"
 
-#include "cli/cli.h"
-#include "cli/run/job.h"
+#include "launcher/errors.h"
+#include "launcher/job.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,0 +1,37 @@
+"""Running a row of the engine's table of commands, with keywords for its options."""
+
+import operator
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from memscope import _core
+
+
+def _encode(value: Any) -> bytes:
+    if hasattr(value, "__index__"):
+        value = operator.index(value)
+    return os.fsencode(value if isinstance(value, (bytes, os.PathLike)) else str(value))
+
+
+def answer(
+    command: str,
+    runs: Iterable[str | os.PathLike[str] | None],
+    options: dict[str, Any],
+    *,
+    fd: int = -1,
+    is_test: bool = False,
+) -> bytes:
+    """Return the command's JSON, or write it to `fd`.
+
+    An option is named as on the command line, with `_` for `-`. True turns a switch on, None and
+    False leave the option out, and a list repeats it.
+    """
+    given: list[tuple[str] | tuple[str, bytes]] = []
+    for keyword, value in options.items():
+        name = keyword.replace("_", "-")
+        for one in value if isinstance(value, list) else [value]:
+            if one is not None and one is not False:
+                given.append((name,) if one is True else (name, _encode(one)))
+    paths = tuple(os.fsencode(run) for run in runs if run is not None)
+    return _core.answer(command, paths, tuple(given), fd, is_test)

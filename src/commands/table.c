@@ -1,0 +1,190 @@
+#include "commands/table.h"
+
+#include "base/size.h"
+#include "commands/formats.h"
+#include "commands/gate.h"
+#include "commands/request_holders.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static ms_status parse_size(const ms_option *option, const char *text, void *bytes, ms_error *err)
+{
+    (void)option;
+    return ms_parse_size(text, bytes, err);
+}
+
+static ms_status parse_path(const ms_option *option, const char *text, void *path, ms_error *err)
+{
+    *(const char **)path = text;
+    return *text ? MS_OK : ms_fail(err, MS_ERR_USAGE, "--%s is empty; name a file", option->name);
+}
+
+static ms_status parse_step(const ms_option *option, const char *text, void *page, ms_error *err)
+{
+    char *end = NULL;
+    long long step = strtoll(text, &end, 10);
+    if (end == text || *end)
+        return ms_fail(err, MS_ERR_USAGE, "--%s takes a whole number from 1, not '%s'",
+                       option->name, text);
+    return ms_html_add_step(page, step, err);
+}
+
+#define SETS(member) .offset = offsetof(ms_request, member)
+#define OPTIONS(...)                                                                               \
+    .options = (const ms_option[])                                                                 \
+    {                                                                                              \
+        __VA_ARGS__, {0}                                                                           \
+    }
+#define JSON {"json", NULL, "print JSON, for scripts", SETS(report.json)}
+#define ALL {"all", NULL, "leave no row out", SETS(report.all)}
+/* The first value would be dropped, and a gate must not drop a rule. */
+#define ONE_RULE .if_repeated = "check once for each"
+#define ONE_LIST .if_repeated = "write one list, joined by commas"
+
+static const ms_option report_options[] = {JSON, ALL, {0}};
+
+static const ms_option run_options[] = {
+    {"output", "DIR", "the run's folder, new or empty (default: memscope-<date>-<time>)",
+     SETS(output), .letter = 'o'},
+    {"append", NULL, "add to an existing run: other hosts, restarts", SETS(job.append)},
+    {"events", "LIST",
+     "also record launch (operators, kernels), access (reads and writes),\ncalls (Python), driver "
+     "(what NCCL, cuBLAS and the like allocate)",
+     SETS(job.events), ONE_LIST},
+    {"steps", "LIST", "record those only in these steps, as in 3,10-12", SETS(job.steps), ONE_LIST},
+    {"native", NULL, "record C and C++ frames too", SETS(job.native)},
+    {"holders", NULL, "find out what keeps growing memory alive", SETS(job.holders)},
+    {"watch", "SPEC",
+     "START[:OUTPUT],END[,full-content]: follow the contents of one operator's\noutputs until "
+     "another operator ends; `memscope watch` lists the changes",
+     SETS(job.watch),
+     .if_repeated = "to follow more tensors, call memscope.watch(tensor) in the job"},
+    {"max-size", "SIZE",
+     "cap each process's disk (default 2GiB, at least 16MiB): old events are\ndropped; totals, the "
+     "peak, live blocks and the leak verdict stay",
+     SETS(job.max_size)},
+    {"quiet", NULL, "print no summary when the job ends", SETS(job.quiet), .letter = 'q'},
+    {0},
+};
+
+static const ms_option check_options[] = {
+    {"max-peak", "SIZE", "no peak is higher, as in 512MiB or 1.5GB", SETS(gate.max_peak), ONE_RULE},
+    {"no-leaks", NULL, "no line keeps growing", SETS(gate.no_leaks)},
+    {"baseline", "RUN|FILE", "no peak has outgrown this run's, or this saved baseline's",
+     SETS(gate.baseline), ONE_RULE},
+    {"max-growth", "LIMIT", "by more than this, as in 2% or 64MiB (default: 5%)",
+     SETS(gate.max_growth), ONE_RULE},
+    {"save-baseline", "FILE", "if the check passes, write the run's peaks as JSON to commit",
+     SETS(gate.save_baseline), ONE_RULE},
+    {"allow-incomplete", NULL, "let gaps and inconclusive verdicts pass; they are still shown",
+     SETS(gate.allow_incomplete)},
+    {"format", "NAME", "print text, json, markdown or junit", SETS(format),
+     .parse = ms_parse_check_format},
+    {"json", NULL, "the same as --format json", SETS(format), .parse = ms_parse_check_format},
+    {"markdown", "FILE", "also write Markdown there; a CI job's summary file is appended to",
+     SETS(markdown), ONE_RULE},
+    {"junit", "FILE", "also write JUnit XML there", SETS(junit), ONE_RULE},
+    {"all", NULL, "leave no row out", SETS(gate.all)},
+    {0},
+};
+
+static const ms_command commands[] = {
+    {"run", "record a job, as in `memscope run python train.py`",
+     "Records every tensor in every process of a job, then prints its peak, any leak,\nand why any "
+     "allocation failed.\nPROGRAM is any command with its arguments, or a .py file or `-m module` "
+     "for the first\npython on PATH. The options come before it.",
+     .examples = {"python train.py --epochs 3", "-o runs/ddp torchrun --nproc-per-node 2 train.py"},
+     .arguments = MS_TAKES_PROGRAM, .options = run_options},
+    {"check", "fail on a peak over budget, a leak or growth: a gate for CI",
+     "Judges each rank and device by the rules that you give, and names the lines "
+     "responsible.\nExits with 1 if a rule is broken, a verdict is inconclusive or the recording "
+     "has gaps.",
+     .examples = {"runs/main --save-baseline memory.json",
+                  "runs/pr --no-leaks --baseline memory.json --max-growth 2%"},
+     .options = check_options, .answer = ms_answer_check},
+    {"top", "a live view of a running or finished job",
+     "Shows each rank and device of a running or finished job, and the top lines of one.\nUp and "
+     "down choose a row, h asks the job what holds its growth, and q quits.",
+     .examples = {"runs/a", "runs/a --device cuda --once"},
+     OPTIONS({"once", NULL, "print the tables and end, as it does without a terminal", SETS(once)},
+             {"json", NULL, "the same as JSON, for scripts", SETS(report.json)})},
+    {"report", "all the findings as one page, for a browser",
+     "Writes the findings, the timeline and the peak as one page that needs no network.",
+     .examples = {"runs/a -o a.html", "runs/b --baseline runs/a --no-source -o to-share.html"},
+     OPTIONS({"output", "FILE", "the page (default: " MS_DEFAULT_PAGE ")", SETS(output),
+              .parse = parse_path, .letter = 'o'},
+             {"baseline", "RUN", "compare the peak with that run's", SETS(baseline)},
+             {"step", "N", "show this step's blocks too; it may be repeated", SETS(page),
+              .parse = parse_step},
+             {"no-source", NULL, "leave out source text, the command line and the job's data",
+              SETS(page.no_source)}),
+     .answer = ms_answer_page},
+    {"export", "write a run for another tool", "Writes a run for another tool. The formats:",
+     .examples = {"runs/a --to perfetto -o a.pftrace"},
+     OPTIONS({"to", "FORMAT", "one of those (required)", SETS(format), .is_required = true},
+             {"output", "PATH", "the file or folder to write (required)", SETS(output),
+              .parse = parse_path, .letter = 'o', .is_required = true}),
+     .answer = ms_answer_export, .put_choices = ms_put_formats},
+    {"doctor", "what can be recorded here, and what to do about the rest",
+     "Records a tiny job, with one small tensor on each kind of device, and says what works.",
+     .examples = {"--python envs/train/bin/python"}, .arguments = MS_TAKES_NOTHING,
+     OPTIONS(JSON, {"python", "PROGRAM",
+                    "the job's interpreter (default: the one beside memscope, else on PATH)",
+                    SETS(python)})},
+    {"completion", "a script for bash, zsh or fish",
+     "Prints a script that completes commands and options, for bash, zsh or fish.\nPut one of "
+     "these in your shell's start-up file:\n\n  eval \"$(memscope completion bash)\"\n  eval "
+     "\"$(memscope completion zsh)\"\n  memscope completion fish | source",
+     .arguments = MS_TAKES_SHELL},
+
+    {"leaks", "what grows, how fast, and which line allocates it",
+     .examples = {"runs/a", "runs/a --rank 1 --all"}, .options = report_options,
+     .write = ms_report_leaks},
+    {"holders", "what keeps the growing memory of a running job alive",
+     .examples = {"runs/a", "runs/a --rank 1 --timeout 60"},
+     OPTIONS(JSON, ALL,
+             {"timeout", "SECONDS", "how long to wait for the job's answer (default: 15)",
+              SETS(report.timeout_ms), .parse = ms_parse_timeout}),
+     .write = ms_report_holders},
+    {"peak", "what filled memory at its highest",
+     .examples = {"runs/a", "runs/a --device cuda --json"}, .options = report_options,
+     .write = ms_report_peak},
+    {"oom", "why an allocation failed, and what to do about it",
+     .examples = {"runs/a", "snapshot.pickle"}, .options = report_options, .write = ms_report_oom},
+    {"waste", "memory held earlier or longer than it is used",
+     .examples = {"runs/a", "runs/a --all"}, .options = report_options, .write = ms_report_waste},
+    {"watch", "which operator changed a watched tensor, and where two runs first differ",
+     .examples = {"runs/a", "runs/good runs/bad"}, .arguments = MS_TAKES_ONE_OR_TWO_RUNS,
+     .options = report_options, .write = ms_report_watch},
+    {"compare", "what changed between two runs, by line and by operator",
+     .examples = {"runs/before runs/after"}, .arguments = MS_TAKES_TWO_RUNS,
+     .options = report_options, .write = ms_report_compare},
+    {"summary", "what was recorded, and whether anything is missing", .examples = {"runs/a"},
+     .options = report_options, .write = ms_report_summary},
+    {"blocks", "every block of memory, with its line and its lifetime",
+     .examples = {"runs/a --live --min-size 1MiB", "runs/a --json > blocks.jsonl"},
+     OPTIONS(JSON, {"live", NULL, "only blocks that were never freed", SETS(report.live)},
+             {"min-size", "SIZE", "only blocks this large, as in 512KiB or 1.5GB",
+              SETS(report.min_size_bytes), .parse = parse_size},
+             {"stacks", NULL, "each block's whole stack too", SETS(report.stacks)}),
+     .write = ms_report_blocks, .in_lines = true},
+    {"events", "marks, and the operators, kernels and calls of a run recorded with --events",
+     .examples = {"runs/a --rank 0"}, OPTIONS(JSON), .write = ms_report_events, .in_lines = true},
+};
+
+bool ms_command_at(size_t index, ms_command *out)
+{
+    if (index >= MS_COUNT(commands))
+        return false;
+    *out = commands[index];
+    return true;
+}
+
+bool ms_command_named(const char *name, ms_command *out)
+{
+    for (size_t i = 0; ms_command_at(i, out); i++)
+        if (strcmp(out->name, name) == 0)
+            return true;
+    return false;
+}
