@@ -177,7 +177,7 @@ static ms_status put_levels(writer *self, const ms_replay *replay, unsigned numb
     return put_change(self, replay, RESIDENT, 0, replay->now.resident_bytes, &self->resident_bytes);
 }
 
-static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
+static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
     writer *self = state;
     const ms_pool *pool = &replay->now.pools[block->pool];

@@ -127,7 +127,7 @@ static ms_status on_segment(void *self, const ms_replay *replay, const ms_block 
 }
 
 /* The CPU caches nothing, so there each block is a segment too. */
-static ms_status on_alloc(void *self, const ms_replay *replay, ms_block *block)
+static ms_status on_alloc(void *self, const ms_replay *replay, const ms_block *block)
 {
     if (block->pool != pool_of(self))
         return MS_OK;

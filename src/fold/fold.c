@@ -52,7 +52,8 @@ static ms_status fold(const ms_trace *trace, uint64_t max_bytes, ms_final_refusa
                                  .max_blocks = max_bytes / BLOCK_LEAST_BYTES,
                                  .on_end = write_image},
                         .image = image};
-        ms_status status = ms_replay_trace(trace, store, &ms_kept_blocks_observer, &self, err);
+        ms_listener listener = {&ms_kept_blocks_observer, &self, .slots = &tracker.alloc_ticks};
+        ms_status status = ms_replay_all(trace, store, &listener, 1, err);
         size_t needed = MS_MAX(refusals->numbers.count, self.kept.snapshots.count);
         image->is_too_large |= self.kept.is_too_large;
         ms_kept_blocks_clear(&self.kept);

@@ -1,5 +1,7 @@
 #include "fold/kept_blocks.h"
 
+#include "analysis/leaks/history_checkpoint.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,7 +94,7 @@ static bool is_tracked(const ms_kept_blocks *self, const ms_block *block)
     return block->pool < self->tracker->pools;
 }
 
-static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
+static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
     ms_kept_blocks *self = state;
     if (replay->now.pools[block->pool].peak_block == block->id)
@@ -133,7 +135,7 @@ static ms_status on_call(void *state, const ms_replay *replay)
 
 static ms_status on_history_record(void *state, const ms_replay *replay, const uint64_t *fields)
 {
-    return ms_tracking.on_history_record(((ms_kept_blocks *)state)->tracker, replay, fields);
+    return ms_read_history_record(((ms_kept_blocks *)state)->tracker, replay, fields);
 }
 
 /* Just the steps whose times a run keeps, by which its workers are judged. */

@@ -44,9 +44,9 @@ void ms_blocks_expect(const ms_blocks *blocks, const ms_batch *batch)
         uint64_t pool = event->kind == MS_EVENT_FREE ? event->fields[1]
                                                      : event->shape->flags >> MS_BLOCK_POOL_SHIFT;
         freed[count] = ms_block_key((unsigned)pool, event->fields[0]);
-        size_t home = ms_hash_word(freed[count], map->bits);
-        __builtin_prefetch(&map->slots[home]);
-        __builtin_prefetch(&map->slots[(home + 3) & map->mask]); /* probing goes on there */
+        size_t first = ms_hash_word(freed[count], map->bits);
+        __builtin_prefetch(&map->slots[first]);
+        __builtin_prefetch(&map->slots[(first + 3) & map->mask]); /* probing goes on there */
         count += event->kind == MS_EVENT_FREE;
     }
     for (size_t i = 0; i < count; i++) {
@@ -54,6 +54,8 @@ void ms_blocks_expect(const ms_blocks *blocks, const ms_batch *batch)
         for (size_t at = 0; number && at < sizeof(ms_block) + LINE_BYTES - 1; at += LINE_BYTES)
             __builtin_prefetch((const char *)&blocks->rows.items[number - 1] +
                                MS_MIN(at, sizeof(ms_block) - 1));
+        for (size_t j = 0; number && j < blocks->slots.count; j++)
+            __builtin_prefetch(&blocks->slots.items[j]->items[number - 1]);
     }
 }
 
@@ -133,6 +135,15 @@ bool ms_blocks_find_around(ms_blocks *blocks, uint64_t address, ms_block **found
     return true;
 }
 
+static bool add_row(ms_blocks *blocks)
+{
+    size_t count = blocks->rows.count + 1;
+    for (size_t i = 0; i < blocks->slots.count; i++)
+        if (!MS_EXTEND(*blocks->slots.items[i], count))
+            return false;
+    return count <= UINT32_MAX && MS_EXTEND(blocks->rows, count);
+}
+
 ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block)
 {
     if (MS_UNLIKELY(blocks->ordered) && !add_range(blocks, block))
@@ -143,12 +154,16 @@ ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block)
             return NULL;
         file->address = block->address;
     }
-    size_t row = blocks->unused_rows.count ? blocks->unused_rows.items[--blocks->unused_rows.count]
-                                           : blocks->rows.count;
-    if (row >= UINT32_MAX || !MS_EXTEND(blocks->rows, row + 1) ||
-        !ms_map_put(&blocks->by_address, ms_block_key(block->pool, block->address),
+    size_t row = blocks->rows.count;
+    if (blocks->unused_rows.count)
+        row = blocks->unused_rows.items[--blocks->unused_rows.count];
+    else if (!add_row(blocks))
+        return NULL;
+    if (!ms_map_put(&blocks->by_address, ms_block_key(block->pool, block->address),
                     (uint32_t)row + 1))
         return NULL;
+    for (size_t i = blocks->slots.count; i-- > 0;)
+        blocks->slots.items[i]->items[row] = 0;
     blocks->rows.items[row] = *block;
     return &blocks->rows.items[row];
 }
@@ -219,6 +234,11 @@ void ms_blocks_clear(ms_blocks *blocks)
 {
     for (size_t i = 0; i < blocks->files.count; i++)
         free(blocks->files.items[i].weights.items);
+    for (size_t i = 0; i < blocks->slots.count; i++) {
+        free(blocks->slots.items[i]->items);
+        *blocks->slots.items[i] = (ms_slots){0};
+    }
+    free((void *)blocks->slots.items);
     tdestroy(blocks->by_range, free);
     free(blocks->files.items);
     free(blocks->rows.items);

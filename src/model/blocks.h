@@ -12,7 +12,6 @@ typedef struct {
     uint64_t address, size_bytes, alloc_ns;
     uint64_t step, call;     /* in which step, and after how many outermost module calls in all */
     uint64_t weight_bytes;   /* of a mapped file: how much of it weights cover */
-    uint64_t note;           /* free for the observer */
     const ms_labels *labels; /* or NULL; like the category, final only when the block ends */
     uint64_t reads, writes, first_access_ns, last_access_ns;
     uint32_t view; /* as it was first accessed */
@@ -29,20 +28,24 @@ typedef struct {
     uint64_t from, to;
 } ms_range;
 
+/** One number for each row of the table, for one observer. The table grows and frees it. */
+typedef MS_VECTOR(uint64_t) ms_slots;
+
 /** Zeroed, it is empty. */
 typedef struct {
     MS_VECTOR(ms_block) rows;
     MS_VECTOR(uint32_t) unused_rows;
+    MS_VECTOR(ms_slots *) slots;
     MS_VECTOR(struct ms_mapped_file) files;
     ms_map by_address;
-    uint8_t device_pools[MS_MAX_POOLS]; /* those of tensors, but for the CPU's: where storages may
-                                           lie */
+    uint8_t device_pools[MS_MAX_POOLS]; /* the tensor pools other than the CPU's */
     size_t device_pool_count;
     bool ordered;   /* whether `by_range` is kept up */
     void *by_range; /* a tsearch() tree */
 } ms_blocks;
 
-/** Pools may share addresses. Any two that are real differ in more than their top byte. */
+/** Pools may share addresses, so the key has the pool in its top byte, which addresses leave free.
+ */
 static inline uint64_t ms_block_key(unsigned pool, uint64_t address)
 {
     return address ^ (uint64_t)pool << 56;
@@ -55,7 +58,8 @@ static inline ms_block *ms_blocks_find(const ms_blocks *blocks, unsigned pool, u
     return number ? &blocks->rows.items[number - 1] : NULL;
 }
 
-/** Start to fetch what these events will touch, if the table has outgrown the caches. */
+/** Prefetch the rows that these events will touch, if the table is too large for the CPU's cache.
+ */
 void ms_blocks_expect(const ms_blocks *blocks, const ms_batch *batch);
 /** The tensor block, on any device, whose storage starts at `address`, or NULL. */
 ms_block *ms_blocks_find_storage(const ms_blocks *blocks, uint64_t address);
@@ -64,9 +68,9 @@ MS_MUST_USE bool ms_blocks_find_around(ms_blocks *blocks, uint64_t address, ms_b
 /** No live block of its pool may have the address. NULL if memory runs out. */
 ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block);
 MS_MUST_USE bool ms_blocks_remove(ms_blocks *blocks, ms_block *block);
-/** Apply a MS_EVENT_TAG. A storage that lies in no block is passed over. */
+/** Apply a MS_EVENT_TAG. A storage that lies in no block is ignored. */
 MS_MUST_USE bool ms_blocks_tag(ms_blocks *blocks, const ms_event *tag);
-/** What weights cover of a live block that is a mapped file, from its start. */
+/** The ranges of a live mapped file that hold weights, as offsets from its start. */
 const ms_range *ms_weights_in(const ms_blocks *blocks, const ms_block *block, size_t *count);
 void ms_blocks_clear(ms_blocks *blocks);
 

@@ -1,6 +1,6 @@
 #include "model/checkpoint.h"
 
-#include "model/replay.h"
+#include "model/observer.h"
 
 /* What a block learns after its allocation. */
 static const ms_member of_block[] = {

@@ -1,7 +1,7 @@
 /*
- * Threads' chunks are not looked at in one instant, so a snapshot may have a free without the
- * allocation before it. But whatever led to an event was written before that event was stamped. So
- * a second snapshot is whole up to the latest event of the first, and no clock of ours is needed.
+ * The threads' chunks cannot be read in one instant, so one reading of the file may have a free
+ * without its allocation. But whatever caused an event was written before that event got its time.
+ * So a second reading is complete up to the latest event of the first, with no need for a clock.
  */
 #include "model/follower.h"
 
@@ -86,7 +86,7 @@ static ms_status refresh(ms_follower *self, ms_error *err)
         return status;
     ms_player_close(self->player);
     self->player = NULL;
-    return ms_player_open(&self->process.trace, self->store, self->observer, self->self,
+    return ms_player_open(&self->process.trace, self->store, self->listeners, self->listener_count,
                           &self->player, err);
 }
 
@@ -96,8 +96,8 @@ ms_status ms_follow(ms_follower *follower, uint64_t max_events, ms_error *err)
     if (follower->imported && !follower->player) {
         follower->process.trace = *follower->imported;
         follower->until_ns = UINT64_MAX;
-        MS_TRY(ms_player_open(follower->imported, follower->store, follower->observer,
-                              follower->self, &follower->player, err));
+        MS_TRY(ms_player_open(follower->imported, follower->store, follower->listeners,
+                              follower->listener_count, &follower->player, err));
     } else if (!follower->imported && (!follower->player || follower->caught_up)) {
         MS_TRY(refresh(follower, err));
     }

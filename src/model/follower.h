@@ -9,13 +9,13 @@ typedef struct {
     const char *path;
     const ms_trace *imported; /* in place of a path; borrowed */
     ms_store *store;
-    const ms_observer *observer; /* never told of the end; on_begin means "forget all so far" */
-    void *self;
+    const ms_listener *listeners; /* they get no on_end, and on_begin means "start afresh" */
+    size_t listener_count;
     /* As of the latest call: */
     ms_process process; /* without a parent or notices */
     const ms_replay *replay;
     bool caught_up;
-    /* Its own: */
+    /* Private: */
     ms_player *player;
     uint64_t until_ns;
 } ms_follower;

@@ -3,25 +3,26 @@
 #define MS_MODEL_PLAYER_H
 
 #include "model/checkpoint.h"
-#include "model/replay.h"
+#include "model/observer.h"
 
-struct ms_player {
+typedef struct ms_player {
     ms_replay replay;
     ms_reader *reader;
     ms_store *store;
-    const ms_observer *observer;
+    ms_listeners listeners;
+    ms_observer observer; /* all the listeners, combined */
     void *self;
     ms_step_source step_source;
     ms_spans spans;                                    /* kept only for an observer of them */
     bool counts_folded_steps;                          /* the checkpoint's are of that source too */
     ms_block *latest;                                  /* allocated last */
     uint64_t shown[MS_MAX_POOLS][MS_POOL_FIRST_TOTAL]; /* by a checkpoint's next snapshot */
-};
+} ms_player;
 
 #define MS_NOTIFY(play, callback, ...)                                                             \
-    ((play)->observer->callback ? (play)->observer->callback((play)->self, __VA_ARGS__) : MS_OK)
+    ((play)->observer.callback ? (play)->observer.callback((play)->self, __VA_ARGS__) : MS_OK)
 
-/* One that is cited but not defined, after damage or in a running job, is nameless. */
+/* A pool that is used before it is defined, after damage or in a running job, has no name. */
 static inline ms_pool *ms_pool_numbered(ms_replay_totals *now, uint64_t number)
 {
     number = MS_MIN(number, (uint64_t)MS_MAX_POOLS - 1);

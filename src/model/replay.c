@@ -32,7 +32,7 @@ static ms_status end_block(ms_player *play, ms_block *block)
     pool->frees++;
     pool->live_bytes -= block->size_bytes;
     pool->live_blocks--;
-    if (play->observer->on_span && pool->kind == MS_LAYER_TENSOR)
+    if (play->observer.on_span && pool->kind == MS_LAYER_TENSOR)
         ms_spans_add_bytes(&play->spans, replay->tid, 0 - block->size_bytes);
     if (MS_UNLIKELY(block->is_segment)) { /* empty_cache() reports nothing itself */
         ms_pool *cache = &replay->now.pools[block->segment_of];
@@ -111,7 +111,7 @@ static ms_status play_alloc(ms_player *play, const ms_event *event, uint32_t tid
     ms_block *block = ms_blocks_find(&replay->blocks, number, event->fields[0]);
     if (MS_UNLIKELY(block)) {
         if (shape->flags & MS_BLOCK_EARLIER)
-            return MS_OK; /* another thread made it as the census began */
+            return MS_OK; /* another thread made it as the initial scan began */
         /* Its free is lost or late: PyTorch reports an unmapping only after it has happened. */
         if (block->flags & shape->flags & MS_BLOCK_MAPPED &&
             !ms_map_put(&play->replay.overtaken, block->address,
@@ -145,7 +145,7 @@ static ms_status play_alloc(ms_player *play, const ms_event *event, uint32_t tid
         pool->earlier_bytes += block->size_bytes;
     }
     pool->live_blocks++;
-    if (play->observer->on_span && pool->kind == MS_LAYER_TENSOR)
+    if (play->observer.on_span && pool->kind == MS_LAYER_TENSOR)
         ms_spans_add_bytes(&play->spans, tid, block->size_bytes);
     pool->live_bytes += block->size_bytes;
     if (pool->live_bytes > pool->peak_bytes) {
@@ -291,12 +291,22 @@ static ms_status read_names(ms_player *play)
     return MS_OK;
 }
 
-ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_observer *observer,
-                         void *self, ms_player **out, ms_error *err)
+static void close_listeners(ms_listeners all)
 {
+    for (const ms_listener *each = all.first; each < all.end; each++)
+        if (each->self && each->observer->on_close)
+            each->observer->on_close(each->self);
+}
+
+ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_listener *listeners,
+                         size_t count, ms_player **out, ms_error *err)
+{
+    ms_listeners all = {listeners, listeners + count};
     ms_player *play = *out = malloc(sizeof *play);
-    if (!play)
+    if (!play) {
+        close_listeners(all);
         return ms_out_of_memory(err);
+    }
     *play = (ms_player){
         .replay = {.now = {.damage = trace->damage,
                            .pools = {{.device = "cpu", .layer = "tensor"}},
@@ -304,11 +314,14 @@ ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_observ
                    .in_checkpoint = trace->folded_part != 0,
                    .err = err},
         .store = store,
-        .observer = observer,
-        .self = self,
+        .listeners = all,
         .step_source = ms_step_source_of(trace),
         .counts_folded_steps = trace->folded_source == ms_step_source_of(trace),
         .spans = {.names = &play->replay.names, .deliver = deliver_span, .self = play, .err = err}};
+    for (const ms_listener *each = all.first; each < all.end; each++)
+        if (!each->self || (each->slots && !MS_PUSH(play->replay.blocks.slots, each->slots)))
+            return ms_out_of_memory(err);
+    play->self = ms_combine_listeners(&play->listeners, &play->observer);
     MS_TRY(ms_reader_open(trace, &play->replay.now.damage, &play->reader, err));
     MS_TRY(read_names(play));
     return MS_NOTIFY(play, on_begin, &play->replay);
@@ -359,20 +372,34 @@ void ms_player_close(ms_player *play)
     ms_map_clear(&play->replay.overtaken);
     free(play->replay.fresh.items);
     free(play->replay.watches.items);
+    close_listeners(play->listeners);
     free(play);
+}
+
+static ms_status play_to_end(ms_player *play, ms_error *err)
+{
+    MS_TRY(ms_player_play(play, UINT64_MAX, UINT64_MAX, &(bool){false}, err));
+    MS_TRY(ms_spans_finish(&play->spans));
+    play->replay.has_ended = true;
+    if (play->observer.on_unfreed)
+        MS_EACH_LIVE_BLOCK (&play->replay.blocks, block)
+            MS_TRY(play->observer.on_unfreed(play->self, &play->replay, block));
+    return MS_NOTIFY(play, on_end, &play->replay);
+}
+
+ms_status ms_replay_all(const ms_trace *trace, ms_store *store, const ms_listener *listeners,
+                        size_t count, ms_error *err)
+{
+    ms_player *play = NULL;
+    ms_status status = ms_player_open(trace, store, listeners, count, &play, err);
+    if (status == MS_OK)
+        status = play_to_end(play, err);
+    ms_player_close(play);
+    return status;
 }
 
 ms_status ms_replay_trace(const ms_trace *trace, ms_store *store, const ms_observer *observer,
                           void *self, ms_error *err)
 {
-    ms_player *play = NULL;
-    ms_status status = ms_player_open(trace, store, observer, self, &play, err);
-    if (status == MS_OK)
-        status = ms_player_play(play, UINT64_MAX, UINT64_MAX, &(bool){false}, err);
-    if (status == MS_OK)
-        status = ms_spans_finish(&play->spans);
-    if (status == MS_OK)
-        status = MS_NOTIFY(play, on_end, &play->replay);
-    ms_player_close(play);
-    return status;
+    return ms_replay_all(trace, store, &(ms_listener){.observer = observer, .self = self}, 1, err);
 }

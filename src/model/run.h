@@ -56,6 +56,7 @@ typedef struct {
     MS_VECTOR(ms_process) all;
     MS_VECTOR(ms_process *) selected; /* in order of starting */
     ms_missing_list missing;          /* whatever the selection: see ms_run_shows_missing */
+    struct ms_kept_result *results;   /* of analyses so far: see model/shared_pass.h */
 } ms_run;
 
 /** An empty run. Close `*out` whatever the result. */

@@ -22,7 +22,7 @@ bool ms_add_line(ms_match_line_set *lines, const ms_frame *frame, uint64_t finge
             ms_map_put(&lines->numbers, (uintptr_t)frame, (uint32_t)lines->lines.count));
 }
 
-static ms_status on_alloc(void *lines, const ms_replay *replay, ms_block *block)
+static ms_status on_alloc(void *lines, const ms_replay *replay, const ms_block *block)
 {
     ms_place place = ms_place_of(&replay->names, block->stack);
     return ms_add_line(lines, place.site, 0, block->size_bytes) &&

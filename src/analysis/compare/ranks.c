@@ -1,12 +1,11 @@
 #include "analysis/compare/ranks.h"
 
-#include "analysis/timeline/scan.h"
-
 enum { MAX_POINTS = 600, ALL_POINTS = 100000, MIN_STEPS = 4, ODD_PERCENT = 5 };
 
 typedef struct {
     const ms_ranks *ranks;
     ms_curve *curve;
+    uint8_t pool;
     uint64_t start_ns, level_bytes;
 } tracer;
 
@@ -50,16 +49,16 @@ static void find_odd(ms_ranks *ranks, const ms_leaks *leaks)
     ranks->leaking = 0;
 }
 
-static bool follow(void *state, const ms_scan *scan)
+static ms_status follow(void *state, const ms_replay *replay)
 {
     tracer *self = state;
     ms_curve *curve = self->curve;
-    const ms_replay_totals *now = &scan->replay->now;
-    if (scan->replay->in_checkpoint) /* its levels are too low */
-        return true;
-    uint64_t wall_ns = ms_wall_ns(scan->process, now->time_ns);
+    const ms_replay_totals *now = &replay->now;
+    if (replay->in_checkpoint) /* its levels are too low */
+        return MS_OK;
+    uint64_t wall_ns = ms_wall_ns(curve->peak->process, now->time_ns);
     /* What follows the last step joins it. */
-    uint64_t at = self->ranks->by_step ? MS_MIN(now->steps, scan->process->totals.steps - 1)
+    uint64_t at = self->ranks->by_step ? MS_MIN(now->steps, curve->peak->process->totals.steps - 1)
                                        : wall_ns - MS_MIN(wall_ns, self->start_ns);
     at = MS_MIN(at, self->ranks->length - 1);
     size_t point = (size_t)((unsigned __int128)at * self->ranks->points / self->ranks->length);
@@ -67,21 +66,15 @@ static bool follow(void *state, const ms_scan *scan)
         curve->from = curve->to = point;
     for (; curve->to <= point; curve->to++)
         curve->high_bytes[curve->to] = self->level_bytes;
-    self->level_bytes = scan->now->live_bytes;
+    self->level_bytes = now->pools[self->pool].live_bytes;
     curve->high_bytes[point] = MS_MAX(curve->high_bytes[point], self->level_bytes);
-    return true;
+    return MS_OK;
 }
 
-static bool follow_alloc(void *state, const ms_scan *scan, const ms_block *block)
+static ms_status follow_block(void *state, const ms_replay *replay, const ms_block *block)
 {
     (void)block;
-    return follow(state, scan);
-}
-
-static bool follow_end(void *state, const ms_scan *scan, const ms_block *block, bool freed)
-{
-    (void)block;
-    return !freed || follow(state, scan);
+    return follow(state, replay);
 }
 
 /* Returns when the first of them began. */
@@ -124,8 +117,8 @@ static void gather(const ms_peaks *peaks, const ms_pool *model, ms_ranks *ranks)
 ms_status ms_compare_ranks(ms_run *run, const ms_peaks *peaks, const ms_leaks *leaks,
                            const ms_pool *model, ms_ranks *ranks, ms_error *err)
 {
-    static const ms_scanner scanner = {
-        .on_alloc = follow_alloc, .on_block_end = follow_end, .on_last_event = follow};
+    static const ms_observer observer = {
+        .on_alloc = follow_block, .on_free = follow_block, .on_end = follow};
     ms_arena *arena = &run->store.arena;
     *ranks = (ms_ranks){.curves = ms_arena_alloc(arena, peaks->count, sizeof(ms_curve))};
     if (!ranks->curves)
@@ -140,11 +133,13 @@ ms_status ms_compare_ranks(ms_run *run, const ms_peaks *peaks, const ms_leaks *l
     ms_sort(ranks->curves, ranks->count, sizeof(ms_curve), by_rank);
     uint64_t start_ns = choose_axis(ranks);
     for (ms_curve *curve = ranks->curves; curve < ranks->curves + ranks->count; curve++) {
-        tracer self = {.ranks = ranks, .curve = curve, .start_ns = start_ns};
+        const ms_process *process = curve->peak->process;
+        tracer self = {ranks, curve, (uint8_t)(curve->peak->pool - process->totals.pools), start_ns,
+                       0};
         curve->high_bytes = ms_arena_alloc(arena, ranks->points, sizeof *curve->high_bytes);
-        ms_scan scan = {.run = run, .process = curve->peak->process, .totals = curve->peak->pool};
-        MS_TRY(
-            ms_scan_pool(scan, &(ms_listener){&scanner, curve->high_bytes ? &self : NULL}, 1, err));
+        ms_listener listener = {&observer, curve->high_bytes ? &self : NULL, .is_filtered = true,
+                                .pool = self.pool};
+        MS_TRY(ms_replay_all(&process->trace, &run->store, &listener, 1, err));
     }
     return MS_OK;
 }

@@ -1,7 +1,7 @@
 #include "analysis/leaks/growth.h"
 
 #include "analysis/leaks/handover.h"
-#include "analysis/leaks/line_history.h"
+#include "analysis/leaks/history_checkpoint.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -144,6 +144,7 @@ static ms_status on_end(void *state, const ms_replay *replay)
     if (!ms_judge_calls(self, self->intact_steps + 1, false))
         return ms_out_of_memory(replay->err);
     MS_TRY(ms_tracking.on_finalizing(self, replay));
+    judgement->steps = self->ticks * self->steps_per_tick;
     judgement->judged = self->ticks >= MS_MIN_TICKS;
     if (judgement->judged)
         judge_other_memory(self);
@@ -175,11 +176,17 @@ static void borrow_steps(ms_tracker *self, const ms_process *worker)
     self->steps_per_tick = steps->stride;
 }
 
-ms_status ms_find_growth(ms_run *run, ms_process_verdict *judgement, ms_growths *found,
-                         ms_error *err)
+static void on_close(void *state)
+{
+    ms_tracker_clear(state);
+}
+
+ms_listener ms_listen_for_growth(ms_run *run, ms_process_verdict *judgement, ms_growths *found)
 {
     ms_observer observer = ms_tracking;
+    observer.on_history_record = ms_read_history_record;
     observer.on_end = on_end;
+    observer.on_close = on_close;
     const ms_process *process = judgement->process;
     ms_tracker self = {.trace = &process->trace,
                        .run = run,
@@ -202,8 +209,8 @@ ms_status ms_find_growth(ms_run *run, ms_process_verdict *judgement, ms_growths 
     }
     if (self.parent_times_ns)
         observer.on_time = ms_follow_time;
-    ms_status status = ms_replay_trace(&process->trace, &run->store, &observer, &self, err);
-    judgement->steps = self.ticks * self.steps_per_tick;
-    ms_tracker_clear(&self);
-    return status;
+    const ms_observer *kept = ms_arena_copy(&run->store.arena, &observer, 1, sizeof observer);
+    ms_tracker *tracker = ms_arena_copy(&run->store.arena, &self, 1, sizeof self);
+    return kept && tracker ? (ms_listener){kept, tracker, .slots = &tracker->alloc_ticks}
+                           : (ms_listener){.observer = &ms_tracking};
 }

@@ -2,7 +2,7 @@
 #ifndef MS_ANALYSIS_LEAKS_HOLDER_PATH_H
 #define MS_ANALYSIS_LEAKS_HOLDER_PATH_H
 
-#include "analysis/leaks/holders.h"
+#include "analysis/leaks/types.h"
 #include "trace/searches.h"
 
 /** A block that was live during the search. */

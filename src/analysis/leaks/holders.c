@@ -29,6 +29,7 @@ typedef struct {
     ms_map
         last_questions; /* the same by question_key. Of several on one line, the last is answered */
     MS_VECTOR(sighting) sightings;
+    ms_slots latest_sightings; /* of each block, plus one */
     MS_VECTOR(ms_suspect) suspects;
 } matcher;
 
@@ -109,7 +110,7 @@ static bool take_sightings(matcher *self, const ms_replay *replay)
     uint32_t number = (uint32_t)self->steps.count;
     const ms_search *search = &self->searches.all.items[number];
     for (size_t row = 0; row < replay->blocks.rows.count; row++) {
-        ms_block *block = &replay->blocks.rows.items[row];
+        const ms_block *block = &replay->blocks.rows.items[row];
         uint32_t line = ms_map_get(
             &self->lines, line_key(block->pool, ms_name_of(&replay->names, block->stack)->place));
         if (!block->id || !line || block->is_segment || block->alloc_ns > search->time_ns ||
@@ -120,11 +121,11 @@ static bool take_sightings(matcher *self, const ms_replay *replay)
                           weight_of(self, question, &replay->now, block)},
                          .question = line - 1,
                          .search = number,
-                         .earlier = (uint32_t)block->note,
+                         .earlier = (uint32_t)*ms_slot(&self->latest_sightings, replay, block),
                          .grows = is_after_warm_up(self, question, block, replay->now.steps)};
         if (!MS_PUSH(self->sightings, seen))
             return false;
-        block->note = self->sightings.count;
+        *ms_slot(&self->latest_sightings, replay, block) = self->sightings.count;
     }
     return MS_PUSH(self->steps, replay->now.steps);
 }
@@ -152,7 +153,8 @@ static ms_status on_end(void *state, const ms_replay *replay)
 static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
 {
     matcher *self = state;
-    for (uint64_t at = block->note; at; at = self->sightings.items[at - 1].earlier) {
+    for (uint64_t at = *ms_slot(&self->latest_sightings, replay, block); at;
+         at = self->sightings.items[at - 1].earlier) {
         sighting *seen = &self->sightings.items[at - 1];
         const ms_holder_question *question = &self->questions[seen->question];
         seen->grows &=
@@ -221,7 +223,8 @@ static ms_status match(matcher *self, ms_error *err)
 {
     static const ms_observer observer = {
         .on_begin = on_begin, .on_time = on_time, .on_free = on_free, .on_end = on_end};
-    MS_TRY(ms_replay_trace(&self->process->trace, &self->run->store, &observer, self, err));
+    ms_listener listener = {&observer, self, .slots = &self->latest_sightings};
+    MS_TRY(ms_replay_all(&self->process->trace, &self->run->store, &listener, 1, err));
     MS_SORT(self->sightings, by_question_and_search);
     const sighting *all = self->sightings.items;
     for (size_t first = 0, end = 0; first < self->sightings.count; first = end) {

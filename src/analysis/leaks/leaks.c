@@ -2,6 +2,7 @@
 #include "analysis/leaks/leaks.h"
 
 #include "analysis/leaks/growth.h"
+#include "analysis/leaks/holders.h"
 #include "base/parallel.h"
 #include "base/size.h"
 
@@ -127,9 +128,17 @@ static void decide(ms_run *run, ms_leaks *leaks)
     }
 }
 
-static ms_status find_holders(ms_run *run, ms_process_verdict *judgement, const ms_growths *found,
-                              ms_error *err)
+typedef struct {
+    ms_leaks leaks;
+    ms_run *run;
+    ms_growths *found; /* for each selected process */
+} survey;
+
+static ms_status find_holders(void *state, size_t index, ms_error *err)
 {
+    const survey *all = state;
+    ms_process_verdict *judgement = &all->leaks.process_verdicts[index];
+    const ms_growths *found = &all->found[index];
     ms_holder_question *questions = calloc(found->count + 1, sizeof *questions);
     if (!questions)
         return ms_out_of_memory(err);
@@ -142,50 +151,60 @@ static ms_status find_holders(ms_run *run, ms_process_verdict *judgement, const 
                                             .replaced = growth->replaced,
                                             .answer = &growth->holder};
     }
-    ms_status status = ms_find_holders(run, judgement->process, questions, found->count,
+    ms_status status = ms_find_holders(all->run, judgement->process, questions, found->count,
                                        &judgement->searches, err);
     free(questions);
     return status;
 }
 
-typedef struct {
-    ms_run *run;
-    ms_process_verdict *process_verdicts;
-    ms_growths *found; /* for each selected process */
-} survey;
-
-static ms_status judge(void *state, size_t index, ms_error *err)
+static bool begin(void *state, ms_run *run)
 {
-    const survey *all = state;
-    all->process_verdicts[index].process = all->run->selected.items[index];
-    if (all->run->selected.items[index]->trace.is_one_sided)
-        return MS_OK;
-    MS_TRY(ms_find_growth(all->run, &all->process_verdicts[index], &all->found[index], err));
-    return find_holders(all->run, &all->process_verdicts[index], &all->found[index], err);
+    survey *all = state;
+    ms_arena *arena = &run->store.arena;
+    all->run = run;
+    all->leaks.process_verdicts =
+        ms_arena_alloc(arena, run->selected.count, sizeof(ms_process_verdict));
+    all->found = ms_arena_alloc(arena, run->selected.count, sizeof *all->found);
+    return all->leaks.process_verdicts && all->found;
 }
 
-ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
+static ms_listener listen_to(void *state, size_t index)
 {
-    ms_arena *arena = &run->store.arena;
-    *leaks = (ms_leaks){.process_verdicts =
-                            ms_arena_alloc(arena, run->selected.count, sizeof(ms_process_verdict))};
-    survey all = {run, leaks->process_verdicts,
-                  ms_arena_alloc(arena, run->selected.count, sizeof(ms_growths))};
-    if (!all.process_verdicts || !all.found)
-        return ms_out_of_memory(err);
+    const survey *all = state;
+    ms_process_verdict *judgement = &all->leaks.process_verdicts[index];
+    judgement->process = all->run->selected.items[index];
+    return judgement->process->trace.is_one_sided
+               ? (ms_listener){0}
+               : ms_listen_for_growth(all->run, judgement, &all->found[index]);
+}
+
+static ms_status finish(void *state, ms_status status, ms_error *err)
+{
+    survey *all = state;
+    ms_run *run = all->run;
+    ms_leaks *leaks = &all->leaks;
     ms_growths found = {0};
-    ms_status status = ms_in_parallel(run->selected.count, judge, &all, err);
+    if (status == MS_OK)
+        status = ms_in_parallel(run->selected.count, find_holders, all, err);
     for (size_t i = 0; i < run->selected.count; i++) {
-        for (size_t j = 0; status == MS_OK && j < all.found[i].count; j++)
-            status = MS_PUSH(found, all.found[i].items[j]) ? MS_OK : ms_out_of_memory(err);
-        free(all.found[i].items);
+        for (size_t j = 0; status == MS_OK && j < all->found[i].count; j++)
+            status = MS_PUSH(found, all->found[i].items[j]) ? MS_OK : ms_out_of_memory(err);
+        free(all->found[i].items);
     }
     MS_SORT(found, by_kind_and_rate);
-    leaks->growths = ms_arena_copy(arena, found.items, found.count, sizeof *found.items);
+    leaks->growths =
+        ms_arena_copy(&run->store.arena, found.items, found.count, sizeof *found.items);
     leaks->growth_count = found.count;
     free(found.items);
     MS_TRY(status);
     if (leaks->growths)
         decide(run, leaks);
     return leaks->reason ? MS_OK : ms_out_of_memory(err);
+}
+
+const ms_shared_analysis ms_leak_analysis = {sizeof(survey), begin, listen_to, finish};
+
+ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
+{
+    return ms_shared_result(run, &ms_leak_analysis, leaks, sizeof *leaks, err);
 }

@@ -1,7 +1,5 @@
 #include "analysis/leaks/line_history.h"
 
-#include "analysis/leaks/history_checkpoint.h"
-
 #include <stdlib.h>
 
 enum { OLD_BLOCK_TICKS = 3 };
@@ -18,9 +16,10 @@ static uint64_t *kept_by(const ms_tracker *self, uint32_t stack)
     return &self->stack_bytes.items[stack < self->stack_bytes.count ? stack : 0];
 }
 
-static bool is_after_warm_up(const ms_tracker *self, const ms_block *block)
+static bool is_after_warm_up(const ms_tracker *self, const ms_replay *replay, const ms_block *block)
 {
-    return self->is_folding || block->note >= ms_warm_up(self->ticks);
+    return self->is_folding ||
+           *ms_slot(&self->alloc_ticks, replay, block) >= ms_warm_up(self->ticks);
 }
 
 /*
@@ -51,7 +50,9 @@ static bool take_last_tick(ms_tracker *self, const ms_replay *replay)
     uint64_t stride = ms_series_stride(self->ticks);
     MS_EACH_LIVE_BLOCK (&replay->blocks, block)
         if (!block->is_segment)
-            line_of(self, replay, block)->survivors[block->note / stride] += block->size_bytes;
+            line_of(self, replay, block)
+                ->survivors[*ms_slot(&self->alloc_ticks, replay, block) / stride] +=
+                block->size_bytes;
     find_bytes_in_use(self, replay);
     return true;
 }
@@ -115,19 +116,20 @@ static bool counts_steps(const ms_tracker *self)
     return !self->parent_times_ns && !self->by_time;
 }
 
-static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
+static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
     ms_tracker *self = state;
     ms_line_history *row = line_of(self, replay, block);
     if (!before_change(self, replay, row))
         return ms_out_of_memory(replay->err);
-    block->note = MS_UNLIKELY(replay->in_checkpoint) && counts_steps(self)
-                      ? MS_MIN(replay->now.steps, self->ticks - (self->tick < self->ticks))
-                      : self->tick;
+    *ms_slot(&self->alloc_ticks, replay, block) =
+        MS_UNLIKELY(replay->in_checkpoint) && counts_steps(self)
+            ? MS_MIN(replay->now.steps, self->ticks - (self->tick < self->ticks))
+            : self->tick;
     row->level.bytes += block->size_bytes;
     row->level.blocks++;
     row->stack = row->stack ? row->stack : block->stack; /* a pile may stand from the warm-up */
-    if (is_after_warm_up(self, block) &&
+    if (is_after_warm_up(self, replay, block) &&
         (*kept_by(self, block->stack) += block->size_bytes) >= *kept_by(self, row->stack))
         row->stack = block->stack;
     return MS_OK;
@@ -142,7 +144,7 @@ static ms_status on_segment(void *state, const ms_replay *replay, const ms_block
         return ms_out_of_memory(replay->err);
     row->level.bytes -= block->size_bytes;
     row->level.blocks--;
-    if (is_after_warm_up(self, block))
+    if (is_after_warm_up(self, replay, block))
         *kept_by(self, block->stack) -= block->size_bytes;
     return MS_OK;
 }
@@ -156,7 +158,8 @@ static ms_status on_free(void *state, const ms_replay *replay, const ms_block *b
     MS_TRY(on_segment(self, replay, block));
     if (MS_UNLIKELY(replay->in_checkpoint))
         return MS_OK;
-    if (self->tick - block->note >= OLD_BLOCK_TICKS && row->evicted_tick != self->tick) {
+    if (self->tick - *ms_slot(&self->alloc_ticks, replay, block) >= OLD_BLOCK_TICKS &&
+        row->evicted_tick != self->tick) {
         row->earlier_evicted_tick = row->evicted_tick;
         row->evicted_tick = self->tick;
     }
@@ -239,7 +242,7 @@ const ms_observer ms_tracking = {.on_begin = on_begin,
                                  .on_segment = on_segment,
                                  .on_call = on_call,
                                  .on_step = on_step,
-                                 .on_history_record = ms_read_history_record,
+
                                  .on_finalizing = on_finalizing};
 
 ms_tracker ms_folding_tracker(const ms_trace *trace)

@@ -3,7 +3,7 @@
 #define MS_ANALYSIS_LEAKS_LINE_HISTORY_H
 
 #include "analysis/leaks/growth_in_step.h"
-#include "analysis/leaks/leaks.h"
+#include "analysis/leaks/types.h"
 
 /* One place in one pool. Its series are brought up to date only when its level changes. */
 typedef struct {
@@ -40,13 +40,17 @@ typedef struct {
         resident; /* while folding: resident memory as its bytes, tensors' as its blocks */
     bool has_memo;
     ms_line_history *memo_line; /* that a memo is speaking of */
+    ms_slots alloc_ticks;       /* the tick in which each block was allocated */
     size_t pools, places;
     MS_VECTOR(ms_line_history) lines;
     MS_VECTOR(ms_line_history *) active; /* those that changed in the current step */
     MS_VECTOR(uint64_t) stack_bytes;
 } ms_tracker;
 
-/** Its `self` is a ms_tracker. One whose ticks are not steps also needs ms_follow_time. */
+/**
+ * Its `self` is an ms_tracker, and its slots are `alloc_ticks`. The caller adds ms_follow_time if
+ * ticks are not steps, and ms_read_history_record to continue from a checkpoint.
+ */
 extern const ms_observer ms_tracking;
 MS_MUST_USE ms_status ms_follow_time(void *state, const ms_replay *replay);
 /** False if memory runs out. */

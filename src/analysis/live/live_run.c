@@ -9,6 +9,7 @@ enum { MIN_EVENTS_EACH = 4096 };
 typedef struct ms_live_process {
     ms_follower follower;
     ms_process_usage usages;
+    ms_listener listener;
     bool finished; /* it had exited before it was last read to its end */
 } live_process;
 
@@ -25,11 +26,12 @@ static ms_status add_process(ms_live_run *live, const char *path, const ms_trace
         free(added);
         return ms_out_of_memory(err);
     }
+    added->listener = ms_listen_for_usage(&added->usages);
     added->follower = (ms_follower){.path = path,
                                     .imported = imported,
                                     .store = store,
-                                    .observer = &ms_usage_observer,
-                                    .self = &added->usages};
+                                    .listeners = &added->listener,
+                                    .listener_count = 1};
     return ms_map_put(&live->known_traces, (uintptr_t)path, 1) ? MS_OK : ms_out_of_memory(err);
 }
 
@@ -128,9 +130,10 @@ size_t ms_live_lines(const ms_live_row *row, ms_live_line *lines, size_t most)
     size_t count = 0;
     for (size_t i = 0; i < row->usage->lines.count; i++) {
         const ms_usage_counter *counter = &row->usage->lines.items[i];
-        ms_live_line line = {replay->names.places.items[i], counter->bytes, counter->blocks,
-                             ms_usage_at_step_end(counter, replay->now.steps),
-                             ms_usage_growth(counter, row->follower->self, replay->now.steps)};
+        ms_live_line line = {
+            replay->names.places.items[i], counter->bytes, counter->blocks,
+            ms_usage_at_step_end(counter, replay->now.steps),
+            ms_usage_growth(counter, row->follower->listeners->self, replay->now.steps)};
         if (!weight_of(&line))
             continue;
         size_t at = count;

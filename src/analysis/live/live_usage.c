@@ -39,10 +39,11 @@ static void note_level(ms_pool_usage *usage)
     usage->cells[cell] = MS_MAX(usage->cells[cell], usage->whole.bytes);
 }
 
-static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
+static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
     ms_process_usage *self = state;
-    size_t place = block->note = ms_name_of(&replay->names, block->stack)->place;
+    size_t place = ms_name_of(&replay->names, block->stack)->place;
+    *ms_slot(&self->places, replay, block) = place;
     if (block->pool >= self->pools.count && !MS_EXTEND(self->pools, block->pool + 1U))
         return ms_out_of_memory(replay->err);
     ms_pool_usage *usage = &self->pools.items[block->pool];
@@ -56,9 +57,11 @@ static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
 
 static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
 {
-    ms_pool_usage *usage = &((ms_process_usage *)state)->pools.items[block->pool];
+    const ms_process_usage *self = state;
+    ms_pool_usage *usage = &self->pools.items[block->pool];
     move(&usage->whole, replay->now.steps, 0 - block->size_bytes, UINT64_MAX);
-    move(&usage->lines.items[block->note], replay->now.steps, 0 - block->size_bytes, UINT64_MAX);
+    move(&usage->lines.items[*ms_slot(&self->places, replay, block)], replay->now.steps,
+         0 - block->size_bytes, UINT64_MAX);
     return MS_OK;
 }
 
@@ -99,5 +102,9 @@ static ms_status on_begin(void *state, const ms_replay *replay)
     return MS_OK;
 }
 
-const ms_observer ms_usage_observer = {
-    .on_begin = on_begin, .on_alloc = on_alloc, .on_free = on_free, .on_step = on_step};
+ms_listener ms_listen_for_usage(ms_process_usage *usages)
+{
+    static const ms_observer observer = {
+        .on_begin = on_begin, .on_alloc = on_alloc, .on_free = on_free, .on_step = on_step};
+    return (ms_listener){&observer, usages, .slots = &usages->places};
+}

@@ -27,11 +27,12 @@ typedef struct {
 /** One process's. Zeroed, it is empty. */
 typedef struct {
     MS_VECTOR(ms_pool_usage) pools;
+    ms_slots places; /* of each block when it was allocated; its stack may be defined only later */
     uint64_t marked_steps[2]; /* the later is at least twice the earlier */
 } ms_process_usage;
 
-/** For a follower whose `self` is an ms_process_usage. */
-extern const ms_observer ms_usage_observer;
+ms_listener ms_listen_for_usage(ms_process_usage *usages);
+/** Call it after the follower has been cleared. */
 void ms_process_usage_clear(ms_process_usage *usages);
 
 /** The level when the last of `steps` ended. */

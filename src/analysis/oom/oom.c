@@ -1,5 +1,6 @@
 #include "analysis/oom/oom.h"
 
+#include "analysis/leaks/holders.h"
 #include "analysis/oom/refusals.h"
 
 #include <stdlib.h>

@@ -94,7 +94,7 @@ static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refus
     return MS_OK;
 }
 
-static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
+static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
     judge *self = state;
     waiting *thread = waiting_for(self, block->tid);

@@ -17,6 +17,6 @@ typedef struct {
     size_t count, left_out;
 } ms_flame;
 
-ms_listener ms_listen_for_flame(ms_flame *flame, ms_arena *arena);
+ms_listener ms_listen_for_flame(const ms_scan *scan, ms_flame *flame);
 
 #endif

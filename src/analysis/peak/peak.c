@@ -1,10 +1,9 @@
 /*
- * The totals name the allocation that reached the peak. A block was live then if it is no younger
- * and ends later. It is counted when it ends, because only then is its category certain.
+ * The pool's totals say which allocation reached the peak. A block was live then if it was
+ * allocated no later and ends after it. It is counted when it ends, because only then is its
+ * category final.
  */
 #include "analysis/peak/peak.h"
-
-#include "base/parallel.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -80,7 +79,7 @@ static void look_around(ms_peak *peak, const ms_replay_totals *now, const ms_poo
             pool->capacity.total_bytes - ms_device_free_bytes(now->pools, now->pool_count, pool);
 }
 
-static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
+static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
     const finder *self = (finder *)state + block->pool;
     const ms_pool *pool = &replay->now.pools[block->pool];
@@ -167,8 +166,7 @@ static ms_status begin_all(void *state, const ms_replay *replay)
 
 static ms_status finish_all(void *state, const ms_replay *replay)
 {
-    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
-        MS_TRY(count_block(state, replay, block));
+
     for (finder *self = state; self < (finder *)state + MS_MAX_POOLS; self++)
         if (self->peak)
             MS_TRY(finish(self, replay));
@@ -183,55 +181,75 @@ static int by_peak_bytes(const void *left, const void *right)
 }
 
 typedef struct {
+    ms_peaks peaks;
     ms_run *run;
-    ms_peaks *peaks;
     size_t *starts; /* where each selected process's peaks begin, and last where they all end */
 } survey;
 
-static ms_status fill_peaks(void *state, size_t index, ms_error *err)
+static void close_all(void *state)
 {
-    static const ms_observer observer = {
-        .on_begin = begin_all, .on_alloc = on_alloc, .on_free = count_block, .on_end = finish_all};
-    finder finders[MS_MAX_POOLS] = {0};
-    const survey *all = state;
-    ms_run *run = all->run;
-    const ms_process *process = run->selected.items[index];
-    if (all->starts[index] == all->starts[index + 1])
-        return MS_OK;
-    for (size_t i = all->starts[index]; i < all->starts[index + 1]; i++) {
-        ms_peak *peak = &all->peaks->items[i];
-        finders[peak->pool - process->totals.pools] =
-            (finder){.peak = peak, .results = &run->store.arena};
-    }
-    ms_status status = ms_replay_trace(&process->trace, &run->store, &observer, finders, err);
-    for (finder *self = finders; self < finders + MS_MAX_POOLS; self++) {
+    for (finder *self = state; self < (finder *)state + MS_MAX_POOLS; self++) {
         free(self->sites.items);
         free(self->owners.items);
         ms_map_clear(&self->owner_numbers);
         free(self->module_bytes.items);
     }
-    return status;
+    free(state);
 }
 
-ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err)
+static ms_listener listen_to(void *state, size_t index)
 {
+    static const ms_observer observer = {.on_begin = begin_all,
+                                         .on_alloc = on_alloc,
+                                         .on_free = count_block,
+                                         .on_unfreed = count_block,
+                                         .on_end = finish_all,
+                                         .on_close = close_all};
+    const survey *all = state;
+    if (all->starts[index] == all->starts[index + 1])
+        return (ms_listener){0};
+    finder *finders = calloc(MS_MAX_POOLS, sizeof *finders);
+    for (size_t i = all->starts[index]; finders && i < all->starts[index + 1]; i++) {
+        ms_peak *peak = &all->peaks.items[i];
+        finders[peak->pool - peak->process->totals.pools] =
+            (finder){.peak = peak, .results = &all->run->store.arena};
+    }
+    return (ms_listener){.observer = &observer, .self = finders};
+}
+
+static bool list_pools(void *state, ms_run *run)
+{
+    survey *all = state;
+    ms_peaks *peaks = &all->peaks;
     size_t pools = 0;
     for (size_t i = 0; i < run->selected.count; i++)
         pools += run->selected.items[i]->totals.pool_count;
-    *peaks = (ms_peaks){.items = ms_arena_alloc(&run->store.arena, pools, sizeof(ms_peak))};
-    survey all = {run, peaks,
-                  ms_arena_alloc(&run->store.arena, run->selected.count + 1, sizeof(size_t))};
-    if (!peaks->items || !all.starts)
-        return ms_out_of_memory(err);
+    all->run = run;
+    peaks->items = ms_arena_alloc(&run->store.arena, pools, sizeof(ms_peak));
+    all->starts = ms_arena_alloc(&run->store.arena, run->selected.count + 1, sizeof(size_t));
+    if (!peaks->items || !all->starts)
+        return false;
     for (size_t i = 0; i < run->selected.count; i++) {
         const ms_process *process = run->selected.items[i];
         for (const ms_pool *pool = process->totals.pools;
              pool < process->totals.pools + process->totals.pool_count; pool++)
             if (ms_run_shows_pool(run, pool) && (pool == process->totals.pools || pool->peak_block))
                 peaks->items[peaks->count++] = (ms_peak){.process = process, .pool = pool};
-        all.starts[i + 1] = peaks->count;
+        all->starts[i + 1] = peaks->count;
     }
-    MS_TRY(ms_in_parallel(run->selected.count, fill_peaks, &all, err));
-    ms_sort(peaks->items, peaks->count, sizeof *peaks->items, by_peak_bytes);
-    return MS_OK;
+    return true;
+}
+
+static ms_status sort_peaks(void *state, ms_status status, ms_error *err)
+{
+    (void)err;
+    MS_SORT(((survey *)state)->peaks, by_peak_bytes);
+    return status;
+}
+
+const ms_shared_analysis ms_peak_analysis = {sizeof(survey), list_pools, listen_to, sort_peaks};
+
+ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err)
+{
+    return ms_shared_result(run, &ms_peak_analysis, peaks, sizeof *peaks, err);
 }

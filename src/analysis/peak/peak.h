@@ -2,7 +2,7 @@
 #ifndef MS_ANALYSIS_PEAK_PEAK_H
 #define MS_ANALYSIS_PEAK_PEAK_H
 
-#include "model/run.h"
+#include "model/shared_pass.h"
 
 typedef struct {
     ms_place place;
@@ -50,7 +50,10 @@ typedef struct {
 void ms_sort_modules(ms_module_share *modules, size_t count);
 void ms_sort_sites(ms_site_share *sites, size_t count);
 
-/** The result lasts as long as the run. */
+/** Its result is an ms_peaks. */
+extern const ms_shared_analysis ms_peak_analysis;
+
+/** The run keeps the result, so a second call costs nothing. */
 MS_MUST_USE ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err);
 
 #endif

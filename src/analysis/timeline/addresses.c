@@ -9,11 +9,12 @@ enum { GUESSED_GAP_BYTES = 20 << 20 }; /* PyTorch's segment for blocks of middli
 typedef MS_VECTOR(ms_address_range) extents;
 
 typedef struct {
+    const ms_scan *scan;
     ms_address_map *out;
     bool taken;
     uint64_t last_block;
     extents blocks, segments;
-} surveyor;
+} map_builder;
 
 static uint64_t end_of(const ms_address_range *extent)
 {
@@ -26,7 +27,7 @@ static int by_address(const void *left, const void *right)
                     ((const ms_address_range *)right)->address);
 }
 
-static bool take(surveyor *self, const ms_scan *scan)
+static bool take(map_builder *self, const ms_scan *scan)
 {
     const ms_replay *replay = scan->replay;
     unsigned pool = (unsigned)(scan->now - replay->now.pools);
@@ -44,6 +45,7 @@ static bool take(surveyor *self, const ms_scan *scan)
                                   .used_bytes = block->size_bytes,
                                   .count = 1,
                                   .id = block->id,
+                                  .category = block->category,
                                   .place = ms_place_of(&replay->names, block->stack)};
         if (block->pool == pool)
             ok = ok && MS_PUSH(self->blocks, found);
@@ -56,32 +58,34 @@ static bool take(surveyor *self, const ms_scan *scan)
     return ok;
 }
 
-static bool at_time(void *state, const ms_scan *scan)
+static ms_status at_time(void *state, const ms_replay *replay)
 {
-    surveyor *self = state;
-    return self->taken || scan->replay->now.time_ns < self->out->failure_ns || take(self, scan);
+    map_builder *self = state;
+    return self->taken || replay->now.time_ns < self->out->failure_ns || take(self, self->scan)
+               ? MS_OK
+               : ms_out_of_memory(replay->err);
 }
 
-static bool at_alloc(void *state, const ms_scan *scan, const ms_block *block)
+static ms_status at_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
-    return block->id != scan->totals->peak_block || take(state, scan);
+    map_builder *self = state;
+    return block->id != self->scan->totals->peak_block || take(self, self->scan)
+               ? MS_OK
+               : ms_out_of_memory(replay->err);
 }
 
-static bool at_step(void *state, const ms_scan *scan)
+static ms_status at_step(void *state, const ms_replay *replay)
 {
-    return scan->replay->now.steps != scan->process->totals.steps || take(state, scan);
+    map_builder *self = state;
+    return replay->now.steps != self->scan->process->totals.steps || take(self, self->scan)
+               ? MS_OK
+               : ms_out_of_memory(replay->err);
 }
 
-static bool at_last(void *state, const ms_scan *scan)
+static ms_status learn_category(void *state, const ms_replay *replay, const ms_block *block)
 {
-    return ((surveyor *)state)->taken || take(state, scan);
-}
-
-static bool learn_category(void *state, const ms_scan *scan, const ms_block *block, bool freed)
-{
-    (void)scan;
-    (void)freed;
-    surveyor *self = state;
+    map_builder *self = state;
+    (void)replay;
     ms_address_range *extent =
         block->id > self->last_block || !self->blocks.count
             ? NULL
@@ -89,11 +93,11 @@ static bool learn_category(void *state, const ms_scan *scan, const ms_block *blo
                       self->blocks.count, sizeof *extent, by_address);
     if (extent && extent->id == block->id)
         extent->category = block->category;
-    return true;
+    return MS_OK;
 }
 
 /* Add segments for the blocks that begin in none. */
-static bool guess_segments(surveyor *self)
+static bool guess_segments(map_builder *self)
 {
     size_t recorded = self->segments.count, next = 0;
     bool joinable = false;
@@ -115,7 +119,7 @@ static bool guess_segments(surveyor *self)
 }
 
 /* Returns the length of all segments, end to end. */
-static uint64_t squeeze(surveyor *self)
+static uint64_t squeeze(map_builder *self)
 {
     uint64_t offset = 0;
     size_t next = 0;
@@ -158,35 +162,35 @@ static size_t coarsen(extents *all, size_t limit, uint64_t length)
     return count;
 }
 
-static bool finish(void *state, const ms_scan *scan)
+static ms_status finish(void *state, const ms_replay *replay)
 {
-    surveyor *self = state;
+    map_builder *self = state;
     ms_address_map *out = self->out;
-    if (!guess_segments(self))
-        return false;
+    if ((!self->taken && !take(self, self->scan)) || !guess_segments(self))
+        return ms_out_of_memory(replay->err);
     uint64_t length = squeeze(self);
     out->block_count = coarsen(&self->blocks, out->limit, length);
     out->segment_count = coarsen(&self->segments, out->limit, length);
-    out->blocks =
-        ms_arena_copy(scan->arena, self->blocks.items, out->block_count, sizeof(ms_address_range));
-    out->segments = ms_arena_copy(scan->arena, self->segments.items, out->segment_count,
+    out->blocks = ms_arena_copy(self->scan->arena, self->blocks.items, out->block_count,
+                                sizeof(ms_address_range));
+    out->segments = ms_arena_copy(self->scan->arena, self->segments.items, out->segment_count,
                                   sizeof(ms_address_range));
-    return out->blocks && out->segments;
+    return out->blocks && out->segments ? MS_OK : ms_out_of_memory(replay->err);
 }
 
 static void clear(void *state)
 {
-    free(((surveyor *)state)->blocks.items);
-    free(((surveyor *)state)->segments.items);
+    free(((map_builder *)state)->blocks.items);
+    free(((map_builder *)state)->segments.items);
 }
 
-ms_listener ms_listen_for_addresses(ms_address_map *map, ms_arena *arena)
+ms_listener ms_listen_for_addresses(const ms_scan *scan, ms_address_map *map)
 {
 #define COMMON                                                                                     \
-    .on_block_end = learn_category, .on_last_event = at_last, .on_end = finish, .clear = clear
-    static const ms_scanner scanners[] = {[MS_AT_PEAK] = {.on_alloc = at_alloc, COMMON},
-                                          [MS_AT_FAILURE] = {.on_time = at_time, COMMON},
-                                          [MS_AT_LAST_STEP] = {.on_step = at_step, COMMON}};
-    surveyor self = {.out = map};
-    return (ms_listener){&scanners[map->occasion], ms_arena_copy(arena, &self, 1, sizeof self)};
+    .on_free = learn_category, .on_unfreed = learn_category, .on_end = finish, .on_close = clear
+    static const ms_observer observers[] = {[MS_AT_PEAK] = {.on_alloc = at_alloc, COMMON},
+                                            [MS_AT_FAILURE] = {.on_time = at_time, COMMON},
+                                            [MS_AT_LAST_STEP] = {.on_step = at_step, COMMON}};
+    map_builder self = {.scan = scan, .out = map};
+    return ms_scan_listener(scan, &observers[map->occasion], &self, sizeof self);
 }

@@ -28,6 +28,6 @@ typedef struct {
     bool guessed; /* some blocks lie in no recorded segment, so close ones stand for one */
 } ms_address_map;
 
-ms_listener ms_listen_for_addresses(ms_address_map *map, ms_arena *arena);
+ms_listener ms_listen_for_addresses(const ms_scan *scan, ms_address_map *map);
 
 #endif

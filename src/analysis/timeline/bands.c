@@ -10,12 +10,13 @@ typedef struct {
 } candidate;
 
 typedef struct {
+    const ms_scan *scan;
     ms_bands *out;
     const ms_timeline *timeline;
     size_t next_column; /* the first whose instant is yet to come */
     MS_VECTOR(candidate) candidates[MS_GROUPINGS];
     ms_map numbers[MS_GROUPINGS]; /* by key: of candidates, and then of bands */
-} sorter;
+} band_builder;
 
 static ms_module module_of(const ms_scan *scan, const ms_block *block)
 {
@@ -35,32 +36,31 @@ static uint64_t key_of(const ms_scan *scan, const ms_block *block, ms_grouping g
     return module.path ? (uintptr_t)module.path * 0x9E3779B97F4A7C15U + (uintptr_t)module.root : 0;
 }
 
-static bool weigh(void *state, const ms_scan *scan, const ms_block *block, bool freed)
+static ms_status weigh(void *state, const ms_replay *replay, const ms_block *block)
 {
-    (void)freed;
-    sorter *self = state;
-    double share =
-        (double)(scan->position - block->note) / (double)(ms_pool_changes(scan->totals) + 1) +
-        ms_was_at_peak(scan, block);
+    band_builder *self = state;
+    double share = (double)(ms_end_position(self->scan) - ms_alloc_position(self->scan, block)) /
+                       (double)(ms_pool_changes(self->scan->totals) + 1) +
+                   ms_was_at_peak(self->scan, block);
     for (ms_grouping by = MS_BY_OWNER; by < MS_GROUPINGS; by++) {
-        uint64_t key = key_of(scan, block, by);
+        uint64_t key = key_of(self->scan, block, by);
         uint32_t number = ms_map_get(&self->numbers[by], key);
         if (!number) {
             candidate added = {.band = {.key = key,
                                         .owner = ms_owner_of(block),
-                                        .module = module_of(scan, block),
-                                        .place = ms_place_of(&scan->replay->names, block->stack)},
+                                        .module = module_of(self->scan, block),
+                                        .place = ms_place_of(&replay->names, block->stack)},
                                .order = self->candidates[by].count};
             number = (uint32_t)added.order + 1;
             if (!MS_PUSH(self->candidates[by], added) ||
                 !ms_map_put(&self->numbers[by], key, number))
-                return false;
+                return ms_out_of_memory(replay->err);
         }
         candidate *group = &self->candidates[by].items[number - 1];
         group->bytes += share * (double)block->size_bytes;
         group->largest_bytes = MS_MAX(group->largest_bytes, block->size_bytes);
     }
-    return true;
+    return MS_OK;
 }
 
 static int by_weight(const void *left, const void *right)
@@ -70,37 +70,38 @@ static int by_weight(const void *left, const void *right)
     return order ? order : MS_ORDER(a->order, b->order);
 }
 
-static bool pick(void *state, const ms_scan *scan)
+static ms_status pick(void *state, const ms_replay *replay)
 {
-    sorter *self = state;
+    band_builder *self = state;
     for (ms_grouping by = 0; by < MS_GROUPINGS; by++) {
         size_t limit = by == MS_BY_LINE ? self->out->limit : self->out->limit / 2;
         size_t count =
             by == MS_BY_CATEGORY ? MS_CATEGORIES : MS_MIN(self->candidates[by].count, limit);
-        ms_band *bands = self->out->bands[by] = ms_arena_alloc(scan->arena, count, sizeof *bands);
+        ms_band *bands = self->out->bands[by] =
+            ms_arena_alloc(self->scan->arena, count, sizeof *bands);
         if (!bands)
-            return false;
+            return ms_out_of_memory(replay->err);
         MS_SORT(self->candidates[by], by_weight);
         for (size_t i = 0; i < count; i++)
             bands[i] = by == MS_BY_CATEGORY ? (ms_band){.key = i, .category = (ms_category)i}
                                             : self->candidates[by].items[i].band;
         self->out->counts[by] = count;
     }
-    return true;
+    return MS_OK;
 }
 
-static bool make_room(void *state, const ms_scan *scan)
+static ms_status make_room(void *state, const ms_replay *replay)
 {
-    sorter *self = state;
+    band_builder *self = state;
     for (ms_grouping by = 0; by < MS_GROUPINGS; by++)
         for (size_t i = 0; i < self->out->counts[by]; i++) {
             ms_band *band = &self->out->bands[by][i];
-            band->bytes =
-                ms_arena_alloc(scan->arena, self->timeline->column_count + 1, sizeof *band->bytes);
+            band->bytes = ms_arena_alloc(self->scan->arena, self->timeline->column_count + 1,
+                                         sizeof *band->bytes);
             if (!band->bytes || !ms_map_put(&self->numbers[by], band->key, (uint32_t)i + 1))
-                return false;
+                return ms_out_of_memory(replay->err);
         }
-    return true;
+    return MS_OK;
 }
 
 /* Until the scan ends, a band holds the changes from column to column. */
@@ -110,20 +111,21 @@ static void add(ms_band *band, size_t from, size_t to, uint64_t bytes)
     band->bytes[to] -= bytes;
 }
 
-static bool spread(void *state, const ms_scan *scan, const ms_block *block, bool freed)
+static ms_status spread(void *state, const ms_replay *replay, const ms_block *block)
 {
-    (void)freed;
-    sorter *self = state;
+    band_builder *self = state;
+    (void)replay;
     const ms_column *columns = self->timeline->columns;
     while (self->next_column < self->timeline->column_count &&
-           columns[self->next_column].at < scan->position)
+           columns[self->next_column].at < ms_end_position(self->scan))
         self->next_column++;
     size_t from = 0, to = self->next_column;
-    if (!to || columns[to - 1].at < block->note)
-        return true;
+    uint64_t start = ms_alloc_position(self->scan, block);
+    if (!to || columns[to - 1].at < start)
+        return MS_OK;
     for (size_t high = to - 1; from < high;) {
         size_t middle = (from + high) / 2;
-        if (columns[middle].at < block->note)
+        if (columns[middle].at < start)
             from = middle + 1;
         else
             high = middle;
@@ -133,44 +135,49 @@ static bool spread(void *state, const ms_scan *scan, const ms_block *block, bool
     for (size_t i = 0; i < MS_CATEGORIES; i++)
         add(&self->out->bands[MS_BY_CATEGORY][i], from, to, bytes[i]);
     for (ms_grouping by = MS_BY_OWNER; by < MS_GROUPINGS; by++) {
-        uint32_t number = ms_map_get(&self->numbers[by], key_of(scan, block, by));
+        uint32_t number = ms_map_get(&self->numbers[by], key_of(self->scan, block, by));
         if (number)
             add(&self->out->bands[by][number - 1], from, to, block->size_bytes);
     }
-    return true;
+    return MS_OK;
 }
 
-static bool add_up(void *state, const ms_scan *scan)
+static ms_status add_up(void *state, const ms_replay *replay)
 {
-    (void)scan;
-    const sorter *self = state;
+    band_builder *self = state;
+    (void)replay;
     for (ms_grouping by = 0; by < MS_GROUPINGS; by++)
         for (size_t i = 0; i < self->out->counts[by]; i++)
             for (size_t column = 1; column < self->timeline->column_count; column++)
                 self->out->bands[by][i].bytes[column] += self->out->bands[by][i].bytes[column - 1];
-    return true;
+    return MS_OK;
 }
 
 static void clear(void *state)
 {
-    sorter *self = state;
+    band_builder *self = state;
     for (ms_grouping by = 0; by < MS_GROUPINGS; by++) {
         free(self->candidates[by].items);
         ms_map_clear(&self->numbers[by]);
     }
 }
 
-ms_listener ms_listen_to_pick_bands(ms_bands *bands, ms_arena *arena)
+ms_listener ms_listen_to_pick_bands(const ms_scan *scan, ms_bands *bands)
 {
-    static const ms_scanner scanner = {.on_block_end = weigh, .on_end = pick, .clear = clear};
-    return (ms_listener){&scanner,
-                         ms_arena_copy(arena, &(sorter){.out = bands}, 1, sizeof(sorter))};
+    static const ms_observer observer = {
+        .on_free = weigh, .on_unfreed = weigh, .on_end = pick, .on_close = clear};
+    band_builder self = {.scan = scan, .out = bands};
+    return ms_scan_listener(scan, &observer, &self, sizeof self);
 }
 
-ms_listener ms_listen_to_fill_bands(ms_bands *bands, const ms_timeline *timeline, ms_arena *arena)
+ms_listener ms_listen_to_fill_bands(const ms_scan *scan, ms_bands *bands,
+                                    const ms_timeline *timeline)
 {
-    static const ms_scanner scanner = {
-        .on_begin = make_room, .on_block_end = spread, .on_end = add_up, .clear = clear};
-    sorter self = {.out = bands, .timeline = timeline};
-    return (ms_listener){&scanner, ms_arena_copy(arena, &self, 1, sizeof self)};
+    static const ms_observer observer = {.on_begin = make_room,
+                                         .on_free = spread,
+                                         .on_unfreed = spread,
+                                         .on_end = add_up,
+                                         .on_close = clear};
+    band_builder self = {.scan = scan, .out = bands, .timeline = timeline};
+    return ms_scan_listener(scan, &observer, &self, sizeof self);
 }

@@ -24,8 +24,9 @@ typedef struct {
     size_t counts[MS_GROUPINGS];
 } ms_bands;
 
-ms_listener ms_listen_to_pick_bands(ms_bands *bands, ms_arena *arena);
+ms_listener ms_listen_to_pick_bands(const ms_scan *scan, ms_bands *bands);
 /** After the scan that made `timeline` and picked the bands. */
-ms_listener ms_listen_to_fill_bands(ms_bands *bands, const ms_timeline *timeline, ms_arena *arena);
+ms_listener ms_listen_to_fill_bands(const ms_scan *scan, ms_bands *bands,
+                                    const ms_timeline *timeline);
 
 #endif

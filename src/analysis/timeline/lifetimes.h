@@ -28,6 +28,6 @@ typedef struct {
     size_t count;
 } ms_lifetimes;
 
-ms_listener ms_listen_for_lifetimes(ms_lifetimes *lifetimes, ms_arena *arena);
+ms_listener ms_listen_for_lifetimes(const ms_scan *scan, ms_lifetimes *lifetimes);
 
 #endif

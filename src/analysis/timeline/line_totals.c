@@ -1,35 +1,42 @@
 #include "analysis/timeline/line_totals.h"
 
-static ms_line_totals *account_of(ms_line_totals_table *ledger, const ms_scan *scan,
-                                  const ms_block *block)
+typedef struct {
+    const ms_scan *scan;
+    ms_line_totals_table *out;
+} counter;
+
+static ms_line_totals *line_of(const counter *self, const ms_replay *replay, const ms_block *block)
 {
-    return &ledger->accounts[ms_name_of(&scan->replay->names, block->stack)->place];
+    return &self->out->lines[ms_name_of(&replay->names, block->stack)->place];
 }
 
-static bool begin(void *state, const ms_scan *scan)
+static ms_status begin(void *state, const ms_replay *replay)
 {
-    ms_line_totals_table *ledger = state;
-    ledger->accounts =
-        ms_arena_alloc(scan->arena, scan->replay->names.places.count, sizeof *ledger->accounts);
-    return ledger->accounts != NULL;
+    counter *self = state;
+    ms_line_totals_table *table = self->out;
+    table->lines =
+        ms_arena_alloc(self->scan->arena, replay->names.places.count, sizeof *table->lines);
+    return table->lines != NULL ? MS_OK : ms_out_of_memory(replay->err);
 }
 
-static bool take_alloc(void *state, const ms_scan *scan, const ms_block *block)
+static ms_status take_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
-    ms_line_totals *account = account_of(state, scan, block);
-    account->blocks++;
-    account->allocated_bytes += block->size_bytes;
-    account->live_bytes += block->size_bytes;
-    account->highest_bytes = MS_MAX(account->highest_bytes, account->live_bytes);
-    return true;
+    counter *self = state;
+    ms_line_totals *line = line_of(self, replay, block);
+    line->blocks++;
+    line->allocated_bytes += block->size_bytes;
+    line->live_bytes += block->size_bytes;
+    line->highest_bytes = MS_MAX(line->highest_bytes, line->live_bytes);
+    return MS_OK;
 }
 
-static bool take_end(void *state, const ms_scan *scan, const ms_block *block, bool freed)
+static ms_status take_end(void *state, const ms_replay *replay, const ms_block *block)
 {
-    ms_line_totals *account = account_of(state, scan, block);
-    account->live_bytes -= freed ? block->size_bytes : 0;
-    account->peak_bytes += ms_was_at_peak(scan, block) ? block->size_bytes : 0;
-    return true;
+    counter *self = state;
+    ms_line_totals *line = line_of(self, replay, block);
+    line->live_bytes -= replay->has_ended ? 0 : block->size_bytes;
+    line->peak_bytes += ms_was_at_peak(self->scan, block) ? block->size_bytes : 0;
+    return MS_OK;
 }
 
 static int by_weight(const void *left, const void *right)
@@ -38,21 +45,26 @@ static int by_weight(const void *left, const void *right)
     return MS_ORDER(b->peak_bytes + b->highest_bytes, a->peak_bytes + a->highest_bytes);
 }
 
-static bool finish(void *state, const ms_scan *scan)
+static ms_status finish(void *state, const ms_replay *replay)
 {
-    ms_line_totals_table *ledger = state;
-    for (size_t i = 0; i < scan->replay->names.places.count; i++)
-        if (ledger->accounts[i].blocks) {
-            ledger->accounts[i].place = scan->replay->names.places.items[i];
-            ledger->accounts[ledger->count++] = ledger->accounts[i];
+    counter *self = state;
+    ms_line_totals_table *table = self->out;
+    for (size_t i = 0; i < replay->names.places.count; i++)
+        if (table->lines[i].blocks) {
+            table->lines[i].place = replay->names.places.items[i];
+            table->lines[table->count++] = table->lines[i];
         }
-    ms_sort(ledger->accounts, ledger->count, sizeof *ledger->accounts, by_weight);
-    return true;
+    ms_sort(table->lines, table->count, sizeof *table->lines, by_weight);
+    return MS_OK;
 }
 
-ms_listener ms_listen_for_line_totals(ms_line_totals_table *ledger)
+ms_listener ms_listen_for_line_totals(const ms_scan *scan, ms_line_totals_table *table)
 {
-    static const ms_scanner scanner = {
-        .on_begin = begin, .on_alloc = take_alloc, .on_block_end = take_end, .on_end = finish};
-    return (ms_listener){&scanner, ledger};
+    static const ms_observer observer = {.on_begin = begin,
+                                         .on_alloc = take_alloc,
+                                         .on_free = take_end,
+                                         .on_unfreed = take_end,
+                                         .on_end = finish};
+    counter self = {scan, table};
+    return ms_scan_listener(scan, &observer, &self, sizeof self);
 }

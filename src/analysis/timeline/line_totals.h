@@ -1,4 +1,4 @@
-/* Each line's account with a pool, over the whole run. */
+/* What each line allocated in one pool, over the whole run. */
 #ifndef MS_ANALYSIS_TIMELINE_LINE_TOTALS_H
 #define MS_ANALYSIS_TIMELINE_LINE_TOTALS_H
 
@@ -13,10 +13,10 @@ typedef struct {
 } ms_line_totals;
 
 typedef struct {
-    ms_line_totals *accounts; /* by share of the peak plus highest level, largest first */
+    ms_line_totals *lines; /* by share of the peak plus highest level, largest first */
     size_t count;
 } ms_line_totals_table;
 
-ms_listener ms_listen_for_line_totals(ms_line_totals_table *ledger);
+ms_listener ms_listen_for_line_totals(const ms_scan *scan, ms_line_totals_table *table);
 
 #endif

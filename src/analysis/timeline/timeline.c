@@ -1,6 +1,7 @@
 #include "analysis/timeline/timeline.h"
 
 typedef struct {
+    const ms_scan *scan;
     ms_timeline *out;
     uint64_t stride, span_ns, step_stride;
     uint64_t changed_ns, labelled_bytes;
@@ -18,18 +19,18 @@ static ms_column *last_of(const builder *self)
     return &self->out->columns[self->out->column_count - 1];
 }
 
-static bool begin(void *state, const ms_scan *scan)
+static ms_status begin(void *state, const ms_replay *replay)
 {
     builder *self = state;
     ms_timeline *out = self->out;
-    self->stride = ms_pool_changes(scan->totals) / out->resolution + 1;
-    self->step_stride = scan->process->totals.steps / out->resolution + 1;
-    out->columns = ms_arena_alloc(scan->arena, capacity_of(out), sizeof *out->columns);
-    out->steps = ms_arena_alloc(scan->arena, out->resolution, sizeof *out->steps);
-    return out->columns && out->steps;
+    self->stride = ms_pool_changes(self->scan->totals) / out->resolution + 1;
+    self->step_stride = self->scan->process->totals.steps / out->resolution + 1;
+    out->columns = ms_arena_alloc(self->scan->arena, capacity_of(out), sizeof *out->columns);
+    out->steps = ms_arena_alloc(self->scan->arena, out->resolution, sizeof *out->steps);
+    return out->columns && out->steps ? MS_OK : ms_out_of_memory(replay->err);
 }
 
-/* Only a run that is still growing, or a clock that runs backwards, can fill the room. */
+/* The array can fill only if the trace is still growing, or its clock runs backwards. */
 static void open_column(builder *self, const ms_scan *scan, uint64_t time_ns)
 {
     if (self->out->column_count == capacity_of(self->out))
@@ -50,27 +51,27 @@ static void open_column(builder *self, const ms_scan *scan, uint64_t time_ns)
                     .label = self->label};
 }
 
-static bool pass_time(void *state, const ms_scan *scan)
+static ms_status pass_time(void *state, const ms_replay *replay)
 {
     builder *self = state;
     if (!self->out->column_count)
-        return true;
-    const ms_replay_totals *now = &scan->replay->now;
+        return MS_OK;
+    const ms_replay_totals *now = &replay->now;
     ms_column *column = last_of(self);
     bool paused = now->time_ns > self->changed_ns + self->span_ns;
-    if (paused && column->first < scan->position) {
-        open_column(self, scan, self->changed_ns);
+    if (paused && column->first < self->scan->position) {
+        open_column(self, self->scan, self->changed_ns);
     } else if (paused && now->time_ns > column->first_ns + self->span_ns &&
                self->changed_ns < self->out->end_ns &&
-               (column->reserved_bytes != scan->now->reserved_bytes ||
+               (column->reserved_bytes != self->scan->now->reserved_bytes ||
                 column->resident_bytes != now->resident_bytes)) {
-        open_column(self, scan, self->out->end_ns);
+        open_column(self, self->scan, self->out->end_ns);
     } else {
-        column->reserved_bytes = MS_MAX(column->reserved_bytes, scan->now->reserved_bytes);
+        column->reserved_bytes = MS_MAX(column->reserved_bytes, self->scan->now->reserved_bytes);
         column->resident_bytes = MS_MAX(column->resident_bytes, now->resident_bytes);
     }
     self->out->end_ns = MS_MAX(self->out->end_ns, now->time_ns);
-    return true;
+    return MS_OK;
 }
 
 static void change(builder *self, const ms_scan *scan)
@@ -101,63 +102,72 @@ static void change(builder *self, const ms_scan *scan)
     }
 }
 
-static bool take_alloc(void *state, const ms_scan *scan, const ms_block *block)
+static ms_status take_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
     builder *self = state;
-    change(self, scan);
+    (void)replay;
+    change(self, self->scan);
     self->label = ms_owner_of(block);
     if (block->size_bytes > self->labelled_bytes) {
         self->labelled_bytes = block->size_bytes;
         last_of(self)->label = self->label;
     }
-    return true;
+    return MS_OK;
 }
 
-static bool take_end(void *state, const ms_scan *scan, const ms_block *block, bool freed)
+static ms_status take_free(void *state, const ms_replay *replay, const ms_block *block)
 {
+    builder *self = state;
+    (void)replay;
     (void)block;
-    if (freed)
-        change(state, scan);
-    return true;
+    change(self, self->scan);
+    return MS_OK;
 }
 
-static bool take_step(void *state, const ms_scan *scan)
+static ms_status take_step(void *state, const ms_replay *replay)
 {
     builder *self = state;
     ms_timeline *out = self->out;
-    const ms_replay_totals *now = &scan->replay->now;
+    const ms_replay_totals *now = &replay->now;
     self->label = NULL;
     if (out->column_count && now->steps % self->step_stride == 0 &&
         out->step_count < out->resolution)
-        out->steps[out->step_count++] = (ms_step_end){now->steps, scan->position + 1, out->end_ns};
-    return true;
+        out->steps[out->step_count++] =
+            (ms_step_end){now->steps, self->scan->position + 1, out->end_ns};
+    return MS_OK;
 }
 
-static bool take_mark(void *state, const ms_scan *scan, const char *text)
+static ms_status take_snapshot(void *state, const ms_replay *replay, const char *text)
 {
-    (void)scan;
     builder *self = state;
+    (void)replay;
     if (self->out->column_count && !last_of(self)->marks++)
         last_of(self)->mark = text;
-    return true;
+    return MS_OK;
 }
 
-static bool finish(void *state, const ms_scan *scan)
+static ms_status take_mark(void *state, const ms_replay *replay, const ms_mark *mark)
 {
-    ((builder *)state)->out->end = scan->position;
-    return true;
+    return mark->kind == MS_MARK_END ? MS_OK : take_snapshot(state, replay, mark->text);
 }
 
-ms_listener ms_listen_for_timeline(ms_timeline *timeline, ms_arena *arena)
+static ms_status finish(void *state, const ms_replay *replay)
 {
-    static const ms_scanner scanner = {.on_begin = begin,
-                                       .on_time = pass_time,
-                                       .on_alloc = take_alloc,
-                                       .on_block_end = take_end,
-                                       .on_step = take_step,
-                                       .on_mark = take_mark,
-                                       .on_last_event = pass_time,
-                                       .on_end = finish};
-    return (ms_listener){&scanner,
-                         ms_arena_copy(arena, &(builder){.out = timeline}, 1, sizeof(builder))};
+    builder *self = state;
+    self->out->end = ms_end_position(self->scan);
+    return pass_time(self, replay);
+}
+
+ms_listener ms_listen_for_timeline(const ms_scan *scan, ms_timeline *timeline)
+{
+    static const ms_observer observer = {.on_begin = begin,
+                                         .on_time = pass_time,
+                                         .on_alloc = take_alloc,
+                                         .on_free = take_free,
+                                         .on_step = take_step,
+                                         .on_mark = take_mark,
+                                         .on_snapshot = take_snapshot,
+                                         .on_end = finish};
+    builder self = {.scan = scan, .out = timeline};
+    return ms_scan_listener(scan, &observer, &self, sizeof self);
 }

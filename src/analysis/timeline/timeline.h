@@ -31,6 +31,6 @@ typedef struct {
     uint64_t end, end_ns;
 } ms_timeline;
 
-ms_listener ms_listen_for_timeline(ms_timeline *timeline, ms_arena *arena);
+ms_listener ms_listen_for_timeline(const ms_scan *scan, ms_timeline *timeline);
 
 #endif

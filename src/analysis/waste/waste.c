@@ -135,7 +135,7 @@ static ms_status note_gap(finder *self, const ms_replay *replay, const ms_block 
                               block->size_bytes, replay->err);
 }
 
-static ms_status on_alloc(void *state, const ms_replay *replay, ms_block *block)
+static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
     finder *self = state;
     if (block->pool != self->pool)

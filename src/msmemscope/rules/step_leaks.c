@@ -39,6 +39,7 @@ typedef struct {
     ms_dump_place places[MS_MAX_POOLS];
     meter meters[MS_MAX_POOLS], *meter_of[MS_MAX_POOLS];
     size_t meter_count;
+    ms_slots origins; /* the count of kernels and the step when each block was allocated */
     MS_VECTOR(leak) leaks;
     ms_map known; /* a hash of each leak's address, pool and step */
 } analysis;
@@ -106,7 +107,7 @@ static bool is_checked_at_exit(const analysis *self, const ms_replay *replay, un
             pool->kind == MS_LAYER_PINNED);
 }
 
-static ms_status allocated(void *state, const ms_replay *replay, ms_block *block)
+static ms_status allocated(void *state, const ms_replay *replay, const ms_block *block)
 {
     analysis *self = state;
     /* The replay ends a block whose address is taken again, as part of the same event. */
@@ -115,7 +116,8 @@ static ms_status allocated(void *state, const ms_replay *replay, ms_block *block
         MS_LOG(self->log, WARNING, "Repeated allocation at 0x%" PRIx64 ", which was not freed.",
                block->address);
     if (self->is_recording && !(block->flags & MS_BLOCK_EARLIER))
-        block->note = self->kernels << STEP_BITS | MS_MIN(self->step, (uint64_t)STEP_MASK);
+        *ms_slot(&self->origins, replay, block) =
+            self->kernels << STEP_BITS | MS_MIN(self->step, (uint64_t)STEP_MASK);
     measure(self, self->meter_of[block->pool], block->size_bytes);
     return MS_OK;
 }
@@ -175,10 +177,10 @@ static void judge_pool(const analysis *self, meter *pool)
         pool->most = now;
 }
 
-static bool judge_block(analysis *self, const ms_block *block)
+static bool judge_block(analysis *self, const ms_replay *replay, const ms_block *block)
 {
     const meter *pool = self->meter_of[block->pool];
-    uint64_t step = block->note & STEP_MASK;
+    uint64_t origin = *ms_slot(&self->origins, replay, block), step = origin & STEP_MASK;
     if (step < 2 || step >= self->step || !pool || !pool->is_seen)
         return true;
     MS_LOG(self->log, WARNING,
@@ -188,8 +190,7 @@ static bool judge_block(analysis *self, const ms_block *block)
     /* The multiplier spreads the two small numbers over the whole key. */
     uint64_t key = block->address +
                    (step * MS_MAX_POOLS + (uint64_t)(pool - self->meters)) * 0x9E3779B97F4A7C15U;
-    leak found = {step, block->address, block->id, block->size_bytes, block->note >> STEP_BITS,
-                  pool};
+    leak found = {step, block->address, block->id, block->size_bytes, origin >> STEP_BITS, pool};
     return ms_map_get(&self->known, key) ||
            (ms_map_put(&self->known, key, 1) && MS_PUSH(self->leaks, found));
 }
@@ -201,7 +202,7 @@ static ms_status end_step(analysis *self, const ms_replay *replay)
     if (!is_judged)
         return MS_OK;
     MS_EACH_LIVE_BLOCK (&replay->blocks, block)
-        if (!judge_block(self, block))
+        if (!judge_block(self, replay, block))
             return ms_out_of_memory(replay->err);
     for (meter *pool = self->meters; pool < self->meters + self->meter_count; pool++)
         if (pool->is_seen)
@@ -340,7 +341,8 @@ ms_status ms_find_step_leaks(ms_run *run, const ms_process *process, const ms_du
                      .out = out,
                      .is_recording = !options->deferred};
     MS_TRY(ms_dump_place_pools(run, process, options, self.places, err));
-    ms_status status = ms_replay_trace(&process->trace, &run->store, &observer, &self, err);
+    ms_listener listener = {&observer, &self, .slots = &self.origins};
+    ms_status status = ms_replay_all(&process->trace, &run->store, &listener, 1, err);
     log->wall_ns = 0;
     free(self.leaks.items);
     ms_map_clear(&self.known);

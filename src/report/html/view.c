@@ -31,7 +31,7 @@ typedef struct {
     const ms_failure *failure; /* its last */
     ms_timeline timeline;
     ms_bands bands;
-    ms_line_totals_table ledger;
+    ms_line_totals_table line_totals;
     ms_flame flame;
     ms_lifetimes lifetimes;
     ms_address_map maps[MAX_MAPS];
@@ -73,25 +73,25 @@ static ms_status scan_twice(view *self)
     self->lifetimes = (ms_lifetimes){wanted, wanted_count, .max_blocks = STEP_BLOCKS / part};
     plan_maps(self);
 
-    enum { ALWAYS = 5 };
-    ms_listener listeners[ALWAYS + MAX_MAPS] = {
-        ms_listen_for_timeline(&self->timeline, &self->arena),
-        ms_listen_to_pick_bands(&self->bands, &self->arena),
-        ms_listen_for_line_totals(&self->ledger), ms_listen_for_flame(&self->flame, &self->arena),
-        ms_listen_for_lifetimes(&self->lifetimes, &self->arena)};
-    for (size_t i = 0; i < self->map_count; i++) {
-        self->maps[i].limit = EXTENTS / part;
-        listeners[ALWAYS + i] = ms_listen_for_addresses(&self->maps[i], &self->arena);
-    }
     ms_scan scan = {.run = self->page->run,
                     .process = self->peak->process,
                     .totals = self->peak->pool,
                     .arena = &self->arena};
-    ms_status status = ms_scan_pool(scan, listeners, ALWAYS + self->map_count, self->page->err);
+    enum { ALWAYS = 5 };
+    ms_listener listeners[ALWAYS + MAX_MAPS] = {
+        ms_listen_for_timeline(&scan, &self->timeline),
+        ms_listen_to_pick_bands(&scan, &self->bands),
+        ms_listen_for_line_totals(&scan, &self->line_totals),
+        ms_listen_for_flame(&scan, &self->flame), ms_listen_for_lifetimes(&scan, &self->lifetimes)};
+    for (size_t i = 0; i < self->map_count; i++) {
+        self->maps[i].limit = EXTENTS / part;
+        listeners[ALWAYS + i] = ms_listen_for_addresses(&scan, &self->maps[i]);
+    }
+    ms_status status = ms_scan_pool(&scan, listeners, ALWAYS + self->map_count, self->page->err);
     self->lifetimes.wanted = NULL;
     MS_TRY(status);
-    listeners[0] = ms_listen_to_fill_bands(&self->bands, &self->timeline, &self->arena);
-    return ms_scan_pool(scan, listeners, 1, self->page->err);
+    listeners[0] = ms_listen_to_fill_bands(&scan, &self->bands, &self->timeline);
+    return ms_scan_pool(&scan, listeners, 1, self->page->err);
 }
 
 static void put_module(view *self, ms_module module)
@@ -285,20 +285,20 @@ static void put_lines(view *self)
 {
     const ms_leaks *leaks = &self->page->leaks;
     ms_json *json = self->json;
-    ms_json_number(json, "line_count", self->ledger.count);
+    ms_json_number(json, "line_count", self->line_totals.count);
     ms_json_open(json, "lines", '[');
-    for (size_t i = 0; i < MS_MIN(self->ledger.count, LINES / self->coarseness); i++) {
-        const ms_line_totals *account = &self->ledger.accounts[i];
+    for (size_t i = 0; i < MS_MIN(self->line_totals.count, LINES / self->coarseness); i++) {
+        const ms_line_totals *line = &self->line_totals.lines[i];
         ms_json_open(json, NULL, '{');
-        ms_page_place(self->page, "place", account->place);
-        ms_json_number(json, "peak", account->peak_bytes);
-        ms_json_number(json, "highest", account->highest_bytes);
-        ms_json_number(json, "blocks", account->blocks);
-        ms_json_number(json, "allocated", account->allocated_bytes);
-        ms_json_number(json, "kept", account->live_bytes);
+        ms_page_place(self->page, "place", line->place);
+        ms_json_number(json, "peak", line->peak_bytes);
+        ms_json_number(json, "highest", line->highest_bytes);
+        ms_json_number(json, "blocks", line->blocks);
+        ms_json_number(json, "allocated", line->allocated_bytes);
+        ms_json_number(json, "kept", line->live_bytes);
         const ms_growth *growth = leaks->growths, *end = growth + leaks->growth_count;
         while (growth < end && growth->kind == MS_GROWTH_LEAK &&
-               (growth->pool != self->peak->pool || !ms_same_place(growth->place, account->place)))
+               (growth->pool != self->peak->pool || !ms_same_place(growth->place, line->place)))
             growth++;
         bool leaking = growth < end && growth->kind == MS_GROWTH_LEAK;
         ms_json_number(json, "leak", leaking ? growth->bytes_per_step : 0);

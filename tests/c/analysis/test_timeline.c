@@ -14,24 +14,28 @@
 
 enum { A = 0x10000, B = 0x20000, C = 0x30000, TENSORS = 1, DRIVER = 2 };
 
-static void scan(ms_run *run, unsigned pool, ms_listener listener)
+static ms_scan scan_of(ms_run *run, unsigned pool)
 {
-    ms_error err;
     const ms_process *process = run->selected.items[0];
-    ms_scan plan = {.run = run,
-                    .process = process,
-                    .totals = &process->totals.pools[pool],
-                    .arena = &run->store.arena};
-    REQUIRE(ms_scan_pool(plan, &listener, 1, &err) == MS_OK);
+    return (ms_scan){.run = run,
+                     .process = process,
+                     .totals = &process->totals.pools[pool],
+                     .arena = &run->store.arena};
 }
+
+#define SCAN(run, pool, listen, ...)                                                               \
+    do {                                                                                           \
+        ms_scan scan = scan_of(run, pool);                                                         \
+        ms_listener listener = listen(&scan, __VA_ARGS__);                                         \
+        REQUIRE(ms_scan_pool(&scan, &listener, 1, &(ms_error){0}) == MS_OK);                       \
+    } while (0)
 
 static ms_timeline timeline_of(ms_run *run, size_t resolution, ms_bands *bands)
 {
-    ms_arena *arena = &run->store.arena;
     ms_timeline timeline = {.resolution = resolution};
-    scan(run, MS_POOL_CPU, ms_listen_for_timeline(&timeline, arena));
-    scan(run, MS_POOL_CPU, ms_listen_to_pick_bands(bands, arena));
-    scan(run, MS_POOL_CPU, ms_listen_to_fill_bands(bands, &timeline, arena));
+    SCAN(run, MS_POOL_CPU, ms_listen_for_timeline, &timeline);
+    SCAN(run, MS_POOL_CPU, ms_listen_to_pick_bands, bands);
+    SCAN(run, MS_POOL_CPU, ms_listen_to_fill_bands, bands, &timeline);
     return timeline;
 }
 
@@ -106,7 +110,7 @@ TEST(a_step_has_the_blocks_that_begin_or_end_in_it)
 {
     ms_run *run = three_steps();
     ms_lifetimes lifetimes = {.max_blocks = 100};
-    scan(run, MS_POOL_CPU, ms_listen_for_lifetimes(&lifetimes, &run->store.arena));
+    SCAN(run, MS_POOL_CPU, ms_listen_for_lifetimes, &lifetimes);
     REQUIRE(lifetimes.count == 3 && lifetimes.steps[1].count == 2);
     const ms_lifetime *blocks = lifetimes.steps[1].items;
     assert_int_equal(lifetimes.steps[1].through_bytes, 1000);
@@ -126,7 +130,7 @@ TEST(a_crowded_step_keeps_its_largest_blocks)
     }
     ms_run *run = run_of(trace);
     ms_lifetimes lifetimes = {.max_blocks = 9};
-    scan(run, MS_POOL_CPU, ms_listen_for_lifetimes(&lifetimes, &run->store.arena));
+    SCAN(run, MS_POOL_CPU, ms_listen_for_lifetimes, &lifetimes);
     REQUIRE(lifetimes.count == 1 && lifetimes.steps->blocks == 1000 &&
             lifetimes.steps->count == 10);
     for (size_t i = 0; i < 10; i++)
@@ -137,14 +141,14 @@ TEST(a_crowded_step_keeps_its_largest_blocks)
 TEST(lines_and_frames_have_their_shares_of_the_peak)
 {
     ms_run *run = three_steps();
-    ms_line_totals_table ledger = {0};
+    ms_line_totals_table totals = {0};
     ms_flame flame = {.limit = 2};
-    scan(run, MS_POOL_CPU, ms_listen_for_line_totals(&ledger));
-    scan(run, MS_POOL_CPU, ms_listen_for_flame(&flame, &run->store.arena));
-    REQUIRE(ledger.count == 2 && flame.count == 2 && flame.left_out == 1);
-    const ms_line_totals *second = &ledger.accounts[1];
+    SCAN(run, MS_POOL_CPU, ms_listen_for_line_totals, &totals);
+    SCAN(run, MS_POOL_CPU, ms_listen_for_flame, &flame);
+    REQUIRE(totals.count == 2 && flame.count == 2 && flame.left_out == 1);
+    const ms_line_totals *second = &totals.lines[1];
     assert_true(second->peak_bytes == 350 && second->blocks == 2 && second->live_bytes == 0);
-    assert_int_equal(ledger.accounts[0].live_bytes, 1000);
+    assert_int_equal(totals.lines[0].live_bytes, 1000);
     assert_true(flame.nodes[0].bytes == 1350 && flame.nodes[0].caller == 0);
     assert_true(flame.nodes[1].bytes == 1000 && flame.nodes[1].caller == 1);
     ms_run_close(run);
@@ -165,8 +169,8 @@ TEST(the_map_squeezes_segments_together_and_guesses_only_missing_ones)
     build_tag(trace, (2ULL << 32) + 100, MS_CATEGORY_WEIGHT);
     ms_run *run = run_of(trace);
     ms_address_map map = {.occasion = MS_AT_LAST_STEP, .limit = 10}, peak = {.limit = 10};
-    scan(run, TENSORS, ms_listen_for_addresses(&map, &run->store.arena));
-    scan(run, TENSORS, ms_listen_for_addresses(&peak, &run->store.arena));
+    SCAN(run, TENSORS, ms_listen_for_addresses, &map);
+    SCAN(run, TENSORS, ms_listen_for_addresses, &peak);
     REQUIRE(map.segment_count == 2 && map.block_count == 2 && !map.guessed);
     assert_int_equal(map.blocks[1].offset, 1100);
     assert_int_equal(map.blocks[1].category, MS_CATEGORY_WEIGHT);
@@ -183,7 +187,7 @@ TEST(a_crowded_map_keeps_all_its_bytes_and_its_large_gap)
         build_pool_alloc(trace, TENSORS, A + i * 16 + (i < 2500 ? 0 : 40000), 10, 0);
     ms_run *run = run_of(trace);
     ms_address_map map = {.limit = 20};
-    scan(run, TENSORS, ms_listen_for_addresses(&map, &run->store.arena));
+    SCAN(run, TENSORS, ms_listen_for_addresses, &map);
     uint64_t used_bytes = 0, gap_bytes = 0, end = 0;
     for (const ms_address_range *block = map.blocks; block < map.blocks + map.block_count;
          block++) {

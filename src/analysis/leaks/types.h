@@ -1,0 +1,77 @@
+/* The results of the leak analysis. */
+#ifndef MS_ANALYSIS_LEAKS_TYPES_H
+#define MS_ANALYSIS_LEAKS_TYPES_H
+
+#include "analysis/leaks/series.h"
+#include "model/run.h"
+
+typedef enum {
+    MS_HOLDER_REFERENCE,
+    MS_HOLDER_AUTOGRAD, /* the path goes on through the graph */
+    MS_HOLDER_CYCLE,    /* unreachable: the path starts at a type and goes round */
+    MS_HOLDER_NATIVE,   /* nothing in Python holds it */
+} ms_holder_kind;
+
+typedef struct {
+    ms_holder_kind kind;
+    const char *path;   /* to one of the blocks; it has the user's text in it */
+    const char *advice; /* NULL unless the path shows a known mistake */
+    uint64_t bytes;     /* of the line's blocks, held this way when the job was searched */
+    uint64_t step;      /* how many steps had finished by then */
+} ms_holder;
+
+/** What the searches of a process have cost it. */
+typedef struct {
+    uint64_t count, paused_ns;
+} ms_search_cost;
+
+enum { MS_MINOR_BYTES_PER_STEP = 1024, MS_HISTORY_CELLS = 40 };
+
+typedef enum {
+    MS_GROWTH_LEAK,
+    MS_GROWTH_MINOR,    /* under MS_MINOR_BYTES_PER_STEP */
+    MS_GROWTH_CACHE,    /* it may be one sequence's KV cache */
+    MS_GROWTH_OFFSET,   /* another line shrinks by as much */
+    MS_GROWTH_DOUBTFUL, /* see MS_TREND_DOUBTFUL */
+    MS_GROWTH_ENDED,
+} ms_growth_kind;
+
+typedef struct {
+    ms_growth_kind kind;
+    const ms_process *process;
+    const ms_pool *pool;
+    ms_place place;
+    ms_stack stack; /* the one that holds most of it */
+    uint64_t bytes_per_step, grown_bytes;
+    ms_level live;        /* when the last step, or call, ended */
+    uint64_t inside_step; /* if not 0: it grew within this step, and the rate is per module call */
+    bool replaced;        /* one block keeps giving way to a larger one */
+    const ms_holder *holder;            /* NULL if no search of the job has found it */
+    uint64_t history[MS_HISTORY_CELLS]; /* its live bytes at evenly spaced steps */
+    size_t history_count;
+} ms_growth;
+
+/** How far a process could be judged. */
+typedef struct {
+    const ms_process *process;
+    uint64_t steps; /* its own, or those of its parent that it lived through */
+    bool judged;
+    ms_search_cost searches;
+    uint64_t other_bytes_per_step; /* steady growth of resident memory that is not tensors, or 0 */
+} ms_process_verdict;
+
+typedef enum { MS_VERDICT_NONE, MS_VERDICT_LEAK, MS_VERDICT_INCONCLUSIVE } ms_verdict;
+
+typedef MS_VECTOR(ms_growth) ms_growths;
+
+typedef struct {
+    ms_verdict verdict;
+    const char *reason;
+    const char
+        *missing; /* what the run is known to lack, which rules out MS_VERDICT_NONE; or NULL */
+    ms_growth *growths; /* by kind, then fastest first */
+    size_t growth_count;
+    ms_process_verdict *process_verdicts; /* one for each selected process */
+} ms_leaks;
+
+#endif

@@ -1,0 +1,139 @@
+/* What an analysis sees of a replay: its state, and a callback for each kind of event. */
+#ifndef MS_MODEL_OBSERVER_H
+#define MS_MODEL_OBSERVER_H
+
+#include "model/blocks.h"
+#include "model/names.h"
+#include "model/pools.h"
+#include "model/spans.h"
+#include "model/watches.h"
+
+/** Where a replay stands. After the last event, these are the process's totals. */
+typedef struct {
+    uint64_t time_ns; /* on the process's monotonic clock */
+    uint64_t last_block, last_alloc_ns;
+    uint64_t steps;        /* finished */
+    uint64_t intact_steps; /* of these, how many come before any missing event */
+    uint64_t calls;        /* finished outermost module calls */
+    uint64_t snapshots, accesses, failures, marks, kernels, watches, spans[MS_SPAN_KINDS];
+    uint64_t held[MS_CATEGORIES];
+    uint64_t resident_bytes;      /* the latest sample, or 0 */
+    uint64_t peak_resident_bytes; /* the highest sample */
+    uint64_t tensors_at_peak_resident_bytes, pinned_at_peak_resident_bytes;
+    ms_damage damage;
+    struct {
+        uint64_t until_ns, steps, last_block; /* where all detail begins; 0 with no checkpoint */
+        uint64_t step_stride;                 /* it keeps every so many steps */
+        uint64_t failures_left_out;
+    } folded;
+    ms_pool pools[MS_MAX_POOLS];
+    size_t pool_count;
+} ms_replay_totals;
+
+typedef struct {
+    uint64_t id, address;
+    uint8_t pool;
+} ms_fresh_block;
+
+typedef struct {
+    ms_replay_totals now;
+    /* True while a checkpoint is played. It lacks most blocks and steps, and all spans and marks,
+       so live bytes are exact only at a peak, a failure, a snapshot and the last step. */
+    bool in_checkpoint;
+    bool has_ended; /* the last event has been played */
+    uint32_t tid;   /* of the current event */
+    ms_names names;
+    ms_blocks blocks;
+    ms_watches watches;
+    ms_map overtaken; /* by address: mappings that were ended by reuse before their unmap event */
+    MS_VECTOR(ms_fresh_block) fresh; /* driver blocks that may yet turn out to be segments */
+    ms_error *err;
+} ms_replay;
+
+/** A refused request, as it was recorded: a retry may yet follow. */
+typedef struct {
+    uint64_t requested_bytes;
+    uint32_t stack, tid;
+    uint8_t pool;
+    bool expandable; /* PyTorch's allocator was told to use expandable segments */
+    bool is_final;   /* the checkpoint says that no retry succeeded */
+} ms_refusal;
+
+typedef struct {
+    ms_mark_kind kind;
+    uint64_t range;   /* what a start and its end have in common */
+    const char *text; /* "" for an end */
+    uint32_t stack, tid;
+} ms_mark;
+
+typedef struct {
+    const char *name, *device; /* the name is NULL if the driver gave none */
+    uint64_t stream;
+    uint32_t stack, tid;
+} ms_kernel;
+
+/** Any callback may be NULL. Each runs after `replay->now` has been updated for the event. */
+typedef struct {
+    ms_status (*on_begin)(void *self, const ms_replay *replay);
+    ms_status (*on_time)(void *self, const ms_replay *replay); /* before each event */
+    ms_status (*on_alloc)(void *self, const ms_replay *replay, const ms_block *block);
+    ms_status (*on_free)(void *self, const ms_replay *replay, const ms_block *block);
+    /** A free of memory whose allocation was not recorded. */
+    ms_status (*on_unmatched_free)(void *self, const ms_replay *replay, unsigned pool,
+                                   uint64_t address);
+    /** A live driver block has turned out to be a segment of a caching pool. */
+    ms_status (*on_segment)(void *self, const ms_replay *replay, const ms_block *block);
+    ms_status (*on_refusal)(void *self, const ms_replay *replay, const ms_refusal *refusal);
+    ms_status (*on_mark)(void *self, const ms_replay *replay, const ms_mark *mark);
+    ms_status (*on_kernel)(void *self, const ms_replay *replay, const ms_kernel *kernel);
+    ms_status (*on_call)(void *self, const ms_replay *replay);
+    ms_status (*on_step)(void *self, const ms_replay *replay);
+    /** When an operator begins. The span has only its thread, definition, stack, step and start. */
+    ms_status (*on_operator)(void *self, const ms_replay *replay, const ms_span *span);
+    ms_status (*on_access)(void *self, const ms_replay *replay, const ms_access *access);
+    /** When a span ends. One whose end is missing comes later, or last of all. */
+    ms_status (*on_span)(void *self, const ms_replay *replay, const ms_span *span);
+    ms_status (*on_snapshot)(void *self, const ms_replay *replay, const char *name);
+    /** A watch begins (MS_WATCH_OPEN), or is about to end. */
+    ms_status (*on_watch)(void *self, const ms_replay *replay, const ms_watch *watch,
+                          ms_watch_ending ending);
+    /** The tensors in `replay->watches` have been read. Readings are skipped if no listener has
+     * this callback, and a watch whose block was freed then stays open. */
+    ms_status (*on_check)(void *self, const ms_replay *replay, const ms_reading *check);
+    /** A checkpoint's record of line histories: its kind is MS_FOLDED_MEMO or higher. */
+    ms_status (*on_history_record)(void *self, const ms_replay *replay, const uint64_t *fields);
+    ms_status (*on_finalizing)(void *self, const ms_replay *replay);
+    /** After the last event, once for each block that is still live. */
+    ms_status (*on_unfreed)(void *self, const ms_replay *replay, const ms_block *block);
+    ms_status (*on_end)(void *self, const ms_replay *replay); /* unfreed blocks are still live */
+    /** Last of all, even if the replay failed or never began: the place to free the state. */
+    void (*on_close)(void *self);
+} ms_observer;
+
+/** An observer with its state: one entry in the list that a replay or a follower takes. */
+typedef struct {
+    const ms_observer *observer;
+    void *self;       /* NULL means that it could not be allocated, which fails the replay */
+    ms_slots *slots;  /* zeroed, or NULL if the observer keeps nothing per block */
+    bool is_filtered; /* the callbacks that take a block get only the blocks of `pool` */
+    uint8_t pool;
+} ms_listener;
+
+typedef struct {
+    const ms_listener *first, *end;
+} ms_listeners;
+
+/**
+ * Make one observer that forwards each event to `all`, and return its `self`. It has only the
+ * callbacks that some listener has, so the replay does no work for the others.
+ */
+void *ms_combine_listeners(ms_listeners *all, ms_observer *combined);
+
+/** An observer's own number for a live block. It starts at 0. */
+static inline uint64_t *ms_slot(const ms_slots *slots, const ms_replay *replay,
+                                const ms_block *block)
+{
+    return &slots->items[block - replay->blocks.rows.items];
+}
+
+#endif
