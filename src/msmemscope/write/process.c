@@ -26,7 +26,7 @@ static ms_status on_begin(void *state, const ms_replay *replay)
         return function(self, what);                                                               \
     }
 
-FORWARD(on_alloc, ms_block *, ms_dump_alloc)
+FORWARD(on_alloc, const ms_block *, ms_dump_alloc)
 FORWARD(on_free, const ms_block *, ms_dump_free)
 FORWARD(on_access, const ms_access *, ms_dump_access)
 FORWARD(on_operator, const ms_span *, ms_dump_begin_operator)
