@@ -16,7 +16,7 @@ function dedented(lines) {
  * @param {Finding} finding
  * @param {Excerpt} site
  */
-function excerpt({ origin = null, callers = [] }, site) {
+function excerpt({ origin = null, callers }, site) {
   const frame = frameOf(site.frame);
   const rows = dedented(site.lines).map((line, i) => {
     const number = site.first_line + i;
@@ -79,7 +79,7 @@ function viewLink(view) {
 
 /** @param {Finding} finding */
 function card(finding) {
-  const { view, site, holder, figures, lines, next } = finding;
+  const { view, site, holder, figures, lines, advice } = finding;
   const fact = (/** @type {string} */ name, /** @type {import("./dom.js").Child[]} */ value) =>
     el("div", "", el("dt", "", name), el("dd", "", value));
   const words = el(
@@ -91,11 +91,10 @@ function card(finding) {
       el("span", "tag", finding.label),
       view !== null && view < VIEWS.length && viewLink(view),
     ),
-    el("h3", "", capital(finding.title)),
-    finding.detail && el("p", "", prose(`${capital(finding.detail)}.`)),
+    el("h3", "", capital(finding.title ?? "")),
+    [finding.detail, finding.cause].map((text) => text && el("p", "", prose(`${capital(text)}.`))),
     finding.by_category && categoryBar(finding.by_category),
-    figures &&
-      Object.keys(figures).length &&
+    Object.keys(figures).length &&
       el(
         "div",
         "figures",
@@ -104,23 +103,23 @@ function card(finding) {
   );
   const evidence = site
     ? excerpt(finding, site)
-    : lines &&
+    : lines.length &&
       el(
         "ol",
         "shares",
         lines.map(({ place, bytes }) => el("li", "", placeTag(place), sized(bytes))),
       );
-  const advice = el(
+  const footer = el(
     "dl",
     "",
     holder && fact("Held by", holderText(holder)),
-    next && fact("Next", prose(`${capital(next)}.`)),
+    advice && fact("Next", prose(`${capital(advice)}.`)),
   );
   return el(
     "article",
-    `finding ${finding.kind}`,
+    `finding ${finding.kind} ${finding.tone ?? ""}`,
     el("div", "story", words, evidence),
-    (holder || next) && advice,
+    (holder || advice) && footer,
   );
 }
 
@@ -138,14 +137,16 @@ export function warningsBanner() {
 }
 
 export function findingsSection() {
-  const firsts = RUN.findings.filter(
-    (finding, i) => RUN.findings.findIndex(({ kind }) => kind === finding.kind) === i,
+  const findings = RUN.findings.filter(({ title }) => title);
+  const firsts = findings.filter(
+    (finding, i) => findings.findIndex(({ kind }) => kind === finding.kind) === i,
   );
   const shown = firsts.slice(0, MAX_CARDS);
-  const others = RUN.findings.filter((finding) => !shown.includes(finding));
+  const others = findings.filter((finding) => !shown.includes(finding));
   const labels = [...new Set(others.map(({ label }) => label.toLowerCase()))].join(", ");
-  const verdicts = RUN.verdicts.map(({ good, title, detail }) =>
-    el("li", good ? "good" : "", el("b", "", title), detail && [": ", ...prose(detail.trim())]),
+  const remarks = RUN.findings.filter(({ title }) => !title);
+  const verdicts = remarks.map(({ tone, label, detail }) =>
+    el("li", tone ?? "", el("b", "", label), detail && [": ", ...prose(detail.trim())]),
   );
   return el(
     "section",

@@ -136,7 +136,8 @@ function start() {
   watch(above, ["view"], () => {
     const view = VIEWS[chosenIndex("view", VIEWS.length)];
     const data = view && unpackTimeline(view);
-    fill(above, view ? timelinePanel(data) : !RUN.findings.length && emptyPanel());
+    const hasCards = RUN.findings.some(({ title }) => title);
+    fill(above, view ? timelinePanel(data) : !hasCards && emptyPanel());
     fill(
       below,
       view && [peakPanel(view), addressPanel(data), lifetimesPanel(data), linesPanel(view)],

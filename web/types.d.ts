@@ -21,20 +21,23 @@ interface Excerpt {
   lines: string[];
 }
 
+/** One without a title is a remark, such as "No leak". */
 interface Finding {
   kind: string;
+  tone: "good" | "doubt" | "bad" | null;
   label: string;
   view: number | null;
-  title: string;
-  detail?: string;
-  next?: string;
+  title: string | null;
+  detail: string | null;
+  cause: string | null;
+  advice: string | null;
   site?: Excerpt | null;
   origin?: number | null;
-  callers?: number[];
-  holder?: { kind: string; path: string } | null;
-  figures?: Record<string, number>;
+  callers: number[];
+  holder: { kind: string; path: string } | null;
+  figures: Record<string, number>;
   by_category?: Record<string, number>;
-  lines?: { place: Place; bytes: number }[];
+  lines: { place: Place; bytes: number }[];
 }
 
 interface Curve {
@@ -85,7 +88,6 @@ interface Run {
   pools: number;
   selection: string[];
   warnings: string[];
-  verdicts: { good: boolean; title: string; detail: string | null }[];
   findings: Finding[];
   ranks: Ranks | null;
   comparison: Comparison | null;

@@ -1,38 +1,17 @@
 #include "analysis/peak/owners.h"
 #include "base/size.h"
+#include "report/common/categories.h"
 #include "report/common/fields.h"
 #include "report/common/layers.h"
 #include "report/common/source.h"
 #include "report/common/warnings.h"
-#include "report/findings/findings.h"
-#include "report/report.h"
+#include "report/findings/layout.h"
 #include "text/text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { TOP_ROWS = 5, DETAILED_PEAKS = 2, BRIEF_PEAKS = 8, SHARE_COLUMNS = 21 };
-
-const char *ms_category_title(ms_category category)
-{
-    static const char *const titles[MS_CATEGORIES] = {
-        "weights", "gradients", "optimizer state", "mapped files", "activations", "other"};
-    return titles[category];
-}
-
-size_t ms_rank_categories(const uint64_t bytes[MS_CATEGORIES], ms_category order[MS_CATEGORIES])
-{
-    size_t count = 0;
-    for (ms_category category = 0; category < MS_CATEGORIES; category++) {
-        if (!bytes[category])
-            continue;
-        size_t at = count++;
-        for (; at > 0 && bytes[order[at - 1]] < bytes[category]; at--)
-            order[at] = order[at - 1];
-        order[at] = category;
-    }
-    return count;
-}
+enum { TOP_ROWS = 5, DETAILED_PEAKS = 2, SHARE_COLUMNS = 21 };
 
 static int by_path(const void *left, const void *right)
 {
@@ -99,63 +78,9 @@ static ms_status json_peak(ms_json *json, ms_run *run, const ms_peak *peak, ms_e
     return MS_OK;
 }
 
-static const ms_process *process_of(const void *item)
-{
-    return ((const ms_peak *)item)->process;
-}
-
-static bool agree(const void *first, const void *other)
-{
-    const ms_peak *a = first, *b = other;
-    if (!ms_pools_group_together(a->process, a->pool, b->process, b->pool))
-        return false;
-    if (a->process->is_worker)
-        return true;
-    for (ms_category category = 0; category < MS_CATEGORIES; category++) {
-        uint64_t x = a->by_category[category], y = b->by_category[category];
-        if (MS_MAX(x, y) - MS_MIN(x, y) > a->pool->peak_bytes / 50)
-            return false;
-    }
-    return true;
-}
-
-ms_status ms_group_peaks(ms_run *run, const ms_peaks *peaks, ms_process_group **groups,
-                         ms_error *err)
-{
-    ms_peak *ordered = ms_arena_alloc(&run->store.arena, peaks->count, sizeof *ordered),
-            *next = ordered;
-    if (!ordered)
-        return ms_out_of_memory(err);
-    for (int drivers = 0; drivers < 2; drivers++)
-        for (size_t i = 0; i < peaks->count; i++)
-            if ((peaks->items[i].pool->kind == MS_LAYER_DRIVER) == drivers)
-                *next++ = peaks->items[i];
-    return ms_group_processes(
-        run, (ms_grouping){ordered, peaks->count, sizeof(ms_peak), process_of, agree, NULL}, groups,
-        err);
-}
-
-void ms_put_peak_title(FILE *out, const ms_run *run, const ms_process_group *group)
-{
-    const ms_peak *peak = group->first;
-    fprintf(out, "%s on %s", ms_show_size(peak->pool->peak_bytes).text,
-            ms_name_pool(peak->pool, group->count > 1).text);
-    if (peak->process->totals.steps && !peak->process->is_worker)
-        fprintf(out,
-                peak->pool->peak_step > peak->process->totals.steps ? " after step %s"
-                                                                    : " in step %s",
-                ms_show_count(MS_MIN(peak->pool->peak_step, peak->process->totals.steps)).text);
-    if (run->all.count > 1)
-        fprintf(out, " (%s%s)",
-                group->count == 1          ? ""
-                : peak->process->is_worker ? "the most of "
-                                           : "each of ",
-                ms_name_group(group).text);
-}
-
 static void put_share(FILE *out, const ms_peak *peak, uint64_t bytes)
 {
-    fprintf(out, "  %11s  %3.0f%%  ", ms_show_size(bytes).text,
+    fprintf(out, "  %11s  %3.0f%%  ", ms_show_table_size(bytes, peak->pool->peak_bytes).text,
             100 * (double)bytes / (double)peak->pool->peak_bytes);
 }
 
@@ -262,50 +187,50 @@ static bool deserves_details(const ms_peak *peak, const ms_peak *highest)
            peak->pool->peak_bytes > highest->pool->peak_bytes / 10;
 }
 
-static ms_status write_text(ms_run *run, const ms_peaks *peaks, const ms_report_options *options,
-                            FILE *out, ms_error *err)
+static ms_status write_text(ms_findings *list, const ms_report_options *options, FILE *out)
 {
-    bool all = options->all;
-    ms_process_group *groups = NULL;
-    MS_TRY(ms_group_peaks(run, peaks, &groups, err));
-    bool gap = ms_put_warnings(out, run, "Warning: ");
-    if (!groups)
-        fputs("No peak: no tensor was recorded.\n", out);
+    MS_TRY(ms_collect_findings(list, "peak"));
+    bool all = options->all, gap = ms_put_warnings(out, list->run, "Warning: ");
+    if (!list->first)
+        ms_put_title(out, MS_TONE_DOUBT, "No peak", ": no tensor was recorded.\n");
     size_t count = 0;
-    for (const ms_process_group *group = groups; group; group = group->next, count++) {
-        const ms_peak *peak = group->first;
-        if (!all && count >= BRIEF_PEAKS)
+    for (const ms_finding *finding = list->first; finding; finding = finding->next, count++) {
+        const ms_peak *peak = finding->result;
+        if (finding->not_in_text)
             continue;
-        fputs(gap ? "\nPeak: " : "Peak: ", out);
-        ms_put_peak_title(out, run, group);
-        gap = peak->site_count &&
-              (all || !count || (count < DETAILED_PEAKS && deserves_details(peak, groups->first)));
-        if (!gap && run->selected.count > 1)
+        fputs(gap ? "\n" : "", out);
+        ms_put_heading(out, finding);
+        gap = finding->site_count &&
+              (all || !count ||
+               (count < DETAILED_PEAKS && deserves_details(peak, list->first->result)));
+        if (!gap && peak && list->run->selected.count > 1)
             fprintf(out, "; see --pid %" PRId64, peak->process->pid);
-        else if (!gap && peak->site_count)
+        else if (!gap && finding->site_count)
             fputs("; see --all", out);
         fputc('\n', out);
         if (!gap)
             continue;
         ms_put_timeline(out, options, 2, peak->outline, peak->outline_count, "over the run");
-        MS_TRY(put_details(out, run, peak, all ? SIZE_MAX : TOP_ROWS, err));
+        MS_TRY(put_details(out, list->run, peak, all ? SIZE_MAX : TOP_ROWS, list->err));
+        if (finding->advice) {
+            fputc('\n', out);
+            ms_put_title(out, MS_TONE_NEUTRAL, "What to do", ": %s.\n", finding->advice);
+        }
     }
-    if (!all && count > BRIEF_PEAKS)
-        fprintf(out, "%zu lower peaks are left out (--all lists them).\n", count - BRIEF_PEAKS);
     return MS_OK;
 }
 
 ms_status ms_report_peak(ms_run *run, const ms_report_options *options, FILE *out, ms_error *err)
 {
-    ms_peaks peaks;
-    MS_TRY(ms_find_peaks(run, &peaks, err));
+    ms_findings list = {.run = run, .err = err, .all = options->all};
     if (!options->json)
-        return write_text(run, &peaks, options, out, err);
+        return write_text(&list, options, out);
+    MS_TRY(ms_analyse(&list, MS_PEAKS));
     ms_json json = {.out = out};
     ms_json_begin_report(&json, run);
     ms_json_open(&json, "peaks", '[');
-    for (size_t i = 0; i < peaks.count; i++)
-        MS_TRY(json_peak(&json, run, &peaks.items[i], err));
+    for (size_t i = 0; i < list.peaks.count; i++)
+        MS_TRY(json_peak(&json, run, &list.peaks.items[i], err));
     ms_json_close(&json, ']');
     ms_json_close(&json, '}');
     return MS_OK;

@@ -15,6 +15,7 @@ typedef struct {
     ms_run *other;           /* the second run, for a report that takes one */
     uint64_t timeout_ms;     /* holders: how long to wait for the job; 0 for the default */
     size_t columns;          /* text: the width of the terminal, or 0 */
+    const char *kind;        /* ms_report_findings: the name of a kind of finding */
 } ms_report_options;
 
 /** Write errors stay in `out`, for the caller to check. */
@@ -47,6 +48,8 @@ MS_MUST_USE ms_status ms_check_output(FILE *out, ms_error *err);
 
 ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_holders, ms_report_oom,
     ms_report_waste, ms_report_compare, ms_report_watch, ms_report_blocks, ms_report_events;
+/** For a kind of finding that has no report of its own: see findings/kinds.h. */
+ms_reporter ms_report_findings;
 /** The few lines that follow a job. Text only. */
 ms_reporter ms_report_verdict;
 

@@ -1,7 +1,7 @@
 #include "report/common/fields.h"
 
+#include "report/common/categories.h"
 #include "report/common/warnings.h"
-#include "report/findings/findings.h"
 
 void ms_json_begin_report(ms_json *json, ms_run *run)
 {

@@ -66,33 +66,34 @@ static int by_interest(const void *left, const void *right)
 /* The page opens on the pool that failed, else on one that leaks, else on the highest. */
 static void lead_with_findings(ms_page *page)
 {
-    for (size_t i = MS_MIN(page->leaks.growth_count, (size_t)MAX_VIEWS / 4); i-- > 0;)
-        if (page->leaks.growths[i].kind == MS_GROWTH_LEAK)
-            bring_forward(page, page->leaks.growths[i].process, page->leaks.growths[i].pool);
-    if (page->oom.failure_count) {
-        const ms_pool_state *moment = &page->oom.failures[page->oom.failure_count - 1].moment;
+    for (size_t i = MS_MIN(page->found.leaks.growth_count, (size_t)MAX_VIEWS / 4); i-- > 0;)
+        if (page->found.leaks.growths[i].kind == MS_GROWTH_LEAK)
+            bring_forward(page, page->found.leaks.growths[i].process,
+                          page->found.leaks.growths[i].pool);
+    if (page->found.oom.failure_count) {
+        const ms_pool_state *moment =
+            &page->found.oom.failures[page->found.oom.failure_count - 1].moment;
         bring_forward(page, moment->process, &moment->pool);
     }
 }
 
 static ms_status order_views(ms_page *page)
 {
-    page->views = (const ms_peak **)ms_arena_alloc(&page->run->store.arena, page->peaks.count,
+    page->views = (const ms_peak **)ms_arena_alloc(&page->run->store.arena, page->found.peaks.count,
                                                    sizeof(ms_peak *));
     if (!page->views)
         return ms_out_of_memory(page->err);
-    for (size_t i = 0; i < page->peaks.count; i++)
-        if (page->peaks.items[i].pool->peak_block)
-            page->views[page->view_count++] = &page->peaks.items[i];
+    for (size_t i = 0; i < page->found.peaks.count; i++)
+        if (page->found.peaks.items[i].pool->peak_block)
+            page->views[page->view_count++] = &page->found.peaks.items[i];
     if (!page->view_count)
         return MS_OK;
     ms_sort((void *)page->views, page->view_count, sizeof(ms_peak *), by_interest);
     lead_with_findings(page);
-    const ms_peak *first = page->views[0];
-    MS_TRY(ms_compare_ranks(page->run, &page->peaks, &page->leaks, first->pool, &page->ranks,
-                            page->err));
-    if (page->ranks.odd)
-        bring_forward(page, page->ranks.odd->process, page->ranks.odd->pool);
+    const ms_peak *first = page->found.focus = page->views[0];
+    MS_TRY(ms_analyse(&page->found, MS_RANKS));
+    if (page->found.ranks.odd)
+        bring_forward(page, page->found.ranks.odd->process, page->found.ranks.odd->pool);
     bring_forward(page, first->process, first->pool);
     return MS_OK;
 }
@@ -101,14 +102,12 @@ static ms_status analyse(ms_page *page)
 {
     ms_run *run = page->run, *baseline = page->options->baseline;
     if (baseline)
-        MS_TRY(ms_compare((ms_run *[]){baseline, run}, false, &page->comparison, page->err));
+        MS_TRY(ms_compare((ms_run *[]){baseline, run}, false, &page->found.comparison, page->err));
     if (page->options->no_source)
         MS_TRY(ms_anonymizer_read(&page->anonymizer, run, page->err));
-    MS_TRY(ms_find_peaks(run, &page->peaks, page->err));
-    MS_TRY(ms_find_leaks(run, &page->leaks, page->err));
-    MS_TRY(ms_find_oom(run, &page->leaks, &page->oom, page->err));
-    if (ms_has_accesses(run))
-        MS_TRY(ms_find_waste(run, &page->waste, page->err));
+    MS_TRY(ms_analyse(&page->found, MS_PEAKS | MS_LEAKS | MS_OOM));
+    page->leaks = page->found.leaks;
+    page->oom = page->found.oom;
     return order_views(page);
 }
 
@@ -132,14 +131,14 @@ static void put_warnings(ms_page *page)
     if (baseline)
         put_warnings_of(page, baseline, "the baseline: ");
     for (size_t side = 0; side < 2; side++)
-        if (page->comparison.unmatched[side])
-            ms_page_say(page, NULL,
-                        "the comparison leaves out %zu of %s processes, with no rank to match",
-                        page->comparison.unmatched[side], side ? "this run's" : "the baseline's");
+        if (page->found.comparison.unmatched[side])
+            ms_page_say(
+                page, NULL, "the comparison leaves out %zu of %s processes, with no rank to match",
+                page->found.comparison.unmatched[side], side ? "this run's" : "the baseline's");
     ms_json_close(&page->json, ']');
 }
 
-static void put_facts(ms_page *page)
+static void put_overview(ms_page *page)
 {
     const ms_run *run = page->run;
     ms_json *json = &page->json;
@@ -181,7 +180,7 @@ static ms_status gather(ms_page *page)
     bool kept = true;
     MS_TRY(analyse(page));
     MS_TRY(ms_page_open_part(page));
-    put_facts(page);
+    put_overview(page);
     put_warnings(page);
     MS_TRY(ms_page_findings(page));
     ms_page_ranks(page);
@@ -205,7 +204,7 @@ ms_status ms_write_html(ms_run *run, const ms_html_options *options, const char 
     MS_TRY(ms_check_not_input(run, path, err));
     MS_TRY(ms_check_not_input(options->baseline, path, err));
     MS_TRY(ms_output_open_as(&output, path, MS_OUTPUT_PAGE, err));
-    ms_page page = {.run = run, .options = options, .err = err};
+    ms_page page = {.run = run, .options = options, .err = err, .found = {.run = run, .err = err}};
     ms_status status = gather(&page);
     if (status == MS_OK) {
         fputs((const char *)ms_page_head, output.file);

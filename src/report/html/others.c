@@ -7,7 +7,7 @@ enum { MAX_PAIRS = 8, MAX_CHANGES = 40 };
 
 static void put_why_odd(ms_page *page)
 {
-    const ms_ranks *ranks = &page->ranks;
+    const ms_ranks *ranks = &page->found.ranks;
     size_t count = ranks->count + ranks->left_out;
     if (ranks->leaking == 1)
         ms_page_say(page, "odd", "it alone leaks");
@@ -21,7 +21,7 @@ static void put_why_odd(ms_page *page)
 
 void ms_page_ranks(ms_page *page)
 {
-    const ms_ranks *ranks = &page->ranks;
+    const ms_ranks *ranks = &page->found.ranks;
     ms_json *json = &page->json;
     if (!ranks->count) {
         ms_json_null(json, "ranks");
@@ -79,7 +79,7 @@ static void put_changes(ms_page *page, const char *key, const ms_peak_deltas *ch
 
 void ms_page_comparison(ms_page *page)
 {
-    const ms_comparison *comparison = &page->comparison;
+    const ms_comparison *comparison = &page->found.comparison;
     ms_json *json = &page->json;
     if (!comparison->pair_count) {
         ms_json_null(json, "comparison");

@@ -276,6 +276,6 @@ void ms_page_clear(ms_page *page)
     free((void *)page->frames.items);
     free(page->source.text);
     ms_anonymizer_clear(&page->anonymizer);
-    free(page->comparison.operators.items);
+    free(page->found.comparison.operators.items);
     ms_map_clear(&page->frame_numbers);
 }

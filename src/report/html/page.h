@@ -5,26 +5,20 @@
 #ifndef MS_REPORT_HTML_PAGE_H
 #define MS_REPORT_HTML_PAGE_H
 
-#include "analysis/compare/compare.h"
-#include "analysis/compare/ranks.h"
-#include "analysis/oom/oom.h"
-#include "analysis/waste/waste.h"
 #include "codec/json.h"
 #include "report/common/source.h"
+#include "report/findings/findings.h"
 #include "report/html/anonymous.h"
-#include "report/html/html.h"
+#include "report/html/options.h"
 
 typedef struct {
     ms_run *run;
     const ms_html_options *options;
     ms_error *err;
 
-    ms_peaks peaks;
+    ms_findings found;
     ms_leaks leaks;
     ms_oom oom;
-    ms_waste waste;
-    ms_ranks ranks;
-    ms_comparison comparison;
     const ms_peak **views; /* the pools that have a peak, those that matter most first */
     size_t view_count;
 
@@ -77,7 +71,7 @@ void ms_page_cite_view(ms_page *page, const ms_process *process, const ms_pool *
 /** Whether `pool`, which may be a copy, is that of `peak`. */
 bool ms_is_pool_of(const ms_peak *peak, const ms_process *process, const ms_pool *pool);
 
-/** The members `verdicts` and `findings`. */
+/** The member `findings`. */
 MS_MUST_USE ms_status ms_page_findings(ms_page *page);
 /** The member `ranks`. */
 void ms_page_ranks(ms_page *page);

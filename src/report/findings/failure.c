@@ -1,0 +1,215 @@
+/* Allocations that failed, and processes that the kernel killed for lack of memory. */
+#include "report/findings/failure.h"
+
+#include "base/size.h"
+#include "report/common/categories.h"
+#include "report/common/process_groups.h"
+
+#include <string.h>
+
+enum { TOP_FAILURES = 3 };
+
+static bool is_on(const ms_failure *failure, const char *type)
+{
+    return strncmp(failure->moment.pool.device, type, strlen(type)) == 0;
+}
+
+static const char *for_fragmentation(const ms_failure *failure)
+{
+    if (failure->moment.pool.kind != MS_LAYER_TENSOR)
+        return "allocate long-lived blocks first, or in fewer sizes";
+    if (failure->expandable)
+        return "expandable segments are on already, so allocate long-lived tensors first, on one "
+               "stream, and pad inputs to fewer sizes";
+    if (is_on(failure, "npu"))
+        return "set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True";
+    return is_on(failure, "cuda") ? "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
+                                  : "set PYTORCH_ALLOC_CONF=expandable_segments:True";
+}
+
+static const char *for_outside(const ms_failure *failure)
+{
+    if (is_on(failure, "cpu"))
+        return "look at other processes, DataLoader workers, NumPy arrays and Python objects, or "
+               "raise the limit (ulimit -v counts libraries and thread stacks too)";
+    if (failure->own_outside_bytes > failure->outside_bytes / 2)
+        return "`memscope peak --all` shows whose those driver blocks are; shrink those buffers";
+    return is_on(failure, "npu") ? "look for other processes on the device, with npu-smi info"
+                                 : "look for other processes on the device, with nvidia-smi or the "
+                                   "like; if there is none, record with --events driver";
+}
+
+static void explain_request(ms_findings *list, const ms_failure *failure, ms_finding *finding)
+{
+    uint64_t limit = failure->moment.pool.limit_bytes, capacity = failure->capacity_bytes;
+    bool own_limit = limit && (!capacity || failure->requested_bytes <= capacity);
+    finding->cause =
+        ms_format(list, "this one block is larger than the %s that %s",
+                  ms_show_size(own_limit ? limit : capacity).text,
+                  own_limit || is_on(failure, "cpu") ? "the process may have" : "the device has");
+    finding->advice = ms_format(list,
+                                "check that line's shapes for a mistaken broadcast, or do its work "
+                                "in chunks or with a smaller batch%s",
+                                own_limit ? "; or raise the process's limit" : "");
+}
+
+static void explain_leak(ms_findings *list, const ms_failure *failure, ms_finding *finding)
+{
+    const ms_pool_state *state = &failure->moment;
+    finding->cause = ms_format(list, "a leak: %s had piled up from step to step",
+                               ms_show_size(state->leaked_bytes).text);
+    if (!failure->by_kernel)
+        finding->cause = ms_format(list, "%s, and %s more room would have done", finding->cause,
+                                   ms_show_size(failure->shortfall_bytes).text);
+    finding->advice = ms_format(list, "fix the leak: %s the memory allocated at %s",
+                                state->holder ? "let go of" : "find what keeps",
+                                ms_format_location(list, state->leak.place.site));
+}
+
+static void explain_fragmentation(ms_findings *list, const ms_failure *failure, ms_finding *finding)
+{
+    const ms_pool *pool = &failure->moment.pool;
+    const char *unusable = "in no piece that it could use";
+    if (failure->has_largest_free && failure->largest_free_bytes >= failure->requested_bytes)
+        unusable = "kept for another stream, a graph's private pool or max_split_size_mb";
+    else if (failure->has_largest_free)
+        unusable = ms_format(list, "in pieces of at most %s",
+                             ms_show_size(failure->largest_free_bytes).text);
+    finding->cause =
+        ms_format(list, "fragmentation: %s of the allocator's memory was free, but %s",
+                  ms_show_size(pool->reserved_bytes - pool->live_bytes).text, unusable);
+    finding->advice = for_fragmentation(failure);
+}
+
+static void explain_outside(ms_findings *list, const ms_failure *failure, ms_finding *finding)
+{
+    finding->cause =
+        ms_format(list, "%s was in use outside %s", ms_show_size(failure->outside_bytes).text,
+                  is_on(failure, "cpu") ? "this process's tensors" : "the allocator");
+    if (failure->own_outside_bytes)
+        finding->cause = ms_format(list, "%s, at least %s of it by this process's libraries",
+                                   finding->cause, ms_show_size(failure->own_outside_bytes).text);
+    finding->advice = for_outside(failure);
+}
+
+static void explain_working_set(ms_findings *list, const ms_failure *failure, ms_finding *finding)
+{
+    const ms_pool_state *state = &failure->moment;
+    ms_category order[MS_CATEGORIES];
+    const char *largest = "";
+    if (ms_rank_categories(state->by_category, order) && order[0] != MS_CATEGORY_OTHER)
+        largest = ms_format(list, ", %s of it %s", ms_show_size(state->by_category[order[0]]).text,
+                            ms_category_title(order[0]));
+    finding->cause = ms_format(
+        list, "the job needs more at once than there is room for: %s was live%s%s",
+        ms_show_size(state->pool.live_bytes).text, largest,
+        failure->capacity_bytes || state->pool.limit_bytes
+            ? ""
+            : " (the capacity was not recorded, so other processes or the request's own size may "
+              "be to blame)");
+    finding->advice = ms_how_to_shrink(state->by_category, state->pool.live_bytes);
+}
+
+ms_finding ms_describe_failure(ms_findings *list, const ms_failure *failure)
+{
+    static void (*const explain[])(ms_findings *, const ms_failure *, ms_finding *) = {
+        [MS_CAUSE_REQUEST_TOO_LARGE] = explain_request,
+        [MS_CAUSE_LEAK] = explain_leak,
+        [MS_CAUSE_FRAGMENTATION] = explain_fragmentation,
+        [MS_CAUSE_OUTSIDE_POOL] = explain_outside,
+        [MS_CAUSE_WORKING_SET] = explain_working_set};
+    const ms_pool_state *state = &failure->moment;
+    const ms_process *process = state->process;
+    const ms_pool *pool = &state->pool;
+    uint64_t capacity = failure->capacity_bytes;
+    ms_finding finding = {
+        .tone = MS_TONE_BAD,
+        .label = "Out of memory",
+        .detail = failure->by_kernel ? "this line made its last allocation" : NULL,
+        .process = process,
+        .pool = pool,
+        .place = &failure->place,
+        .stack = &failure->stack,
+        .holder = state->holder,
+        .figures = {{"live", pool->live_bytes},
+                    {pool->has_reserved ? "reserved" : NULL, pool->reserved_bytes},
+                    {failure->has_largest_free ? "largest free block" : NULL,
+                     failure->largest_free_bytes},
+                    {pool->limit_bytes ? "the process's limit" : NULL, pool->limit_bytes},
+                    {failure->outside_bytes ? "in use outside the pool" : NULL,
+                     failure->outside_bytes},
+                    {capacity && !failure->by_kernel ? "free" : NULL, failure->free_bytes},
+                    {capacity ? "capacity" : NULL, capacity}},
+        .sites = state->sites,
+        .site_count = state->site_count,
+        .result = state};
+    finding.title = ms_format(
+        list, "%s%s%s",
+        failure->by_kernel
+            ? "killed by the kernel"
+            : ms_format(list, "%s refused on %s", ms_show_size(failure->requested_bytes).text,
+                        ms_name_pool(pool, false).text),
+        process->totals.steps ? ms_format(list, " in step %s", ms_show_count(state->step).text)
+                              : "",
+        ms_format_group(list, &(ms_process_group){.members = &process, .count = 1}, ""));
+    explain[failure->cause](list, failure, &finding);
+    return finding;
+}
+
+/* Of failures with the same cause, line and kind of pool, one is shown and the others are counted.
+ */
+static bool are_alike(const ms_failure *a, const ms_failure *b)
+{
+    return a->cause == b->cause && ms_same_place(a->place, b->place) &&
+           ms_pools_correspond(&a->moment.pool, &b->moment.pool);
+}
+
+static void add_failure(ms_findings *list, const ms_failure *failure, size_t repeats)
+{
+    ms_finding finding = ms_describe_failure(list, failure);
+    uint64_t earlier = list->oom.failure_count - 1 + list->oom.left_out;
+    if (failure == &list->oom.failures[list->oom.failure_count - 1])
+        finding.exit_line =
+            ms_format(list, earlier ? ": %s, after %s earlier failure%s" : ": %s", finding.title,
+                      ms_show_count(earlier).text, ms_plural(earlier));
+    if (repeats)
+        finding.title = ms_format(list, "%s, and %zu more like it", finding.title, repeats);
+    ms_add_finding(list, &finding);
+}
+
+/* The latest comes first: that is the one that ended the job, if any did. */
+ms_status ms_add_failure_findings(ms_findings *list)
+{
+    MS_TRY(ms_analyse(list, MS_OOM));
+    const ms_oom *oom = &list->oom;
+    const ms_failure *shown[TOP_FAILURES];
+    size_t repeats[TOP_FAILURES] = {0}, count = 0, hidden = 0;
+    for (size_t i = oom->failure_count; i-- > 0;) {
+        size_t at = 0;
+        while (at < count && !are_alike(shown[at], &oom->failures[i]))
+            at++;
+        if (list->all)
+            add_failure(list, &oom->failures[i], 0);
+        else if (at < count)
+            repeats[at]++;
+        else if (count < TOP_FAILURES)
+            shown[count++] = &oom->failures[i];
+        else
+            hidden++;
+    }
+    for (size_t i = 0; i < count; i++)
+        add_failure(list, shown[i], repeats[i]);
+    ms_add_left_out(list, hidden, "failure", "oom", true);
+    if (oom->left_out)
+        ms_add_finding(list, &(ms_finding){.label = "Not examined",
+                                           .detail = ms_format(list, "%s more failure%s",
+                                                               ms_show_count(oom->left_out).text,
+                                                               ms_plural(oom->left_out))});
+    if (!oom->failure_count)
+        ms_add_finding(list,
+                       &(ms_finding){.tone = MS_TONE_GOOD,
+                                     .label = list->run->imported.file ? "No failure in this file"
+                                                                       : "No allocation failed",
+                                     .not_on_page = !list->focus});
+    return MS_OK;
+}

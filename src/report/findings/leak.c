@@ -1,0 +1,166 @@
+/* Lines whose memory grows from step to step. */
+#include "base/size.h"
+#include "report/common/process_groups.h"
+#include "report/findings/findings.h"
+
+enum { TOP_LEAKS = 5, TOP_OTHERS = 2 };
+
+static const char *const labels[] = {
+    [MS_GROWTH_LEAK] = "Leak",
+    [MS_GROWTH_MINOR] = "Minor growth",
+    [MS_GROWTH_CACHE] = "A KV cache or a leak",
+    [MS_GROWTH_DOUBTFUL] = "Too seldom, new or slowing to call a leak (a longer run would tell)",
+    [MS_GROWTH_OFFSET] = "Growth that a shrinking line makes up for",
+    [MS_GROWTH_ENDED] = "Growth that has stopped",
+};
+
+static const ms_process *process_of(const void *item)
+{
+    return ((const ms_growth *)item)->process;
+}
+
+static bool agree(const void *first, const void *other)
+{
+    const ms_growth *a = first, *b = other;
+    return a->kind == b->kind && ms_same_place(a->place, b->place) &&
+           a->inside_step == b->inside_step &&
+           ms_pools_group_together(a->process, a->pool, b->process, b->pool) &&
+           ms_is_close(a->bytes_per_step, b->bytes_per_step, 20);
+}
+
+static ms_place place_of(const void *item)
+{
+    return ((const ms_growth *)item)->place;
+}
+
+static const char *advise_without_holder(ms_findings *list, const ms_process *process)
+{
+    bool searched = false;
+    for (size_t i = 0; i < list->run->selected.count; i++)
+        searched |= list->leaks.process_verdicts[i].searches.count > 0;
+    const char *help = ". Record with `memscope run --holders` to have it named";
+    if (process->trace.source)
+        help = "";
+    else if (searched)
+        help = ". No search for holders came to this growth in time, or within its limits";
+    else if (process->ended == MS_ENDED_RUNNING)
+        help =
+            ms_format(list, ". The job can tell: `memscope holders %s`", ms_format_run_path(list));
+    return ms_format(
+        list,
+        "find what keeps this memory: a list, a cache, a view of it, or a result stored "
+        "with its graph (use .detach() or .item())%s",
+        help);
+}
+
+static ms_finding describe(ms_findings *list, const ms_process_group *group)
+{
+    const ms_growth *growth = group->first;
+    uint64_t step = growth->inside_step, steps = growth->process->totals.steps;
+    const char *when = step ? ms_format(list, ", %s step %s", step > steps ? "after" : "inside",
+                                        ms_show_count(MS_MIN(step, steps)).text)
+                            : "";
+    ms_finding finding = {
+        .tone = growth->kind == MS_GROWTH_LEAK ? MS_TONE_BAD : MS_TONE_DOUBT,
+        .label = labels[growth->kind],
+        .title = ms_format(list, "%s a %s on %s%s%s", ms_show_size(growth->bytes_per_step).text,
+                           step ? "module call" : "step",
+                           ms_name_pool(growth->pool, group->count > 1).text, when,
+                           ms_format_group(list, group, "each of ")),
+        .detail =
+            ms_format(list, "reached %s in %s block%s%s", ms_show_size(growth->live.bytes).text,
+                      ms_show_count(growth->live.blocks).text, ms_plural(growth->live.blocks),
+                      growth->replaced ? ", replaced by ever larger ones" : ""),
+        .process = growth->process,
+        .pool = growth->pool,
+        .place = &growth->place,
+        .stack = &growth->stack,
+        .holder = growth->holder,
+        .result = growth};
+    if (growth->holder)
+        finding.advice =
+            growth->holder->advice
+                ? growth->holder->advice
+                : "stop storing the tensors there, or remove each one once it is no longer needed";
+    return finding;
+}
+
+/* The fastest leak gets what would be tedious to repeat for each. */
+static void emphasize(ms_findings *list, ms_finding *finding, size_t others)
+{
+    const ms_growth *growth = finding->result;
+    finding->exit_line =
+        ms_format(list, others ? " of %s, and %zu more" : " of %s", finding->title, others);
+    if (!growth->inside_step)
+        finding->figures[0] =
+            (ms_figure){"more in every 1,000 steps", 1000 * growth->bytes_per_step};
+    if (!growth->holder)
+        finding->advice = advise_without_holder(list, growth->process);
+}
+
+static void add_remarks(ms_findings *list)
+{
+    const ms_leaks *leaks = &list->leaks;
+    bool clear = leaks->verdict == MS_VERDICT_NONE;
+    if (!list->oom
+             .failure_count) /* in a report that shows a failure, its cause says if it leaked */
+        ms_add_finding(list, &(ms_finding){.tone = clear ? MS_TONE_GOOD : MS_TONE_DOUBT,
+                                           .label = clear ? "No leak" : "Leak check inconclusive",
+                                           .detail = leaks->reason,
+                                           .exit_line = ms_format(list, ": %s", leaks->reason),
+                                           .not_in_text = true, /* `leaks` opens with the verdict */
+                                           .not_on_page = !list->focus});
+    ms_process_verdict most = {0};
+    for (size_t i = 0; i < list->run->selected.count; i++)
+        if (leaks->process_verdicts[i].other_bytes_per_step > most.other_bytes_per_step)
+            most = leaks->process_verdicts[i];
+    if (!most.process)
+        return;
+    const char *detail = ms_format(
+        list,
+        "resident memory of %s grew by %s a step outside tensors (NumPy, Python objects or malloc)",
+        ms_name_process(most.process).text, ms_show_size(most.other_bytes_per_step).text);
+    ms_add_finding(list, &(ms_finding){.tone = MS_TONE_DOUBT,
+                                       .label = "Other growth",
+                                       .detail = detail,
+                                       .exit_line = ms_format(list, ": %s", detail)});
+}
+
+ms_status ms_add_leak_findings(ms_findings *list)
+{
+    MS_TRY(ms_analyse(list, MS_LEAKS));
+    ms_process_group *groups = NULL;
+    ms_grouping rules = {list->leaks.growths,
+                         list->leaks.growth_count,
+                         sizeof(ms_growth),
+                         process_of,
+                         agree,
+                         place_of};
+    MS_TRY(ms_group_processes(list->run, rules, &groups, list->err));
+    size_t leaks = 0, count = 0, hidden = 0;
+    for (const ms_process_group *group = groups; group; group = group->next)
+        leaks += ((const ms_growth *)group->first)->kind == MS_GROWTH_LEAK;
+    if (!leaks) /* with a leak, resident memory also grows because the heap fragments */
+        add_remarks(list);
+    size_t limit = list->all ? SIZE_MAX : leaks ? MS_MIN(leaks, (size_t)TOP_LEAKS) : TOP_OTHERS;
+    bool wants_doubt =
+        !leaks; /* without a leak, the first growth that may be one is always shown */
+    for (const ms_process_group *group = groups; group; group = group->next, count++) {
+        ms_growth_kind kind = ((const ms_growth *)group->first)->kind;
+        bool is_doubt = wants_doubt && (kind == MS_GROWTH_CACHE || kind == MS_GROWTH_DOUBTFUL);
+        wants_doubt &= !is_doubt;
+        if (count >= limit && !is_doubt) {
+            hidden++;
+            continue;
+        }
+        ms_finding finding = describe(list, group);
+        finding.not_on_page = kind != MS_GROWTH_LEAK && !is_doubt;
+        if (is_doubt && !finding.advice)
+            finding.advice = "record more steps to see whether it levels off";
+        if (leaks && !count)
+            emphasize(list, &finding, leaks - 1);
+        ms_add_finding(list, &finding);
+    }
+    ms_add_left_out(list, hidden, "growing line", "leaks", leaks > limit);
+    return MS_OK;
+}

@@ -1,0 +1,15 @@
+#ifndef MS_REPORT_HTML_OPTIONS_H
+#define MS_REPORT_HTML_OPTIONS_H
+
+#include "model/run.h"
+
+enum { MS_HTML_MAX_STEPS = 16 };
+
+typedef struct {
+    ms_run *baseline; /* or NULL */
+    bool no_source;
+    uint64_t steps[MS_HTML_MAX_STEPS]; /* whose blocks are wanted besides the usual ones */
+    size_t step_count;
+} ms_html_options;
+
+#endif
