@@ -131,23 +131,28 @@ MS_COLD static void emit_slowly(ms_thread *self, ms_trace_slot slot, ms_event ev
     ms_end_mapped_access(unblocked);
 }
 
+MS_INLINE void emit_to_slot(ms_thread *self, ms_trace_slot slot, ms_event *event)
+{
+    if (MS_LIKELY(has_room(self, slot))) {
+        append(self, slot, event);
+        return;
+    }
+    /* Copies, so that the usual path can keep the originals in registers. */
+    ms_alloc_signature shape = event->shape ? *event->shape : (ms_alloc_signature){0};
+    ms_event copy = *event;
+    copy.shape = &shape;
+    emit_slowly(self, slot, copy);
+    event->time_ns = self->time_ns;
+}
+
+/* Not a loop: with a constant slot, the compiler knows where each stream lies. */
 MS_INLINE void emit_to(ms_thread *self, uint32_t traces, ms_event *event)
 {
     traces &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
-    for (ms_trace_slot slot = 0; traces; slot++, traces >>= 1) {
-        if (!(traces & 1))
-            continue;
-        if (MS_LIKELY(has_room(self, slot))) {
-            append(self, slot, event);
-            continue;
-        }
-        /* Copies, so that the usual path can keep the originals in registers. */
-        ms_alloc_signature shape = event->shape ? *event->shape : (ms_alloc_signature){0};
-        ms_event copy = *event;
-        copy.shape = &shape;
-        emit_slowly(self, slot, copy);
-        event->time_ns = self->time_ns;
-    }
+    if (traces & 1U << MS_SLOT_RUN)
+        emit_to_slot(self, MS_SLOT_RUN, event);
+    if (traces & 1U << MS_SLOT_WINDOW)
+        emit_to_slot(self, MS_SLOT_WINDOW, event);
 }
 
 void ms_emit(ms_thread *self, uint32_t traces, ms_event event)
