@@ -17,9 +17,9 @@ typedef struct {
 } ms_checkpoint_buffer;
 
 /** An event that is earlier than the one before it takes that one's time. */
-void ms_checkpoint_buffer_add(ms_checkpoint_buffer *image, uint32_t tid, ms_event event);
+void ms_checkpoint_buffer_add(ms_checkpoint_buffer *buffer, uint32_t tid, ms_event event);
 /** After one event or more. */
-void ms_checkpoint_buffer_finish(ms_checkpoint_buffer *image, uint32_t owner, uint64_t last_part,
+void ms_checkpoint_buffer_finish(ms_checkpoint_buffer *buffer, uint32_t owner, uint64_t last_part,
                                  ms_step_source source);
 
 #endif

@@ -75,12 +75,12 @@ static void watch_job(bool on)
     sigprocmask(on ? SIG_UNBLOCK : SIG_BLOCK, &alarm, NULL);
 }
 
-static void set_fact(uint64_t fact, bool on)
+static void set_flag(uint64_t flag, bool on)
 {
     _Atomic uint64_t *word = &header->words[MS_WORD_FLAGS];
     for (uint64_t old = *word; !atomic_compare_exchange_weak(
              word, &old,
-             ms_word_pack(on ? ms_word_value(old) | fact : ms_word_value(old) & ~fact));) {
+             ms_word_pack(on ? ms_word_value(old) | flag : ms_word_value(old) & ~flag));) {
     }
 }
 
@@ -91,7 +91,7 @@ typedef struct {
     uint64_t folded_part, closed_part, newest_part;
     uint64_t written_bytes; /* by the job, roughly */
     ms_disk use;
-    ms_shedding cache;
+    ms_cache_eviction cache;
 } keeper;
 
 static void survey(keeper *self)
@@ -111,27 +111,27 @@ static void survey(keeper *self)
     self->use = ms_disk_use(path, self->path, &oldest, self->newest_part, self->cap_bytes);
 }
 
-/* Returns the fact that ends all folding, or 0. */
+/* Returns the status flag that says why folding has to end, or 0. */
 static uint64_t fold_through(keeper *self, uint64_t last_part)
 {
     ms_error err;
-    ms_checkpoint_buffer image = {0};
+    ms_checkpoint_buffer buffer = {0};
     /* Under a cap that has shrunk, any checkpoint that is smaller than what it replaces helps. */
     uint64_t most_bytes =
         MS_MIN(ms_checkpoint_max_bytes(self->max_bytes),
                ms_checkpoint_max_bytes(MS_MAX(self->cap_bytes, self->use.all_bytes)));
     watch_job(true);
-    ms_status status = ms_fold_trace(self->path, last_part, most_bytes, &image, &err);
+    ms_status status = ms_fold_trace(self->path, last_part, most_bytes, &buffer, &err);
     watch_job(false);
     survey(self);
     bool is_too_large =
-        image.is_too_large || self->use.all_bytes + image.bytes.count > self->max_bytes;
-    set_fact(MS_FLAG_COMMITTING, true);
+        buffer.is_too_large || self->use.all_bytes + buffer.bytes.count > self->max_bytes;
+    set_flag(MS_FLAG_COMMITTING, true);
     if (status == MS_OK && !is_too_large && !has_ended() &&
-        (status = ms_commit_fold(self->path, last_part, &image, &err)) == MS_OK)
+        (status = ms_commit_fold(self->path, last_part, &buffer, &err)) == MS_OK)
         self->folded_part = last_part;
-    set_fact(MS_FLAG_COMMITTING, false);
-    free(image.bytes.items);
+    set_flag(MS_FLAG_COMMITTING, false);
+    free(buffer.bytes.items);
     return is_too_large ? MS_FLAG_OUTGROWN : status != MS_OK ? MS_FLAG_FOLD_FAILED : 0;
 }
 
@@ -144,8 +144,8 @@ static void nap(void)
 /* From three quarters of the room that parts may take, down to half of it. */
 static uint64_t keep_under_cap(keeper *self)
 {
-    uint64_t fact = 0;
-    for (bool is_folding = false; !fact && !has_ended();) {
+    uint64_t flag = 0;
+    for (bool is_folding = false; !flag && !has_ended();) {
         survey(self);
         uint64_t part_bytes = ms_part_bytes(self->cap_bytes),
                  taken = self->use.all_bytes - self->use.parts_bytes +
@@ -162,14 +162,14 @@ static uint64_t keep_under_cap(keeper *self)
         uint64_t bytes =
             MS_MIN(wanted - room / 2, MS_MAX(BATCH_BYTES, 4 * self->use.checkpoint_bytes));
         if (is_folding) {
-            fact = fold_through(
+            flag = fold_through(
                 self, MS_MIN(self->folded_part + MS_MAX(bytes / part_bytes, 1), self->closed_part));
         } else {
-            ms_shed_cache(&self->cache, self->path, self->folded_part + 1, self->closed_part);
+            ms_evict_cache(&self->cache, self->path, self->folded_part + 1, self->closed_part);
             nap();
         }
     }
-    return fact;
+    return flag;
 }
 
 /* A job that replaces its checkpoint fills the disk for only a while. */
@@ -208,12 +208,12 @@ int main(int argc, char **argv)
     }
     close(fd);
     self.folded_part = ms_tidy_fold(self.path);
-    set_fact(MS_FLAG_COMMITTING, false);
+    set_flag(MS_FLAG_COMMITTING, false);
     for (;;) {
-        uint64_t fact = keep_under_cap(&self);
-        set_fact(fact, true);
+        uint64_t flag = keep_under_cap(&self);
+        set_flag(flag, true);
         if (!await_more_room(&self))
             return 0;
-        set_fact(fact, false);
+        set_flag(flag, false);
     }
 }

@@ -18,10 +18,11 @@ static void shed(const char *path)
     close(fd);
 }
 
-void ms_shed_cache(ms_shedding *self, const char *trace, uint64_t first_part, uint64_t last_part)
+void ms_evict_cache(ms_cache_eviction *self, const char *trace, uint64_t first_part,
+                    uint64_t last_part)
 {
     if (self->last_part != last_part)
-        *self = (ms_shedding){last_part, self->next_ns, PASSES};
+        *self = (ms_cache_eviction){last_part, self->next_ns, PASSES};
     if (!self->passes_left || ms_clock_ns(CLOCK_MONOTONIC) < self->next_ns)
         return;
     char path[PATH_MAX];

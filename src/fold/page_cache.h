@@ -1,7 +1,6 @@
 /*
- * Taking a trace's finished files out of the page cache, which is charged to the job's cgroup.
- *
- * It is done here because starting a write to disk can block, and must not in the job.
+ * Evicting a trace's finished files from the page cache, which is charged to the job's cgroup.
+ * memscope-fold does it, because starting a write to disk can block, and the job must not wait.
  */
 #ifndef MS_FOLD_PAGE_CACHE_H
 #define MS_FOLD_PAGE_CACHE_H
@@ -12,9 +11,10 @@
 typedef struct {
     uint64_t last_part, next_ns;
     unsigned passes_left;
-} ms_shedding;
+} ms_cache_eviction;
 
 /** Call it often: it acts at most once a second, and only for a while after `last_part` rises. */
-void ms_shed_cache(ms_shedding *self, const char *trace, uint64_t first_part, uint64_t last_part);
+void ms_evict_cache(ms_cache_eviction *self, const char *trace, uint64_t first_part,
+                    uint64_t last_part);
 
 #endif

@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     const ms_kept_blocks *kept;
     const ms_replay *replay;
-    ms_checkpoint_buffer *image;
+    ms_checkpoint_buffer *buffer;
     ms_step_source source;
     MS_VECTOR(item) items;
     ms_position at; /* where a reader stands after what is written so far */
@@ -25,7 +25,7 @@ typedef struct {
 static void put(teller *self, ms_event event)
 {
     event.time_ns = self->at.time_ns;
-    ms_checkpoint_buffer_add(self->image, self->at.tid, event);
+    ms_checkpoint_buffer_add(self->buffer, self->at.tid, event);
 }
 
 static void put_folded(void *self, uint64_t kind, uint64_t a, uint64_t b, uint64_t c)
@@ -243,12 +243,12 @@ static void put_end(teller *self)
 }
 
 bool ms_write_checkpoint(const ms_kept_blocks *kept, const ms_replay *replay,
-                         ms_checkpoint_buffer *image)
+                         ms_checkpoint_buffer *buffer)
 {
     const ms_trace *trace = kept->tracker->trace;
     const ms_damage *damage = &replay->now.damage;
     teller self = {
-        .kept = kept, .replay = replay, .image = image, .source = ms_step_source_of(trace)};
+        .kept = kept, .replay = replay, .buffer = buffer, .source = ms_step_source_of(trace)};
     bool ok = list_all(&self);
     MS_SORT(self.items, by_position);
     self.at.time_ns = replay->now.time_ns;
@@ -263,7 +263,7 @@ bool ms_write_checkpoint(const ms_kept_blocks *kept, const ms_replay *replay,
     if (damage->from_ns != UINT64_MAX)
         put_folded(&self, MS_FOLDED_DAMAGE, damage->bytes, damage->from_ns, damage->cut);
     ok = ok && ms_write_history(kept->tracker, replay, put_folded, &self);
-    for (size_t i = 0; ok && !image->failed && i < self.items.count; i++)
+    for (size_t i = 0; ok && !buffer->failed && i < self.items.count; i++)
         put_item(&self, &self.items.items[i]);
     put_end(&self);
     free(self.items.items);

@@ -1,4 +1,4 @@
-/* Writing what outlasts a fold as the events of a checkpoint: see model/checkpoint.h. */
+/* Writing what a fold keeps as the events of a checkpoint: see model/checkpoint.h. */
 #ifndef MS_FOLD_WRITE_CHECKPOINT_H
 #define MS_FOLD_WRITE_CHECKPOINT_H
 
@@ -7,6 +7,6 @@
 
 /** At the end of the replay that gathered `kept`. False if memory runs out. */
 MS_MUST_USE bool ms_write_checkpoint(const ms_kept_blocks *kept, const ms_replay *replay,
-                                     ms_checkpoint_buffer *image);
+                                     ms_checkpoint_buffer *buffer);
 
 #endif

@@ -8,7 +8,7 @@
 #define MS_MSTX_LIBRARY "libms_tools_ext.so"
 #define MS_MSTX_IN_CANN "/lib64/" MS_MSTX_LIBRARY
 
-/** Our two libraries of src/shims, which are installed beside the recorder. */
+/** The two libraries of src/ascend_shims, which are installed beside the recorder. */
 #define MS_ASCEND_MARKER "memscope-" MS_ASCEND_HOOK_SUFFIX
 #define MS_MSTX_SHIM "memscope-" MS_MSTX_LIBRARY
 

@@ -12,7 +12,7 @@
 #define MS_EVENTS_VARIABLE "MEMSCOPE_EVENTS"
 #define MS_STEPS_VARIABLE "MEMSCOPE_STEPS"
 #define MS_NATIVE_VARIABLE "MEMSCOPE_NATIVE"
-/** record() invites the Pythons that it spawns through this: see python/memscope/_children.py. */
+/** record() tells the Pythons that it spawns to join it: see python/memscope/_children.py. */
 #define MS_WINDOW_VARIABLE "MEMSCOPE_WINDOW"
 
 typedef enum {

@@ -36,8 +36,8 @@ typedef enum {
 /** The process that opened record() has left it, and this child of it was still alive. */
 enum { MS_ENDED_BY_PARENT = 2 };
 
-/** In place of an errno: the trace has reached its cap, and no fold has made room; or the run has
- * used its share of the disk (see room.h); or a file has lost pages that were being written. */
+/** Why a recording stopped, where no errno says it: the trace reached its cap and no fold made room
+ * (the first two); the run used its share of the disk (see room.h); or the file was truncated. */
 enum { MS_STOP_OUTGROWN = 0xF001, MS_STOP_NOT_FOLDED, MS_STOP_CROWDING, MS_STOP_CUT };
 
 /** Its parent has sent it SIGTERM; or the launcher has seen the kernel kill it for lack of memory.
@@ -131,7 +131,7 @@ static inline uint64_t ms_word_value(uint64_t word)
     return word & 0xFFFFFFFFFFFF;
 }
 
-/** `header` is mapped, and the job may be adding other facts. */
+/** `header` is mapped, and the job may be setting other status flags. */
 static inline void ms_set_asked(ms_file_header *header, bool asked)
 {
     uint64_t old = header->words[MS_WORD_FLAGS];

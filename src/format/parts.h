@@ -49,7 +49,8 @@ typedef struct {
     uint64_t words[MS_PART_WORDS]; /* packed as in the first file */
 } ms_part_header;
 
-/* How a cap is shared out. The old checkpoint stays until the next is whole, so that needs room. */
+/* How the cap is divided. The old checkpoint stays until the next is complete, so both need
+ * room. */
 
 static inline uint64_t ms_first_file_bytes(uint64_t max_bytes)
 {

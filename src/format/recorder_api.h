@@ -2,6 +2,7 @@
  * What the recorder offers to the Python extension. The two are separate libraries, and the
  * preloaded recorder may come from another installation, so they meet through this table.
  *
+ * A window is the recording that memscope.record() makes; it can be open beside the launcher's.
  * Every function may be called from any thread, keeps errno, and does nothing outside a recording.
  */
 #ifndef MS_FORMAT_RECORDER_API_H
@@ -63,7 +64,7 @@ typedef struct {
     /** Give `listener` the marks that start with MS_SANITIZER_MARK, on the thread that makes them.
      */
     void (*hear_sanitizer_marks)(void (*listener)(const char *text));
-    /** Tell the window of a block that is older than it. */
+    /** Record a block that was allocated before the window opened. */
     void (*adopt)(uint64_t address, uint64_t size_bytes, uint32_t flags);
     /** See recorder/core/pools.h and marks.h. */
     uint32_t (*pool)(int type, int index, ms_layer layer);
@@ -84,9 +85,9 @@ typedef struct {
     /** The calling thread's own, never NULL. It lasts until the thread ends or forks. */
     ms_context *(*context)(void);
     void (*step)(ms_step_source source);
-    /** Lend this thread's stack and labels to autograd's own threads, until end_backward. */
+    /** Let autograd's own threads inherit this thread's stack and labels, until end_backward. */
     uint32_t (*begin_backward)(void);
-    void (*end_backward)(uint32_t loan);
+    void (*end_backward)(uint32_t inherited);
     void (*tag)(uint64_t address, ms_category category, uint64_t offset, uint64_t size_bytes);
     void (*held)(ms_category category, uint64_t count);
     void (*label)(uint64_t address, uint64_t level, uint32_t text);

@@ -82,7 +82,7 @@ enum { MS_ACCESS_READ = 1, MS_ACCESS_WRITE = 2 };
 
 typedef enum { MS_PHASE_FORWARD, MS_PHASE_BACKWARD, MS_PHASE_OPTIMIZER, MS_PHASES } ms_phase;
 
-/** A block in two roles takes the earlier one. */
+/** A block in two categories gets the one that is listed first. */
 typedef enum {
     MS_CATEGORY_WEIGHT,
     MS_CATEGORY_GRADIENT,
@@ -96,7 +96,7 @@ typedef enum {
 enum {
     MS_BLOCK_MAPPED = 1,      /* shared memory or a file */
     MS_BLOCK_FILE = 2,        /* a file */
-    MS_BLOCK_EARLIER = 4,     /* older than the recording, and found by its census */
+    MS_BLOCK_EARLIER = 4,     /* older than the recording, and found by its initial scan */
     MS_BLOCK_PHASE_SHIFT = 3, /* two bits of ms_phase */
     MS_BLOCK_HANDLE = 32,     /* physical memory, known by a handle in place of an address */
     MS_BLOCK_PAGE_SHIFT = 6,  /* two bits of ms_page_kind */
@@ -131,7 +131,7 @@ typedef struct {
     const ms_alloc_signature *shape;      /* ALLOC only; valid until the next event is read */
 } ms_event;
 
-/** What writer and reader both remember. It is zeroed at the start of every chunk. */
+/** The caches that writer and reader keep in step. Zeroed at the start of every chunk. */
 typedef struct {
     uint64_t time_ns, address;
     uint64_t addresses[256];

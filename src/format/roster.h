@@ -58,7 +58,7 @@ const char *ms_roster_path(char path[PATH_MAX], const char *folder, const ms_lau
  * /tmp for ms_roster_collect. That takes neither a descriptor nor any right to the folder.
  */
 void ms_roster_add(const char *folder, const ms_launch_id *launch, ms_roster_entry entry);
-/** When the launch ends: move what ms_roster_add has left elsewhere into the roster. */
+/** When the launch ends: move ms_roster_add's entries in /dev/shm or /tmp into the roster. */
 void ms_roster_collect(const char *folder, const ms_launch_id *launch);
 
 #endif

@@ -4,12 +4,12 @@ enum { KNOWN = 1, MAX_DEPTH = 8, MAX_BASES = 4 };
 
 static uintptr_t type_of(ms_graph *graph, uintptr_t object)
 {
-    return ms_safe_read(&graph->peeker, ms_safe_read(&graph->peeker, object) - 8);
+    return ms_safe_read(&graph->reader, ms_safe_read(&graph->reader, object) - 8);
 }
 
 static void name_type(ms_graph *graph, uintptr_t type, char name[MS_CLASS_NAME_BYTES])
 {
-    ms_safe_read_text(&graph->peeker, ms_safe_read(&graph->peeker, type + 8), name,
+    ms_safe_read_text(&graph->reader, ms_safe_read(&graph->reader, type + 8), name,
                       MS_CLASS_NAME_BYTES);
 }
 
@@ -52,18 +52,18 @@ static uint32_t bits_of(ms_graph *graph, uintptr_t type, unsigned depth)
     if (!*name || depth == MAX_DEPTH)
         return bits;
     ms_class_name(graph, type, name);
-    uintptr_t after_name = ms_safe_read(&graph->peeker, type + 16);
+    uintptr_t after_name = ms_safe_read(&graph->reader, type + 16);
     if (strcmp(name, "N10__cxxabiv120__si_class_type_infoE") == 0)
         return bits | bits_of(graph, after_name, depth + 1);
     if (strcmp(name, "N10__cxxabiv121__vmi_class_type_infoE") == 0)
         for (uintptr_t i = 0; i < MS_MIN(after_name >> 32, (uintptr_t)MAX_BASES); i++)
-            bits |= bits_of(graph, ms_safe_read(&graph->peeker, type + 24 + 16 * i), depth + 1);
+            bits |= bits_of(graph, ms_safe_read(&graph->reader, type + 24 + 16 * i), depth + 1);
     return bits;
 }
 
 uint32_t ms_class_of(ms_graph *graph, uintptr_t object)
 {
-    uintptr_t table = ms_safe_read(&graph->peeker, object);
+    uintptr_t table = ms_safe_read(&graph->reader, object);
     uint32_t bits = table ? ms_map_get(&graph->classes, table) : KNOWN;
     if (!bits) {
         bits = KNOWN | bits_of(graph, type_of(graph, object), 0);

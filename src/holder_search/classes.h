@@ -1,4 +1,4 @@
-/* Telling PyTorch's C++ objects by their run-time type information, in the Itanium ABI. */
+/* Identifying PyTorch's C++ objects by their run-time type information (Itanium ABI). */
 #ifndef MS_HOLDER_SEARCH_CLASSES_H
 #define MS_HOLDER_SEARCH_CLASSES_H
 

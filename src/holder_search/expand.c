@@ -38,13 +38,13 @@ static void expand_capsule(ms_graph *graph, PyObject *capsule)
     enum { VERSIONED_TENSOR = 32 };
     char name[40];
     const char *given = PyCapsule_GetName(capsule);
-    ms_safe_read_text(&graph->peeker, (uintptr_t)given, name, sizeof name);
+    ms_safe_read_text(&graph->reader, (uintptr_t)given, name, sizeof name);
     if (!strstr(name, "dltensor") || strstr(name, "used_"))
         return;
     uintptr_t tensor = (uintptr_t)PyCapsule_GetPointer(capsule, given);
     graph->on_storage(
         graph,
-        ms_safe_read(&graph->peeker, tensor + (strstr(name, "versioned") ? VERSIONED_TENSOR : 0)),
+        ms_safe_read(&graph->reader, tensor + (strstr(name, "versioned") ? VERSIONED_TENSOR : 0)),
         0, false);
 }
 

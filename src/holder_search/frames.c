@@ -39,15 +39,15 @@ uintptr_t ms_frame_of_thread(PyThreadState *thread)
 #endif
 }
 
-uintptr_t ms_frame_in(ms_safe_reader *peeker, PyObject *object)
+uintptr_t ms_frame_in(ms_safe_reader *reader, PyObject *object)
 {
 #if PY_VERSION_HEX < 0x030B0000
-    (void)peeker;
+    (void)reader;
     return PyFrame_Check(object) ? (uintptr_t)object : 0;
 #else
     if (PyGen_CheckExact(object) || PyCoro_CheckExact(object) || PyAsyncGen_CheckExact(object))
         return (uintptr_t)object + GENERATOR_FRAME;
-    return PyFrame_Check(object) ? ms_safe_read(peeker, (uintptr_t)object + OBJECT_FRAME) : 0;
+    return PyFrame_Check(object) ? ms_safe_read(reader, (uintptr_t)object + OBJECT_FRAME) : 0;
 #endif
 }
 
@@ -57,32 +57,32 @@ static uintptr_t untagged(uintptr_t reference)
     return (reference & 3) == 3 ? 0 : reference & ~(uintptr_t)3;
 }
 
-static PyObject *object_of_type(ms_safe_reader *peeker, uintptr_t slot, const PyTypeObject *type)
+static PyObject *object_of_type(ms_safe_reader *reader, uintptr_t slot, const PyTypeObject *type)
 {
-    PyObject *object = ms_safe_read_object(peeker, untagged(ms_safe_read(peeker, slot)));
+    PyObject *object = ms_safe_read_object(reader, untagged(ms_safe_read(reader, slot)));
     return object && Py_TYPE(object) == type ? object : NULL;
 }
 
-ms_live_frame ms_look_at_frame(ms_safe_reader *peeker, uintptr_t frame)
+ms_live_frame ms_look_at_frame(ms_safe_reader *reader, uintptr_t frame)
 {
     ms_live_frame seen = {
-        .code = (PyCodeObject *)object_of_type(peeker, frame + FRAME_CODE, &PyCode_Type),
-        .previous = ms_safe_read(peeker, frame + FRAME_PREVIOUS),
+        .code = (PyCodeObject *)object_of_type(reader, frame + FRAME_CODE, &PyCode_Type),
+        .previous = ms_safe_read(reader, frame + FRAME_PREVIOUS),
         .slots = frame + FRAME_SLOTS};
     /* 3.12 puts a stand-in where C calls Python, and leaves most of it unset. */
     if (seen.code &&
         PyUnicode_CompareWithASCIIString(seen.code->co_name, "<interpreter trampoline>") == 0)
         seen.code = NULL;
     if (seen.code) {
-        seen.globals = object_of_type(peeker, frame + FRAME_GLOBALS, &PyDict_Type);
+        seen.globals = object_of_type(reader, frame + FRAME_GLOBALS, &PyDict_Type);
         seen.variables = ms_variable_count(seen.code);
     }
     return seen;
 }
 
-uintptr_t ms_slot_of(ms_safe_reader *peeker, const ms_live_frame *frame, size_t slot)
+uintptr_t ms_slot_of(ms_safe_reader *reader, const ms_live_frame *frame, size_t slot)
 {
-    return untagged(ms_safe_read(peeker, frame->slots + slot * sizeof(void *)));
+    return untagged(ms_safe_read(reader, frame->slots + slot * sizeof(void *)));
 }
 
 size_t ms_variable_count(const PyCodeObject *code)
@@ -116,17 +116,17 @@ static bool could_run_code(const PyObject *in_class)
 }
 
 /* From 3.11 an instance's class has the names. Asking for its __dict__ would build one. */
-PyObject *ms_inline_attribute(ms_safe_reader *peeker, PyObject *object, const PyObject *value)
+PyObject *ms_inline_attribute(ms_safe_reader *reader, PyObject *object, const PyObject *value)
 {
     PyTypeObject *type = Py_TYPE(object);
     if (PY_VERSION_HEX < 0x030B0000 || !(type->tp_flags & Py_TPFLAGS_HEAPTYPE))
         return NULL;
     uintptr_t keys = (uintptr_t)((PyHeapTypeObject *)type)->ht_cached_keys;
     uintptr_t entries = keys + KEYS_INDEX +
-                        ((uintptr_t)1 << (ms_safe_read(peeker, keys + KEYS_INDEX_BITS) >> 8 & 15));
-    size_t count = keys ? ms_safe_read(peeker, keys + KEYS_COUNT) : 0;
+                        ((uintptr_t)1 << (ms_safe_read(reader, keys + KEYS_INDEX_BITS) >> 8 & 15));
+    size_t count = keys ? ms_safe_read(reader, keys + KEYS_COUNT) : 0;
     for (size_t i = 0; i < count && i < MAX_SHARED_KEYS; i++) {
-        PyObject *name = object_of_type(peeker, entries + i * KEY_BYTES, &PyUnicode_Type);
+        PyObject *name = object_of_type(reader, entries + i * KEY_BYTES, &PyUnicode_Type);
         const PyObject *in_class = name ? _PyType_Lookup(type, name) : NULL;
         if (!name || (in_class && could_run_code(in_class)))
             continue;

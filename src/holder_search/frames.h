@@ -26,14 +26,14 @@ typedef struct {
 /** A thread's innermost frame, or 0. */
 uintptr_t ms_frame_of_thread(PyThreadState *thread);
 /** That of a frame object, a generator or a coroutine; 0 for any other object. */
-uintptr_t ms_frame_in(ms_safe_reader *peeker, PyObject *object);
-ms_live_frame ms_look_at_frame(ms_safe_reader *peeker, uintptr_t frame);
+uintptr_t ms_frame_in(ms_safe_reader *reader, PyObject *object);
+ms_live_frame ms_look_at_frame(ms_safe_reader *reader, uintptr_t frame);
 /** What a slot points to. Beyond the variables it may be stale: only compare it. */
-uintptr_t ms_slot_of(ms_safe_reader *peeker, const ms_live_frame *frame, size_t slot);
+uintptr_t ms_slot_of(ms_safe_reader *reader, const ms_live_frame *frame, size_t slot);
 size_t ms_variable_count(const PyCodeObject *code);
 /** Arguments come first, and free variables last. */
 PyObject *ms_variable_name(const PyCodeObject *code, size_t slot);
 /** The name under which `object` has `value` without having a dictionary, or NULL. */
-PyObject *ms_inline_attribute(ms_safe_reader *peeker, PyObject *object, const PyObject *value);
+PyObject *ms_inline_attribute(ms_safe_reader *reader, PyObject *object, const PyObject *value);
 
 #endif

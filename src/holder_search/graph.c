@@ -102,7 +102,7 @@ void ms_refer(ms_graph *graph, PyObject *object, ms_edge edge, uintptr_t key)
 
 void ms_graph_close(ms_graph *graph)
 {
-    ms_safe_reader_clear(&graph->peeker);
+    ms_safe_reader_clear(&graph->reader);
     ms_map_clear(&graph->kinds);
     ms_map_clear(&graph->classes);
     ms_map_clear(&graph->first_fields);

@@ -1,7 +1,7 @@
 /*
  * The job's objects as one graph: Python's, and PyTorch's tensors and autograd nodes behind them.
  *
- * Everything here needs the GIL and never lets go of it. It runs no Python code and takes no
+ * Everything here needs the GIL and never releases it. It runs no Python code and takes no
  * reference, so the pointers that it hands out are good until the search ends.
  */
 #ifndef MS_HOLDER_SEARCH_GRAPH_H
@@ -54,7 +54,7 @@ typedef enum {
 
 typedef struct {
     const char *name; /* NULL ends a node's fields */
-    uint32_t offset;  /* 0 for a list of saved tensors, which lies we know not where */
+    uint32_t offset;  /* 0 for a list of saved tensors, whose offset is unknown */
 } ms_saved_field;
 
 /** The start of PyArrayObject, the same in NumPy 1 and 2. */
@@ -79,9 +79,9 @@ struct ms_graph {
     void *state;
     bool counts_references; /* then each one is reported once, and without its key */
     bool is_incomplete;
-    ms_safe_reader peeker;
+    ms_safe_reader reader;
     ms_map kinds; /* by type */
-    /* The rest belongs to torch.c. */
+    /* The rest describes PyTorch, and is filled in by torch.c. */
     PyTypeObject *tensor_type, *storage_type, *context_type, *saved_type, *node_type, *module_type;
     PyObject *node_types;
     ms_map classes, first_fields; /* by virtual table */
@@ -91,7 +91,7 @@ struct ms_graph {
 
 void ms_graph_close(ms_graph *graph);
 ms_object_kind ms_kind_of(ms_graph *graph, PyObject *object);
-/** False if it is plain to see that no tensor lies behind the object. */
+/** False if a quick look shows that the object cannot lead to a tensor. */
 bool ms_may_hold(ms_graph *graph, PyObject *object);
 /** Report a reference to `object`, if that may hold anything. It may be NULL. */
 void ms_refer(ms_graph *graph, PyObject *object, ms_edge edge, uintptr_t key);

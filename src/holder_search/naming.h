@@ -7,18 +7,18 @@
 
 /** What an object is to its holder, where that changes how its own references read. */
 typedef enum {
-    MS_PART_NONE,
-    MS_PART_NAMESPACE,  /* its keys are attributes */
-    MS_PART_ATTRIBUTES, /* the same, of a torch.nn.Module */
-    MS_PART_MEMBERS,    /* such a module's parameters, buffers or children */
-    MS_PART_CLOSURE,
-    MS_PART_DEFAULTS,
-    MS_PART_VARIABLE, /* if it is a cell, its contents have been named already */
-    MS_PART_THREADS,  /* of a threading.local */
+    MS_OBJECT_ROLE_NONE,
+    MS_OBJECT_ROLE_NAMESPACE,  /* its keys are attributes */
+    MS_OBJECT_ROLE_ATTRIBUTES, /* the same, of a torch.nn.Module */
+    MS_OBJECT_ROLE_MEMBERS,    /* such a module's parameters, buffers or children */
+    MS_OBJECT_ROLE_CLOSURE,
+    MS_OBJECT_ROLE_DEFAULTS,
+    MS_OBJECT_ROLE_VARIABLE, /* if it is a cell, its contents have been named already */
+    MS_OBJECT_ROLE_THREADS,  /* of a threading.local */
 } ms_object_role;
 
 typedef struct {
-    ms_words words; /* may stay empty */
+    ms_object_text words; /* may stay empty */
     ms_link_role role;
     ms_object_role part;
 } ms_naming;

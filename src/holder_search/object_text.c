@@ -4,7 +4,7 @@
 
 enum { MAX_CHARACTERS = 48, MAX_ELEMENTS = 3, MAX_NESTING = 2 };
 
-void ms_say(ms_words *words, const char *format, ...)
+void ms_spell(ms_object_text *words, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -15,81 +15,81 @@ void ms_say(ms_words *words, const char *format, ...)
     words->text[words->length] = '\0';
 }
 
-static void say_character(ms_words *words, Py_UCS4 point)
+static void say_character(ms_object_text *words, Py_UCS4 point)
 {
     static const uint8_t lead[] = {0, 0xC0, 0xE0, 0xF0};
     if (point == '\'' || point == '\\') {
-        ms_say(words, "\\%c", (int)point);
+        ms_spell(words, "\\%c", (int)point);
     } else if (!Py_UNICODE_ISPRINTABLE(point)) {
-        ms_say(words, point < 0x100 ? "\\x%02x" : point < 0x10000 ? "\\u%04x" : "\\U%08x", point);
+        ms_spell(words, point < 0x100 ? "\\x%02x" : point < 0x10000 ? "\\u%04x" : "\\U%08x", point);
     } else {
         unsigned more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
         char bytes[5] = {(char)(lead[more] | point >> 6 * more)};
         for (unsigned i = 1; i <= more; i++)
             bytes[i] = (char)(0x80 | (point >> 6 * (more - i) & 0x3F));
-        ms_say(words, "%s", bytes);
+        ms_spell(words, "%s", bytes);
     }
 }
 
-void ms_say_name(ms_words *words, PyObject *name)
+void ms_spell_name(ms_object_text *words, PyObject *name)
 {
     Py_ssize_t length = name && PyUnicode_Check(name) ? PyUnicode_GetLength(name) : 0;
     for (Py_ssize_t i = 0; i < MS_MIN(length, MAX_CHARACTERS); i++)
         say_character(words, PyUnicode_ReadChar(name, i));
     if (length > MAX_CHARACTERS)
-        ms_say(words, "...");
+        ms_spell(words, "...");
 }
 
-void ms_say_type(ms_words *words, PyObject *object)
+void ms_spell_type(ms_object_text *words, PyObject *object)
 {
     PyTypeObject *type = Py_TYPE(object);
     const char *dot = strrchr(type->tp_name, '.');
-    ms_say(words, "<");
+    ms_spell(words, "<");
     if (type->tp_flags & Py_TPFLAGS_HEAPTYPE)
-        ms_say_name(words, ((PyHeapTypeObject *)type)->ht_name);
+        ms_spell_name(words, ((PyHeapTypeObject *)type)->ht_name);
     else
-        ms_say(words, "%.*s", MAX_CHARACTERS, dot ? dot + 1 : type->tp_name);
-    ms_say(words, ">");
+        ms_spell(words, "%.*s", MAX_CHARACTERS, dot ? dot + 1 : type->tp_name);
+    ms_spell(words, ">");
 }
 
-static bool say_number(ms_words *words, PyObject *value)
+static bool say_number(ms_object_text *words, PyObject *value)
 {
     if (PyFloat_Check(value)) {
         char *text =
             PyOS_double_to_string(PyFloat_AS_DOUBLE(value), 'r', 0, Py_DTSF_ADD_DOT_0, NULL);
-        ms_say(words, "%s", text ? text : "<float>");
+        ms_spell(words, "%s", text ? text : "<float>");
         PyMem_Free(text);
         return true;
     }
     int overflow = !PyLong_Check(value);
     long long number = overflow ? 0 : PyLong_AsLongLongAndOverflow(value, &overflow);
     if (!overflow)
-        ms_say(words, "%lld", number);
+        ms_spell(words, "%lld", number);
     return !overflow;
 }
 
-static void say_nested(ms_words *words, PyObject *value, unsigned depth)
+static void say_nested(ms_object_text *words, PyObject *value, unsigned depth)
 {
     if (value == Py_None || PyBool_Check(value)) {
-        ms_say(words, "%s", value == Py_None ? "None" : value == Py_True ? "True" : "False");
+        ms_spell(words, "%s", value == Py_None ? "None" : value == Py_True ? "True" : "False");
     } else if (PyUnicode_Check(value)) {
-        ms_say(words, "'");
-        ms_say_name(words, value);
-        ms_say(words, "'");
+        ms_spell(words, "'");
+        ms_spell_name(words, value);
+        ms_spell(words, "'");
     } else if (PyTuple_Check(value) && depth < MAX_NESTING) {
         Py_ssize_t count = PyTuple_GET_SIZE(value);
-        ms_say(words, "(");
+        ms_spell(words, "(");
         for (Py_ssize_t i = 0; i < MS_MIN(count, MAX_ELEMENTS); i++) {
-            ms_say(words, "%s", i ? ", " : "");
+            ms_spell(words, "%s", i ? ", " : "");
             say_nested(words, PyTuple_GET_ITEM(value, i), depth + 1);
         }
-        ms_say(words, "%s)", count > MAX_ELEMENTS ? ", ..." : count == 1 ? "," : "");
+        ms_spell(words, "%s)", count > MAX_ELEMENTS ? ", ..." : count == 1 ? "," : "");
     } else if (!say_number(words, value)) {
-        ms_say_type(words, value);
+        ms_spell_type(words, value);
     }
 }
 
-void ms_say_value(ms_words *words, PyObject *value)
+void ms_spell_value(ms_object_text *words, PyObject *value)
 {
     say_nested(words, value, 0);
 }

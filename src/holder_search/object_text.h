@@ -11,13 +11,13 @@
 typedef struct {
     char text[MS_LINK_MAX_BYTES];
     size_t length;
-} ms_words;
+} ms_object_text;
 
-void ms_say(ms_words *words, const char *format, ...) MS_PRINTF(2, 3);
+void ms_spell(ms_object_text *words, const char *format, ...) MS_PRINTF(2, 3);
 /** A str, without quotes. */
-void ms_say_name(ms_words *words, PyObject *name);
+void ms_spell_name(ms_object_text *words, PyObject *name);
 /** As it would be written, if it is a number, a text or a tuple of those; else "<Type>". */
-void ms_say_value(ms_words *words, PyObject *value);
-void ms_say_type(ms_words *words, PyObject *object);
+void ms_spell_value(ms_object_text *words, PyObject *value);
+void ms_spell_type(ms_object_text *words, PyObject *object);
 
 #endif

@@ -30,15 +30,15 @@ static void name_cycle(ms_walk *walk, uint32_t root, ms_naming *naming)
         if (ms_reference_at(walk, at)->edge >= MS_EDGE_HOOKS)
             naming->role = MS_LINK_GRAPH_CYCLE;
     }
-    ms_object_role part = MS_PART_NONE;
+    ms_object_role part = MS_OBJECT_ROLE_NONE;
     for (size_t i = 1; i <= MS_MIN(count, (size_t)MAX_ROUND_LINKS); i++) {
         ms_naming next = {0};
         ms_name_reference(walk, ms_reference_at(walk, ring[(count - i) % MAX_ROUND_LINKS]), part,
                           &next);
-        ms_say(&naming->words, "%s", next.words.text);
+        ms_spell(&naming->words, "%s", next.words.text);
         part = next.part;
     }
-    ms_say(&naming->words, "%s", count > MAX_ROUND_LINKS ? ".<...>" : "");
+    ms_spell(&naming->words, "%s", count > MAX_ROUND_LINKS ? ".<...>" : "");
 }
 
 /* Cycles have one shape if they differ only in their numbers. */
@@ -54,7 +54,7 @@ static uint64_t key_of(const ms_naming *naming)
 
 static uint32_t add_link(speller *self, uint32_t parent, const ms_naming *naming)
 {
-    const ms_words *words = &naming->words;
+    const ms_object_text *words = &naming->words;
     if (parent && !words->length)
         return parent;
     uint64_t key = key_of(naming) + ms_hash_word(parent, 64);

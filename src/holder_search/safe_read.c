@@ -11,73 +11,73 @@ struct ms_copied_page {
     uintptr_t words[PIECE_BYTES / sizeof(uintptr_t)];
 };
 
-static bool copy_piece(ms_safe_reader *peeker, uintptr_t address, void *bytes)
+static bool copy_piece(ms_safe_reader *reader, uintptr_t address, void *bytes)
 {
-    if (!peeker->has_pipe) {
+    if (!reader->has_pipe) {
         struct iovec to = {bytes, PIECE_BYTES}, from = {ms_as_pointer(address), PIECE_BYTES};
         if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == PIECE_BYTES)
             return true;
-        if (errno == EFAULT || peeker->failed)
+        if (errno == EFAULT || reader->failed)
             return false;
         /* Some containers refuse that call. */
-        peeker->has_pipe = pipe2(peeker->pipe, O_CLOEXEC | O_NONBLOCK) == 0;
-        if ((peeker->failed = !peeker->has_pipe))
+        reader->has_pipe = pipe2(reader->pipe, O_CLOEXEC | O_NONBLOCK) == 0;
+        if ((reader->failed = !reader->has_pipe))
             return false;
     }
-    return write(peeker->pipe[1], ms_as_pointer(address), PIECE_BYTES) > 0 &&
-           read(peeker->pipe[0], bytes, PIECE_BYTES) == PIECE_BYTES;
+    return write(reader->pipe[1], ms_as_pointer(address), PIECE_BYTES) > 0 &&
+           read(reader->pipe[0], bytes, PIECE_BYTES) == PIECE_BYTES;
 }
 
-uintptr_t ms_safe_read(ms_safe_reader *peeker, uintptr_t address)
+uintptr_t ms_safe_read(ms_safe_reader *reader, uintptr_t address)
 {
     if (address < LOWEST_ADDRESS || address % sizeof address || address >> 57)
         return 0;
-    if (!peeker->pages && !(peeker->pages = calloc(1 << PIECE_BITS, sizeof *peeker->pages))) {
-        peeker->failed = true;
+    if (!reader->pages && !(reader->pages = calloc(1 << PIECE_BITS, sizeof *reader->pages))) {
+        reader->failed = true;
         return 0;
     }
     uintptr_t start = address - address % PIECE_BYTES;
-    struct ms_copied_page *page = &peeker->pages[ms_hash_word(start / PIECE_BYTES, PIECE_BITS)];
-    if (page->address != start && !copy_piece(peeker, start, page->words))
+    struct ms_copied_page *page = &reader->pages[ms_hash_word(start / PIECE_BYTES, PIECE_BITS)];
+    if (page->address != start && !copy_piece(reader, start, page->words))
         memset(page->words, 0, sizeof page->words);
     page->address = start;
     return page->words[(address - start) / sizeof address];
 }
 
-void ms_safe_read_text(ms_safe_reader *peeker, uintptr_t address, char *text, size_t capacity)
+void ms_safe_read_text(ms_safe_reader *reader, uintptr_t address, char *text, size_t capacity)
 {
     size_t length = 0;
     for (; length + 1 < capacity; length++, address++) {
         uintptr_t within = address % sizeof address;
-        if (!(text[length] = (char)(ms_safe_read(peeker, address - within) >> 8 * within)))
+        if (!(text[length] = (char)(ms_safe_read(reader, address - within) >> 8 * within)))
             break;
     }
     text[length] = '\0';
 }
 
-PyObject *ms_safe_read_object(ms_safe_reader *peeker, uintptr_t address)
+PyObject *ms_safe_read_object(ms_safe_reader *reader, uintptr_t address)
 {
-    uintptr_t type = ms_safe_read(peeker, address + offsetof(PyObject, ob_type));
+    uintptr_t type = ms_safe_read(reader, address + offsetof(PyObject, ob_type));
     for (unsigned i = 0; type && i < 8; i++) { /* metaclasses end in `type` */
-        type = ms_safe_read(peeker, type + offsetof(PyObject, ob_type));
+        type = ms_safe_read(reader, type + offsetof(PyObject, ob_type));
         if (type == (uintptr_t)&PyType_Type)
-            return ms_safe_read(peeker, address) ? ms_as_pointer(address) : NULL;
+            return ms_safe_read(reader, address) ? ms_as_pointer(address) : NULL;
     }
     return NULL;
 }
 
-void ms_safe_reader_forget(ms_safe_reader *peeker)
+void ms_safe_reader_forget(ms_safe_reader *reader)
 {
-    free(peeker->pages);
-    peeker->pages = NULL;
+    free(reader->pages);
+    reader->pages = NULL;
 }
 
-void ms_safe_reader_clear(ms_safe_reader *peeker)
+void ms_safe_reader_clear(ms_safe_reader *reader)
 {
-    ms_safe_reader_forget(peeker);
-    if (peeker->has_pipe) {
-        close(peeker->pipe[0]);
-        close(peeker->pipe[1]);
+    ms_safe_reader_forget(reader);
+    if (reader->has_pipe) {
+        close(reader->pipe[0]);
+        close(reader->pipe[1]);
     }
-    *peeker = (ms_safe_reader){0};
+    *reader = (ms_safe_reader){0};
 }

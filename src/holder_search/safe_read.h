@@ -18,14 +18,14 @@ typedef struct {
 } ms_safe_reader;
 
 /** The word at `address`; 0 if that is unaligned or unreadable. */
-uintptr_t ms_safe_read(ms_safe_reader *peeker, uintptr_t address);
+uintptr_t ms_safe_read(ms_safe_reader *reader, uintptr_t address);
 /** Copy terminated text. What does not fit is cut. */
-void ms_safe_read_text(ms_safe_reader *peeker, uintptr_t address, char *text, size_t capacity);
+void ms_safe_read_text(ms_safe_reader *reader, uintptr_t address, char *text, size_t capacity);
 /** The Python object at `address`, or NULL if what lies there does not look like one. */
-PyObject *ms_safe_read_object(ms_safe_reader *peeker, uintptr_t address);
+PyObject *ms_safe_read_object(ms_safe_reader *reader, uintptr_t address);
 /** Read everything afresh from now on. */
-void ms_safe_reader_forget(ms_safe_reader *peeker);
-void ms_safe_reader_clear(ms_safe_reader *peeker);
+void ms_safe_reader_forget(ms_safe_reader *reader);
+void ms_safe_reader_clear(ms_safe_reader *reader);
 
 static inline void *ms_as_pointer(uintptr_t address)
 {

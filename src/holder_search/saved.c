@@ -1,6 +1,6 @@
 /*
- * A node's Python type has a `_raw_saved_NAME` for each saved tensor, which only wraps that field's
- * address. Asked of a blank node, it gives the offset away, and no real node is touched.
+ * A node's Python type has a `_raw_saved_NAME` getter for each saved tensor, which only wraps that
+ * field's address. Calling it on a blank node reveals the offset, without touching a real node.
  */
 #include "holder_search/saved.h"
 
@@ -56,7 +56,7 @@ void ms_measure_nodes(ms_graph *graph)
 
 size_t ms_saved_fields(ms_graph *graph, uintptr_t node)
 {
-    uintptr_t table = ms_safe_read(&graph->peeker, node);
+    uintptr_t table = ms_safe_read(&graph->reader, node);
     uint32_t known = ms_map_get(&graph->first_fields, table);
     if (known)
         return known - 1;

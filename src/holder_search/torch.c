@@ -28,25 +28,25 @@ enum {
     MAX_ELEMENTS = 1 << 20,
 };
 
-static uintptr_t peek(ms_graph *graph, uintptr_t address)
+static uintptr_t read_word(ms_graph *graph, uintptr_t address)
 {
-    return ms_safe_read(&graph->peeker, address);
+    return ms_safe_read(&graph->reader, address);
 }
 
 /* What the first word from `from` on points to, of those that point to such an object. */
 static uintptr_t find(ms_graph *graph, uintptr_t from, size_t bytes, uint32_t bit)
 {
     for (uintptr_t at = from; at < from + bytes; at += WORD)
-        if (ms_class_of(graph, peek(graph, at)) & bit)
-            return peek(graph, at);
+        if (ms_class_of(graph, read_word(graph, at)) & bit)
+            return read_word(graph, at);
     return 0;
 }
 
 /* How many elements the std::vector at `at` has; 0 if it cannot be one. */
 static size_t vector_length(ms_graph *graph, uintptr_t at, size_t element_bytes)
 {
-    uintptr_t begin = peek(graph, at), end = peek(graph, at + WORD),
-              limit = peek(graph, at + 2 * (uintptr_t)WORD);
+    uintptr_t begin = read_word(graph, at), end = read_word(graph, at + WORD),
+              limit = read_word(graph, at + 2 * (uintptr_t)WORD);
     return element_bytes && begin && begin < end && end <= limit &&
                    (end - begin) % element_bytes == 0 && (limit - begin) % element_bytes == 0 &&
                    (limit - begin) / element_bytes <= MAX_ELEMENTS
@@ -68,14 +68,15 @@ static size_t wrapper_bytes(const ms_graph *graph, PyObject *object)
 /* The Python object that `slot` names, if it is of that kind and points back to `native`. */
 static PyObject *twin_at(ms_graph *graph, uintptr_t native, uintptr_t slot, ms_object_kind kind)
 {
-    uintptr_t address = peek(graph, slot) & ~(uintptr_t)1; /* older releases keep a flag there */
-    if (!ms_safe_read_object(&graph->peeker, address))
+    uintptr_t address =
+        read_word(graph, slot) & ~(uintptr_t)1; /* older releases keep a flag there */
+    if (!ms_safe_read_object(&graph->reader, address))
         return NULL;
     PyObject *object = ms_as_pointer(address);
     if (ms_kind_of(graph, object) != kind)
         return NULL;
     for (size_t at = 0, bytes = wrapper_bytes(graph, object); at < bytes; at += WORD)
-        if (peek(graph, address + WRAPPED + at) == native)
+        if (read_word(graph, address + WRAPPED + at) == native)
             return object;
     return NULL;
 }
@@ -116,26 +117,26 @@ static void refer(ms_graph *graph, uintptr_t native, ms_edge edge, uintptr_t key
                                               .edge = (uint8_t)edge, .is_native = !twin});
 }
 
-/* It is safe to use: whoever lets go of a Python object has to wait for the GIL. */
+/* It is safe to use: whoever releases a Python object has to wait for the GIL. */
 static void refer_to_python(ms_graph *graph, uintptr_t slot, ms_edge edge, uintptr_t key)
 {
-    ms_refer(graph, ms_safe_read_object(&graph->peeker, peek(graph, slot)), edge, key);
+    ms_refer(graph, ms_safe_read_object(&graph->reader, read_word(graph, slot)), edge, key);
 }
 
 static void report_storage(ms_graph *graph, uintptr_t storage, uint64_t used_bytes, bool has_graph)
 {
     if (ms_class_of(graph, storage) & MS_CLASS_STORAGE)
-        graph->on_storage(graph, peek(graph, storage + STORAGE_DATA), used_bytes, has_graph);
+        graph->on_storage(graph, read_word(graph, storage + STORAGE_DATA), used_bytes, has_graph);
 }
 
 /* 0 unless the sizes agree with the number of elements. */
 static uint64_t bytes_in_view(ms_graph *graph, uintptr_t sizes)
 {
-    uint64_t dimensions = peek(graph, sizes), count = 1;
+    uint64_t dimensions = read_word(graph, sizes), count = 1;
     for (uint64_t i = 1; i <= dimensions && i <= INLINE_DIMENSIONS; i++)
-        count *= peek(graph, sizes + i * WORD);
-    uint16_t dtype = (uint16_t)peek(graph, sizes + SIZES_TO_NUMEL + WORD);
-    return dimensions <= INLINE_DIMENSIONS && count == peek(graph, sizes + SIZES_TO_NUMEL)
+        count *= read_word(graph, sizes + i * WORD);
+    uint16_t dtype = (uint16_t)read_word(graph, sizes + SIZES_TO_NUMEL + WORD);
+    return dimensions <= INLINE_DIMENSIONS && count == read_word(graph, sizes + SIZES_TO_NUMEL)
                ? count * ms_dtype_bytes(dtype)
                : 0;
 }
@@ -148,8 +149,8 @@ static void expand_sparse(ms_graph *graph, uintptr_t tensor, uint32_t bits)
     const char *const *name = bits & MS_CLASS_SPARSE ? coordinates : compressed;
     uintptr_t parts = tensor + TENSOR_TWIN + WORD + SIZES_TO_PARTS;
     for (uintptr_t at = parts; *name && at < parts + PARTS_BYTES; at += WORD)
-        if (ms_class_of(graph, peek(graph, at)) & MS_CLASS_TENSOR)
-            refer(graph, peek(graph, at), MS_EDGE_FIELD, (uintptr_t)*name++);
+        if (ms_class_of(graph, read_word(graph, at)) & MS_CLASS_TENSOR)
+            refer(graph, read_word(graph, at), MS_EDGE_FIELD, (uintptr_t)*name++);
 }
 
 /* It has no storage. One of the shared pointers in its handle is to the memory. */
@@ -159,7 +160,8 @@ static void expand_onednn(ms_graph *graph, uintptr_t tensor)
     uintptr_t handle = find(graph, tensor + TENSOR_TWIN + WORD + SIZES_TO_PARTS, PARTS_BYTES,
                             MS_CLASS_ONEDNN_HANDLE);
     for (uintptr_t i = 0; handle && i < POINTERS; i++)
-        graph->on_storage(graph, peek(graph, handle + FIRST_POINTER + i * POINTER_BYTES), 0, false);
+        graph->on_storage(graph, read_word(graph, handle + FIRST_POINTER + i * POINTER_BYTES), 0,
+                          false);
 }
 
 /* Each vector of hooks in this stretch. A hook of Python's starts with its dictionary. */
@@ -167,7 +169,7 @@ static void expand_hooks(ms_graph *graph, uintptr_t from, size_t bytes, const ch
 {
     for (uintptr_t at = from; at < from + bytes; at += WORD)
         for (size_t i = 0, count = vector_length(graph, at, WORD); i < count; i++) {
-            uintptr_t hook = peek(graph, peek(graph, at) + i * WORD);
+            uintptr_t hook = read_word(graph, read_word(graph, at) + i * WORD);
             if (ms_class_of(graph, hook) & MS_CLASS_PYTHON_HOOK)
                 refer_to_python(graph, hook + WORD, MS_EDGE_HOOKS, (uintptr_t)text);
             else if (!i && ms_class_of(graph, hook) <= 1)
@@ -177,13 +179,13 @@ static void expand_hooks(ms_graph *graph, uintptr_t from, size_t bytes, const ch
 
 static void expand_tensor(ms_graph *graph, uintptr_t tensor)
 {
-    uintptr_t meta = peek(graph, tensor + TENSOR_META),
-              storage = peek(graph, tensor + TENSOR_STORAGE);
+    uintptr_t meta = read_word(graph, tensor + TENSOR_META),
+              storage = read_word(graph, tensor + TENSOR_STORAGE);
     uint32_t bits = ms_class_of(graph, tensor), meta_bits = ms_class_of(graph, meta);
     uintptr_t grad = meta + META_GRAD_OLD_ABI; /* after a std::string; grad_fn comes next */
-    if (!(ms_class_of(graph, peek(graph, grad)) & MS_CLASS_TENSOR))
+    if (!(ms_class_of(graph, read_word(graph, grad)) & MS_CLASS_TENSOR))
         grad = meta + META_GRAD;
-    uintptr_t node = meta_bits & MS_CLASS_META ? peek(graph, grad + WORD) : 0;
+    uintptr_t node = meta_bits & MS_CLASS_META ? read_word(graph, grad + WORD) : 0;
     uint64_t used_bytes = bytes_in_view(graph, tensor + TENSOR_TWIN + WORD);
     if (!used_bytes)
         used_bytes = bytes_in_view(graph, tensor + TENSOR_TWIN + WORD + WORD);
@@ -194,13 +196,13 @@ static void expand_tensor(ms_graph *graph, uintptr_t tensor)
         expand_onednn(graph, tensor);
     if (!(meta_bits & MS_CLASS_META))
         return;
-    refer(graph, peek(graph, grad), MS_EDGE_FIELD, (uintptr_t)".grad");
+    refer(graph, read_word(graph, grad), MS_EDGE_FIELD, (uintptr_t)".grad");
     refer(graph, node, MS_EDGE_GRAD_FN, 0);
     expand_hooks(graph, grad, META_HOOKS_BYTES, "._backward_hooks");
     uintptr_t base = meta_bits & MS_CLASS_VIEW_META
                          ? find(graph, grad + META_HOOKS_BYTES, META_BYTES, MS_CLASS_TENSOR)
                          : 0;
-    if (base && peek(graph, base + TENSOR_STORAGE) == storage)
+    if (base && read_word(graph, base + TENSOR_STORAGE) == storage)
         refer(graph, base, MS_EDGE_BASE, 0);
 }
 
@@ -208,10 +210,10 @@ static void expand_tensor(ms_graph *graph, uintptr_t tensor)
 static void expand_saved(ms_graph *graph, uintptr_t saved, ms_edge edge, uintptr_t key)
 {
     enum { PACK = 8, UNPACK = 16, PACKED = 24 };
-    uint32_t bits = ms_class_of(graph, peek(graph, saved));
+    uint32_t bits = ms_class_of(graph, read_word(graph, saved));
     if (!(bits & MS_CLASS_TENSOR))
         return;
-    refer(graph, peek(graph, saved), edge, key);
+    refer(graph, read_word(graph, saved), edge, key);
     uintptr_t hooks = bits & MS_CLASS_UNDEFINED
                           ? find(graph, saved, graph->saved_bytes, MS_CLASS_SAVED_HOOKS)
                           : 0;
@@ -226,9 +228,9 @@ static void expand_saved_lists(ms_graph *graph, uintptr_t from, size_t bytes)
 {
     for (uintptr_t at = from; at < from + bytes; at += WORD) {
         size_t count = vector_length(graph, at, graph->saved_bytes);
-        uintptr_t first = peek(graph, at);
-        for (size_t i = 0; i < count && ms_class_of(graph, peek(graph, first)) & MS_CLASS_TENSOR;
-             i++)
+        uintptr_t first = read_word(graph, at);
+        for (size_t i = 0;
+             i < count && ms_class_of(graph, read_word(graph, first)) & MS_CLASS_TENSOR; i++)
             expand_saved(graph, first + i * graph->saved_bytes, MS_EDGE_SAVED_ITEM, i);
     }
 }
@@ -237,11 +239,11 @@ static void expand_saved_lists(ms_graph *graph, uintptr_t from, size_t bytes)
 static void expand_copy_slices(ms_graph *graph, uintptr_t node)
 {
     enum { MOST_NODES_BETWEEN = 4 };
-    uintptr_t own = node + graph->node_bytes, number = peek(graph, number_at(graph, node));
+    uintptr_t own = node + graph->node_bytes, number = read_word(graph, number_at(graph, node));
     for (uintptr_t at = own; at < own + COPY_SLICES_BYTES; at += WORD) {
-        uintptr_t inner = peek(graph, at);
+        uintptr_t inner = read_word(graph, at);
         if (ms_class_of(graph, inner) & MS_CLASS_NODE &&
-            number - peek(graph, number_at(graph, inner)) - 1 < MOST_NODES_BETWEEN) {
+            number - read_word(graph, number_at(graph, inner)) - 1 < MOST_NODES_BETWEEN) {
             refer(graph, inner, MS_EDGE_FIELD, (uintptr_t)".<operator>");
             return;
         }
@@ -262,12 +264,12 @@ static void expand_node(ms_graph *graph, uintptr_t node)
     if (has_lists) /* a neighbour's own fields start further on than this */
         expand_saved_lists(graph, own, graph->node_bytes);
     if (bits & MS_CLASS_ACCUMULATOR && graph->node_bytes)
-        refer(graph, peek(graph, own), MS_EDGE_FIELD, (uintptr_t)".variable");
+        refer(graph, read_word(graph, own), MS_EDGE_FIELD, (uintptr_t)".variable");
     if (bits & MS_CLASS_COPY_SLICES && graph->node_bytes)
         expand_copy_slices(graph, node);
     size_t edge_bytes = pointer_bytes(graph, node) + WORD;
     for (size_t i = 0, count = vector_length(graph, edges, edge_bytes); i < count; i++)
-        refer(graph, peek(graph, peek(graph, edges) + i * edge_bytes), MS_EDGE_NEXT, i);
+        refer(graph, read_word(graph, read_word(graph, edges) + i * edge_bytes), MS_EDGE_NEXT, i);
     expand_hooks(graph, edges + 3 * (uintptr_t)WORD, NODE_HOOKS_BYTES, ".<hooks>");
 }
 
@@ -288,8 +290,8 @@ void ms_torch_expand(ms_graph *graph, PyObject *object, ms_object_kind kind)
         report_storage(graph, find(graph, own, bytes, MS_CLASS_STORAGE), 0, false);
     } else if (kind == MS_OBJECT_SAVED_TENSOR) {
         /* pybind11's: a pointer, then its owner. One that only borrows a node's has none. */
-        if (peek(graph, own) == peek(graph, own + WORD))
-            expand_saved(graph, peek(graph, own), MS_EDGE_FIELD, (uintptr_t)".data");
+        if (read_word(graph, own) == read_word(graph, own + WORD))
+            expand_saved(graph, read_word(graph, own), MS_EDGE_FIELD, (uintptr_t)".data");
     } else if (kind == MS_OBJECT_TENSOR) {
         ms_torch_expand_native(graph, find(graph, own, bytes, MS_CLASS_TENSOR));
     } else {

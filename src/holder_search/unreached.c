@@ -1,6 +1,6 @@
 /*
- * The objects that no root leads to. As the collector does, we tell those that something outside
- * holds by their reference counts; but autograd's references count too, and nothing is freed.
+ * The objects that no root reaches. Like Python's collector, this finds those that native code
+ * holds by their reference counts; but it counts autograd's references too, and frees nothing.
  */
 #include "holder_search/expand.h"
 #include "holder_search/walk.h"
@@ -12,48 +12,48 @@ typedef struct {
     void *object;
     uint32_t references; /* from other unreached objects */
     bool is_native, is_entered;
-} stray;
+} unreached;
 
 typedef MS_VECTOR(uint32_t) numbers;
 
 typedef struct {
     ms_walk *walk;
-    MS_VECTOR(stray) strays;
-    ms_map by_address; /* an index into `strays`, plus one */
+    MS_VECTOR(unreached) objects;
+    ms_map by_address; /* an index into `objects`, plus one */
     numbers stack;     /* twice an index, plus one if the object has been expanded */
     numbers finished;  /* by a depth-first search, so the last is in a part that nothing leads to */
-} census;
+} unreached_scan;
 
-static uint32_t number_stray(census *self, void *object, bool is_native)
+static uint32_t number_of(unreached_scan *self, void *object, bool is_native)
 {
     uint32_t number = ms_map_get(&self->by_address, (uintptr_t)object);
     ms_walk *walk = self->walk;
     if (number || walk->has_stopped || (!is_native && !ms_may_hold(&walk->graph, object)))
         return number;
-    number = (uint32_t)self->strays.count + 1;
+    number = (uint32_t)self->objects.count + 1;
     walk->other_objects++;
     return ms_walk_need(walk,
                         walk->references.count + walk->other_objects < MS_MAX_OBJECTS_WALKED &&
-                            MS_PUSH(self->strays, ((stray){object, .is_native = is_native})) &&
+                            MS_PUSH(self->objects, ((unreached){object, .is_native = is_native})) &&
                             ms_map_put(&self->by_address, (uintptr_t)object, number))
                ? number
                : 0;
 }
 
-static void list_ring(census *self, uintptr_t head)
+static void list_ring(unreached_scan *self, uintptr_t head)
 {
-    uintptr_t at = ms_safe_read(&self->walk->graph.peeker, head);
+    uintptr_t at = ms_safe_read(&self->walk->graph.reader, head);
     for (; at != head && ms_walk_goes_on(self->walk); at = *(const uintptr_t *)ms_as_pointer(at)) {
         PyObject *object = ms_as_pointer(at + RING_BYTES);
         /* PyTorch keeps a storage's Python object for as long as the storage: it holds nothing. */
-        if (!ms_is_marked(&self->walk->seen, object) && Py_REFCNT(object) &&
+        if (!ms_is_visited(&self->walk->seen, object) && Py_REFCNT(object) &&
             ms_kind_of(&self->walk->graph, object) != MS_OBJECT_STORAGE)
-            number_stray(self, object, false);
+            number_of(self, object, false);
     }
 }
 
 /* gc.get_objects() would call audit hooks, miss frozen objects, and write to every page. */
-static bool list_strays(census *self)
+static bool list_unreached(unreached_scan *self)
 {
     PyObject *newest = PyList_New(0);
     if (!newest) {
@@ -64,10 +64,10 @@ static bool list_strays(census *self)
     Py_DECREF(newest);
     if (first - (uintptr_t)PyInterpreterState_Get() > INTERPRETER_HEAD_BYTES)
         return false;
-    ms_safe_reader *peeker = &self->walk->graph.peeker;
-    ms_safe_reader_forget(peeker);
+    ms_safe_reader *reader = &self->walk->graph.reader;
+    ms_safe_reader_forget(reader);
     for (uintptr_t head = first; head < first + HEADS_BYTES; head += sizeof head)
-        if ((ms_safe_read(peeker, ms_safe_read(peeker, head) + sizeof head) &
+        if ((ms_safe_read(reader, ms_safe_read(reader, head) + sizeof head) &
              ~(uintptr_t)RING_FLAGS) == head)
             list_ring(self, head);
     return true;
@@ -75,24 +75,24 @@ static bool list_strays(census *self)
 
 static void count_reference(ms_graph *graph, ms_reference found)
 {
-    census *self = graph->state;
-    uint32_t number = ms_is_marked(&self->walk->seen, found.object)
+    unreached_scan *self = graph->state;
+    uint32_t number = ms_is_visited(&self->walk->seen, found.object)
                           ? 0
-                          : number_stray(self, found.object, found.is_native);
+                          : number_of(self, found.object, found.is_native);
     if (!number)
         return;
-    self->strays.items[number - 1].references++;
-    if (!self->strays.items[number - 1].is_entered)
+    self->objects.items[number - 1].references++;
+    if (!self->objects.items[number - 1].is_entered)
         ms_walk_need(self->walk, MS_PUSH(self->stack, 2 * (number - 1)));
 }
 
-static void search_from(census *self, size_t index)
+static void search_from(unreached_scan *self, size_t index)
 {
     ms_walk *walk = self->walk;
     ms_walk_need(walk, MS_PUSH(self->stack, 2 * (uint32_t)index));
     while (self->stack.count && ms_walk_goes_on(walk)) {
         uint32_t entry = self->stack.items[--self->stack.count];
-        stray *top = &self->strays.items[entry / 2];
+        unreached *top = &self->objects.items[entry / 2];
         if (entry % 2) {
             ms_walk_need(walk, MS_PUSH(self->finished, entry / 2));
         } else if (!top->is_entered) {
@@ -112,14 +112,14 @@ static size_t rank_as_name(ms_graph *graph, PyObject *object)
     return flags & Py_TPFLAGS_HEAPTYPE && !(flags & Py_TPFLAGS_IMMUTABLETYPE) ? 0 : 2;
 }
 
-static bool is_held_from_outside(ms_graph *graph, const stray *candidate)
+static bool is_held_from_outside(ms_graph *graph, const unreached *candidate)
 {
     /* C++ may keep a tensor's or a node's Python object, which its count then shows. */
     return !candidate->is_native && ms_kind_of(graph, candidate->object) == MS_OBJECT_PLAIN &&
            (size_t)Py_REFCNT((PyObject *)candidate->object) > candidate->references;
 }
 
-static void add_root(ms_walk *walk, const stray *root, bool may_be_cycle)
+static void add_root(ms_walk *walk, const unreached *root, bool may_be_cycle)
 {
     uint32_t frame = ms_map_get(&walk->temporaries, (uintptr_t)root->object);
     uint32_t number = ms_walk_add(
@@ -142,15 +142,15 @@ static void add_root(ms_walk *walk, const stray *root, bool may_be_cycle)
 void ms_walk_unreached(ms_walk *walk)
 {
     ms_graph *graph = &walk->graph;
-    census self = {.walk = walk};
-    ms_walk_need(walk, list_strays(&self));
+    unreached_scan self = {.walk = walk};
+    ms_walk_need(walk, list_unreached(&self));
     graph->state = &self;
     graph->on_reference = count_reference;
     graph->counts_references = true;
-    for (size_t round = 0, count = self.strays.count; round < 3; round++)
+    for (size_t round = 0, count = self.objects.count; round < 3; round++)
         for (size_t i = 0; i < count && !walk->has_stopped; i++)
-            if (!self.strays.items[i].is_entered &&
-                rank_as_name(graph, self.strays.items[i].object) == round)
+            if (!self.objects.items[i].is_entered &&
+                rank_as_name(graph, self.objects.items[i].object) == round)
                 search_from(&self, i);
     graph->counts_references = false;
     graph->state = NULL;
@@ -158,13 +158,13 @@ void ms_walk_unreached(ms_walk *walk)
      */
     for (unsigned round = 0; round < 3; round++)
         for (size_t i = self.finished.count; i-- > 0 && !walk->has_stopped;) {
-            const stray *root = &self.strays.items[self.finished.items[i]];
-            if (!ms_is_marked(&walk->seen, root->object) &&
+            const unreached *root = &self.objects.items[self.finished.items[i]];
+            if (!ms_is_visited(&walk->seen, root->object) &&
                 (round || ms_map_get(&walk->temporaries, (uintptr_t)root->object)) &&
                 (round == 2 || is_held_from_outside(graph, root)))
                 add_root(walk, root, round == 2);
         }
-    free(self.strays.items);
+    free(self.objects.items);
     free(self.stack.items);
     free(self.finished.items);
     ms_map_clear(&self.by_address);

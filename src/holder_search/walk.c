@@ -41,9 +41,10 @@ static bool has_room(ms_walk *walk)
 uint32_t ms_walk_add(ms_walk *walk, ms_reference reference)
 {
     uint32_t number = (uint32_t)walk->references.count + 1;
-    return has_room(walk) && ms_walk_need(walk, MS_PUSH(walk->references, reference) &&
-                                                    (!reference.object ||
-                                                     ms_mark_object(&walk->seen, reference.object)))
+    return has_room(walk) &&
+                   ms_walk_need(walk, MS_PUSH(walk->references, reference) &&
+                                          (!reference.object ||
+                                           ms_mark_visited(&walk->seen, reference.object)))
                ? number
                : 0;
 }
@@ -61,30 +62,30 @@ static bool is_bounded_queue(PyObject *object)
     return limit && limit != Py_None;
 }
 
-static ms_later when_to_follow(ms_walk *walk, const ms_reference *found)
+static ms_deferred_kind when_to_follow(ms_walk *walk, const ms_reference *found)
 {
     if (found->edge == MS_EDGE_GRAD_FN)
-        return MS_LATER_AUTOGRAD;
+        return MS_DEFERRED_AUTOGRAD;
     if (found->is_native)
-        return MS_LATER_KINDS;
+        return MS_DEFERRED_KINDS;
     bool is_variable = ms_reference_at(walk, found->parent)->edge <= MS_EDGE_THREAD;
     return (is_variable && ms_kind_of(&walk->graph, found->object) == MS_OBJECT_TENSOR) ||
                    is_bounded_queue(found->object)
-               ? MS_LATER_VARIABLES
-               : MS_LATER_KINDS;
+               ? MS_DEFERRED_VARIABLES
+               : MS_DEFERRED_KINDS;
 }
 
 static void on_reference(ms_graph *graph, ms_reference found)
 {
     ms_walk *walk = (ms_walk *)graph;
-    bool is_seen = ms_is_marked(&walk->seen, found.object);
+    bool is_seen = ms_is_visited(&walk->seen, found.object);
     found.parent = walk->current;
     if (found.object == walk->watched_root && !walk->closing.parent)
         walk->closing = found;
     if (is_seen || walk->has_stopped || (!found.is_native && !ms_may_hold(graph, found.object)))
         return;
-    ms_later later = walk->defers ? when_to_follow(walk, &found) : MS_LATER_KINDS;
-    if (later == MS_LATER_KINDS)
+    ms_deferred_kind later = walk->defers ? when_to_follow(walk, &found) : MS_DEFERRED_KINDS;
+    if (later == MS_DEFERRED_KINDS)
         ms_walk_add(walk, found);
     else if (has_room(walk) && ms_walk_need(walk, MS_PUSH(walk->later[later], found)))
         walk->other_objects++;
@@ -130,7 +131,7 @@ static void add_scope(ms_walk *walk, PyObject *scope, PyObject *name)
 {
     bool is_reserved = ms_map_get(&walk->reserved, (uintptr_t)scope);
     ms_map_remove(&walk->reserved, (uintptr_t)scope);
-    if (is_reserved || !ms_is_marked(&walk->seen, scope))
+    if (is_reserved || !ms_is_visited(&walk->seen, scope))
         ms_walk_add(walk, (ms_reference){scope, (uintptr_t)name, .edge = MS_EDGE_MODULE});
 }
 
@@ -145,7 +146,7 @@ static void take_modules(ms_walk *walk, const char *only, bool reserves)
         PyObject *const parts[] = {PyModule_GetDict(module), module};
         for (size_t i = 0; i < MS_COUNT(parts) && parts[i]; i++)
             if (reserves)
-                ms_walk_need(walk, ms_mark_object(&walk->seen, parts[i]) &&
+                ms_walk_need(walk, ms_mark_visited(&walk->seen, parts[i]) &&
                                        ms_map_put(&walk->reserved, (uintptr_t)parts[i], 1));
             else
                 add_scope(walk, parts[i], name);
@@ -164,7 +165,7 @@ static void list_frames(ms_walk *walk, root_frames *frames)
     for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); thread;
          thread = PyThreadState_Next(thread))
         for (uintptr_t at = ms_frame_of_thread(thread); at && frames->count < MAX_FRAMES;) {
-            ms_live_frame frame = ms_look_at_frame(&walk->graph.peeker, at);
+            ms_live_frame frame = ms_look_at_frame(&walk->graph.reader, at);
             at = frame.previous;
             if (frame.code &&
                 !ms_walk_need(walk, MS_PUSH(*frames, ((root_frame){frame, is_users(frame.code)}))))
@@ -174,14 +175,14 @@ static void list_frames(ms_walk *walk, root_frames *frames)
 
 static void add_frame(ms_walk *walk, const ms_live_frame *frame)
 {
-    ms_safe_reader *peeker = &walk->graph.peeker;
+    ms_safe_reader *reader = &walk->graph.reader;
     walk->current =
         ms_walk_add(walk, (ms_reference){.key = (uintptr_t)frame->code, .edge = MS_EDGE_FRAME});
     size_t slots = frame->variables + (size_t)frame->code->co_stacksize;
     for (size_t i = 0; walk->current && i < slots; i++) {
-        uintptr_t value = ms_slot_of(peeker, frame, i);
+        uintptr_t value = ms_slot_of(reader, frame, i);
         if (i < frame->variables)
-            ms_refer(&walk->graph, ms_safe_read_object(peeker, value), MS_EDGE_LOCAL,
+            ms_refer(&walk->graph, ms_safe_read_object(reader, value), MS_EDGE_LOCAL,
                      (uintptr_t)ms_variable_name(frame->code, i));
         else if (!ms_map_get(&walk->temporaries, value))
             ms_walk_need(walk, ms_map_put(&walk->temporaries, value, walk->current));
@@ -224,19 +225,20 @@ static void add_threads(ms_walk *walk)
 }
 
 /* Follow what waits, up to that kind. It may put off more, which is followed too. */
-static void follow_later(ms_walk *walk, ms_later last)
+static void follow_later(ms_walk *walk, ms_deferred_kind last)
 {
     while (!walk->has_stopped) {
         ms_walk_drain(walk);
-        ms_later later = walk->later[MS_LATER_VARIABLES].count ? MS_LATER_VARIABLES : last;
+        ms_deferred_kind later =
+            walk->later[MS_DEFERRED_VARIABLES].count ? MS_DEFERRED_VARIABLES : last;
         if (!walk->later[later].count)
             break;
         walk->other_objects -= walk->later[later].count;
         for (size_t i = 0; i < walk->later[later].count; i++)
-            if (!ms_is_marked(&walk->seen, walk->later[later].items[i].object))
+            if (!ms_is_visited(&walk->seen, walk->later[later].items[i].object))
                 ms_walk_add(walk, walk->later[later].items[i]);
         walk->later[later].count = 0;
-        walk->defers &= later != MS_LATER_AUTOGRAD;
+        walk->defers &= later != MS_DEFERRED_AUTOGRAD;
     }
 }
 
@@ -257,16 +259,16 @@ void ms_walk_all(ms_walk *walk)
     for (unsigned level = 0; level < HEAD_START_LEVELS; level++)
         expand_level(walk);
     take_modules(walk, NULL, false);
-    follow_later(walk, MS_LATER_VARIABLES);
+    follow_later(walk, MS_DEFERRED_VARIABLES);
     add_frames(walk, &frames, false);
     free(frames.items);
     ms_walk_drain(walk);
     add_threads(walk);
-    follow_later(walk, MS_LATER_AUTOGRAD);
+    follow_later(walk, MS_DEFERRED_AUTOGRAD);
     walk->defers = false;
     if (!walk->has_stopped)
         ms_walk_unreached(walk);
-    walk->graph.is_incomplete |= walk->has_stopped || walk->graph.peeker.failed;
+    walk->graph.is_incomplete |= walk->has_stopped || walk->graph.reader.failed;
 }
 
 void ms_walk_clear(ms_walk *walk)
@@ -274,10 +276,10 @@ void ms_walk_clear(ms_walk *walk)
     ms_graph_close(&walk->graph);
     free(walk->references.items);
     free(walk->storages.items);
-    ms_marks_clear(&walk->seen);
+    ms_visited_clear(&walk->seen);
     ms_map_clear(&walk->reserved);
     ms_map_clear(&walk->seen_storages);
     ms_map_clear(&walk->temporaries);
-    for (ms_later later = 0; later < MS_LATER_KINDS; later++)
+    for (ms_deferred_kind later = 0; later < MS_DEFERRED_KINDS; later++)
         free(walk->later[later].items);
 }

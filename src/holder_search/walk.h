@@ -1,4 +1,4 @@
-/* One search: the best path from a root to every storage that Python can come to. */
+/* One search: the best path from a root to every storage that Python can reach. */
 #ifndef MS_HOLDER_SEARCH_WALK_H
 #define MS_HOLDER_SEARCH_WALK_H
 
@@ -11,18 +11,18 @@
 enum { MS_MAX_OBJECTS_WALKED = 4000000, MS_MAX_STORAGES_WALKED = 250000, MS_MAX_WALK_S = 3 };
 
 /** References that wait until better ones have been followed, best first. */
-typedef enum { MS_LATER_VARIABLES, MS_LATER_AUTOGRAD, MS_LATER_KINDS } ms_later;
+typedef enum { MS_DEFERRED_VARIABLES, MS_DEFERRED_AUTOGRAD, MS_DEFERRED_KINDS } ms_deferred_kind;
 
 typedef struct {
     ms_graph graph; /* first, so that its callbacks can find the rest */
-    /** Numbered from 1, in the order of the search. The first to come to an object has it. */
+    /** Numbered from 1, in the order of the search. An object's path is the first to reach it. */
     MS_VECTOR(ms_reference) references;
     MS_VECTOR(ms_held_storage) storages; /* their links are numbers of references */
-    ms_marks seen;
+    ms_visited_set seen;
     ms_map seen_storages; /* by address: a number in `storages` */
     ms_map reserved;      /* roots that are `seen`, though their turn has not come */
     ms_map temporaries;   /* what may lie on a stack of values: its frame's number */
-    MS_VECTOR(ms_reference) later[MS_LATER_KINDS];
+    MS_VECTOR(ms_reference) later[MS_DEFERRED_KINDS];
     uint32_t current, expanded;
     const void *watched_root; /* a reference back to this one closes a cycle */
     ms_reference closing;     /* the first that does */
@@ -45,7 +45,7 @@ void ms_walk_drain(ms_walk *walk);
 bool ms_walk_goes_on(ms_walk *walk);
 /** Stop the search unless `ok`, which is returned. */
 bool ms_walk_need(ms_walk *walk, bool ok);
-/** Go on from the objects that no root leads to: those that native code holds, and cycles. */
+/** Continue from objects that no root reaches: those that native code holds, and cycles. */
 void ms_walk_unreached(ms_walk *walk);
 
 static inline const ms_reference *ms_reference_at(const ms_walk *walk, uintptr_t number)

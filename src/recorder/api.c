@@ -159,7 +159,7 @@ static ms_context *context(void)
 static void step(ms_step_source source)
 {
     if (MS_UNLIKELY(ms_is_watching()))
-        ms_watch_check(false);
+        ms_watch_read_all(false);
     ms_record_step(source);
     ms_sync_operator_callbacks();
 }
@@ -249,7 +249,7 @@ static void set_watch(bool window, const ms_watch_spec *spec)
 
 static void finalizing(void)
 {
-    ms_watch_check(true);
+    ms_watch_read_all(true);
     ms_record_finalizing();
     ms_stop_reading_other_threads();
 }

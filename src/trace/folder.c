@@ -60,9 +60,9 @@ static contents look_inside(DIR *listing, const char *prefix)
 }
 
 /*
- * Tasks of one launch each leave a ticket before anything else, and a ticket lets the others in.
- * A ticket that exists already means an earlier launch of the same name. EEXIST: a run is in the
- * way; ENOTEMPTY: other files are.
+ * Each task of a launch first creates a ticket file, which lets the other tasks join a folder that
+ * is not empty. If its ticket exists already, an earlier launch had the same name. EEXIST: the
+ * folder holds another run; ENOTEMPTY: it holds other files.
  */
 static int enter(DIR *listing, const ms_folder_request *request, const ms_launch *launch,
                  ms_folder *folder)

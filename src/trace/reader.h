@@ -37,13 +37,11 @@ typedef struct {
 void ms_next_events(ms_reader *reader, uint64_t until_ns, size_t most, ms_batch *batch);
 
 /* For following a trace that grows. */
-/** A reader that rests holds no descriptor, and must be woken before any other use. */
+/** Close the reader's descriptors. Wake it before any other use. */
 void ms_reader_rest(ms_reader *reader);
 MS_MUST_USE ms_status ms_reader_wake(ms_reader *reader, ms_error *err);
-/**
- * The trace has become a later snapshot: go on in that, after a batch that came short. The last
- * one's chunks must still be there, and all that has been folded since must have been read.
- */
+/** Continue in a later snapshot of the trace, after a batch came back short. The earlier snapshot's
+ * chunks must still exist, and all that has been folded since must have been read. */
 MS_MUST_USE ms_status ms_reader_extend(ms_reader *reader, ms_error *err);
 
 #endif

@@ -84,8 +84,8 @@ static PyObject *launch_is_open(PyObject *module, PyObject *arguments)
     return take_launch(arguments, &self) ? PyBool_FromLong(read_roster(&self, NULL)) : NULL;
 }
 
-/* A child that lives on is whole up to here. It sees the mark when it next needs room, and stops.
- */
+/* A child that is still running has a complete trace up to here. It sees this mark when it next
+ * needs a chunk, and stops recording. */
 static void end_childs_trace(const launch *self, const ms_roster_entry *entry)
 {
     ms_process_status status;
@@ -105,7 +105,7 @@ static void end_childs_trace(const launch *self, const ms_roster_entry *entry)
     close(fd);
 }
 
-/* A Python that record() could not follow is no loss if it lives, and has not loaded PyTorch. */
+/* A Python that record() could not follow missed nothing if it has not loaded PyTorch yet. */
 static void clear_child(const launch *self, const ms_roster_entry *entry)
 {
     char path[32], *line = NULL;

@@ -43,7 +43,7 @@ void ms_search_start(void)
 
 static void find_paths(ms_search *search, ms_arena *texts)
 {
-    /* What little we allocate must not start a collection. */
+    /* The search's own allocations must not start a garbage collection. */
     int collects = PyGC_Disable();
     ms_walk walk = {0};
     ms_walk_all(&walk);

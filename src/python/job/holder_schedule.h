@@ -15,7 +15,7 @@ typedef enum {
 
 extern PyMethodDef ms_search_methods[];
 
-/** Read the launcher's wish, and start afresh in every forked child. */
+/** Read the launcher's --holders setting, and arrange to start afresh in each forked child. */
 void ms_search_start(void);
 /** Search now if that is due or asked for. Needs the GIL, and no exception pending. */
 void ms_search_tick(ms_tick tick);

@@ -1,5 +1,5 @@
 /*
- * Watching calls of PyTorch's Python functions without replacing them.
+ * Intercepting calls of PyTorch's Python functions without replacing them.
  *
  * We change only the C entry point inside the function object. Python code sees the same function
  * with the same bytecode, so torch.compile, torch.fx and tracebacks find nothing of ours, and a
@@ -225,10 +225,10 @@ static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t 
         context->phase = kind == MS_CALL_BACKWARD ? MS_PHASE_BACKWARD : MS_PHASE_OPTIMIZER;
     thread.depth[kind]++;
     vectorcallfunc run = kind == MS_CALL_BACKWARD ? run_scope : hooks.run_function;
-    uint32_t loan = kind == MS_CALL_BACKWARD ? ms_recorder->begin_backward() : 0;
+    uint32_t inherited = kind == MS_CALL_BACKWARD ? ms_recorder->begin_backward() : 0;
     PyObject *result = run(function, arguments, flags, keywords);
-    if (loan)
-        ms_recorder->end_backward(loan);
+    if (inherited)
+        ms_recorder->end_backward(inherited);
     thread.depth[kind]--;
     context->phase = phase;
     if (!result || !observed)

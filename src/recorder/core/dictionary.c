@@ -123,7 +123,7 @@ static uint32_t look_up(const ms_dictionary *dictionary, entry wanted)
     return offset ? entry_at(dictionary, offset - 1).id : 0;
 }
 
-static void forget_passing(void)
+static void clear_evictable(void)
 {
     ms_dictionary *evictable = &ms_self->evictable;
     if (evictable->index)
@@ -138,7 +138,7 @@ static ms_dictionary *dictionary_for_new(void)
     if (!ms_self->is_evictable || ms_self->permanent.used_bytes < most_bytes)
         return &ms_self->permanent;
     if (ms_self->evictable.used_bytes >= most_bytes)
-        forget_passing();
+        clear_evictable();
     return &ms_self->evictable;
 }
 
@@ -205,7 +205,7 @@ static uint32_t intern(entry wanted)
     return wanted.id;
 }
 
-int ms_lock_for_passing(void)
+int ms_lock_for_evictable(void)
 {
     int saved_errno = ms_lock();
     ms_self->is_evictable = true;
@@ -228,7 +228,7 @@ static uint32_t define_cached(ms_thread *self, const char *text, bool is_evictab
         ms_hash_word(ms_hash_bytes(text, length) + (is_evictable ? ms_self->id_epoch + 1 : 0), 64);
     ms_known_text *known = &self->texts[hash >> (64 - MS_TEXT_CACHE_BITS)];
     if (known->hash != hash || !known->id) {
-        int saved_errno = is_evictable ? ms_lock_for_passing() : ms_lock();
+        int saved_errno = is_evictable ? ms_lock_for_evictable() : ms_lock();
         ms_count_names_as(is_evictable ? MS_NAMES_MARKS : MS_NAMES_UNLIMITED);
         *known = (ms_known_text){hash, ms_define_text(text, length)};
         ms_unlock(saved_errno);
@@ -241,7 +241,7 @@ uint32_t ms_define_cached_text(ms_thread *self, const char *text)
     return define_cached(self, text, false);
 }
 
-uint32_t ms_define_passing_text(ms_thread *self, const char *text)
+uint32_t ms_define_evictable_text(ms_thread *self, const char *text)
 {
     return define_cached(self, text, true);
 }
@@ -286,7 +286,7 @@ void ms_open_with_definitions(ms_trace_slot slot)
         offset = end_of(permanent, stored);
     }
     if (ms_self->last_id > permanent->count) {
-        forget_passing();
+        clear_evictable();
         ms_self->id_epoch++;
     }
 }

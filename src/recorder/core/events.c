@@ -145,6 +145,8 @@ MS_INLINE void emit_to_slot(ms_thread *self, ms_trace_slot slot, ms_event *event
     event->time_ns = self->time_ns;
 }
 
+_Static_assert(MS_TRACE_SLOTS == 2, "emit_to names each slot");
+
 /* Not a loop: with a constant slot, the compiler knows where each stream lies. */
 MS_INLINE void emit_to(ms_thread *self, uint32_t traces, ms_event *event)
 {

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/** Record that the CPU's allocator has refused, with the bound that left the least room. */
+/** Record that a CPU allocation has failed, with the tightest limit on the host's memory. */
 void ms_record_host_failure(uint64_t requested_bytes);
 
 #endif

@@ -13,7 +13,7 @@ static void record_mark(ms_mark_kind kind, uint64_t id, const char *text)
         return;
     ms_emit(self, MS_ALL_TRACES,
             (ms_event){.kind = MS_EVENT_MARK,
-                       .fields = {kind, id, ms_define_passing_text(self, text),
+                       .fields = {kind, id, ms_define_evictable_text(self, text),
                                   kind == MS_MARK_END ? 0 : ms_stack_of_thread(self)}});
     ms_leave(self);
 }
@@ -93,7 +93,7 @@ void ms_record_kernel(uint32_t pool, const char *name, uint64_t stream)
         return;
     ms_emit(self, traces,
             (ms_event){.kind = MS_EVENT_KERNEL,
-                       .fields = {pool, ms_define_passing_text(self, name), stream,
+                       .fields = {pool, ms_define_evictable_text(self, name), stream,
                                   ms_stack_of_thread(self)}});
     ms_leave(self);
 }

@@ -14,8 +14,7 @@
  * c10::DeviceType or one of ms_device_type. Pinned memory is (MS_DEVICE_CPU, -1, MS_LAYER_PINNED).
  */
 uint32_t ms_pool_number(int type, int index, ms_layer layer);
-/** The same for a user's pool. `identity` is an address that stands for these two names for good.
- */
+/** The same for a user's pool. `identity` is an address that always means these two names. */
 uint32_t ms_named_pool_number(const void *identity, const char *device, const char *layer);
 
 /**
@@ -35,15 +34,16 @@ void ms_record_pool_free(uint32_t pool, uint64_t address);
  * allocated on the device for the pool's segments.
  */
 void ms_record_reserved(uint32_t pool, uint64_t bytes);
-/** Have every pool's next figure written, even if it is the same. */
+/** Make ms_record_reserved write each pool's next total, even if it is unchanged. */
 void ms_forget_reserved(void);
 /** The whole device's memory, as its driver has just reported it. Any pool on it will do. */
 void ms_record_capacity(uint32_t pool, uint64_t free_bytes, uint64_t total_bytes);
 /** The most that the process lets this pool reserve; 0 lifts the limit. */
 void ms_record_limit(uint32_t pool, uint64_t bytes);
 /**
- * A refusal for lack of memory. Record every one of a driver's: readers drop those that a retry
- * makes good, or that the pool above reports again. Record the capacity first, if it is known.
+ * An allocation has failed for lack of memory. Record every failure of a driver: readers drop those
+ * that succeed on a retry, or that the caching pool reports again. Record the capacity first, if it
+ * is known.
  */
 void ms_record_failure(uint32_t pool, uint64_t requested_bytes);
 

@@ -22,7 +22,7 @@
 /** A process writes up to two traces at once: the launcher's, and a window of record(). */
 typedef enum { MS_SLOT_RUN, MS_SLOT_WINDOW, MS_TRACE_SLOTS } ms_trace_slot;
 
-/** One writer's place in a trace. */
+/** Where one thread, or the dictionary, is writing in a trace. */
 typedef struct {
     uint8_t *at, *end;
     ms_chunk_header *chunk; /* mapped, or NULL */
@@ -74,7 +74,7 @@ typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): 
     atomic_bool busy;    /* inside the recorder */
     atomic_bool at_lock; /* waiting for the process's lock, or for the watches' */
     bool muted;
-    bool busy_for_lock; /* and for nothing else */
+    bool busy_for_lock; /* `busy` was set only by ms_lock */
     uint64_t time_ns;
     ms_context context;
     uint32_t tid, module_calls;
@@ -150,7 +150,7 @@ typedef struct {
     struct ms_watch_table *_Atomic watches;
 } ms_recorder;
 
-/** What a forked child keeps. */
+/** Settings, which a forked child keeps. */
 typedef struct {
     _Atomic uint32_t active;                   /* a bit for each ms_trace_slot */
     _Atomic uint32_t wanted[MS_EXTRAS];        /* see schedule.h */

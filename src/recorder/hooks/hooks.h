@@ -1,8 +1,9 @@
 /*
- * The functions that we stand in front of.
+ * The functions that the recorder intercepts.
  *
- * Preloaded, the recorder wins by exporting the same names. Loaded late, for memscope.record(),
- * it writes its own addresses into the other objects' global offset tables.
+ * When it is preloaded, it exports the same names, and the loader finds those first. When
+ * memscope.record() loads it late, it writes its hooks into the other objects' global offset
+ * tables.
  */
 #ifndef MS_RECORDER_HOOKS_HOOKS_H
 #define MS_RECORDER_HOOKS_HOOKS_H
@@ -15,7 +16,7 @@
 
 typedef struct {
     const char *name;
-    const char *library; /* its home, if that may lie outside the global scope */
+    const char *library; /* that defines it, if that may be outside the global scope */
     void *ours;
     void *_Atomic real;
 } ms_hook;
@@ -29,7 +30,7 @@ extern ms_hook ms_cuda_hooks[];
 /** Find the real function by name, and last of all among `caller`'s libraries. NULL if absent. */
 void *ms_resolve(ms_hook *hook, const void *caller);
 
-/** The function behind the hook `function`, whose row is `hook`. */
+/** The real function for the hook `function`, whose row is `hook`. */
 #define MS_REAL(hook, function)                                                                    \
     ((__typeof__(&(function)))ms_real(&(hook), __builtin_return_address(0)))
 
@@ -44,14 +45,14 @@ MS_INLINE void *ms_real(ms_hook *hook, const void *caller)
     MS_EXPORT extern __typeof__(function) function##_exported __asm__(symbol)                      \
         __attribute__((alias(#function)))
 
-/** libc's sigaction(), past our hook. */
+/** libc's sigaction(), bypassing our hook. */
 int ms_real_sigaction(int number, const struct sigaction *action, struct sigaction *earlier);
 
 /** Point every loaded object at our hooks. False if PyTorch's CPU allocator is not among them. */
 bool ms_patch_loaded_objects(void);
 /** Point one loaded library at `hooks`, which need not be exported. False if it uses none. */
 bool ms_patch_library(const char *library, const ms_hook *hooks);
-/** Patch everything if PyTorch has passed the preload by, as it does under RTLD_DEEPBIND. */
+/** Patch all objects if PyTorch has bypassed the preload, as it does under RTLD_DEEPBIND. */
 void ms_patch_if_deeply_bound(void);
 /**
  * With PyTorch loaded, do now all that its hooks would need the loader for. A hook that waits for

@@ -177,7 +177,7 @@ void ms_patch_if_deeply_bound(void)
 {
     const ms_hook *first = ms_c10_hooks;
     patching job = {.library = first->library, .hooks = ms_c10_hooks};
-    /* Another tool that is preloaded in front of us keeps its place. */
+    /* Another tool that was preloaded before the recorder keeps its hooks. */
     if (dlsym(RTLD_DEFAULT, first->name) == first->ours && patch_objects(&job) && job.changed)
         ms_patch_loaded_objects();
 }

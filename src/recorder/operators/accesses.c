@@ -26,7 +26,7 @@ static uint32_t view_of(ms_thread *self, ms_tensor tensor)
 static void record(ms_thread *self, const ms_op_level *level, const ms_pending_input *access)
 {
     if (access->mode)
-        ms_emit_access(self, level->access_sinks, access->address, access->mode, access->view);
+        ms_emit_access(self, level->access_traces, access->address, access->mode, access->view);
 }
 
 static uint8_t mode_of(ms_op_traits traits, ms_ivalues inputs, size_t index)
@@ -100,7 +100,7 @@ void ms_record_accesses(ms_thread *self, const ms_op_level *level)
         if (!tensor.address)
             continue;
         if (MS_UNLIKELY(level->traits.flags & MS_OP_LENDS_PART))
-            ms_emit(self, level->access_sinks,
+            ms_emit(self, level->access_traces,
                     (ms_event){.kind = MS_EVENT_EXPOSE, .fields = {tensor.address}});
         output_kind kind = match_output(self, level, found, tensor.address);
         any_view |= kind == OUTPUT_VIEW;

@@ -119,12 +119,12 @@ static void begin_operator(ms_thread *self, const char *call, const ms_known_def
     self->stacks.pinned_frame = level->stack ? self->stacks.innermost : NULL;
     self->stacks.pinned_stack = level->stack;
     level->first_node = ms_torch.next_node_number();
-    level->access_sinks = (uint8_t)ms_traces_wanting(MS_EXTRA_ACCESS);
+    level->access_traces = (uint8_t)ms_traces_wanting(MS_EXTRA_ACCESS);
     level->hides_inner = name->traits.flags & MS_OP_ATEN;
     if (level->hides_inner && !self->context.setting.op)
         self->context.setting.op = name->id;
     ms_emit_begin(self, level->traces, MS_SPAN_OPERATOR, name->id, level->stack);
-    if (level->access_sinks && !ms_note_inputs(self, level))
+    if (level->access_traces && !ms_note_inputs(self, level))
         level->hides_inner = false;
 }
 
@@ -173,7 +173,7 @@ static void record_end(const ms_op_level *level)
     ms_thread *self = level->is_node || level->traits.flags & MS_OP_OPERATOR ? ms_enter() : NULL;
     if (!self)
         return;
-    if (level->access_sinks)
+    if (level->access_traces)
         ms_record_accesses(self, level);
     if (!level->is_node)
         claim_nodes(level->first_node, ms_torch.next_node_number(), level->stack);

@@ -22,7 +22,7 @@ typedef struct {
     ms_op_traits traits;
     bool is_node;
     bool hides_inner; /* operators inside it are its own business */
-    uint8_t traces, access_sinks;
+    uint8_t traces, access_traces;
     uint8_t spec_parts; /* see watch/watch.c */
     uint32_t op, stack, first_input;
     uint64_t first_node, call_count;

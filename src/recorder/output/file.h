@@ -12,9 +12,9 @@
 
 /* These three need the process's lock. */
 
-/** Create the sink's trace. On failure the file's state is MS_FILE_STOPPED. */
+/** Create the slot's trace. On failure the file's state is MS_FILE_STOPPED. */
 void ms_file_open(ms_trace_slot slot);
-/** Mark the trace as ended and let go of it; the sink can then be opened anew. */
+/** Mark the trace as ended and unmap it. Its slot can then be opened again. */
 void ms_file_close(ms_file *file);
 /** Move `stream` to a new chunk with room for `needed_bytes`. False if the trace has stopped. */
 bool ms_file_next_chunk(ms_file *file, ms_stream *stream, size_t needed_bytes);

@@ -148,7 +148,7 @@ void ms_keep_folding(ms_file *file)
     }
 }
 
-uint64_t ms_folding_effort(const ms_file *file)
+uint64_t ms_folding_cpu_ticks(const ms_file *file)
 {
     ms_process_status status;
     return ms_process_status_of((uint32_t)file->folding.pid, &status) ? status.cpu_ticks : 0;

@@ -42,8 +42,8 @@ static int set_state(const ms_file *file, uint64_t part, uint64_t state)
     return error;
 }
 
-/* One that is at our lock, or outside the recorder, will see the new generation before it writes.
- */
+/* A thread that is waiting for the process's lock, or is outside the recorder, checks the file's
+ * generation before its next write. So it cannot write to the old part. */
 static bool may_be_writing(const ms_thread *thread)
 {
     return thread != ms_this_thread && thread->busy && !thread->at_lock;
@@ -81,16 +81,16 @@ static void close_parts(ms_file *file)
 }
 
 typedef struct {
-    uint64_t since_ns, worked_ns, effort;
-} patience;
+    uint64_t since_ns, worked_ns, cpu_ticks;
+} fold_wait;
 
-static bool is_worth_waiting(const ms_file *file, patience *self)
+static bool is_worth_waiting(const ms_file *file, fold_wait *self)
 {
-    uint64_t now_ns = ms_clock_ns(CLOCK_MONOTONIC), effort = ms_folding_effort(file);
+    uint64_t now_ns = ms_clock_ns(CLOCK_MONOTONIC), cpu_ticks = ms_folding_cpu_ticks(file);
     if (!self->since_ns)
-        *self = (patience){now_ns, now_ns, effort};
-    if (effort != self->effort)
-        *self = (patience){self->since_ns, now_ns, effort};
+        *self = (fold_wait){now_ns, now_ns, cpu_ticks};
+    if (cpu_ticks != self->cpu_ticks)
+        *self = (fold_wait){self->since_ns, now_ns, cpu_ticks};
     return (now_ns - self->worked_ns) / 1000000000 < MAX_IDLE_S &&
            (now_ns - self->since_ns) / 1000000000 < MAX_WAIT_S;
 }
@@ -133,7 +133,7 @@ static void update_cap(ms_file *file)
         file->written_bytes + MS_MIN(file->cap_bytes / 64, (uint64_t)LOOK_BYTES);
 }
 
-static bool is_crowded(const ms_file *file)
+static bool is_disk_short(const ms_file *file)
 {
     return file->cap_bytes < file->max_bytes;
 }
@@ -147,7 +147,7 @@ static bool can_fold(const ms_file *file)
 /* No fold shrinks the first file, and a share of the disk may yet become much smaller. */
 static uint64_t first_file_bytes(const ms_file *file)
 {
-    return ms_first_file_bytes(file->cap_bytes) / (is_crowded(file) ? 4 : 1);
+    return ms_first_file_bytes(file->cap_bytes) / (is_disk_short(file) ? 4 : 1);
 }
 
 static uint64_t used_bytes(ms_file *file)
@@ -160,7 +160,7 @@ static uint64_t used_bytes(ms_file *file)
 
 static int await_fold(ms_file *file, uint64_t bytes)
 {
-    patience waiting = {0};
+    fold_wait waiting = {0};
     for (unsigned polls = 0;; polls++) {
         uint64_t cap_bytes = file->cap_bytes, wanted = used_bytes(file) + bytes;
         uint64_t flags = ms_file_get(file, MS_WORD_FLAGS);
@@ -172,7 +172,7 @@ static int await_fold(ms_file *file, uint64_t bytes)
         if (wanted <= cap_bytes - (is_final ? 0 : ms_checkpoint_max_bytes(cap_bytes)))
             return 0;
         if (is_final || !is_worth_waiting(file, &waiting) || ms_file_get(file, MS_WORD_ENDED))
-            return is_crowded(file)           ? MS_STOP_CROWDING
+            return is_disk_short(file)        ? MS_STOP_CROWDING
                    : flags & MS_FLAG_OUTGROWN ? MS_STOP_OUTGROWN
                                               : MS_STOP_NOT_FOLDED;
         /* A part from the time of a larger cap must be closed, or no fold could make room. */

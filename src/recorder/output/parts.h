@@ -8,8 +8,8 @@
 
 #include "recorder/core/state.h"
 
-/** For a new trace, whose `path` is set. A header says why its recording has stopped, so it may go
- * past the run's allowance, but only until the run has half of the disk's room. */
+/** True if the disk has room for a new trace, whose `path` is set. Even a bare header tells the
+ * user why recording stopped, so it may exceed the run's allowance, up to half of the free room. */
 bool ms_has_room_for_header(ms_file *file);
 /** Returns 0 once there is room for a chunk of `bytes`, or else why the recording must stop. All
  * threads' next events may go to a new part afterwards. */

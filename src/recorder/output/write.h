@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/** open() with O_CLOEXEC, for writing. The descriptor has a high number: if another thread closes
- * it blindly, the job's next file takes a low one, and our write fails in place of damaging it. */
+/** open() with O_CLOEXEC, for writing. The descriptor gets a high number. If another thread closes
+ * it, the job's next file takes a low number, so our write fails and cannot damage that file. */
 int ms_open_for_writing(const char *path, int flags);
 /** Write to any file, raising no signal at the size limit. Returns 0 or an errno. */
 int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset);

@@ -26,9 +26,9 @@ static _Atomic int support;
 static ms_stack_cache *_Atomic only_reader; /* set once the interpreter is shutting down */
 
 /*
- * A cache keyed by address must not outlive the code object there, or generated code would get
- * the lines of its forerunner. So we stand in front of the type's destructor, which works alike
- * on every release, and empty the caches when a code object that we may have seen dies.
+ * Stacks are cached by code address, and Python reuses addresses, so generated code could get the
+ * lines of freed code. The recorder therefore wraps the destructor of code objects, which works on
+ * every release, and clears the caches when one that they may hold is freed.
  */
 static _Atomic uint32_t code_epoch;
 static _Atomic uint8_t seen_code[1 << (SEEN_BITS - 3)];
@@ -72,7 +72,7 @@ MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame, ms_
     static ms_line_bookmarks marks;      /* so are these */
     static uint32_t marks_epoch;
     ms_python_frame frame;
-    int saved_errno = ms_lock_for_passing();
+    int saved_errno = ms_lock_for_evictable();
     uint32_t epoch = code_epoch;
     if (marks_epoch != epoch)
         marks = (ms_line_bookmarks){0};
@@ -103,7 +103,7 @@ MS_COLD static uint32_t define_native_stack(uint32_t caller, uintptr_t address)
         ms_define_native_frame(address, support == READABLE ? (void *)python.this_thread : NULL);
     if (!frame)
         return caller;
-    int saved_errno = ms_lock_for_passing();
+    int saved_errno = ms_lock_for_evictable();
     ms_count_names_as(MS_NAMES_STACKS);
     uint32_t stack = ms_define(MS_DEFINE_STACK, (uint64_t[]){caller, frame}, 2);
     ms_unlock(saved_errno);
@@ -212,7 +212,7 @@ static uint32_t drop_repeats(ms_stack_cache *cache, uint32_t depth, bool by_file
 static uint32_t define_omission(uint32_t base)
 {
     static const char file[] = "<frozen memscope>", name[] = "(repeated callers left out)";
-    int saved_errno = ms_lock_for_passing();
+    int saved_errno = ms_lock_for_evictable();
     uint64_t fields[] = {ms_define_text(file, sizeof file - 1),
                          ms_define_text(name, sizeof name - 1), 0};
     uint64_t frame = ms_define(MS_DEFINE_FRAME, fields, MS_COUNT(fields));

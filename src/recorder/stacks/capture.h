@@ -12,7 +12,7 @@
 
 #include <stdbool.h>
 
-/** Look for CPython, by the loader. Else the first capture does, and a miss is final. */
+/** Look for CPython through the loader. Otherwise the first capture does, and only once. */
 bool ms_find_python(void);
 /** `base` on a thread that runs no Python. `python_thread` may be NULL. Call after ms_enter. */
 uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread);

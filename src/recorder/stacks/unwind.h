@@ -4,9 +4,9 @@
 
 #include "recorder/stacks/types.h"
 
-/** Calls the loader, the first time. Else ms_unwind does that. */
+/** Load the unwinder now, so that the first ms_unwind need not call the loader. */
 void ms_find_unwinder(void);
-/** Innermost first. Returns how many; 0, with a fact noted, if there is no unwinder. */
+/** Innermost first. Returns how many; without an unwinder, 0, and sets MS_FLAG_NO_UNWINDER. */
 uint32_t ms_unwind(ms_native_frame frames[MS_NATIVE_MAX_FRAMES]);
 
 #endif

@@ -1,11 +1,11 @@
-/* What a tensor's elements come to: a checksum, and how many of them are not finite. */
+/* A checksum of a tensor's elements, and counts of those that are not finite. */
 #ifndef MS_RECORDER_WATCH_DIGEST_H
 #define MS_RECORDER_WATCH_DIGEST_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-/** Zeroed, it has seen nothing. The two parts of a complex number count apart. */
+/** Zero it to start. A complex number's real and imaginary parts are counted separately. */
 typedef struct {
     uint64_t checksum; /* msMemScope's CRC-64 */
     uint64_t nans, infinities;

@@ -21,7 +21,7 @@ bool ms_can_read(ms_device device);
 ms_device ms_device_at(uint64_t address);
 /**
  * Wait for what this thread has queued on these devices. Returns those that may now be read, which
- * leaves out one that is capturing a graph. Hold no lock: torch_npu lets go of the GIL meanwhile.
+ * leaves out one that is capturing a graph. Hold no lock: torch_npu releases the GIL meanwhile.
  */
 uint64_t ms_wait_for(uint64_t devices);
 bool ms_copy_from(ms_device device, uint64_t address, void *to, size_t size_bytes);

@@ -111,8 +111,7 @@ static ms_watch_slot *free_slot(ms_watch_table *table)
 
 bool ms_watches_move(ms_watch_visit *visit, ms_watch_slot *slot, const ms_region *region)
 {
-    ms_watch_slot *left =
-        free_slot(visit->table); /* lets go of the old storage, outside the lock */
+    ms_watch_slot *left = free_slot(visit->table); /* releases the old storage, outside the lock */
     if (!left)
         return false;
     left->region = slot->region;

@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     ms_region region;
     const char *tensor; /* only ever compared: it may be gone */
-    uint32_t traces;    /* 0 once it has ended; the slot is free when its storage is let go too */
+    uint32_t traces;    /* 0 once it has ended; the slot is free when its storage is released too */
     uint32_t name, definition;
     uint64_t checks_left;
     uint32_t quick; /* CRC-32C of what it held last */
@@ -33,7 +33,7 @@ typedef struct ms_watch_table {
     _Atomic uint64_t devices; /* see ms_device_bit */
     uint32_t count;           /* of slots that may be in use */
     uint32_t numbered;        /* how many watches have had no name */
-    uint32_t open_specs;      /* a bit for each sink that is between its two operators */
+    uint32_t open_specs;      /* a bit for each trace that is between its two operators */
     bool has_ended_slots;
     struct {
         uint32_t op;
@@ -59,7 +59,7 @@ void ms_watches_leave(ms_watch_visit *visit);
 /** `tensor` is NULL for a bare address; `op` made it as its `output`, or is 0. NULL when full. */
 ms_watch_slot *ms_watches_add(ms_watch_visit *visit, const ms_watch_slot *wanted,
                               const char *tensor, uint32_t op, uint32_t output);
-/** Go on in another storage, with elements of the same kind and number. False when full. */
+/** Move the watch to another storage with the same dtype and size. False if the table is full. */
 bool ms_watches_move(ms_watch_visit *visit, ms_watch_slot *slot, const ms_region *region);
 void ms_watches_end(ms_watch_visit *visit, ms_watch_slot *slot, ms_watch_ending ending);
 /** Record its contents if they have changed, with these MS_CONTENT_ flags; or its free. */

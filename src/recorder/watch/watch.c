@@ -51,7 +51,7 @@ static ms_claim *claim_of(ms_watch_slot *slot, const ms_op_level *level)
     return NULL;
 }
 
-/* `running` may be NULL. Returns the sinks that still watch something. */
+/* `running` may be NULL. Returns the traces that still watch something. */
 static uint32_t read_all(ms_watch_visit *visit, const ms_op_level *running)
 {
     uint32_t traces = 0;
@@ -126,7 +126,7 @@ static uint64_t count_call(ms_watch_table *table, uint32_t op)
     return ++table->calls[at].count;
 }
 
-/* A bit for each sink that it starts, then one for each that it ends. */
+/* A bit for each trace that it starts, then one for each that it ends. */
 static uint8_t parts_of(const ms_thread *self, const char *call)
 {
     const char *name = ms_torch.name(call),
@@ -237,7 +237,7 @@ static uint64_t devices_of_outputs(const ms_op_level *level)
     return devices;
 }
 
-/* Returns its sink's bit if any output is watched. */
+/* Returns its trace's bit if any output is watched. */
 static uint32_t open_spec(ms_watch_visit *visit, ms_trace_slot trace_slot, const ms_op_level *level)
 {
     const ms_watch_spec *spec = spec_of(trace_slot);
@@ -319,7 +319,7 @@ void ms_watch_set_spec(ms_trace_slot trace_slot, const ms_watch_spec *spec)
     ms_watches_leave(&visit);
 }
 
-void ms_watch_check(bool at_exit)
+void ms_watch_read_all(bool at_exit)
 {
     ms_watch_visit visit;
     if (!ms_config.watch_count || !ms_watches_enter(&visit, 0))
@@ -332,7 +332,7 @@ void ms_watch_check(bool at_exit)
 void ms_watch_close_window(void)
 {
     const uint32_t window = 1U << MS_SLOT_WINDOW;
-    ms_watch_check(false);
+    ms_watch_read_all(false);
     ms_watch_visit visit;
     for (bool more = ms_self->watches != NULL; more && ms_watches_enter(&visit, 0);) {
         EACH_WATCH(slot, &visit)

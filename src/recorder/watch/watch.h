@@ -8,7 +8,7 @@
 
 #include "recorder/core/thread.h"
 
-/** A bit for each sink whose --watch names an operator to start at. */
+/** A bit for each trace whose --watch names an operator to start at. */
 MS_INLINE uint32_t ms_traces_with_spec(void)
 {
     return atomic_load_explicit(&ms_config.spec_traces, memory_order_relaxed);
@@ -23,11 +23,10 @@ MS_INLINE bool ms_is_watching(void)
 /** See ms_recorder_api. */
 const char *ms_watch_start(const ms_watch_request *request);
 bool ms_watch_stop(const ms_watch_request *request);
-/** Give a sink that has none a --watch, or take it away with all that it watches. Update the
- * schedule afterwards. */
+/** Set a trace's --watch, or remove it with all that it watches. Update the schedule afterwards. */
 void ms_watch_set_spec(ms_trace_slot trace_slot, const ms_watch_spec *spec);
-/** Read everything now, while no operator runs. At exit, no line of the job's is to blame. */
-void ms_watch_check(bool at_exit);
+/** Read every watched tensor, outside any operator. At exit, no source line is recorded. */
+void ms_watch_read_all(bool at_exit);
 /** The same, then end what only the window watches. Call it just before the window closes. */
 void ms_watch_close_window(void);
 

@@ -9,7 +9,7 @@
 enum { INIT, FINALIZE, SET_DEVICE, MEMORY_INFO, REGISTER, UNREGISTER };
 enum { WHOLE_HBM = 1, REGISTER_PINNED = 0x10000000 };
 
-/* Functions that we call and do not stand in front of. */
+/* Functions that the recorder calls but does not intercept. */
 static ms_hook get_device = {.name = "aclrtGetDevice", .library = MS_ACL_LIBRARY},
                get_card = {.name = "rtGetVisibleDeviceIdByLogicDeviceId",
                            .library = MS_RUNTIME_LIBRARY};
@@ -96,7 +96,7 @@ static void note_capacity(int device, size_t free_bytes, size_t total_bytes)
 /* torch_npu has just asked for the capacity. An empty pool would give the failure a wrong cause. */
 void ms_record_npu_refusal(int device, uint64_t requested_bytes, uint64_t allowed_bytes)
 {
-    if (device < 0 || device >= MS_MAX_NPUS || !ms_ascend_hears_tensors())
+    if (device < 0 || device >= MS_MAX_NPUS || !ms_ascend_sees_tensors())
         return;
     uint32_t pool = ms_pool_number(MS_DEVICE_NPU, device, MS_LAYER_TENSOR);
     ms_record_limit(pool, allowed_bytes < device_bytes[device] ? allowed_bytes : 0);

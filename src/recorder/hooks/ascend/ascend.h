@@ -18,8 +18,8 @@ enum { MS_MAX_NPUS = 128 };
 /** What ACL and the runtime return for a function that their release lacks. */
 enum { MS_ACL_NOT_SUPPORTED = 207000 };
 
-#define MS_ASCEND_HOOK(row, home, function, symbol)                                                \
-    [row] = {.name = (symbol), .library = (home), .ours = (void *)(function)}
+#define MS_ASCEND_HOOK(row, file, function, symbol)                                                \
+    [row] = {.name = (symbol), .library = (file), .ours = (void *)(function)}
 
 /* acl.c */
 
@@ -28,9 +28,9 @@ int ms_npu_of_card(uint32_t card);
 int ms_current_npu(void);
 /** Ask for the device's capacity and record it, if it is the one that this thread has chosen. */
 void ms_ask_npu_capacity(int device);
-/** Tell a recording that began late of the cards that the job has started. */
+/** Record which cards the job had started before this recording began. */
 void ms_note_npus_in_use(void);
-/** The caching allocator's own word of a failure: see npu_refused in format/recorder_api.h. */
+/** Record a failure of torch_npu's allocator: see npu_refused in format/recorder_api.h. */
 void ms_record_npu_refusal(int device, uint64_t requested_bytes, uint64_t allowed_bytes);
 
 /* conditions.c */
@@ -43,14 +43,14 @@ typedef enum {
 
 void ms_ascend_saw(ms_sighting sighting);
 /** False if a notice has said that torch_npu's tensors are not recorded. */
-bool ms_ascend_hears_tensors(void);
-/** Before the first device is used: meet what torch_npu asks of a tool, or say why we cannot. */
+bool ms_ascend_sees_tensors(void);
+/** Before the first device is used: enable torch_npu's reports, or record why that failed. */
 void ms_ascend_starting(void);
-/** Say so if memscope.record() cannot see torch_npu's tensors. */
+/** Record a notice if memscope.record() cannot see torch_npu's tensors. */
 void ms_ascend_check_window(void);
-/** Say so if torch_npu has kept silent all the same. */
+/** At exit: record a notice if torch_npu has reported nothing although it was enabled. */
 void ms_ascend_ending(void);
-/** Say that the job has called a function that CANN lacks. Returns `status`. */
+/** Record a notice that the job called a function that CANN lacks. Returns `status`. */
 int ms_ascend_lacks(const ms_hook *hook, int status);
 
 #endif

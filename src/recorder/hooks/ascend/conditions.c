@@ -146,7 +146,7 @@ void ms_ascend_starting(void)
     errno = saved_errno;
 }
 
-bool ms_ascend_hears_tensors(void)
+bool ms_ascend_sees_tensors(void)
 {
     return is_preloaded() && !(sightings & EXPLAINED);
 }

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 
-static ms_table_row *home(ms_table *table, const void *address)
+static ms_table_row *bucket_of(ms_table *table, const void *address)
 {
     return &table->rows[ms_hash_word((uintptr_t)address, MS_TABLE_BITS)];
 }
@@ -10,7 +10,7 @@ static ms_table_row *home(ms_table *table, const void *address)
 /* It looks past empty rows, so that a removal need leave nothing behind. */
 static ms_table_row *find(ms_table *table, const void *address)
 {
-    ms_table_row *rows = home(table, address);
+    ms_table_row *rows = bucket_of(table, address);
     for (int i = 0; address && i < MS_TABLE_REACH; i++)
         if (rows[i].key == (uintptr_t)address)
             return &rows[i];
@@ -19,7 +19,7 @@ static ms_table_row *find(ms_table *table, const void *address)
 
 bool ms_table_put(ms_table *table, const void *address, uint64_t value)
 {
-    ms_table_row *row = find(table, address), *rows = home(table, address);
+    ms_table_row *row = find(table, address), *rows = bucket_of(table, address);
     for (int i = 0; address && !row && i < MS_TABLE_REACH; i++)
         if (atomic_compare_exchange_strong(&rows[i].key, &(uint64_t){0}, (uintptr_t)address))
             row = &rows[i];

@@ -1,6 +1,6 @@
 /*
- * A word for each of some thousands of addresses, with no lock. A zeroed table is empty. Threads
- * may use it at once, but for one address they must take turns, as its owners do anyway.
+ * A lock-free map from some thousands of addresses to 64-bit values. A zeroed table is empty.
+ * Threads may use it at once, but not for the same address.
  */
 #ifndef MS_RECORDER_HOOKS_ASCEND_TABLE_H
 #define MS_RECORDER_HOOKS_ASCEND_TABLE_H

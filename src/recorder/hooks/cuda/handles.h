@@ -1,7 +1,7 @@
 /*
- * The life of memory from cuMemCreate. It ends when the handle has been released as often as it was
- * created and retained, and is mapped nowhere: NCCL retains handles, and others release theirs as
- * soon as it is mapped. Handles that we did not see made, imported ones among them, are ignored.
+ * Tracks memory from cuMemCreate. It is freed once its handle has been released as often as it was
+ * created and retained, and it is mapped nowhere: NCCL retains handles, and others release theirs
+ * right after mapping. Handles whose creation was not seen, such as imported ones, are ignored.
  */
 #ifndef MS_RECORDER_HOOKS_CUDA_HANDLES_H
 #define MS_RECORDER_HOOKS_CUDA_HANDLES_H

@@ -119,7 +119,7 @@ void *ms_cuda_function_for(const void *caller, const char *name)
     if (!real) {
         real = find_in(handle_of(from), name);
         if (preloaded && real == find_in(program, name))
-            real = NULL; /* a wrapper in front of us, which is the one calling */
+            real = NULL; /* the caller itself: a wrapper loaded before us */
     }
     if (!real) /* after a tail call, or through ctypes, the caller's libraries tell nothing */
         real = find_in(ms_loaded_library(*name == 'h' ? "libamdhip64" : CUDA_RUNTIME), name);

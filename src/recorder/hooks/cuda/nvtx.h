@@ -5,7 +5,7 @@
 #ifndef MS_RECORDER_HOOKS_CUDA_NVTX_H
 #define MS_RECORDER_HOOKS_CUDA_NVTX_H
 
-/** The job uses CUDA: say, once, if its ranges go to another tool. */
+/** The job uses CUDA: record a notice, once, if another tool receives its ranges. */
 void ms_nvtx_check_injection(void);
 
 #endif
