@@ -1,4 +1,4 @@
-/* A series as one row of characters. */
+/* Draws a series of values as one row of characters. */
 #ifndef MS_TEXT_SPARKLINE_H
 #define MS_TEXT_SPARKLINE_H
 
@@ -15,7 +15,7 @@ typedef struct {
 /** Whether the environment says that its terminal shows more than ASCII. */
 bool ms_shows_unicode(void);
 
-/** In at most `cells` characters, from zero up. Values that share a cell show their highest. */
+/** At most `cells` characters, on a scale from zero. A cell shows the highest of its values. */
 ms_sparkline ms_draw_sparkline(const uint64_t *values, size_t count, size_t cells, bool unicode);
 
 #endif

@@ -50,8 +50,8 @@ static bool measure(table *self)
         for (column *cell = self->columns; cell < self->columns + self->count; cell++) {
             const char *text = rest.text;
             length = take_cell(&rest, cell == self->columns + self->count - 1);
-            if (length && (!cell->end || strspn(text, " ") < cell->padding))
-                cell->padding = strspn(text, " ");
+            size_t padding = length ? strspn(text, " ") : SIZE_MAX;
+            cell->padding = row ? MS_MIN(cell->padding, padding) : padding;
             cell->end = MS_MAX(cell->end, ms_text_columns(text, length));
         }
     }

@@ -1,4 +1,4 @@
-/* Other people's text, made safe to print. */
+/* Makes text from the job or from a file safe to print. */
 #ifndef MS_TEXT_TEXT_H
 #define MS_TEXT_TEXT_H
 

@@ -78,7 +78,7 @@ static void put_coloured(FILE *out, ms_marked_text line, size_t at, size_t end)
     }
 }
 
-/* Beneath the last column that leaves a third of the width, else a little further in. */
+/* Wrapped text goes beneath the last column that leaves it a third of the width, if any does. */
 static size_t wrapped_indent(ms_marked_text line, size_t width)
 {
     size_t indent = strspn(line.text, " ") + 2;
@@ -88,7 +88,7 @@ static size_t wrapped_indent(ms_marked_text line, size_t width)
     return MS_MIN(indent, width * 2 / 3);
 }
 
-/* At a space if there is one, else after a slash, else wherever the room ends. */
+/* Where to wrap: at a space if there is one, else after a slash, else at the last column. */
 static const char *find_break(const char *at, size_t columns)
 {
     size_t fits = ms_bytes_within(at, columns), indent = MS_MIN(strspn(at, " "), fits);
@@ -107,6 +107,8 @@ void ms_typeset(FILE *out, ms_marked_text line, ms_page page)
     const char *at = line.text;
     do {
         const char *end = find_break(at, width - indent);
+        while (end > at && *end && end[-1] == ' ')
+            end--;
         fprintf(out, "%*s", (int)indent, "");
         if (page.colour && line.marks)
             put_coloured(out, line, (size_t)(at - line.text), (size_t)(end - line.text));

@@ -1,4 +1,4 @@
-/* A bar on standard error while a long read goes on, if that is a terminal. */
+/* A progress bar on standard error while a long read goes on, if that is a terminal. */
 #ifndef MS_CLI_TERMINAL_PROGRESS_H
 #define MS_CLI_TERMINAL_PROGRESS_H
 

@@ -1,4 +1,4 @@
-/* The whole terminal, through ncurses, which is loaded at run time. */
+/* Full-screen drawing through ncurses, which is loaded at run time. */
 #ifndef MS_CLI_TERMINAL_SCREEN_H
 #define MS_CLI_TERMINAL_SCREEN_H
 
@@ -6,7 +6,7 @@
 
 #include <stddef.h>
 
-/* ncurses' own numbers. */
+/* These values are ncurses' own, so that building needs none of its headers. */
 enum {
     MS_KEY_NONE = -1,
     MS_KEY_ESCAPE = 27,
@@ -24,7 +24,7 @@ MS_MUST_USE ms_status ms_screen_open(ms_error *err);
 void ms_screen_close(void);
 /** Start a blank frame, and give its size. */
 void ms_screen_begin(size_t *rows, size_t *columns);
-/** Cut to the screen. `text` has no control characters. */
+/** Draw one row, cut to the screen's width. `text` has no control characters. */
 void ms_screen_put(size_t row, const char *text, ms_style style);
 /** Show the frame, and wait for a key. A resize counts as one. */
 int ms_screen_wait(int milliseconds);

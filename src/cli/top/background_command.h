@@ -1,11 +1,11 @@
-/* Another of our commands, run beside a screen that must not wait for it. */
+/* Runs another memscope command in a child process, so that the live view need not wait for it. */
 #ifndef MS_CLI_TOP_BACKGROUND_COMMAND_H
 #define MS_CLI_TOP_BACKGROUND_COMMAND_H
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-/** Zeroed, there is none. */
+/** A zeroed one means that no command has been started. */
 typedef struct {
     pid_t child; /* 0 once it has ended */
     int fd;
@@ -14,6 +14,7 @@ typedef struct {
 } ms_background_command;
 
 void ms_background_command_start(ms_background_command *command, char *const *arguments);
+/** Read what it has written so far, without blocking. */
 void ms_background_command_collect(ms_background_command *command);
 /** End it if need be, and forget its output. */
 void ms_background_command_clear(ms_background_command *command);

@@ -20,7 +20,7 @@ typedef struct {
     ms_background_command holders;
 } view;
 
-static void settle_choice(view *self, size_t rows)
+static void scroll_to_selection(view *self, size_t rows)
 {
     size_t count = self->live->rows.count, room = rows > FRAME_ROWS ? rows - FRAME_ROWS : 0;
     for (size_t i = 0; i < count; i++)
@@ -68,7 +68,7 @@ static ms_status draw(view *self, ms_error *err)
     if (!out)
         return ms_out_of_memory(err);
     ms_screen_begin(&rows, &columns);
-    settle_choice(self, rows);
+    scroll_to_selection(self, rows);
     compose(out, self, rows, columns);
     fclose(out);
     char *rest = text;
@@ -122,7 +122,7 @@ ms_status ms_show_top(ms_live_run *live, ms_error *err)
 {
     view self = {.live = live};
     ms_status status = MS_OK;
-    /* Without its terminal, it would wait for no key and spin. */
+    /* If the terminal has gone, waiting for a key returns at once, and this loop would spin. */
     for (int key = MS_KEY_NONE; status == MS_OK && key != 'q' && isatty(STDIN_FILENO);) {
         if (key == MS_KEY_NONE)
             status = ms_live_run_update(live, MS_TOP_EVENTS_AT_ONCE, err);

@@ -1,4 +1,4 @@
-/* Keeps an output away from the run that it is made from. */
+/* Stops a command's output file from overwriting the run that the command reads. */
 #ifndef MS_REPORT_COMMON_INPUTS_H
 #define MS_REPORT_COMMON_INPUTS_H
 

@@ -1,5 +1,4 @@
-/* A process's named snapshots, as a part of the summary. Hooks may take millions, so they stream.
- */
+/* A process's named snapshots, for the summary. There can be millions, so they are streamed. */
 #ifndef MS_REPORT_COMMON_SNAPSHOTS_H
 #define MS_REPORT_COMMON_SNAPSHOTS_H
 

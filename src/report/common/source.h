@@ -1,4 +1,4 @@
-/* Frames for people: a short path, and the line itself quoted from the file. */
+/* Shows a stack frame as a short path and line number, and quotes that line of source. */
 #ifndef MS_REPORT_COMMON_SOURCE_H
 #define MS_REPORT_COMMON_SOURCE_H
 
@@ -20,7 +20,7 @@ void ms_put_place(FILE *out, const ms_process *process, ms_place place, int inde
 
 enum { MS_SOURCE_MARKS = 2048 };
 
-/** The file that was read last. Zeroed, there is none; free(text) ends it. */
+/** A cache of the source file that was read last. It starts zeroed; release it with free(text). */
 typedef struct {
     const char *path;
     char *text;
@@ -33,18 +33,18 @@ typedef struct {
 /** A line of a file, valid until the next call. Its `bytes` are NULL if there is no such line. */
 ms_piece ms_source_line(ms_source *source, const char *path, uint64_t number);
 
-/** Whether it is named as Python, C, C++ or CUDA. */
+/** Whether the path has the suffix of a Python, C, C++ or CUDA file. */
 bool ms_is_code_file(const char *path);
 
 enum { MS_QUOTED_BYTES = 4096 };
 
-/** The line that a frame ran, as far as its file still has it. */
+/** Where the line that a frame ran is now: its file may have been edited since. */
 typedef struct {
     uint64_t line; /* where it is now; 0 if it must not be quoted */
     bool changed;  /* the file is no longer what the process ran */
 } ms_located_line;
 
-/** docs/sharing.md says which files are read, and how an edited one is told. */
+/** docs/sharing.md says which files are read, and how an edit is detected. */
 ms_located_line ms_locate_line(ms_source *source, const ms_process *process, const ms_frame *frame);
 /** Copy a line of a file, with any secret masked. False if there is no such line. */
 bool ms_quote_line(ms_source *source, const char *path, uint64_t number,
