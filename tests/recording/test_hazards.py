@@ -1,4 +1,4 @@
-"""The hazards of docs/hazards.md that no other file covers, mostly by the jobs in jobs/hazards."""
+"""The hazards of docs/internals/hazards.md that no other file covers. Most use jobs/hazards."""
 
 import ctypes
 import ctypes.util
@@ -33,7 +33,7 @@ KILLED = 128 + signal.SIGKILL
 
 
 def test_every_test_that_the_page_names_exists():
-    rows = [line for line in (ROOT / "docs/hazards.md").open() if line.startswith("| **")]
+    rows = [line for line in (ROOT / "docs/internals/hazards.md").open() if line.startswith("| **")]
     assert len(rows) > 40
     for row in rows:
         proof = row.split(" | ")[-1]
