@@ -24,7 +24,7 @@ static ms_module module_of(const ms_scan *scan, const ms_block *block)
 }
 
 /* Texts and frames are stored once, so their addresses hold from one scan to the next. */
-static uint64_t key_of(const ms_scan *scan, const ms_block *block, ms_grouping grouping)
+static uint64_t key_of(const ms_scan *scan, const ms_block *block, ms_band_grouping grouping)
 {
     if (grouping == MS_BY_CATEGORY)
         return block->category;
@@ -42,7 +42,7 @@ static ms_status weigh(void *state, const ms_replay *replay, const ms_block *blo
     double share = (double)(ms_end_position(self->scan) - ms_alloc_position(self->scan, block)) /
                        (double)(ms_pool_changes(self->scan->totals) + 1) +
                    ms_was_at_peak(self->scan, block);
-    for (ms_grouping by = MS_BY_OWNER; by < MS_GROUPINGS; by++) {
+    for (ms_band_grouping by = MS_BY_OWNER; by < MS_GROUPINGS; by++) {
         uint64_t key = key_of(self->scan, block, by);
         uint32_t number = ms_map_get(&self->numbers[by], key);
         if (!number) {
@@ -73,7 +73,7 @@ static int by_weight(const void *left, const void *right)
 static ms_status pick(void *state, const ms_replay *replay)
 {
     band_builder *self = state;
-    for (ms_grouping by = 0; by < MS_GROUPINGS; by++) {
+    for (ms_band_grouping by = 0; by < MS_GROUPINGS; by++) {
         size_t limit = by == MS_BY_LINE ? self->out->limit : self->out->limit / 2;
         size_t count =
             by == MS_BY_CATEGORY ? MS_CATEGORIES : MS_MIN(self->candidates[by].count, limit);
@@ -93,7 +93,7 @@ static ms_status pick(void *state, const ms_replay *replay)
 static ms_status make_room(void *state, const ms_replay *replay)
 {
     band_builder *self = state;
-    for (ms_grouping by = 0; by < MS_GROUPINGS; by++)
+    for (ms_band_grouping by = 0; by < MS_GROUPINGS; by++)
         for (size_t i = 0; i < self->out->counts[by]; i++) {
             ms_band *band = &self->out->bands[by][i];
             band->bytes = ms_arena_alloc(self->scan->arena, self->timeline->column_count + 1,
@@ -134,7 +134,7 @@ static ms_status spread(void *state, const ms_replay *replay, const ms_block *bl
     ms_add_to_categories(bytes, block);
     for (size_t i = 0; i < MS_CATEGORIES; i++)
         add(&self->out->bands[MS_BY_CATEGORY][i], from, to, bytes[i]);
-    for (ms_grouping by = MS_BY_OWNER; by < MS_GROUPINGS; by++) {
+    for (ms_band_grouping by = MS_BY_OWNER; by < MS_GROUPINGS; by++) {
         uint32_t number = ms_map_get(&self->numbers[by], key_of(self->scan, block, by));
         if (number)
             add(&self->out->bands[by][number - 1], from, to, block->size_bytes);
@@ -146,7 +146,7 @@ static ms_status add_up(void *state, const ms_replay *replay)
 {
     band_builder *self = state;
     (void)replay;
-    for (ms_grouping by = 0; by < MS_GROUPINGS; by++)
+    for (ms_band_grouping by = 0; by < MS_GROUPINGS; by++)
         for (size_t i = 0; i < self->out->counts[by]; i++)
             for (size_t column = 1; column < self->timeline->column_count; column++)
                 self->out->bands[by][i].bytes[column] += self->out->bands[by][i].bytes[column - 1];
@@ -156,7 +156,7 @@ static ms_status add_up(void *state, const ms_replay *replay)
 static void clear(void *state)
 {
     band_builder *self = state;
-    for (ms_grouping by = 0; by < MS_GROUPINGS; by++) {
+    for (ms_band_grouping by = 0; by < MS_GROUPINGS; by++) {
         free(self->candidates[by].items);
         ms_map_clear(&self->numbers[by]);
     }

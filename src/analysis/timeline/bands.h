@@ -7,7 +7,13 @@
 
 #include "analysis/timeline/timeline.h"
 
-typedef enum { MS_BY_CATEGORY, MS_BY_OWNER, MS_BY_MODULE, MS_BY_LINE, MS_GROUPINGS } ms_grouping;
+typedef enum {
+    MS_BY_CATEGORY,
+    MS_BY_OWNER,
+    MS_BY_MODULE,
+    MS_BY_LINE,
+    MS_GROUPINGS
+} ms_band_grouping;
 
 typedef struct {
     uint64_t key;

@@ -148,7 +148,7 @@ static uint32_t intern(entry wanted);
 static bool is_budget_spent(void)
 {
     ms_name_budgets *names = &ms_self->names;
-    ms_name_group group = names->group;
+    ms_budget_group group = names->group;
     const char *notice = ms_spent_budget_notice();
     if (notice && !names->is_reported[group]) {
         bool is_evictable = ms_self->is_evictable;
@@ -167,7 +167,7 @@ static bool is_budget_spent(void)
 static uint32_t define_unnamed(entry text)
 {
     const char *name = text.length && *text.body == '<' ? "<unnamed>" : "(unnamed)";
-    ms_name_group group = ms_self->names.group;
+    ms_budget_group group = ms_self->names.group;
     ms_count_names_as(MS_NAMES_UNLIMITED);
     uint32_t id = intern((entry){MS_DEFINE_TEXT, 0, (const uint8_t *)name, strlen(name)});
     ms_count_names_as(group);

@@ -11,7 +11,7 @@
 static const struct {
     uint64_t most_bytes;
     const char *notice;
-} groups[MS_NAME_GROUPS] = {
+} groups[MS_BUDGET_GROUPS] = {
     [MS_NAMES_STACKS] = {64 * MIB, "the job has too many distinct stacks, so later ones show each "
                                    "function once; sites and totals are exact"},
     [MS_NAMES_SHORT_STACKS] = {8 * MIB, "the job has too many distinct stacks, so later ones show "
@@ -31,7 +31,7 @@ static const struct {
                          "the job has too many distinct tensor shapes, so later ones are left out"},
 };
 
-void ms_count_names_as(ms_name_group group)
+void ms_count_names_as(ms_budget_group group)
 {
     ms_self->names.group = group;
 }
@@ -54,7 +54,7 @@ static uint64_t smallest_cap(void)
 static bool is_over_budget(const ms_name_budgets *names)
 {
     uint64_t cap_bytes = smallest_cap(), own_bytes = names->bytes[names->group], all_bytes = 0;
-    for (ms_name_group group = 0; group < MS_NAME_GROUPS; group++)
+    for (ms_budget_group group = 0; group < MS_BUDGET_GROUPS; group++)
         all_bytes += names->bytes[group];
     return cap_bytes < MS_NO_MAX_BYTES &&
            (own_bytes > groups[names->group].most_bytes ||

@@ -11,7 +11,7 @@
 #include "recorder/core/state.h"
 
 /** Count the definitions that follow, up to ms_unlock, towards `group`. */
-void ms_count_names_as(ms_name_group group);
+void ms_count_names_as(ms_budget_group group);
 /** The same for the names of Python code, whose group depends on its file. May change errno. */
 void ms_count_names_of_code(const char *file);
 /** NULL while the current group has budget left; else the notice that says what is left out. */

@@ -22,7 +22,7 @@ static void forget_parent(void)
 
 void ms_create_recorder(void)
 {
-    ms_recorder *process = ms_pages(sizeof *process);
+    ms_process_state *process = ms_pages(sizeof *process);
     if (!process)
         return;
     madvise(process, sizeof *process, MADV_WIPEONFORK);

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 ms_settings ms_config;
-ms_recorder *ms_self;
+ms_process_state *ms_self;
 _Thread_local ms_thread *ms_this_thread __attribute__((tls_model("initial-exec")));
 
 void *ms_pages(size_t size_bytes)

@@ -1,9 +1,9 @@
 /*
  * The recorder's state: one for the process, one for each thread, and the settings.
  *
- * fork:        the child finds ms_recorder zeroed, locks included, and starts afresh on first use.
- * thread exit: the thread's state, open chunks included, waits for the next new thread.
- * exit:        nothing is torn down, since daemon threads go on allocating.
+ * fork:        the child finds ms_process_state zeroed, locks included, and starts afresh on first
+ * use. thread exit: the thread's state, open chunks included, waits for the next new thread. exit:
+ * nothing is torn down, since daemon threads go on allocating.
  */
 #ifndef MS_RECORDER_CORE_STATE_H
 #define MS_RECORDER_CORE_STATE_H
@@ -107,13 +107,13 @@ typedef enum {
     MS_NAMES_LABELS, /* with modules and snapshots */
     MS_NAMES_OPERATORS,
     MS_NAMES_SHAPES,
-    MS_NAME_GROUPS,
-} ms_name_group;
+    MS_BUDGET_GROUPS,
+} ms_budget_group;
 
 typedef struct {
-    ms_name_group group; /* of what is being defined; ms_unlock resets it */
-    uint64_t bytes[MS_NAME_GROUPS];
-    bool is_reported[MS_NAME_GROUPS];
+    ms_budget_group group; /* of what is being defined; ms_unlock resets it */
+    uint64_t bytes[MS_BUDGET_GROUPS];
+    bool is_reported[MS_BUDGET_GROUPS];
 } ms_name_budgets;
 
 /** Definitions as they go into a trace, with an index by content. */
@@ -148,7 +148,7 @@ typedef struct {
     _Atomic uint64_t open_step; /* the id of a "step start" range, or 0 */
     _Atomic uint64_t inherited_stacks[MS_MAX_INHERITED_STACKS]; /* see backward.h */
     struct ms_watch_table *_Atomic watches;
-} ms_recorder;
+} ms_process_state;
 
 /** Settings, which a forked child keeps. */
 typedef struct {
@@ -167,7 +167,7 @@ typedef struct {
 } ms_settings;
 
 extern ms_settings ms_config;
-extern ms_recorder *ms_self;
+extern ms_process_state *ms_self;
 extern _Thread_local ms_thread *ms_this_thread __attribute__((tls_model("initial-exec")));
 
 /** Zeroed memory straight from the kernel, or NULL. */

@@ -66,7 +66,7 @@ MS_COLD bool ms_find_python(void)
     return result == MS_PYTHON_READABLE;
 }
 
-MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame, ms_name_group group)
+MS_COLD static uint32_t define_stack(uint32_t caller, const char *raw_frame, ms_budget_group group)
 {
     static char text[MS_TEXT_MAX_BYTES]; /* under the lock */
     static ms_line_bookmarks marks;      /* so are these */
@@ -145,7 +145,7 @@ static uint32_t remember(ms_stack_cache *cache, ms_stack_step step)
 
 /* With no `frame`, the position is a native address and the objects' epoch. */
 static uint32_t look_up(ms_stack_cache *cache, uint32_t caller, uint64_t position,
-                        const char *frame, ms_name_group group)
+                        const char *frame, ms_budget_group group)
 {
     if (caller == MS_STACK_REFUSED)
         return caller;
@@ -178,7 +178,7 @@ static uint32_t list_frames(ms_stack_cache *cache)
 }
 
 static uint32_t add_frame(ms_stack_cache *cache, uint32_t caller, const char *frame,
-                          ms_name_group group)
+                          ms_budget_group group)
 {
     return look_up(cache, caller,
                    position_of(frame, python.layout.minor == 10, python.layout.frame_position),
@@ -222,7 +222,7 @@ static uint32_t define_omission(uint32_t base)
 }
 
 static uint32_t add_frames(ms_stack_cache *cache, uint32_t stack, uint32_t depth,
-                           ms_name_group group)
+                           ms_budget_group group)
 {
     while (depth-- > 0)
         stack = add_frame(cache, stack, cache->frames[depth], group);

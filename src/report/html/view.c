@@ -106,7 +106,7 @@ static void put_bands(view *self)
 {
     static const char *const keys[MS_GROUPINGS] = {"category", "owner", "module", "line"};
     ms_json_open(self->json, "bands", '{');
-    for (ms_grouping by = 0; by < MS_GROUPINGS; by++) {
+    for (ms_band_grouping by = 0; by < MS_GROUPINGS; by++) {
         ms_json_open(self->json, keys[by], '[');
         for (size_t i = 0; i < self->bands.counts[by]; i++) {
             const ms_band *band = &self->bands.bands[by][i];

@@ -55,7 +55,7 @@ TEST(each_column_adds_up_and_the_highest_is_the_peak)
         for (size_t i = 0; i < timeline.column_count; i++) {
             highest =
                 timeline.columns[i].high_bytes > timeline.columns[highest].high_bytes ? i : highest;
-            for (ms_grouping by = 0; by < MS_GROUPINGS; by++) {
+            for (ms_band_grouping by = 0; by < MS_GROUPINGS; by++) {
                 uint64_t bytes = 0;
                 for (size_t band = 0; band < bands.counts[by]; band++)
                     bytes += bands.bands[by][band].bytes[i];
