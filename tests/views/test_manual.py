@@ -1,14 +1,15 @@
-"""The manual's commands print what it says they do, and its links lead somewhere."""
+"""The manual's commands print what it says they do, and links to its pages lead somewhere."""
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 
 from support import MEMSCOPE, ROOT, call
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CONTRIBUTING.md", "CHANGELOG.md")]
+PAGES += sorted((ROOT / "docs").rglob("*.md"))
+SOURCE_FOLDERS = ".ci bench examples include python requirements scripts src tests web".split()
 # What differs between runs: resident memory, in the last column; a trace's size; and the step at
 # which a search for holders came, with the element that it named.
 VARIES = r"[\d.,]+ MiB$|[\d.,]+ MiB of trace|\([\d.]+ MiB after step \d+\)|(?<=samples)\[\d+\]"
@@ -49,9 +50,35 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
+def exists(target, anchor):
+    return target.exists() and (not anchor or anchor in anchors_of(target))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        assert not anchor or anchor in anchors_of(Path(target)), f"{path}#{anchor}"
+    links = re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text())
+    broken = [
+        f"{path}#{anchor}"
+        for path, anchor in links
+        if not exists(page.parent / path if path else page, anchor)
+    ]
+    assert broken == []
+
+
+def files_that_may_cite_pages():
+    yield from PAGES
+    yield from (ROOT / name for name in ("CMakeLists.txt", "Makefile", "pyproject.toml"))
+    for folder in SOURCE_FOLDERS:
+        for path in (ROOT / folder).rglob("*"):
+            if path.is_file() and not {"__pycache__", "node_modules"} & set(path.parts):
+                yield path
+
+
+def test_pages_cited_in_comments_and_messages_exist():
+    citations = [
+        (str(file.relative_to(ROOT)), path.decode(), anchor.decode())
+        for file in files_that_may_cite_pages()
+        for path, anchor in re.findall(rb"(docs/[\w/-]+\.md)#?([\w-]*)", file.read_bytes())
+    ]
+    assert any(file.startswith("src/") for file, _, _ in citations)
+    assert [each for each in citations if not exists(ROOT / each[1], each[2])] == []
