@@ -31,7 +31,7 @@ target_compile_options(memscope_recorder PRIVATE -fasynchronous-unwind-tables)
 target_link_options(memscope_recorder PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,--as-needed)
 target_link_libraries(memscope_recorder PRIVATE pthread ${CMAKE_DL_LIBS})
 
-# What torch_npu has to find before it reports its tensors: see docs/ascend.md.
+# What torch_npu has to find before it reports its tensors: see docs/topics/ascend.md.
 add_library(ascend_kernel_hook MODULE src/ascend_shims/marker.c)
 add_library(ms_tools_ext MODULE src/ascend_shims/mstx.c)
 set_target_properties(ascend_kernel_hook ms_tools_ext PROPERTIES PREFIX memscope-lib)

@@ -1,4 +1,4 @@
-"""Fail if a C file includes a header against the direction of docs/architecture.md."""
+"""Fail if a C file includes a header against the direction of docs/internals/architecture.md."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""Typed answers. The fields are those of each command's JSON, which docs/reading.md explains."""
+"""Typed answers. The fields are those of each command's JSON, which docs/commands/ explains."""
 
 import functools
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""msMemScope's Python API, on memscope's engine. It needs no NPU. See docs/msmemscope.md."""
+"""msMemScope's Python API, on memscope's engine. It needs no NPU. See docs/topics/msmemscope.md."""
 
 from memscope import frameworks as _frameworks
 from memscope.frameworks import cleanup_framework_hooks

@@ -1,4 +1,4 @@
-/* The fixed parts of a trace file. docs/trace-format.md is the specification. */
+/* The fixed parts of a trace file. docs/reference/trace-format.md is the specification. */
 #ifndef MS_FORMAT_LAYOUT_H
 #define MS_FORMAT_LAYOUT_H
 

@@ -1,7 +1,7 @@
 /*
  * The roster: a text file in a run's folder that lists the processes whose traces should be there.
  * With it a reader can tell that a trace was removed, could not be created or was never started.
- * Each launch has one on each host. docs/trace-format.md is the specification.
+ * Each launch has one on each host. docs/reference/trace-format.md is the specification.
  *
  * These functions use libc alone, allocate nothing, and are safe in a signal handler and after
  * vfork. They may change errno.

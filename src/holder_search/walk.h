@@ -7,7 +7,7 @@
 
 #include "trace/searches.h"
 
-/** docs/holders.md states these. */
+/** docs/commands/holders.md states these. */
 enum { MS_MAX_OBJECTS_WALKED = 4000000, MS_MAX_STORAGES_WALKED = 250000, MS_MAX_WALK_S = 3 };
 
 /** References that wait until better ones have been followed, best first. */

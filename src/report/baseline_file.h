@@ -1,4 +1,4 @@
-/* A baseline as a small JSON file that people commit. docs/ci.md has the format. */
+/* A baseline as a small JSON file that people commit. docs/commands/check.md has the format. */
 #ifndef MS_REPORT_BASELINE_FILE_H
 #define MS_REPORT_BASELINE_FILE_H
 

@@ -1,7 +1,7 @@
 /*
  * Masks what looks like a secret in the job's text, because reports get passed on. It goes by a
  * value's name (`--api-key x`), by its place (a URL's password) and by its shape (`ghp_...`).
- * docs/sharing.md has the rules.
+ * docs/topics/sharing.md has the rules.
  */
 #ifndef MS_TEXT_SECRETS_H
 #define MS_TEXT_SECRETS_H

@@ -1,6 +1,6 @@
 /*
  * What searches inside a job have found: a path to every storage. They lie in a file beside the
- * process's trace, which docs/trace-format.md specifies.
+ * process's trace, which docs/reference/trace-format.md specifies.
  */
 #ifndef MS_TRACE_SEARCHES_H
 #define MS_TRACE_SEARCHES_H

@@ -74,7 +74,7 @@ def hosts(tmp_path):
 
 
 def set_wall_clock_back(trace, seconds):
-    """As if its host's had been wrong: docs/trace-format.md has the offsets."""
+    """As if its host's had been wrong: docs/reference/trace-format.md has the offsets."""
     data = bytearray(trace.read_bytes())
     struct.pack_into("<Q", data, 152, struct.unpack_from("<Q", data, 152)[0] - seconds * 10**9)
     crc = 0xFFFFFFFF

@@ -161,7 +161,7 @@ def test_an_import_has_the_same_counts_and_peaks(tree):
 
 @pytest.mark.parametrize("trees", ["db"], indirect=True)
 def test_mindstudio_insights_needs(tree):
-    """In the order of docs/exporting.md."""
+    """In the order of docs/topics/msmemscope.md."""
     for path, ((pid, device), rows) in zip(tree.files, tree.dumps.items(), strict=True):
         assert re.fullmatch(r"memscope_dump_\d+\.db", path.name)
         with closing(sqlite3.connect(path)) as db:

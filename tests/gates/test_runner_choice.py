@@ -116,7 +116,7 @@ def test_a_change_under_no_rule_selects_the_core_set(project, path):
     project.add({"pyproject.toml": "[tool.memscope.test]\ncore = ['unit']\nignore = 'docs'"})
     assert project.choice(changed=[path]) == ["tests/unit/extra_test.py"]
     assert f"No rule covers {path}, so the core set runs" in project.said
-    assert project.choice(changed=["docs/page.md"]) == []
+    assert project.choice(changed=["docs/page.rst"]) == []
 
 
 def test_a_test_that_does_not_parse_may_import_anything(project):

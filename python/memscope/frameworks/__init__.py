@@ -1,7 +1,7 @@
 """Hooks that label the memory of FSDP, DDP, vLLM and verl, and of functions that you name.
 
 The labelling hooks need no call: every recording has them. Nothing here imports a framework or
-raises for a wrong name. See docs/labels.md.
+raises for a wrong name. See docs/topics/labels.md.
 """
 
 from collections.abc import Iterable

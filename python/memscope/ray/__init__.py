@@ -1,4 +1,4 @@
-"""Recording a Ray job: every task and actor, on every node. See docs/clusters.md."""
+"""Recording a Ray job: every task and actor, on every node. See docs/topics/clusters.md."""
 
 from memscope.ray._copying import gather
 from memscope.ray._environment import runtime_env

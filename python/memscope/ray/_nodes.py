@@ -32,7 +32,7 @@ def result_of(reference: Any) -> Any:
 
 
 def identities(folder: str) -> dict[Identity, bool]:
-    """With whether each was written on this host. docs/trace-format.md has the offsets."""
+    """With whether each was written on this host. See docs/reference/trace-format.md."""
     found = {}
     host = os.fsencode(os.uname().nodename)
     for name in os.listdir(folder) if os.path.isdir(folder) else ():

@@ -1,4 +1,4 @@
-"""The table `[tool.memscope.test]` of pyproject.toml. docs/test-runner.md explains each key."""
+"""The table `[tool.memscope.test]` of pyproject.toml. See docs/topics/test-runner.md."""
 
 import difflib
 import importlib.util

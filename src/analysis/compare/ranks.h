@@ -1,5 +1,4 @@
-/* The same pool in every rank, and which of them is unlike the rest. docs/report.md has the rule.
- */
+/* One pool in every rank, and the rank that is unlike the rest. See docs/commands/report.md. */
 #ifndef MS_ANALYSIS_COMPARE_RANKS_H
 #define MS_ANALYSIS_COMPARE_RANKS_H
 

@@ -1,4 +1,4 @@
-/* What grows, how fast, and where it was allocated. docs/leaks.md has the rules. */
+/* What grows, how fast, and where it was allocated. docs/commands/leaks.md has the rules. */
 #ifndef MS_ANALYSIS_LEAKS_LEAKS_H
 #define MS_ANALYSIS_LEAKS_LEAKS_H
 

@@ -1,4 +1,4 @@
-/* docs/leaks.md explains these rules; tests/c/analysis/test_trend.c has a curve for each. */
+/* docs/commands/leaks.md explains these rules, and test_trend.c has a curve for each. */
 #include "analysis/leaks/trend.h"
 
 enum { MANY_RISES = 5, LONG_ENOUGH_TICKS = 100 };

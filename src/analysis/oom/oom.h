@@ -1,4 +1,4 @@
-/* Why an allocation failed, and what a killed process held. docs/oom.md has the rules. */
+/* Why an allocation failed, and what a killed process held. docs/commands/oom.md has the rules. */
 #ifndef MS_ANALYSIS_OOM_OOM_H
 #define MS_ANALYSIS_OOM_OOM_H
 

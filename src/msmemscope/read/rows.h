@@ -2,7 +2,7 @@
  * The rows of one msMemScope dump, CSV or SQLite, of any dialect, in the order of the file.
  *
  * It is a stream: memory does not grow with the file. Neither the file nor its folder is changed.
- * docs/importing.md lists what is accepted, and the limits.
+ * docs/topics/importing.md lists what is accepted, and the limits.
  */
 #ifndef MS_MSMEMSCOPE_READ_ROWS_H
 #define MS_MSMEMSCOPE_READ_ROWS_H

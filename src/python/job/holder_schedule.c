@@ -6,7 +6,7 @@
 #include <libgen.h>
 #include <pthread.h>
 
-/* docs/holders.md states these. */
+/* docs/commands/holders.md states these. */
 enum {
     FIRST_STEP = 5,
     JUDGED_STEP = 19, /* the last before a run can be judged: this search is never left out */

@@ -44,7 +44,7 @@ typedef struct {
     bool changed;  /* the file is no longer what the process ran */
 } ms_located_line;
 
-/** docs/sharing.md says which files are read, and how an edit is detected. */
+/** docs/topics/sharing.md says which files are read, and how an edit is detected. */
 ms_located_line ms_locate_line(ms_source *source, const ms_process *process, const ms_frame *frame);
 /** Copy a line of a file, with any secret masked. False if there is no such line. */
 bool ms_quote_line(ms_source *source, const char *path, uint64_t number,

@@ -145,7 +145,7 @@ static const char *hook_failed(const ms_process *process, ms_arena *arena)
     (void)arena;
     if (ms_process_has(process, MS_FLAG_HOOK_FAILED) && hooks_unsupported(process))
         return "recorded without modules or categories, because memscope does not support its "
-               "version of PyTorch; docs/installing.md lists the supported ones";
+               "version of PyTorch; docs/reference/supported-versions.md lists the supported ones";
     return ms_process_has(process, MS_FLAG_HOOK_FAILED)
                ? "a hook into PyTorch failed, so steps or categories may be missing; "
                  "MEMSCOPE_DEBUG=1 shows why"
