@@ -1,5 +1,4 @@
-/* Memory for things that die together. A zeroed arena is empty and ready. Any thread may allocate.
- */
+/* An arena: allocations that are all freed together. A zeroed arena is empty. Thread-safe. */
 #ifndef MS_BASE_ARENA_H
 #define MS_BASE_ARENA_H
 

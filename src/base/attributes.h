@@ -1,4 +1,4 @@
-/* Compiler annotations and two macros that every layer needs. */
+/* Compiler annotations, and small macros that are used everywhere. */
 #ifndef MS_BASE_ATTRIBUTES_H
 #define MS_BASE_ATTRIBUTES_H
 

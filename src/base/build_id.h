@@ -1,4 +1,4 @@
-/* The GNU build id among an ELF object's notes, whether loaded or in a file. */
+/* Finds the GNU build id in an ELF note section, whether loaded or read from a file. */
 #ifndef MS_BASE_BUILD_ID_H
 #define MS_BASE_BUILD_ID_H
 
@@ -9,7 +9,7 @@
 
 enum { MS_BUILD_ID_TEXT_BYTES = 65 };
 
-/** Write it in hexadecimal, cut to fit, if it is there. */
+/** Write the id to `text` in hexadecimal, cut to fit. Leaves `text` alone if there is none. */
 static inline void ms_find_build_id(ms_cursor notes, uint64_t alignment,
                                     char text[MS_BUILD_ID_TEXT_BYTES])
 {

@@ -3,10 +3,12 @@
 #include "base/attributes.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -138,4 +140,18 @@ void ms_cleanup_run(ms_cleanup *cleanup)
         remove_path(cleanup);
     ms_cleanup_cancel(cleanup);
     errno = error;
+}
+
+static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *walk)
+{
+    (void)file;
+    (void)kind;
+    (void)walk;
+    remove(path);
+    return 0;
+}
+
+void ms_remove_tree(const char *path)
+{
+    nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

@@ -17,6 +17,8 @@ ms_cleanup *ms_cleanup_add(const char *path);
 void ms_cleanup_cancel(ms_cleanup *cleanup);
 /** Remove the path now, and take it off the list. Accepts NULL. */
 void ms_cleanup_run(ms_cleanup *cleanup);
+/** Remove a folder with all that is in it, following no links. Errors are ignored. */
+void ms_remove_tree(const char *path);
 
 /** Between these calls, such a signal waits: create a path and list it in between. They nest. */
 void ms_defer_signals(void);

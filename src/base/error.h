@@ -1,4 +1,4 @@
-/* Errors are values: a status, and one line of text written where the facts are known. */
+/* Errors are values: a status, and a one-line message written where the cause is known. */
 #ifndef MS_BASE_ERROR_H
 #define MS_BASE_ERROR_H
 

@@ -1,4 +1,4 @@
-/* Hashes for tables. Neither resists an adversary. */
+/* Hash functions for tables. Neither is cryptographic. */
 #ifndef MS_BASE_HASH_H
 #define MS_BASE_HASH_H
 

@@ -27,16 +27,16 @@ bool ms_find_installed(const char *name, char path[PATH_MAX])
                                          "../lib/" MS_PYTHON_FOLDER "/dist-packages/memscope",
                                          "../lib/python3/dist-packages/memscope",
                                          "../memscope"};
-    char home[PATH_MAX] = "";
-    if (realpath(own_file(), home))
-        *strrchr(home, '/') = '\0';
+    char folder[PATH_MAX] = "";
+    if (realpath(own_file(), folder))
+        *strrchr(folder, '/') = '\0';
     for (size_t i = 0; i < MS_COUNT(places); i++) {
         char candidate[2 * PATH_MAX];
-        snprintf(candidate, sizeof candidate, "%s/%s/%s", home, places[i], name);
+        snprintf(candidate, sizeof candidate, "%s/%s/%s", folder, places[i], name);
         if (realpath(candidate, path))
             return true;
     }
-    memcpy(path, home, sizeof home);
+    memcpy(path, folder, sizeof folder);
     return false;
 }
 

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-/** Whether `name` is there. If not, `path` is the folder from which it was sought. */
+/** Find the installed file `name`. If false, `path` is the folder where the search began. */
 bool ms_find_installed(const char *name, char path[PATH_MAX]);
 
 /**

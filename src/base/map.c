@@ -34,10 +34,10 @@ void ms_map_remove(ms_map *map, uint64_t key)
     size_t hole = (size_t)(ms_map_probe(map, key) - map->slots);
     if (!map->slots[hole].value)
         return;
-    /* Pull later entries back over the hole: with constant churn, tombstones would pile up. */
+    /* Shift later entries back into the hole, since tombstones would accumulate under churn. */
     for (size_t at = (hole + 1) & map->mask; map->slots[at].value; at = (at + 1) & map->mask) {
-        size_t home = ms_hash_word(map->slots[at].key, map->bits);
-        if (((at - home) & map->mask) >= ((at - hole) & map->mask)) {
+        size_t ideal = ms_hash_word(map->slots[at].key, map->bits);
+        if (((at - ideal) & map->mask) >= ((at - hole) & map->mask)) {
             map->slots[hole] = map->slots[at];
             hole = at;
         }

@@ -8,10 +8,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-/* A draft without a name holds a descriptor, so a group keeps only so many that way. */
+/* An unnamed draft needs an open descriptor, so a group keeps at most MAX_NAMELESS of them. */
 enum { FOLDER_MODE = 0750, MAX_NAMELESS = 128, COPY_BYTES = 1 << 16 };
 
-/* The contents of a file, until they get its name. */
+/* A draft is the temporary file that holds an output until it is complete. */
 typedef struct ms_draft {
     int fd;      /* -1 once it has a hidden name and is complete */
     int lent_fd; /* see ms_output_lend; else -1 */
@@ -198,7 +198,8 @@ static bool copy_contents(int from, int to, bool release)
     return count == 0;
 }
 
-/* For a file that a rename would rob of its owner or its contents. The room is claimed first. */
+/* Used where a rename would lose the file's owner or earlier contents. Reserves the space first.
+ * */
 static bool write_in_place(const draft *self)
 {
     struct stat old, new;
@@ -224,7 +225,7 @@ static void note_created(ms_output_group *group, const char *path)
         ms_cleanup_cancel(cleanup);
 }
 
-/* Whatever then uses `path` reports a failure. */
+/* Errors are ignored here: the next use of `path` reports them. */
 static void make_folders(ms_output_group *group, const char *path)
 {
     char folder[PATH_MAX];

@@ -36,8 +36,8 @@ MS_MUST_USE ms_status ms_output_open(ms_output *output, const char *path, unsign
 MS_MUST_USE ms_status ms_output_close(ms_output *output, ms_status status, ms_error *err);
 
 /**
- * For a library that opens files by name, as SQLite does: call `open_by_name` with an empty file,
- * whose name is gone when this returns. Closing the output takes what has been written to it.
+ * For a library that opens files by name, as SQLite does. Calls `open_by_name` with an empty
+ * temporary file, which is unlinked afterwards. Closing the output publishes its contents.
  */
 MS_MUST_USE ms_status ms_output_lend(ms_output *output,
                                      ms_status (*open_by_name)(const char *path, void *state,
@@ -50,7 +50,7 @@ typedef struct {
     MS_VECTOR(ms_cleanup *) created;
 } ms_output_group;
 
-/** Until its end, `group` takes this thread's outputs. An inner group is part of the outer one. */
+/** Until the group ends, it collects this thread's outputs. A nested group joins the outer one. */
 void ms_output_begin_group(ms_output_group *group);
 /** As ms_output_close, for all of its files. */
 MS_MUST_USE ms_status ms_output_end_group(ms_output_group *group, ms_status status, ms_error *err);

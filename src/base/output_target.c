@@ -40,7 +40,7 @@ static bool is_page(ms_slice file)
     return has_at(file, 0, "<!doctype html>") && head_has(file, "<title>memscope report</title>");
 }
 
-/* One answer of `check`, to which nobody has added anything. */
+/* True for an unedited Markdown report of `memscope check`. */
 static bool is_markdown(ms_slice file)
 {
     if (!ms_slice_starts(ms_slice_take(&file, '\n'), "### Memory check ") ||
@@ -69,7 +69,7 @@ static bool is_baseline(ms_slice file)
            ms_slice_find(file, "\"peaks\"");
 }
 
-/* Ours begin with a packet of sequence 1 that describes a process's track. */
+/* memscope's exports begin with a packet of sequence 1 that describes a process's track. */
 static bool is_perfetto(ms_slice file)
 {
     return has_at(file, 0, "\x0a") && has_at(file, 2, "\x50\x01\xe2\x03");

@@ -1,4 +1,4 @@
-/* What is at a path that the user has named for an output, and whether we may write there. */
+/* Decides whether, and how, an output may be written to a path that the user has named. */
 #ifndef MS_BASE_OUTPUT_TARGET_H
 #define MS_BASE_OUTPUT_TARGET_H
 

@@ -9,8 +9,8 @@
 typedef ms_status ms_task(void *self, size_t index, ms_error *err);
 
 /**
- * Run `task` for each index below `count`, on at most 32 threads, the caller's among them. After a
- * failure no more are started, and the one with the lowest index is returned.
+ * Run `task` for each index below `count`, on at most 32 threads, including the caller's. After a
+ * failure no more tasks start, and the failure with the lowest index is returned.
  */
 MS_MUST_USE ms_status ms_in_parallel(size_t count, ms_task *task, void *self, ms_error *err);
 

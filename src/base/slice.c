@@ -53,7 +53,7 @@ bool ms_slice_number(ms_slice slice, uint64_t *number)
     return slice.length != 0;
 }
 
-static uint64_t fold(uint64_t a, uint64_t b)
+static uint64_t mix(uint64_t a, uint64_t b)
 {
     __uint128_t product = (__uint128_t)(a ^ 0x9E3779B97F4A7C15U) * (b ^ 0xC2B2AE3D27D4EB4FU);
     return (uint64_t)product ^ (uint64_t)(product >> 64);
@@ -61,14 +61,14 @@ static uint64_t fold(uint64_t a, uint64_t b)
 
 uint64_t ms_slice_hash(ms_slice slice, uint64_t seed)
 {
-    uint64_t hash = fold(seed, slice.length), words[2];
+    uint64_t hash = mix(seed, slice.length), words[2];
     const size_t stride = sizeof words;
     for (; slice.length > stride; slice = ms_slice_after(slice, stride)) {
         memcpy(words, slice.at, sizeof words);
-        hash = fold(words[0], words[1] ^ hash);
+        hash = mix(words[0], words[1] ^ hash);
     }
     words[0] = words[1] = 0;
     if (slice.length)
         memcpy(words, slice.at, slice.length);
-    return fold(fold(words[0], words[1] ^ hash), hash);
+    return mix(mix(words[0], words[1] ^ hash), hash);
 }

@@ -1,4 +1,4 @@
-/* A piece of someone else's text. It need not be terminated. */
+/* A borrowed view of text: a pointer and a length. It need not end with a zero byte. */
 #ifndef MS_BASE_SLICE_H
 #define MS_BASE_SLICE_H
 
@@ -88,7 +88,7 @@ static inline ms_slice ms_slice_take(ms_slice *rest, char separator)
 
 /** Decimal digits, or hexadecimal ones after "0x". False for anything else, or above 64 bits. */
 bool ms_slice_number(ms_slice slice, uint64_t *number);
-/** Fast on long text, and wide enough to stand for it in a table. It resists no adversary. */
+/** A 64-bit hash, fast on long text and wide enough to replace it as a key. Not cryptographic. */
 uint64_t ms_slice_hash(ms_slice slice, uint64_t seed);
 
 #endif

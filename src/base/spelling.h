@@ -1,4 +1,4 @@
-/* What a mistyped word was meant to be. */
+/* Suggests the closest known word for a mistyped one. */
 #ifndef MS_BASE_SPELLING_H
 #define MS_BASE_SPELLING_H
 

@@ -1,5 +1,4 @@
-/* A stack of equal records in a temporary file, for an analysis whose notes grow with the events.
- */
+/* A stack of fixed-size records that spills to a temporary file, to bound an analysis's memory. */
 #ifndef MS_BASE_SPILL_H
 #define MS_BASE_SPILL_H
 

@@ -1,4 +1,4 @@
-/* Facts from the kernel. Raw system calls only, so the recorder may use these inside a hook. */
+/* Queries to the kernel. Raw system calls only, so the recorder may use these inside a hook. */
 #ifndef MS_BASE_SYSTEM_H
 #define MS_BASE_SYSTEM_H
 
@@ -14,7 +14,7 @@ typedef struct {
     uint64_t start_ticks; /* since boot: with the pid, this names one process for good */
     uint64_t cpu_ticks;
     uint64_t stack_address; /* of its first thread; 0 for another user's process */
-    bool dead;              /* it has ended, and its parent has not collected it yet */
+    bool dead;              /* a zombie: ended, but not yet waited for */
     bool stopped;
 } ms_process_status;
 
@@ -29,7 +29,7 @@ static inline uint64_t ms_clock_ns(clockid_t clock)
 const char *ms_variable(const char *name);
 /** Read the start of a file as terminated text. Returns its length: 0 on failure. */
 size_t ms_read_small_file(const char *path, char *text, size_t capacity);
-/** The number that follows `key` in one of the kernel's lists, or 0. */
+/** The number that follows `key` in text such as /proc/meminfo, or 0. */
 uint64_t ms_number_after(const char *text, const char *key);
 bool ms_process_status_of(uint32_t pid, ms_process_status *status);
 void ms_boot_id(char id[MS_BOOT_ID_BYTES]);

@@ -1,4 +1,4 @@
-/* Growable arrays. A zeroed vector is empty; free(vector.items) ends it. */
+/* Growable arrays. A zeroed vector is empty; release it with free(vector.items). */
 #ifndef MS_BASE_VECTOR_H
 #define MS_BASE_VECTOR_H
 

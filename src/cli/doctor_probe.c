@@ -5,7 +5,6 @@
 #include "trace/folder.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,14 +89,6 @@ static ms_status record_job(ms_doctor_probe *probe, const char *path, const char
     return MS_OK;
 }
 
-static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place)
-{
-    (void)file;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *python, const char *recorder,
                               ms_error *err)
 {
@@ -109,7 +100,7 @@ ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *python, const 
     ms_status status = MS_OK;
     if (mkdtemp(path)) {
         status = record_job(probe, path, python, recorder, &blocked, err);
-        nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        ms_remove_tree(path);
     } else {
         status = ms_fail(err, MS_ERR_IO, "%s: %s; set TMPDIR", path, strerror(errno));
     }

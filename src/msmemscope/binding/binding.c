@@ -1,4 +1,5 @@
 /* What the `msmemscope` module needs. A process has one set of settings, which a fork keeps. */
+#include "base/cleanup.h"
 #include "python/core.h"
 
 #include "msmemscope/rules/marked_leaks.h"
@@ -79,14 +80,15 @@ static PyObject *compat_configure(PyObject *module, PyObject *arguments)
         if (!PyArg_Parse(key, "s", &given[count].key) ||
             !PyArg_Parse(value, "s", &given[count].value))
             return NULL;
-    capture notes;
+    capture warnings;
     ms_error err;
-    if (begin_capture(&notes)) {
-        ms_status status = ms_parse_keywords(given, count, is_fixed, &settings, notes.file, &err);
+    if (begin_capture(&warnings)) {
+        ms_status status =
+            ms_parse_keywords(given, count, is_fixed, &settings, warnings.file, &err);
         if (status != MS_OK)
             raise_for(status, &err);
     }
-    return end_capture(&notes);
+    return end_capture(&warnings);
 }
 
 static PyObject *compat_settings(PyObject *module, PyObject *unused)
@@ -108,22 +110,22 @@ static PyObject *compat_begin(PyObject *module, PyObject *unused)
     (void)module;
     (void)unused;
     ms_error err;
-    ms_process_folder home;
+    ms_process_folder folder;
     char traces[PATH_MAX];
     ms_status status = ms_settings_anchor(&settings, &err);
     settings.dump.deferred = true;
     if (status == MS_OK)
-        status = ms_traces_create(&settings, traces, &home, &err);
+        status = ms_traces_create(&settings, traces, &folder, &err);
     return status == MS_OK ? PyUnicode_DecodeFSDefault(traces) : raise_for(status, &err);
 }
 
-static ms_status publish(const char *traces, bool is_used, ms_process_folder *home, ms_error *err)
+static ms_status publish(const char *traces, bool is_used, ms_process_folder *folder, ms_error *err)
 {
     ms_process_id own = ms_own_id();
     ms_dump_options options = ms_settings_options(&settings);
-    MS_TRY(ms_process_record_claim_folder(traces, own, ms_clock_ns(CLOCK_REALTIME), &settings, home,
-                                          err));
-    MS_TRY(ms_dump_write_config(&options, home->path, err));
+    MS_TRY(ms_process_record_claim_folder(traces, own, ms_clock_ns(CLOCK_REALTIME), &settings,
+                                          folder, err));
+    MS_TRY(ms_dump_write_config(&options, folder->path, err));
     return is_used ? ms_process_record_add_settings(traces, own, &settings, err) : MS_OK;
 }
 
@@ -135,10 +137,10 @@ static PyObject *compat_publish(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O&p", PyUnicode_FSConverter, &traces, &is_used))
         return NULL;
     ms_error err;
-    ms_process_folder home;
-    ms_status status = publish(PyBytes_AS_STRING(traces), is_used, &home, &err);
+    ms_process_folder folder;
+    ms_status status = publish(PyBytes_AS_STRING(traces), is_used, &folder, &err);
     Py_DECREF(traces);
-    return status == MS_OK ? PyUnicode_DecodeFSDefault(home.path) : raise_for(status, &err);
+    return status == MS_OK ? PyUnicode_DecodeFSDefault(folder.path) : raise_for(status, &err);
 }
 
 static PyObject *compat_flush(PyObject *module, PyObject *argument)
@@ -162,23 +164,23 @@ static PyObject *compat_finish(PyObject *module, PyObject *argument)
     PyObject *traces = NULL;
     if (!PyUnicode_FSConverter(argument, (void *)&traces))
         return NULL;
-    capture out = {0}, notes = {0};
-    if (begin_capture(&out) && begin_capture(&notes)) {
+    capture out = {0}, warnings = {0};
+    if (begin_capture(&out) && begin_capture(&warnings)) {
         ms_error err;
         ms_process_ids running = {0}; /* forked children, whose recording has ended with ours */
         ms_compat_settings now = settings;
         PyThreadState *thread = PyEval_SaveThread();
         ms_status status = ms_finish_results(PyBytes_AS_STRING(traces), &now, &running, out.file,
-                                             notes.file, &err);
+                                             warnings.file, &err);
         if (status == MS_OK)
-            ms_traces_remove(PyBytes_AS_STRING(traces));
+            ms_remove_tree(PyBytes_AS_STRING(traces));
         PyEval_RestoreThread(thread);
         free(running.items);
         if (status != MS_OK)
             raise_for(status, &err);
     }
     Py_DECREF(traces);
-    return Py_BuildValue("NN", end_capture(&out), end_capture(&notes));
+    return Py_BuildValue("NN", end_capture(&out), end_capture(&warnings));
 }
 
 static PyObject *compat_check_leaks(PyObject *module, PyObject *arguments)
@@ -208,12 +210,12 @@ static PyObject *compat_check_inefficient(PyObject *module, PyObject *arguments)
     (void)module;
     PyObject *path = NULL;
     unsigned kinds = 0;
-    unsigned long long min_size_bytes = 0, idle_ticks = 0;
+    unsigned long long min_size_bytes = 0, idle_ops = 0;
     if (!PyArg_ParseTuple(arguments, "O&IKK", PyUnicode_FSConverter, &path, &kinds, &min_size_bytes,
-                          &idle_ticks))
+                          &idle_ops))
         return NULL;
     ms_error err;
-    ms_dump_check check = {kinds, min_size_bytes, idle_ticks};
+    ms_dump_check check = {kinds, min_size_bytes, idle_ops};
     ms_dump_checked found = {0};
     PyThreadState *thread = PyEval_SaveThread();
     ms_status status = ms_dump_check_inefficient(PyBytes_AS_STRING(path), &check, &found, &err);

@@ -52,14 +52,14 @@ static int refuse_with_help(const ms_error *err)
 static ms_status compare(const ms_arguments *arguments, ms_error *err)
 {
     const ms_compat_settings *settings = &arguments->settings;
-    ms_process_folder home;
+    ms_process_folder folder;
     ms_log log;
     char result[PATH_MAX];
     uint64_t rows = 0;
     MS_TRY(ms_process_folder_create(settings, (uint64_t)getpid(), ms_clock_ns(CLOCK_REALTIME),
-                                    &home, err));
-    MS_TRY(ms_process_folder_file(&home, "compare", "memory_compare_", ".csv", result, err));
-    MS_TRY(ms_log_open(&log, &home, (ms_log_level)settings->dump.log_level, err));
+                                    &folder, err));
+    MS_TRY(ms_process_folder_file(&folder, "compare", "memory_compare_", ".csv", result, err));
+    MS_TRY(ms_log_open(&log, &folder, (ms_log_level)settings->dump.log_level, err));
     ms_status status = ms_compare_launches(arguments->inputs[0], arguments->inputs[1],
                                            settings->dump.levels, result, &log, &rows, err);
     MS_TRY(ms_log_close(&log, status, err));

@@ -6,7 +6,7 @@
 
 /** The whole command. */
 int ms_command_msmemscope(int argc, char **argv);
-/** `command` has a spare place before it. `own_arguments` is the caller's argv. */
+/** `command[-1]` must be writable. `own_arguments` is the caller's argv. */
 int ms_compat_launch(const ms_compat_settings *settings, char **command, char **own_arguments);
 /** Print the shell code of --load-api-env or --unload-api-env. */
 int ms_compat_print_environment(bool load);

@@ -1,4 +1,5 @@
 /* Running a job under the recorder, and writing its results when it has ended. */
+#include "base/cleanup.h"
 #include "launcher/environment.h"
 #include "launcher/errors.h"
 #include "launcher/job.h"
@@ -20,12 +21,12 @@
 
 enum { POLL_US = 20 * 1000, GRACE_POLLS = 100, SLOW_POLL_US = 500 * 1000, INHERITED_FDS = 1024 };
 
-/* In shared memory: the home is named after the job's pid, so the job's process makes it. */
+/* In shared memory: the folder is named after the job's pid, so the job's process creates it. */
 typedef struct {
     ms_job_setup setup;
     const ms_compat_settings *settings;
     char recorder[PATH_MAX], traces[PATH_MAX];
-    ms_process_folder home;
+    ms_process_folder folder;
     bool is_ready;
 } launch;
 
@@ -48,7 +49,7 @@ static ms_status set_up(launch *self, ms_error *err)
 {
     const ms_compat_settings *settings = self->settings;
     char steps[64], watch[MS_WATCH_SPEC_BYTES], config[PATH_MAX + sizeof "/config.json"];
-    MS_TRY(ms_traces_create(settings, self->traces, &self->home, err));
+    MS_TRY(ms_traces_create(settings, self->traces, &self->folder, err));
     ms_settings_watch(settings, watch);
     ms_job_options options = {.launch = self->setup.launch,
                               .watch = *watch && !settings->dump.deferred ? watch : NULL,
@@ -63,9 +64,9 @@ static ms_status set_up(launch *self, ms_error *err)
     }
     MS_TRY(ms_set_job_environment(self->recorder, self->traces, &options, err));
     ms_log log;
-    MS_TRY(ms_log_open(&log, &self->home, (ms_log_level)settings->dump.log_level, err));
+    MS_TRY(ms_log_open(&log, &self->folder, (ms_log_level)settings->dump.log_level, err));
     MS_TRY(ms_log_close(&log, MS_OK, err));
-    snprintf(config, sizeof config, "%s/config.json", self->home.path);
+    snprintf(config, sizeof config, "%s/config.json", self->folder.path);
     return setenv(MS_CONFIG_VARIABLE, config, 1) == 0 ? MS_OK : ms_out_of_memory(err);
 }
 
@@ -92,7 +93,7 @@ static bool is_among(const ms_process_ids *ids, uint64_t pid)
     return false;
 }
 
-/* Our living children, but for those `known`. Orphans of the job are among them. */
+/* Lists this process's live children, except those `known`. That includes the job's orphans. */
 static void list_children(const ms_process_ids *known, ms_process_ids *found)
 {
     found->count = 0;
@@ -109,7 +110,7 @@ static void list_children(const ms_process_ids *known, ms_process_ids *found)
         closedir(listing);
 }
 
-/* For processes that a script has left in the background. It outlives us, and holds no pipe. */
+/* Forks a helper to wait for the job's background processes. It closes all inherited pipes. */
 static void finish_later(const launch *self, ms_process_ids *running)
 {
     if (fork() != 0)
@@ -125,7 +126,7 @@ static void finish_later(const launch *self, ms_process_ids *running)
             MS_OK)
             _exit(1);
     }
-    ms_traces_remove(self->traces);
+    ms_remove_tree(self->traces);
     _exit(0);
 }
 
@@ -151,11 +152,11 @@ static bool finish(const launch *self, ms_process_ids *running, int out_fd)
     if (running->count)
         finish_later(self, running);
     else
-        ms_traces_remove(self->traces);
+        ms_remove_tree(self->traces);
     return true;
 }
 
-/* In a child, which Ctrl-C can end, and whose fate cannot hide a failure of the job. */
+/* Runs in a child process, so that Ctrl-C or a crash there cannot hide the job's exit status. */
 static bool finish_in_child(const launch *self, ms_process_ids *running, int out_fd)
 {
     pid_t child = fork();
@@ -187,7 +188,7 @@ static int run(launch *self, const char *program, char **command, char **own_arg
     if (status < 0) {
         status = ms_complain_of_start(*command, errno);
         if (self->is_ready)
-            ms_traces_remove(self->traces);
+            ms_remove_tree(self->traces);
     } else if (self->is_ready) {
         /* Helpers such as Python's resource tracker end just after the job. */
         list_children(&earlier, &running);

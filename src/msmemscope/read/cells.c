@@ -1,5 +1,5 @@
 /* How msMemScope spells stacks, operators, tensors and owners. */
-#include "msmemscope/read/notes.h"
+#include "msmemscope/read/events.h"
 
 #include "format/dtypes.h"
 

@@ -95,8 +95,7 @@ static void join_name(ms_dump_csv *csv)
     memmove(cells + 1, cells + 1 + extra, (csv->width - name - 1) * sizeof *cells);
 }
 
-/* Not a blank row, a note or a sum under the table, or the header of a second file that was
- * appended. */
+/* False for a blank row, a remark or a sum under the table, and an appended file's header. */
 static bool is_data(const ms_dump_row *row)
 {
     ms_slice time = row->cells[MS_COLUMN_TIMESTAMP];

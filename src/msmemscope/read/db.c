@@ -96,7 +96,8 @@ static ms_status open_copy(ms_dump_db *db, const char *real, ms_error *err)
                                                                                   : MS_OK;
 }
 
-/* Merely read-only, SQLite would still make -shm and -wal files. */
+/* Opened as immutable: if it were only read-only, SQLite would still create -shm and -wal files.
+ * */
 static ms_status open_in_place(ms_dump_db *db, const char *real, ms_error *err)
 {
     char uri[PATH_MAX * 3 + 32] = "file://", *out = uri + strlen(uri);

@@ -1,6 +1,6 @@
 /* The first pass over msMemScope's dumps: what each row means. */
 #include "import/formats.h"
-#include "msmemscope/read/notes.h"
+#include "msmemscope/read/events.h"
 #include "msmemscope/read/seal.h"
 #include "msmemscope/read/usage.h"
 #include "text/text.h"
@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Seeds, which keep the kinds of thing in `known` apart. */
+/* Hash seeds, so that different kinds of key in `known` do not collide. */
 enum { STACK = 1, OPERATOR, VIEW, TRAITS, POOL };
 
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
     ms_slice type;
     ms_writer *writer;
     ms_dump_process *process;
-    ms_import_event note;
+    ms_import_event event;
 } reader;
 
 static bool recall(const reader *self, uint64_t key, uint32_t *id)
@@ -137,17 +137,17 @@ static uint32_t traits_of(const reader *self, ms_layer layer)
     return remember(self, key, (uint32_t)self->process->traits.count - 1);
 }
 
-static ms_status add(reader *self, ms_dump_note_kind kind)
+static ms_status add(reader *self, ms_dump_event_kind kind)
 {
-    self->note.kind = (uint8_t)kind;
+    self->event.kind = (uint8_t)kind;
     MS_TRY(self->conversion->status);
-    return ms_sorter_add(self->conversion->sorter, &self->note, self->conversion->err);
+    return ms_sorter_add(self->conversion->sorter, &self->event, self->conversion->err);
 }
 
 static ms_status read_size(reader *self, const char *key)
 {
-    if (ms_row_number(self->row, key, &self->note.size_bytes) &&
-        self->note.size_bytes <= MS_IMPORT_MAX_BLOCK_BYTES)
+    if (ms_row_number(self->row, key, &self->event.size_bytes) &&
+        self->event.size_bytes <= MS_IMPORT_MAX_BLOCK_BYTES)
         return MS_OK;
     return ms_fail(self->conversion->err, MS_ERR_FORMAT,
                    "%s: %s %" PRIu64 ": the column `Attr` holds '%.80s', without a `%s` that is a "
@@ -158,7 +158,7 @@ static ms_status read_size(reader *self, const char *key)
 
 /* Rows come in any order, so only sums can show that one kind was left out. */
 static void tally_block(ms_dump_process *process, const ms_dump_row *row,
-                        const ms_import_event *note)
+                        const ms_import_event *event)
 {
     uint64_t number = 0;
     if (row->event == MS_ROW_FREE) {
@@ -169,14 +169,14 @@ static void tally_block(ms_dump_process *process, const ms_dump_row *row,
     }
     process->has_malloc = true;
     if (process->has_free ||
-        !ms_row_number(row, note->pool == MS_POOL_CPU ? "total" : "used", &number))
+        !ms_row_number(row, event->pool == MS_POOL_CPU ? "total" : "used", &number))
         return;
-    process->pools[note->pool].allocated_bytes += note->size_bytes;
-    if (number > process->pools[note->pool].most_used_bytes)
-        process->pools[note->pool].most_used_bytes = number;
+    process->pools[event->pool].allocated_bytes += event->size_bytes;
+    if (number > process->pools[event->pool].most_used_bytes)
+        process->pools[event->pool].most_used_bytes = number;
 }
 
-static void note_gaps(ms_writer *writer, const ms_dump_process *process)
+static void report_gaps(ms_writer *writer, const ms_dump_process *process)
 {
     bool lacks_frees = false;
     for (size_t i = 0; !process->has_free && i < MS_MAX_POOLS; i++)
@@ -197,59 +197,59 @@ static void note_gaps(ms_writer *writer, const ms_dump_process *process)
 static ms_status take_block(reader *self)
 {
     const ms_dump_row *row = self->row;
-    ms_import_event *note = &self->note;
+    ms_import_event *event = &self->event;
     ms_layer layer = layer_of(self);
-    note->pool = pool_of(self, row->device, layer);
+    event->pool = pool_of(self, row->device, layer);
     if (layer == MS_LAYER_WORKSPACE)
-        self->process->workspaces[pool_of(self, row->device, MS_LAYER_TENSOR)] = note->pool;
-    /* Of CPU tensors, `total` is what is live. */
-    if (note->pool != MS_POOL_CPU && layer != MS_LAYER_DRIVER && layer != MS_LAYER_PINNED &&
-        ms_row_number(row, "total", &note->extra))
-        note->extra++;
+        self->process->workspaces[pool_of(self, row->device, MS_LAYER_TENSOR)] = event->pool;
+    /* For CPU tensors, `total` is the live bytes and not a reserved size. */
+    if (event->pool != MS_POOL_CPU && layer != MS_LAYER_DRIVER && layer != MS_LAYER_PINNED &&
+        ms_row_number(row, "total", &event->extra))
+        event->extra++;
     if (row->event == MS_ROW_MALLOC || !ms_row_is_shadow(row))
         self->process->last_seen_ns = MS_MAX(self->process->last_seen_ns, row->time_ns);
     if (row->event == MS_ROW_MALLOC)
         MS_TRY(read_size(self, "size"));
-    tally_block(self->process, row, note);
-    ms_dump_note_usage(row, note);
+    tally_block(self->process, row, event);
+    ms_dump_read_usage(row, event);
     if (layer == MS_LAYER_WORKSPACE) /* releases differ on whether its `used` has the tensors too */
-        note->used_bytes = 0;
+        event->used_bytes = 0;
     if (row->event == MS_ROW_FREE)
-        return add(self, ms_row_is_shadow(row) ? MS_NOTE_SHADOW_FREE : MS_NOTE_FREE);
-    note->stack = stack_of(self);
-    note->name = traits_of(self, layer);
-    return add(self, MS_NOTE_MALLOC);
+        return add(self, ms_row_is_shadow(row) ? MS_DUMP_EVENT_SHADOW_FREE : MS_DUMP_EVENT_FREE);
+    event->stack = stack_of(self);
+    event->name = traits_of(self, layer);
+    return add(self, MS_DUMP_EVENT_MALLOC);
 }
 
 static ms_status take_access(reader *self)
 {
-    self->note.size_bytes = ms_slice_is_word(self->type, "READ") ? MS_ACCESS_READ
-                            : ms_slice_is_word(self->type, "WRITE")
-                                ? MS_ACCESS_WRITE
-                                : MS_ACCESS_READ | MS_ACCESS_WRITE;
-    self->note.name = operator_of(self);
-    self->note.extra = view_of(self);
-    self->note.stack = stack_of(self);
-    return add(self, MS_NOTE_ACCESS);
+    self->event.size_bytes = ms_slice_is_word(self->type, "READ") ? MS_ACCESS_READ
+                             : ms_slice_is_word(self->type, "WRITE")
+                                 ? MS_ACCESS_WRITE
+                                 : MS_ACCESS_READ | MS_ACCESS_WRITE;
+    self->event.name = operator_of(self);
+    self->event.extra = view_of(self);
+    self->event.stack = stack_of(self);
+    return add(self, MS_DUMP_EVENT_ACCESS);
 }
 
 static ms_status take_operator(reader *self)
 {
     bool ends = ms_slice_is_word(self->type, "ATEN_END") || ms_slice_is_word(self->type, "ATB_END");
-    self->note.name = operator_of(self);
-    self->note.stack = ends ? 0 : stack_of(self);
-    return add(self, ends ? MS_NOTE_END : MS_NOTE_BEGIN);
+    self->event.name = operator_of(self);
+    self->event.stack = ends ? 0 : stack_of(self);
+    return add(self, ends ? MS_DUMP_EVENT_END : MS_DUMP_EVENT_BEGIN);
 }
 
 static ms_status take_kernel(reader *self)
 {
     if (!ms_slice_is_word(self->type, "KERNEL_LAUNCH"))
         return MS_OK;
-    self->note.pool = pool_of(self, self->row->device, MS_LAYER_DRIVER);
-    self->note.name = name_of(self);
-    self->note.stack = stack_of(self);
-    ms_row_number(self->row, "streamId", &self->note.extra);
-    return add(self, MS_NOTE_KERNEL);
+    self->event.pool = pool_of(self, self->row->device, MS_LAYER_DRIVER);
+    self->event.name = name_of(self);
+    self->event.stack = stack_of(self);
+    ms_row_number(self->row, "streamId", &self->event.extra);
+    return add(self, MS_DUMP_EVENT_KERNEL);
 }
 
 /* Text from a web page or a spreadsheet may have a no-break space, in UTF-8 or in Windows-1252. */
@@ -263,34 +263,35 @@ static bool is_step_start(ms_slice name)
 static ms_status take_mark(reader *self)
 {
     ms_slice name = self->row->cells[MS_COLUMN_NAME];
-    self->note.stack = stack_of(self);
+    self->event.stack = stack_of(self);
     if (ms_slice_is_word(self->type, "Range_end")) {
         size_t number_at = name.length;
         while (number_at && ms_is_digit(name.at[number_at - 1]))
             number_at--;
-        ms_slice_number(ms_slice_after(name, number_at), &self->note.extra);
-        return add(self, MS_NOTE_RANGE_END);
+        ms_slice_number(ms_slice_after(name, number_at), &self->event.extra);
+        return add(self, MS_DUMP_EVENT_RANGE_END);
     }
-    self->note.extra = is_step_start(name);
-    self->note.name =
-        ms_write_text(self->writer, self->note.extra ? ms_slice_of("step start") : name);
-    return add(self, ms_slice_is_word(self->type, "Range_start") ? MS_NOTE_RANGE : MS_NOTE_MARK);
+    self->event.extra = is_step_start(name);
+    self->event.name =
+        ms_write_text(self->writer, self->event.extra ? ms_slice_of("step start") : name);
+    return add(self, ms_slice_is_word(self->type, "Range_start") ? MS_DUMP_EVENT_RANGE
+                                                                 : MS_DUMP_EVENT_MARK);
 }
 
 static ms_status take_snapshot(reader *self)
 {
-    ms_import_event *note = &self->note;
-    if (self->row->device >= 0 && ms_row_number(self->row, "total", &note->size_bytes) &&
-        ms_row_number(self->row, "free", &note->extra)) {
+    ms_import_event *event = &self->event;
+    if (self->row->device >= 0 && ms_row_number(self->row, "total", &event->size_bytes) &&
+        ms_row_number(self->row, "free", &event->extra)) {
         /* The replay gives it to the device's other pools too. */
-        note->pool = pool_of(self, self->row->device, MS_LAYER_TENSOR);
-        MS_TRY(add(self, MS_NOTE_CAPACITY));
+        event->pool = pool_of(self, self->row->device, MS_LAYER_TENSOR);
+        MS_TRY(add(self, MS_DUMP_EVENT_CAPACITY));
     }
-    note->name = name_of(self);
-    note->stack = stack_of(self);
-    note->extra = ms_slice_is(self->row->cells[MS_COLUMN_NAME], "OOM_Snapshot");
-    self->process->has_oom_snapshot |= note->extra;
-    return add(self, MS_NOTE_SNAPSHOT);
+    event->name = name_of(self);
+    event->stack = stack_of(self);
+    event->extra = ms_slice_is(self->row->cells[MS_COLUMN_NAME], "OOM_Snapshot");
+    self->process->has_oom_snapshot |= event->extra;
+    return add(self, MS_DUMP_EVENT_SNAPSHOT);
 }
 
 static ms_status take_failure(reader *self)
@@ -298,15 +299,15 @@ static ms_status take_failure(reader *self)
     if (!ms_slice_is_word(self->type, "OOM_TRIGGER"))
         return MS_OK;
     MS_TRY(read_size(self, "req_size"));
-    self->note.pool =
+    self->event.pool =
         pool_of(self, self->row->device,
                 self->row->device == MS_ROW_ON_HOST ? MS_LAYER_TENSOR : MS_LAYER_DRIVER);
-    self->note.stack = stack_of(self);
+    self->event.stack = stack_of(self);
     self->process->has_failure = true;
-    return add(self, MS_NOTE_FAILURE);
+    return add(self, MS_DUMP_EVENT_FAILURE);
 }
 
-/* The recorder notes CANN's beginning and end as marks. */
+/* The recorder stores CANN's start and end as marks, so the importer does too. */
 static ms_status take_system(reader *self)
 {
     static const struct {
@@ -314,8 +315,8 @@ static ms_status take_system(reader *self)
     } marks[] = {{"ACL_INIT", "aclInit"}, {"acl init", "aclInit"}, {"ACL_FINI", "aclFinalize"}};
     for (size_t i = 0; i < MS_COUNT(marks); i++)
         if (ms_slice_is_word(self->type, marks[i].type)) {
-            self->note.name = ms_write_text(self->writer, ms_slice_of(marks[i].mark));
-            return add(self, MS_NOTE_MARK);
+            self->event.name = ms_write_text(self->writer, ms_slice_of(marks[i].mark));
+            return add(self, MS_DUMP_EVENT_MARK);
         }
     ms_dump_process *process = self->process;
     uint64_t time_ns = self->row->time_ns;
@@ -328,7 +329,7 @@ static ms_status take_system(reader *self)
     if (ms_slice_is_word(self->type, "STOP_TRACE") &&
         (!process->first_stop_ns || time_ns < process->first_stop_ns))
         process->first_stop_ns = time_ns;
-    return ms_slice_is_word(self->type, "STEP") ? add(self, MS_NOTE_STEP) : MS_OK;
+    return ms_slice_is_word(self->type, "STEP") ? add(self, MS_DUMP_EVENT_STEP) : MS_OK;
 }
 
 static ms_status take_unknown(reader *self)
@@ -370,11 +371,11 @@ static ms_status take_row(reader *self, const ms_dump_row *row, uint64_t family)
     self->row = row;
     self->file.rows++;
     self->type = ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]);
-    self->note = (ms_import_event){.time_ns = row->time_ns,
-                                   .order = (uint64_t)row->id,
-                                   .address = row->ptr,
-                                   .tid = row->tid < 0 ? 0 : (uint32_t)row->tid,
-                                   .process = self->writer->number};
+    self->event = (ms_import_event){.time_ns = row->time_ns,
+                                    .order = (uint64_t)row->id,
+                                    .address = row->ptr,
+                                    .tid = row->tid < 0 ? 0 : (uint32_t)row->tid,
+                                    .process = self->writer->number};
     uint32_t known_names = self->writer->last_id;
     MS_TRY(takers[row->event](self));
     char **not_utf8 = &self->writer->trace.not_utf8;
@@ -429,7 +430,7 @@ ms_status ms_convert_dumps(ms_conversion *conversion, const ms_paths *files)
                          "when the job exits",
                          files->items[0]);
     for (size_t i = 0; status == MS_OK && i < self.processes.count; i++)
-        note_gaps(conversion->writers.items[i], &self.processes.items[i]);
+        report_gaps(conversion->writers.items[i], &self.processes.items[i]);
     if (status == MS_OK)
         status = ms_write_dump_events(conversion, self.processes.items);
     for (size_t i = 0; i < self.processes.count; i++) {

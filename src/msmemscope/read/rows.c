@@ -190,7 +190,7 @@ static ms_status read_cells(ms_dump_rows *rows, ms_error *err)
     MS_TRY(read_device(rows, err));
     if (row->event >= MS_ROW_MALLOC && row->event <= MS_ROW_ACCESS &&
         !read_number(ms_slice_trim(row->cells[MS_COLUMN_PTR]), &row->ptr) &&
-        !ms_row_number(row, "addr", &row->ptr)) /* a spreadsheet leaves that one alone */
+        !ms_row_number(row, "addr", &row->ptr)) /* spreadsheets do not reformat Attr */
         return refuse(rows, MS_COLUMN_PTR, err);
     return MS_OK;
 }

@@ -14,7 +14,7 @@ typedef struct {
 
 /** Case, blanks and punctuation do not count. MS_COLUMNS if it is none of ours. */
 ms_dump_column ms_dump_column_named(ms_slice name);
-/** Fails if a column that nothing can stand in for is missing, or one is there twice. */
+/** Fails if a required column is missing, or if a column is there twice. */
 MS_MUST_USE ms_status ms_dump_find_columns(const char *path, const ms_slice *names, size_t count,
                                            ms_dump_columns *columns, ms_error *err);
 

@@ -1,4 +1,4 @@
-/* check_inefficient: the rule of ticks.h over the rows of a dump, in order of ID. */
+/* check_inefficient: applies inefficient.h to the rows of a dump, in order of ID. */
 #include "import/sorter.h"
 #include "msmemscope/read/rows.h"
 #include "msmemscope/write/dump.h"
@@ -11,20 +11,20 @@
 #include <unistd.h>
 
 /*
- * In a note, `time_ns` is the ID, `tid` the pid, `pool` the family, `address` the block's key,
- * `extra` the row's place, and `name` whether it has a result already.
+ * In a sorted event, `time_ns` is the ID, `tid` the pid, `pool` the family, `address` the block's
+ * key, `extra` the row's place, and `name` whether it has a result already.
  */
-typedef enum { MALLOC, SHADOW_MALLOC, FREE, SHADOW_FREE, ACCESS, START, END } note_kind;
+typedef enum { MALLOC, SHADOW_MALLOC, FREE, SHADOW_FREE, ACCESS, START, END } event_kind;
 
 typedef struct {
-    ms_block_ticks ticks;
+    ms_block_timing timing;
     uint64_t place;
     bool is_judged, had_result;
     uint8_t family;
 } block;
 
 typedef struct {
-    ms_ticks ticks[MS_TICK_FAMILIES];
+    ms_op_clock clocks[MS_CLOCK_FAMILIES];
     ms_map block_numbers;
 } process;
 
@@ -41,34 +41,34 @@ typedef struct {
     ms_dump_changes changes;
 } checker;
 
-static ms_tick_family family_named(ms_slice type)
+static ms_clock_family family_named(ms_slice type)
 {
     char text[16];
     type = ms_slice_trim(type);
     snprintf(text, sizeof text, "%.*s", (int)MS_MIN(type.length, sizeof text), type.at);
     for (char *at = text; *at; at++) /* the importer takes any letter case too */
         *at = (char)(*at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at);
-    return ms_tick_family_of(text);
+    return ms_clock_family_of(text);
 }
 
-static ms_status note_row(const checker *self, const ms_dump_row *row)
+static ms_status add_row(const checker *self, const ms_dump_row *row)
 {
     ms_slice type = ms_slice_trim(row->cells[MS_COLUMN_EVENT_TYPE]);
-    ms_import_event note = {
+    ms_import_event event = {
         .time_ns = (uint64_t)row->id, .tid = (uint32_t)row->pid, .extra = row->place};
     if (row->event == MS_ROW_OP_LAUNCH) {
-        note.kind = ms_slice_ends(type, "_START") ? START : END;
-        note.pool = ms_slice_starts(type, "ATB") ? MS_TICKS_ATB : MS_TICKS_PTA;
+        event.kind = ms_slice_ends(type, "_START") ? START : END;
+        event.pool = ms_slice_starts(type, "ATB") ? MS_CLOCK_ATB : MS_CLOCK_PTA;
     } else if (row->event == MS_ROW_ACCESS) {
         type = ms_row_text(row, "type");
-        note.kind = ACCESS;
-        note.pool = (uint8_t)(type.at ? family_named(type) : MS_TICKS_PTA);
+        event.kind = ACCESS;
+        event.pool = (uint8_t)(type.at ? family_named(type) : MS_CLOCK_PTA);
     } else if (row->event == MS_ROW_MALLOC || row->event == MS_ROW_FREE) {
-        note.kind = (uint8_t)((row->event == MS_ROW_FREE ? FREE : MALLOC) + ms_row_is_shadow(row));
-        note.pool =
-            (uint8_t)(ms_row_text(row, "pinned").at ? MS_TICK_FAMILIES : family_named(type));
-        note.name = ms_row_text(row, "inefficient_type").at != NULL;
-        if (!ms_row_number(row, "size", &note.size_bytes) && row->event == MS_ROW_MALLOC)
+        event.kind = (uint8_t)((row->event == MS_ROW_FREE ? FREE : MALLOC) + ms_row_is_shadow(row));
+        event.pool =
+            (uint8_t)(ms_row_text(row, "pinned").at ? MS_CLOCK_FAMILIES : family_named(type));
+        event.name = ms_row_text(row, "inefficient_type").at != NULL;
+        if (!ms_row_number(row, "size", &event.size_bytes) && row->event == MS_ROW_MALLOC)
             return ms_fail(self->err, MS_ERR_FORMAT,
                            "%s: the row with ID %" PRId64 " has no `size` in the column `Attr`; "
                            "mend or remove that row",
@@ -76,9 +76,9 @@ static ms_status note_row(const checker *self, const ms_dump_row *row)
     } else {
         return MS_OK;
     }
-    if (!ms_row_number(row, "allocation_id", &note.address))
-        note.address = ~row->ptr;
-    return note.pool < MS_TICK_FAMILIES ? ms_sorter_add(self->sorter, &note, self->err) : MS_OK;
+    if (!ms_row_number(row, "allocation_id", &event.address))
+        event.address = ~row->ptr;
+    return event.pool < MS_CLOCK_FAMILIES ? ms_sorter_add(self->sorter, &event, self->err) : MS_OK;
 }
 
 static ms_status read_rows(const checker *self, ms_dump_rows *rows)
@@ -91,7 +91,7 @@ static ms_status read_rows(const checker *self, ms_dump_rows *rows)
         else if (status != MS_OK || !row)
             return status;
         else
-            MS_TRY(note_row(self, row));
+            MS_TRY(add_row(self, row));
     }
 }
 
@@ -100,7 +100,7 @@ static ms_status judge(checker *self, block *ended)
     ms_dump_change change = {.place = ended->place};
     size_t count = 0;
     for (size_t i = 0; ended->is_judged && i < MS_INEFFICIENCIES; i++) {
-        uint8_t kind = (uint8_t)(ended->ticks.found[i] & self->check->kinds);
+        uint8_t kind = (uint8_t)(ended->timing.found[i] & self->check->kinds);
         self->checked->early += kind == MS_DUMP_EARLY_ALLOCATION;
         self->checked->late += kind == MS_DUMP_LATE_DEALLOCATION;
         self->checked->idle += kind == MS_DUMP_TEMPORARY_IDLENESS;
@@ -122,22 +122,22 @@ static ms_status end_block(checker *self, process *owner, uint64_t key)
     return MS_PUSH(self->unused_numbers, number) ? MS_OK : ms_out_of_memory(self->err);
 }
 
-static ms_status add_block(checker *self, process *owner, const ms_import_event *note)
+static ms_status add_block(checker *self, process *owner, const ms_import_event *event)
 {
-    MS_TRY(end_block(self, owner, note->address));
+    MS_TRY(end_block(self, owner, event->address));
     uint32_t number = self->unused_numbers.count
                           ? self->unused_numbers.items[--self->unused_numbers.count]
                           : (uint32_t)self->blocks.count + 1;
     if (!MS_EXTEND(self->blocks, number) ||
-        !ms_map_put(&owner->block_numbers, note->address, number))
+        !ms_map_put(&owner->block_numbers, event->address, number))
         return ms_out_of_memory(self->err);
     block *added = &self->blocks.items[number - 1];
-    *added = (block){.place = note->extra,
-                     .is_judged = note->size_bytes >= self->check->min_size_bytes,
-                     .had_result = note->name,
-                     .family = note->pool};
-    if (note->kind == MALLOC)
-        ms_tick_alloc(&owner->ticks[note->pool], &added->ticks);
+    *added = (block){.place = event->extra,
+                     .is_judged = event->size_bytes >= self->check->min_size_bytes,
+                     .had_result = event->name,
+                     .family = event->pool};
+    if (event->kind == MALLOC)
+        ms_op_clock_alloc(&owner->clocks[event->pool], &added->timing);
     return MS_OK;
 }
 
@@ -151,28 +151,28 @@ static process *process_of(checker *self, uint32_t pid)
                                                                                              : NULL;
 }
 
-static ms_status take_note(void *state, const ms_import_event *note)
+static ms_status take_event(void *state, const ms_import_event *event)
 {
     checker *self = state;
-    process *owner = process_of(self, note->tid);
+    process *owner = process_of(self, event->tid);
     if (!owner)
         return ms_out_of_memory(self->err);
-    if (note->kind == START || note->kind == END) {
-        ms_tick_operator(owner->ticks, note->pool == MS_TICKS_ATB, note->kind == START);
+    if (event->kind == START || event->kind == END) {
+        ms_op_clock_operator(owner->clocks, event->pool == MS_CLOCK_ATB, event->kind == START);
         return MS_OK;
     }
-    if (note->kind == MALLOC || note->kind == SHADOW_MALLOC)
-        return add_block(self, owner, note);
-    uint32_t number = ms_map_get(&owner->block_numbers, note->address);
-    block unseen = {.family = note->pool},
+    if (event->kind == MALLOC || event->kind == SHADOW_MALLOC)
+        return add_block(self, owner, event);
+    uint32_t number = ms_map_get(&owner->block_numbers, event->address);
+    block unseen = {.family = event->pool},
           *used = number ? &self->blocks.items[number - 1] : &unseen;
-    if (note->kind == ACCESS) {
-        ms_tick_access(&owner->ticks[used->family], &used->ticks, self->check->idle_ticks);
+    if (event->kind == ACCESS) {
+        ms_op_clock_access(&owner->clocks[used->family], &used->timing, self->check->idle_ops);
         return MS_OK;
     }
-    if (note->kind == FREE)
-        ms_tick_free(&owner->ticks[used->family], &used->ticks);
-    return end_block(self, owner, note->address);
+    if (event->kind == FREE)
+        ms_op_clock_free(&owner->clocks[used->family], &used->timing);
+    return end_block(self, owner, event->address);
 }
 
 static int by_place(const void *left, const void *right)
@@ -192,7 +192,7 @@ static ms_status check_file(checker *self, const char *path)
                                      strerror(errno));
     ms_dump_rows_close(rows);
     MS_TRY(status);
-    MS_TRY(ms_sorter_each(self->sorter, take_note, self, self->err));
+    MS_TRY(ms_sorter_each(self->sorter, take_event, self, self->err));
     for (size_t i = 0; i < self->blocks.count; i++)
         MS_TRY(judge(self, &self->blocks.items[i]));
     if (!self->changes.count)

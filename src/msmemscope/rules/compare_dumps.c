@@ -1,5 +1,5 @@
 /*
- * The rule is one of rows, not of blocks: a FREE counts with the size that its own row states, even
+ * msMemScope compares rows, not blocks: a FREE counts with the size that its own row states, even
  * if no MALLOC matches it. So this reads the importer's rows, and needs no replay.
  */
 #include "msmemscope/rules/compare_dumps.h"

@@ -3,33 +3,33 @@
 #include "base/system.h"
 #include "msmemscope/write/dump.h"
 
-ms_tick_family ms_tick_family_of(const char *event_type)
+ms_clock_family ms_clock_family_of(const char *event_type)
 {
     if (strcmp(event_type, "PTA") == 0 || strcmp(event_type, "PTA_WORKSPACE") == 0)
-        return MS_TICKS_PTA;
-    return strcmp(event_type, "HOST") == 0  ? MS_TICKS_HOST
-           : strcmp(event_type, "ATB") == 0 ? MS_TICKS_ATB
-                                            : MS_TICK_FAMILIES;
+        return MS_CLOCK_PTA;
+    return strcmp(event_type, "HOST") == 0  ? MS_CLOCK_HOST
+           : strcmp(event_type, "ATB") == 0 ? MS_CLOCK_ATB
+                                            : MS_CLOCK_FAMILIES;
 }
 
-static void advance(ms_ticks *ticks)
+static void advance(ms_op_clock *clock)
 {
-    if (ticks->has_alloc)
-        ticks->last_alloc = ticks->now;
-    if (ticks->has_free)
-        ticks->last_free = ticks->now;
-    ticks->has_alloc = ticks->has_free = false;
-    ticks->now++;
+    if (clock->has_alloc)
+        clock->last_alloc = clock->now;
+    if (clock->has_free)
+        clock->last_free = clock->now;
+    clock->has_alloc = clock->has_free = false;
+    clock->now++;
 }
 
-static uint64_t tick_of_event(ms_ticks *ticks)
+static uint64_t time_of_event(ms_op_clock *clock)
 {
-    if (!ticks->in_operator)
-        advance(ticks);
-    return ticks->now;
+    if (!clock->in_operator)
+        advance(clock);
+    return clock->now;
 }
 
-static void flag(ms_block_ticks *block, uint8_t kind)
+static void flag(ms_block_timing *block, uint8_t kind)
 {
     size_t at = 0;
     while (block->found[at] && block->found[at] != kind)
@@ -37,10 +37,10 @@ static void flag(ms_block_ticks *block, uint8_t kind)
     block->found[at] = kind;
 }
 
-void ms_tick_operator(ms_ticks families[MS_TICK_FAMILIES], bool is_atb, bool starts)
+void ms_op_clock_operator(ms_op_clock families[MS_CLOCK_FAMILIES], bool is_atb, bool starts)
 {
-    for (ms_tick_family family = 0; family < MS_TICK_FAMILIES; family++) {
-        if (is_atb != (family == MS_TICKS_ATB))
+    for (ms_clock_family family = 0; family < MS_CLOCK_FAMILIES; family++) {
+        if (is_atb != (family == MS_CLOCK_ATB))
             continue;
         if (starts)
             advance(&families[family]);
@@ -48,30 +48,30 @@ void ms_tick_operator(ms_ticks families[MS_TICK_FAMILIES], bool is_atb, bool sta
     }
 }
 
-void ms_tick_alloc(ms_ticks *ticks, ms_block_ticks *block)
+void ms_op_clock_alloc(ms_op_clock *clock, ms_block_timing *block)
 {
-    *block = (ms_block_ticks){.alloc = tick_of_event(ticks)};
-    ticks->has_alloc = true;
+    *block = (ms_block_timing){.alloc = time_of_event(clock)};
+    clock->has_alloc = true;
 }
 
-void ms_tick_access(ms_ticks *ticks, ms_block_ticks *block, uint64_t idle_ticks)
+void ms_op_clock_access(ms_op_clock *clock, ms_block_timing *block, uint64_t idle_ops)
 {
-    uint64_t now = tick_of_event(ticks);
+    uint64_t now = time_of_event(clock);
     if (!block->alloc)
         return;
-    if (!block->used && block->alloc < ticks->last_free)
+    if (!block->used && block->alloc < clock->last_free)
         flag(block, MS_DUMP_EARLY_ALLOCATION);
-    if (block->last_access && now - block->last_access > idle_ticks)
+    if (block->last_access && now - block->last_access > idle_ops)
         flag(block, MS_DUMP_TEMPORARY_IDLENESS);
     block->used |= now != block->alloc;
     block->last_access = now;
 }
 
-void ms_tick_free(ms_ticks *ticks, ms_block_ticks *block)
+void ms_op_clock_free(ms_op_clock *clock, ms_block_timing *block)
 {
-    tick_of_event(ticks);
-    ticks->has_free = true;
-    if (block->last_access && block->last_access < ticks->last_alloc)
+    time_of_event(clock);
+    clock->has_free = true;
+    if (block->last_access && block->last_access < clock->last_alloc)
         flag(block, MS_DUMP_LATE_DEALLOCATION);
 }
 

@@ -1,6 +1,8 @@
 /*
- * msMemScope's rule for inefficient memory, for the writer and for check_inefficient. It is kept as
- * it is so that the figures match; analysis/waste/waste.h is our own.
+ * msMemScope's rule for inefficient memory, kept exactly so that the figures match. memscope's own
+ * rule is in analysis/waste/waste.h.
+ *
+ * Time is a count of operators. An event outside any operator advances the clock by one too.
  */
 #ifndef MS_MSMEMSCOPE_RULES_INEFFICIENT_H
 #define MS_MSMEMSCOPE_RULES_INEFFICIENT_H
@@ -8,31 +10,31 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MS_IDLE_TICKS = 3000, MS_INEFFICIENCIES = 3 };
+enum { MS_IDLE_OPS = 3000, MS_INEFFICIENCIES = 3 };
 
-/** Each family of blocks counts for itself. Operators of ATen move the first two. */
-typedef enum { MS_TICKS_PTA, MS_TICKS_HOST, MS_TICKS_ATB, MS_TICK_FAMILIES } ms_tick_family;
+/** Each family of blocks has its own clock. ATen operators advance the first two. */
+typedef enum { MS_CLOCK_PTA, MS_CLOCK_HOST, MS_CLOCK_ATB, MS_CLOCK_FAMILIES } ms_clock_family;
 
-/** Zeroed, it is ready. */
+/** Start with it zeroed. */
 typedef struct {
-    uint64_t now, last_alloc, last_free; /* the last two are of finished ticks */
+    uint64_t now, last_alloc, last_free; /* the last two ignore the current operator */
     bool in_operator, has_alloc, has_free;
-} ms_ticks;
+} ms_op_clock;
 
 typedef struct {
     uint64_t alloc, last_access;      /* 0 if there was none */
-    bool used;                        /* after the tick of its allocation */
+    bool used;                        /* after the operator that allocated it */
     uint8_t found[MS_INEFFICIENCIES]; /* MS_DUMP_EARLY_ALLOCATION and so on, in the order found */
-} ms_block_ticks;
+} ms_block_timing;
 
-/** MS_TICK_FAMILIES for an Event Type that is not judged. */
-ms_tick_family ms_tick_family_of(const char *event_type);
+/** MS_CLOCK_FAMILIES for an Event Type that the rule does not cover. */
+ms_clock_family ms_clock_family_of(const char *event_type);
 
-void ms_tick_operator(ms_ticks families[MS_TICK_FAMILIES], bool is_atb, bool starts);
-/** A block whose allocation was not seen moves the count, and is not judged. */
-void ms_tick_alloc(ms_ticks *ticks, ms_block_ticks *block);
-void ms_tick_access(ms_ticks *ticks, ms_block_ticks *block, uint64_t idle_ticks);
-void ms_tick_free(ms_ticks *ticks, ms_block_ticks *block);
+void ms_op_clock_operator(ms_op_clock families[MS_CLOCK_FAMILIES], bool is_atb, bool starts);
+/** A block whose allocation was not seen advances the clock, but is never flagged. */
+void ms_op_clock_alloc(ms_op_clock *clock, ms_block_timing *block);
+void ms_op_clock_access(ms_op_clock *clock, ms_block_timing *block, uint64_t idle_ops);
+void ms_op_clock_free(ms_op_clock *clock, ms_block_timing *block);
 
 typedef struct {
     char text[64];

@@ -1,4 +1,4 @@
-/* The rule speaks of rows' IDs and their own Device Id, so this reads the importer's rows. */
+/* The rule is defined on rows' IDs and Device Ids, so this reads rows and not the replay. */
 #include "msmemscope/rules/marked_leaks.h"
 
 #include "base/map.h"

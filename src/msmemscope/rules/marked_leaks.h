@@ -9,8 +9,7 @@
 
 #define MS_LEAKS_BANNER "====== ERROR: Detected memory leaks on device %s ======\n"
 
-/** The marks are those of that text, counted from 0, from `first` on. Write errors stay in `out`.
- */
+/** Uses the marks whose text is `mark`, from index `first` on. Check `out` for write errors. */
 MS_MUST_USE ms_status ms_check_marked_leaks(const char *path, const char *mark, uint64_t first,
                                             FILE *out, ms_error *err);
 

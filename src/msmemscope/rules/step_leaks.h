@@ -1,4 +1,4 @@
-/* msMemScope's `leaks` analysis, by its own rules and in its words. `memscope leaks` has ours. */
+/* msMemScope's `leaks` analysis, with its rules and wording. `memscope leaks` is separate. */
 #ifndef MS_MSMEMSCOPE_RULES_STEP_LEAKS_H
 #define MS_MSMEMSCOPE_RULES_STEP_LEAKS_H
 

@@ -12,10 +12,10 @@ typedef struct {
     char letter;
     option_kind kind;
     int which;           /* a ms_setting_name or a ms_action */
-    const char *present; /* what has replaced an old spelling */
+    const char *present; /* the current spelling, if this one is old */
 } option;
 
-/* A present spelling comes before the old one, so that it wins a prefix of both. */
+/* A current spelling comes before the old one, so that it wins a prefix of both. */
 static const option options[] = {
     {"--help", 'h', ACTION, MS_DO_HELP, NULL},
     {"--version", 'V', ACTION, MS_DO_VERSION, NULL},
@@ -46,7 +46,7 @@ typedef struct {
     char **next;
     ms_arguments *arguments;
     bool verbose, quiet, has_log_level;
-    FILE *notes;
+    FILE *warnings;
     ms_error *err;
 } parser;
 
@@ -102,7 +102,7 @@ static ms_status take(parser *parse, const option *known, const char *value)
     if (!takes_value(known) && value)
         return ms_fail(parse->err, MS_ERR_USAGE, "option '%s' takes no value", known->name);
     if (known->present)
-        ms_note_old_spelling(parse->notes, known->name, known->present);
+        ms_warn_old_spelling(parse->warnings, known->name, known->present);
     if (takes_value(known)) {
         if (!value && !(value = *parse->next++))
             return ms_fail(parse->err, MS_ERR_USAGE, "option '%s' needs a value", known->name);
@@ -110,7 +110,7 @@ static ms_status take(parser *parse, const option *known, const char *value)
             return take_inputs(value, arguments->inputs, parse->err);
         parse->has_log_level |= known->which == MS_SET_LOG_LEVEL;
         return ms_settings_set(&arguments->settings, (ms_setting_name)known->which, known->name,
-                               value, parse->notes, parse->err);
+                               value, parse->warnings, parse->err);
     }
     if (known->kind == ACTION && arguments->action != MS_DO_HELP)
         arguments->action = (ms_action)known->which;
@@ -150,7 +150,7 @@ static ms_status settle(parser *parse, const char *program)
         dump->log_level = parse->verbose ? MS_LOG_DEBUG : MS_LOG_ERROR;
     if (dump->traceback)
         fputs("[msmemscope] Warning: the event 'traceback' works only in msmemscope.config().\n",
-              parse->notes);
+              parse->warnings);
     dump->traceback = false;
     if (arguments->action != MS_DO_RUN)
         return MS_OK;
@@ -166,10 +166,10 @@ static ms_status settle(parser *parse, const char *program)
     return MS_OK;
 }
 
-ms_status ms_parse_arguments(char **words, ms_arguments *arguments, FILE *notes, ms_error *err)
+ms_status ms_parse_arguments(char **words, ms_arguments *arguments, FILE *warnings, ms_error *err)
 {
     *arguments = (ms_arguments){.settings = ms_settings_defaults()};
-    parser parse = {.next = words, .arguments = arguments, .notes = notes, .err = err};
+    parser parse = {.next = words, .arguments = arguments, .warnings = warnings, .err = err};
     size_t kept = 0;
     bool ended = false;
     for (char *word; (word = *parse.next++);) {

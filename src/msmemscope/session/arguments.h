@@ -23,7 +23,7 @@ typedef struct {
  * Read `words`, which end with NULL and lack the command's own name. Only the program and its
  * arguments are left in them. It looks at no file. A wrong call is MS_ERR_USAGE.
  */
-MS_MUST_USE ms_status ms_parse_arguments(char **words, ms_arguments *arguments, FILE *notes,
+MS_MUST_USE ms_status ms_parse_arguments(char **words, ms_arguments *arguments, FILE *warnings,
                                          ms_error *err);
 
 #endif

@@ -8,10 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
-ms_status ms_log_open(ms_log *log, const ms_process_folder *home, ms_log_level level, ms_error *err)
+ms_status ms_log_open(ms_log *log, const ms_process_folder *folder, ms_log_level level,
+                      ms_error *err)
 {
     *log = (ms_log){.level = level};
-    MS_TRY(ms_process_folder_file(home, "msmemscope_logs", "msmemscope_", ".log", log->path, err));
+    MS_TRY(
+        ms_process_folder_file(folder, "msmemscope_logs", "msmemscope_", ".log", log->path, err));
     int fd = open(log->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     log->reserve = ms_reserve_in(log->path, MS_RUN_FRACTION);
     if (fd >= 0 && (log->file = fdopen(fd, "a")))

@@ -12,7 +12,7 @@ typedef struct {
     FILE *file;
     ms_log_level level;
     uint64_t wall_ns; /* the time of the next lines; 0 means the present */
-    time_t shown_s;   /* the second that `when` spells */
+    time_t shown_s;   /* the second that `when` shows */
     ms_reserve reserve;
     bool is_cut; /* later lines are dropped, to keep that reserve */
     char when[32];
@@ -20,7 +20,7 @@ typedef struct {
 } ms_log;
 
 /** Add to the log of a process. End it with ms_log_close. */
-MS_MUST_USE ms_status ms_log_open(ms_log *log, const ms_process_folder *home, ms_log_level level,
+MS_MUST_USE ms_status ms_log_open(ms_log *log, const ms_process_folder *folder, ms_log_level level,
                                   ms_error *err);
 /** Returns `status`, or the failure of a write. */
 MS_MUST_USE ms_status ms_log_close(ms_log *log, ms_status status, ms_error *err);

@@ -1,9 +1,9 @@
 /*
- * A process's own folder in the output tree, `msmemscope_<pid>_<ts>_ascend`: its home.
+ * A process's own folder in the output tree, `msmemscope_<pid>_<ts>_ascend`.
  *
- * A recording's traces lie in the home of the process that began it, until the dumps are written.
- * Beside them each process may have a ledger, by which it and whoever finishes the recording agree
- * on its home and its settings.
+ * Until the dumps are written, a recording's traces lie in the folder of the process that began it.
+ * Beside them, each process may leave a record of its folder and its settings, for the process that
+ * finishes the recording.
  */
 #ifndef MS_MSMEMSCOPE_SESSION_PROCESS_FOLDER_H
 #define MS_MSMEMSCOPE_SESSION_PROCESS_FOLDER_H
@@ -19,32 +19,30 @@ typedef struct {
 
 ms_process_id ms_own_id(void);
 
-/** Make a new home in `settings->output`, and its config.json. Nothing that exists is reused. */
+/** Create a new folder in `settings->output`, with its config.json. None is ever reused. */
 MS_MUST_USE ms_status ms_process_folder_create(const ms_compat_settings *settings, uint64_t pid,
-                                               uint64_t wall_ns, ms_process_folder *home,
+                                               uint64_t wall_ns, ms_process_folder *folder,
                                                ms_error *err);
-/** The path `<home>/<folder>/<prefix><ts><suffix>`. The folder is made. */
-MS_MUST_USE ms_status ms_process_folder_file(const ms_process_folder *home, const char *folder,
+/** Build the path `<folder>/<subfolder>/<prefix><ts><suffix>`, and create the subfolder. */
+MS_MUST_USE ms_status ms_process_folder_file(const ms_process_folder *folder, const char *subfolder,
                                              const char *prefix, const char *suffix,
                                              char path[PATH_MAX], ms_error *err);
 
-/** Make the caller's home, and in it the folder for a recording's traces. */
+/** Create the caller's folder, and in it the folder for a recording's traces. */
 MS_MUST_USE ms_status ms_traces_create(const ms_compat_settings *settings, char traces[PATH_MAX],
-                                       ms_process_folder *home, ms_error *err);
-/** Remove it, with the ledgers. */
-void ms_traces_remove(const char *traces);
+                                       ms_process_folder *folder, ms_error *err);
 
-/** False if the process has none yet. */
-bool ms_process_record_find_folder(const char *traces, ms_process_id id, ms_process_folder *home);
-/** Its home, which is made if it has none. */
+/** Look up the folder of process `id`. False if it has none yet. */
+bool ms_process_record_find_folder(const char *traces, ms_process_id id, ms_process_folder *folder);
+/** The same, but create and record the folder if there is none. */
 MS_MUST_USE ms_status ms_process_record_claim_folder(const char *traces, ms_process_id id,
                                                      uint64_t wall_ns,
                                                      const ms_compat_settings *settings,
-                                                     ms_process_folder *home, ms_error *err);
-/** All that the process has recorded with. False, and `settings` untouched, if it has not said. */
+                                                     ms_process_folder *folder, ms_error *err);
+/** The union of all settings that the process has used. False, changing nothing, if unrecorded. */
 bool ms_process_record_find_settings(const char *traces, ms_process_id id,
                                      ms_compat_settings *settings);
-/** Add to those. */
+/** Merge `settings` into that union. */
 MS_MUST_USE ms_status ms_process_record_add_settings(const char *traces, ms_process_id id,
                                                      const ms_compat_settings *settings,
                                                      ms_error *err);

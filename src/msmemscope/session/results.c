@@ -13,10 +13,10 @@ typedef struct {
     ms_run *run;
     const ms_process *process;
     const char *traces;
-    ms_compat_settings used;   /* all that it has recorded with */
+    ms_compat_settings used;   /* the union of its settings */
     ms_compat_settings latest; /* what its config.json says */
-    ms_process_folder home;
-    bool has_home, has_rows;
+    ms_process_folder folder;
+    bool has_folder, has_rows;
 } subject;
 
 static void look_up(subject *self, const ms_compat_settings *settings)
@@ -28,9 +28,9 @@ static void look_up(subject *self, const ms_compat_settings *settings)
     for (unsigned up = 0; up < MS_ANCESTORS && !found; up++)
         found = ms_process_record_find_settings(self->traces, header->ancestors[up], &self->used);
     char path[PATH_MAX + sizeof "/config.json"];
-    self->has_home = ms_process_record_find_folder(self->traces, header->self, &self->home);
-    snprintf(path, sizeof path, "%s/config.json", self->has_home ? self->home.path : "");
-    if (!self->has_home || ms_settings_read(path, &self->latest, &(ms_error){0}) != MS_OK)
+    self->has_folder = ms_process_record_find_folder(self->traces, header->self, &self->folder);
+    snprintf(path, sizeof path, "%s/config.json", self->has_folder ? self->folder.path : "");
+    if (!self->has_folder || ms_settings_read(path, &self->latest, &(ms_error){0}) != MS_OK)
         self->latest = self->used;
     else if (!is_own)
         self->used = self->latest;
@@ -56,7 +56,7 @@ static void stamp_of(const subject *self, char stamp[24])
 {
     const char *counter = strrchr(self->process->trace.path, '-');
     snprintf(stamp, 24, "%llu",
-             strtoull(self->home.stamp, NULL, 10) +
+             strtoull(self->folder.stamp, NULL, 10) +
                  (counter ? strtoull(counter + 1, NULL, 10) : 0));
 }
 
@@ -64,15 +64,15 @@ static ms_status write_dumps(subject *self, ms_error *err)
 {
     const ms_file_header *header = &self->process->trace.header;
     MS_TRY(ms_process_record_claim_folder(self->traces, header->self, header->wall_ns,
-                                          &self->latest, &self->home, err));
+                                          &self->latest, &self->folder, err));
     char stamp[24];
     stamp_of(self, stamp);
     ms_dump_options used = ms_settings_options(&self->used),
                     latest = ms_settings_options(&self->latest);
-    /* A job that goes on after stop() has its checkpoints yet to write. */
+    /* A job that is still running needs the disk for its checkpoints, so its dumps take less. */
     used.room_parts = self->process->ended == MS_ENDED_RUNNING ? MS_RUN_FRACTION : 2;
-    MS_TRY(ms_dump_write_process(self->run, self->process, &used, self->home.path, stamp, err));
-    return ms_dump_write_config(&latest, self->home.path, err);
+    MS_TRY(ms_dump_write_process(self->run, self->process, &used, self->folder.path, stamp, err));
+    return ms_dump_write_config(&latest, self->folder.path, err);
 }
 
 ms_status ms_flush_results(const char *traces, const ms_compat_settings *settings, ms_error *err)
@@ -95,7 +95,7 @@ ms_status ms_flush_results(const char *traces, const ms_compat_settings *setting
 static ms_status analyse(const subject *self, FILE *out, ms_error *err)
 {
     ms_log log;
-    MS_TRY(ms_log_open(&log, &self->home, (ms_log_level)self->used.dump.log_level, err));
+    MS_TRY(ms_log_open(&log, &self->folder, (ms_log_level)self->used.dump.log_level, err));
     MS_LOG(&log, DEBUG, "Process %" PRId64 " ran: %s", self->process->pid,
            ms_command_of(self->process).text);
     for (size_t i = 0; i < self->process->notice_count; i++)
@@ -112,7 +112,7 @@ static ms_status analyse(const subject *self, FILE *out, ms_error *err)
 static ms_status finish(subject *self, ms_process_ids *running, FILE *out, ms_error *err)
 {
     MS_TRY(look_for_rows(self, err));
-    bool is_shown = self->has_home || self->has_rows;
+    bool is_shown = self->has_folder || self->has_rows;
     if (is_shown)
         MS_TRY(write_dumps(self, err));
     if (self->process->ended == MS_ENDED_RUNNING)
@@ -121,7 +121,7 @@ static ms_status finish(subject *self, ms_process_ids *running, FILE *out, ms_er
 }
 
 static ms_status finish_all(ms_run *run, const ms_compat_settings *settings,
-                            ms_process_ids *running, FILE *out, FILE *notes, ms_error *err)
+                            ms_process_ids *running, FILE *out, FILE *warnings, ms_error *err)
 {
     ms_status status = MS_OK;
     bool has_any = false, has_cpu = false;
@@ -133,12 +133,12 @@ static ms_status finish_all(ms_run *run, const ms_compat_settings *settings,
         has_any |= self.has_rows;
         has_cpu |= self.process->totals.pools[MS_POOL_CPU].peak_block != 0;
     }
-    if (notes && settings->dump.log_level <= MS_LOG_WARNING) {
-        ms_put_warnings(notes, run, "[msmemscope] Warning: ");
+    if (warnings && settings->dump.log_level <= MS_LOG_WARNING) {
+        ms_put_warnings(warnings, run, "[msmemscope] Warning: ");
         if (has_cpu && !has_any)
             fputs("[msmemscope] Warning: the job used none of the chosen devices; to dump its CPU "
                   "tensors, put 'cpu' in the list.\n",
-                  notes);
+                  warnings);
     }
     for (size_t i = 0; status == MS_OK && i < run->selected.count; i++)
         if (run->selected.items[i]->ended != MS_ENDED_RUNNING)
@@ -147,12 +147,12 @@ static ms_status finish_all(ms_run *run, const ms_compat_settings *settings,
 }
 
 ms_status ms_finish_results(const char *traces, const ms_compat_settings *settings,
-                            ms_process_ids *running, FILE *out, FILE *notes, ms_error *err)
+                            ms_process_ids *running, FILE *out, FILE *warnings, ms_error *err)
 {
     ms_run *run = NULL;
     ms_status status = ms_run_open_traces(traces, MS_SELECT_ALL, &run, err);
     if (status == MS_OK)
-        status = finish_all(run, settings, running, out, notes, err);
+        status = finish_all(run, settings, running, out, warnings, err);
     ms_run_close(run);
     return status;
 }

@@ -6,7 +6,7 @@
 
 typedef MS_VECTOR(ms_process_id) ms_process_ids;
 
-/** Write the calling process's dumps as they stand. `settings` apply where no ledger has others. */
+/** Write the calling process's dumps so far. `settings` apply unless it has recorded its own. */
 MS_MUST_USE ms_status ms_flush_results(const char *traces, const ms_compat_settings *settings,
                                        ms_error *err);
 
@@ -14,10 +14,10 @@ MS_MUST_USE ms_status ms_flush_results(const char *traces, const ms_compat_setti
  * Write every process's dumps. One that has ended is also analysed, and its trace is removed; one
  * that has not is added to `running`. One process's failure does not stop the others.
  *
- * Analyses go to `out`, and warnings to `notes`. If those are NULL, analyses go to the logs.
+ * Analyses go to `out`, and warnings to `warnings`. If those are NULL, analyses go to the logs.
  */
 MS_MUST_USE ms_status ms_finish_results(const char *traces, const ms_compat_settings *settings,
-                                        ms_process_ids *running, FILE *out, FILE *notes,
+                                        ms_process_ids *running, FILE *out, FILE *warnings,
                                         ms_error *err);
 
 #endif

@@ -23,7 +23,7 @@ typedef struct {
     ms_compat_settings *settings;
     ms_dump_options *dump;
     const char *spelling, *value;
-    FILE *notes;
+    FILE *warnings;
     ms_error *err;
 } request;
 
@@ -42,9 +42,10 @@ ms_compat_settings ms_settings_defaults(void)
     return settings;
 }
 
-void ms_note_old_spelling(FILE *notes, const char *old, const char *present)
+void ms_warn_old_spelling(FILE *warnings, const char *old, const char *present)
 {
-    fprintf(notes, "[msmemscope] Deprecation: '%s' is an old spelling; use '%s'.\n", old, present);
+    fprintf(warnings, "[msmemscope] Deprecation: '%s' is an old spelling; use '%s'.\n", old,
+            present);
 }
 
 static size_t comma_at(const char *text)
@@ -99,7 +100,7 @@ static ms_status take_word(const request *asked, ms_slice item, const word *word
     for (; words->name; words++) {
         bool is_old = words->old && ms_slice_is(item, words->old);
         if (is_old)
-            ms_note_old_spelling(asked->notes, words->old, words->name);
+            ms_warn_old_spelling(asked->warnings, words->old, words->name);
         if (is_old || ms_slice_is(item, words->name)) {
             *value = words->value;
             return MS_OK;
@@ -122,7 +123,7 @@ static ms_status take_words(const request *asked, const word *words, const char 
         *mask |= bit;
     }
     if (has_none && *mask)
-        fprintf(asked->notes, "[msmemscope] Warning: 'none' in %s clears its other values.\n",
+        fprintf(asked->warnings, "[msmemscope] Warning: 'none' in %s clears its other values.\n",
                 asked->spelling);
     *mask = has_none ? 0 : *mask;
     return MS_OK;
@@ -299,7 +300,7 @@ static ms_status set_log_level(const request *asked)
 }
 
 ms_status ms_settings_set(ms_compat_settings *settings, ms_setting_name name, const char *spelling,
-                          const char *value, FILE *notes, ms_error *err)
+                          const char *value, FILE *warnings, ms_error *err)
 {
     static ms_status (*const setters[])(const request *) = {
         [MS_SET_LEVEL] = set_level,           [MS_SET_EVENTS] = set_events,
@@ -308,7 +309,7 @@ ms_status ms_settings_set(ms_compat_settings *settings, ms_setting_name name, co
         [MS_SET_DEVICE] = set_device,         [MS_SET_FORMAT] = set_format,
         [MS_SET_OUTPUT] = set_output,         [MS_SET_WATCH] = set_watch,
         [MS_SET_LOG_LEVEL] = set_log_level};
-    return setters[name](&(request){settings, &settings->dump, spelling, value, notes, err});
+    return setters[name](&(request){settings, &settings->dump, spelling, value, warnings, err});
 }
 
 ms_status ms_settings_anchor(ms_compat_settings *settings, ms_error *err)

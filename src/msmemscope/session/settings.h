@@ -36,13 +36,13 @@ typedef enum {
 ms_compat_settings ms_settings_defaults(void);
 /**
  * Replace one setting. `spelling` is how the user named it, for messages. Warnings and
- * deprecations go to `notes`, a line each. A bad value is MS_ERR_USAGE, and leaves that setting
+ * deprecations go to `warnings`, a line each. A bad value is MS_ERR_USAGE, and leaves that setting
  * undefined.
  */
 MS_MUST_USE ms_status ms_settings_set(ms_compat_settings *settings, ms_setting_name name,
-                                      const char *spelling, const char *value, FILE *notes,
+                                      const char *spelling, const char *value, FILE *warnings,
                                       ms_error *err);
-void ms_note_old_spelling(FILE *notes, const char *old, const char *present);
+void ms_warn_old_spelling(FILE *warnings, const char *old, const char *present);
 /** Take the next item of a list off `*rest`. Empty ones are skipped; its length is 0 at the end. */
 ms_slice ms_next_item(const char **rest);
 
@@ -50,11 +50,11 @@ ms_slice ms_next_item(const char **rest);
 MS_MUST_USE ms_status ms_settings_anchor(ms_compat_settings *settings, ms_error *err);
 /** Its texts are borrowed from `settings`. */
 ms_dump_options ms_settings_options(const ms_compat_settings *settings);
-/** What the recorder has to record for them: a bit for each ms_extra. */
+/** The extra events that these settings need from the recorder: a bit for each ms_extra. */
 uint32_t ms_settings_extras(const ms_compat_settings *settings);
 /** The watch, in the grammar of its option; "" if there is none. */
 void ms_settings_watch(const ms_compat_settings *settings, char spec[MS_WATCH_SPEC_BYTES]);
-/** Make `settings` keep all that `earlier` ones have recorded, too. */
+/** Extend `settings` to include everything that `earlier` records. */
 void ms_settings_widen(ms_compat_settings *settings, const ms_compat_settings *earlier);
 
 /** Read a config.json. Keys that it lacks have their defaults, and unknown ones are passed over. */

@@ -11,7 +11,7 @@ typedef struct {
     bool failed; /* memory ran out */
 } ms_attr;
 
-/** Zeroed, or after an earlier row's. free(attr.text.items) ends it. */
+/** Start a row's Attr in a zeroed or reused `attr`. Release it with free(attr.text.items). */
 void ms_attr_begin(ms_attr *attr, bool is_json);
 void ms_attr_text(ms_attr *attr, const char *key, const char *value);
 void ms_attr_number(ms_attr *attr, const char *key, uint64_t value);

@@ -75,7 +75,7 @@ static void add_usage(ms_dump_writer *self, const ms_block *block, const ms_dump
         ms_attr_text(attr, "pinned", "true");
     if (state->is_shadow) {
         ms_attr_text(attr, "shadow", "true");
-    } else if (self->pools[block->pool].family == MS_TICKS_HOST) {
+    } else if (self->pools[block->pool].family == MS_CLOCK_HOST) {
         ms_attr_number(attr, "total", state->used_bytes);
     } else {
         ms_attr_number(attr, "used", state->used_bytes);
@@ -96,16 +96,16 @@ static ms_status put_malloc(ms_dump_writer *self, const ms_block *block, ms_dump
     if (self->options.analyses & MS_DUMP_DECOMPOSE)
         name_owner(self, block, state, owner);
     ms_digits ptr = ms_address(block->address);
-    ms_dump_cells row = ms_dump_begin_row(self, state->turn, "MALLOC", pool->type);
+    ms_dump_cells row = ms_dump_begin_row(self, state->order, "MALLOC", pool->type);
     row.tid = block->tid;
     row.ptr = ptr.text;
     attr->is_json |= ms_attr_needs_json(owner);
     add_usage(self, block, state);
     if (*owner)
         ms_attr_text(attr, "owner", owner);
-    if (self->options.analyses & MS_DUMP_INEFFICIENT && *state->ticks.found)
+    if (self->options.analyses & MS_DUMP_INEFFICIENT && *state->timing.found)
         ms_attr_text(attr, "inefficient_type",
-                     ms_name_inefficiency(state->ticks.found, UINT32_MAX).text);
+                     ms_name_inefficiency(state->timing.found, UINT32_MAX).text);
     if (pool_of(self, block)->kind == MS_LAYER_DRIVER) {
         if (ms_page_name(ms_page_of(block)))
             ms_attr_text(attr, "page_type", ms_page_name(ms_page_of(block)));
@@ -116,12 +116,12 @@ static ms_status put_malloc(ms_dump_writer *self, const ms_block *block, ms_dump
     return ms_dump_put_row(self, pool->device, &row);
 }
 
-/* The dump learns of a block. */
-static ms_status introduce(ms_dump_writer *self, const ms_block *block, ms_dump_turn turn)
+/* Give a block its allocation_id and start its MALLOC row. */
+static ms_status introduce(ms_dump_writer *self, const ms_block *block, ms_dump_order order)
 {
     ms_dump_block *state = ms_dump_state_of(self, block);
     state->allocation_id = self->options.is_export ? block->id : ++self->last_allocation_id;
-    state->turn = turn;
+    state->order = order;
     state->is_owed = self->options.written & MS_DUMP_ALLOC;
     measure(self, block->pool, state);
     return self->options.analyses & (MS_DUMP_DECOMPOSE | MS_DUMP_INEFFICIENT)
@@ -130,14 +130,14 @@ static ms_status introduce(ms_dump_writer *self, const ms_block *block, ms_dump_
 }
 
 static ms_status put_free(ms_dump_writer *self, const ms_block *block, ms_dump_block state,
-                          ms_dump_turn turn, bool is_shadow)
+                          ms_dump_order order, bool is_shadow)
 {
     MS_TRY(put_malloc(self, block, &state));
     if (!(self->options.written & MS_DUMP_FREE))
         return MS_OK;
     const ms_dump_pool *pool = &self->pools[block->pool];
     ms_digits ptr = ms_address(block->address);
-    ms_dump_cells row = ms_dump_begin_row(self, turn, "FREE", pool->type);
+    ms_dump_cells row = ms_dump_begin_row(self, order, "FREE", pool->type);
     row.ptr = ptr.text;
     row.tid = is_shadow ? block->tid : row.tid;
     state.is_shadow = is_shadow;
@@ -146,10 +146,10 @@ static ms_status put_free(ms_dump_writer *self, const ms_block *block, ms_dump_b
     return ms_dump_put_row(self, pool->device, &row);
 }
 
-static ms_ticks *ticks_of(ms_dump_writer *self, const ms_block *block)
+static ms_op_clock *clock_of(ms_dump_writer *self, const ms_block *block)
 {
-    ms_tick_family family = self->pools[block->pool].family;
-    return family < MS_TICK_FAMILIES ? &self->ticks[family] : NULL;
+    ms_clock_family family = self->pools[block->pool].family;
+    return family < MS_CLOCK_FAMILIES ? &self->clocks[family] : NULL;
 }
 
 ms_status ms_dump_alloc(ms_dump_writer *self, const ms_block *block)
@@ -166,9 +166,9 @@ ms_status ms_dump_alloc(ms_dump_writer *self, const ms_block *block)
     if (!self->is_recording || !device->is_shown)
         return MS_OK;
     state->is_shadow = block->flags & MS_BLOCK_EARLIER;
-    if (!state->is_shadow && ticks_of(self, block))
-        ms_tick_alloc(ticks_of(self, block), &state->ticks);
-    return introduce(self, block, ms_dump_take_turn(self));
+    if (!state->is_shadow && clock_of(self, block))
+        ms_op_clock_alloc(clock_of(self, block), &state->timing);
+    return introduce(self, block, ms_dump_next_order(self));
 }
 
 ms_status ms_dump_free(ms_dump_writer *self, const ms_block *block)
@@ -180,9 +180,9 @@ ms_status ms_dump_free(ms_dump_writer *self, const ms_block *block)
         return MS_PUSH(self->freed, ((ms_dump_freed){*block, *state}))
                    ? MS_OK
                    : ms_out_of_memory(self->err);
-    if (!block->is_replaced && ticks_of(self, block))
-        ms_tick_free(ticks_of(self, block), &state->ticks);
-    return put_free(self, block, *state, ms_dump_take_turn(self), block->is_replaced);
+    if (!block->is_replaced && clock_of(self, block))
+        ms_op_clock_free(clock_of(self, block), &state->timing);
+    return put_free(self, block, *state, ms_dump_next_order(self), block->is_replaced);
 }
 
 /* It has no allocation_id, since every one of those has a MALLOC. */
@@ -192,7 +192,7 @@ ms_status ms_dump_unmatched_free(ms_dump_writer *self, unsigned pool, uint64_t a
         return MS_OK;
     ms_digits ptr = ms_address(address);
     ms_dump_cells row =
-        ms_dump_begin_row(self, ms_dump_take_turn(self), "FREE", self->pools[pool].type);
+        ms_dump_begin_row(self, ms_dump_next_order(self), "FREE", self->pools[pool].type);
     row.ptr = ptr.text;
     add_identity(&self->attr, 0, address, 0);
     return ms_dump_put_row(self, self->pools[pool].device, &row);
@@ -238,8 +238,8 @@ ms_status ms_dump_access(ms_dump_writer *self, const ms_access *access)
     if (!self->is_recording || !state->allocation_id)
         return MS_OK;
     state->is_accessed = true;
-    if (ticks_of(self, block))
-        ms_tick_access(ticks_of(self, block), &state->ticks, MS_IDLE_TICKS);
+    if (clock_of(self, block))
+        ms_op_clock_access(clock_of(self, block), &state->timing, MS_IDLE_OPS);
     if (!(self->options.written & MS_DUMP_ACCESS))
         return MS_OK;
     const ms_dump_thread *thread = ms_dump_this_thread(self);
@@ -248,7 +248,7 @@ ms_status ms_dump_access(ms_dump_writer *self, const ms_access *access)
     const ms_tensor_shape *view = ms_name_of(&self->replay->names, access->view)->view;
     ms_digits ptr = ms_address(block->address);
     ms_dump_name name;
-    ms_dump_cells row = ms_dump_begin_row(self, ms_dump_take_turn(self), "ACCESS",
+    ms_dump_cells row = ms_dump_begin_row(self, ms_dump_next_order(self), "ACCESS",
                                           access->mode & MS_ACCESS_WRITE ? "WRITE"
                                           : access->mode                 ? "READ"
                                                                          : "UNKNOWN");
@@ -266,9 +266,9 @@ ms_status ms_dump_access(ms_dump_writer *self, const ms_access *access)
     return ms_dump_put_row(self, pool->device, &row);
 }
 
-static ms_dump_turn turn_at(ms_dump_writer *self, uint64_t time_ns)
+static ms_dump_order order_at(ms_dump_writer *self, uint64_t time_ns)
 {
-    return (ms_dump_turn){self->next.id++, time_ns};
+    return (ms_dump_order){self->next.id++, time_ns};
 }
 
 /* Where another block has taken the address, the FREE comes a moment before its MALLOC. */
@@ -282,7 +282,7 @@ static ms_status put_freed(ms_dump_writer *self, uint64_t time_ns, bool mallocs_
             (ms_blocks_find(live, freed->block.pool, freed->block.address) ||
              ms_blocks_find(live, self->pools[freed->block.pool].twin, freed->block.address));
         MS_TRY(
-            put_free(self, &freed->block, freed->state, turn_at(self, time_ns - is_reused), true));
+            put_free(self, &freed->block, freed->state, order_at(self, time_ns - is_reused), true));
     }
     self->freed.count = 0;
     return MS_OK;
@@ -299,7 +299,7 @@ ms_status ms_dump_catch_up(ms_dump_writer *self, uint64_t *time_ns)
             !self->pools[block->pool].device->is_shown)
             continue;
         state->is_shadow = true;
-        MS_TRY(introduce(self, block, turn_at(self, *time_ns)));
+        MS_TRY(introduce(self, block, order_at(self, *time_ns)));
     }
     return MS_OK;
 }
@@ -315,7 +315,7 @@ ms_status ms_dump_end_blocks(ms_dump_writer *self)
         ms_dump_block *state = ms_dump_state_of(self, block);
         MS_TRY(put_malloc(self, block, state));
         if (state->allocation_id && self->process->ended == MS_ENDED_EXIT)
-            MS_TRY(put_free(self, block, *state, turn_at(self, time_ns), true));
+            MS_TRY(put_free(self, block, *state, order_at(self, time_ns), true));
     }
     return MS_OK;
 }

@@ -1,4 +1,4 @@
-/* Our devices and layers, as msMemScope's Device Ids and Event Types. */
+/* Maps memscope's devices and kinds of pool to msMemScope's Device Ids and Event Types. */
 #include "msmemscope/write/writer.h"
 
 #include <inttypes.h>
@@ -20,7 +20,8 @@ ms_dump_thread *ms_dump_this_thread(ms_dump_writer *self)
     uint32_t tid = self->replay->tid, number = ms_map_get(&self->thread_numbers, tid);
     if (number)
         return &self->threads.items[number - 1];
-    ms_dump_thread thread = {.tid = tid, .device = self->home, .accelerator = self->home};
+    ms_dump_thread thread = {
+        .tid = tid, .device = self->main_device, .accelerator = self->main_device};
     return MS_PUSH(self->threads, thread) &&
                    ms_map_put(&self->thread_numbers, tid, (uint32_t)self->threads.count)
                ? &self->threads.items[self->threads.count - 1]
@@ -109,7 +110,7 @@ static uint8_t twin_of(const ms_replay_totals *totals, const ms_pool *pool)
 }
 
 /* The accelerator with most tensors, or with most blocks of any kind; else the CPU. */
-static ms_dump_device *find_home(ms_dump_writer *self)
+static ms_dump_device *find_main_device(ms_dump_writer *self)
 {
     const ms_replay_totals *totals = &self->process->totals;
     size_t best = MS_POOL_CPU;
@@ -125,8 +126,8 @@ static ms_dump_device *find_home(ms_dump_writer *self)
             best = i;
         }
     }
-    ms_dump_device *home = self->pools[best].device;
-    return home && home->is_shown ? home : NULL;
+    ms_dump_device *main_device = self->pools[best].device;
+    return main_device && main_device->is_shown ? main_device : NULL;
 }
 
 ms_status ms_dump_name_devices(ms_dump_writer *self)
@@ -141,7 +142,7 @@ ms_status ms_dump_name_devices(ms_dump_writer *self)
         const char *type = type_of(pool, self->options.is_export);
         self->pools[i] = (ms_dump_pool){.device = device,
                                         .type = type,
-                                        .family = ms_tick_family_of(type),
+                                        .family = ms_clock_family_of(type),
                                         .twin = twin_of(totals, pool)};
     }
     if (totals->marks && !self->options.is_export)
@@ -149,7 +150,7 @@ ms_status ms_dump_name_devices(ms_dump_writer *self)
                                &(ms_observer){.on_mark = survey_mark}, self, self->err));
     for (size_t i = 0; i < self->device_count; i++)
         settle_device(self, &self->devices[i]);
-    self->home = find_home(self);
+    self->main_device = find_main_device(self);
     return MS_OK;
 }
 

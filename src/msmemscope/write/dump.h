@@ -5,9 +5,9 @@
 #include "model/run.h"
 
 /*
- * A trace carries msMemScope's own moments as marks. The recorder runs all the time; what falls
+ * A trace stores calls of msMemScope's API as marks. The recorder runs all the time; what falls
  * between a stop and a start is left out, or becomes shadow rows. No mark whose text starts with
- * MS_DUMP_MARK becomes an MSTX row. All are points but the last.
+ * MS_DUMP_MARK becomes an MSTX row. Only MS_DUMP_MARK_FUNCTION starts a range.
  */
 #define MS_DUMP_MARK "msmemscope:"
 /** start() and stop(). One that changes nothing is passed over. */
@@ -18,13 +18,13 @@
 /** Python calls and module calls that end between these two, while recording, are trace rows. */
 #define MS_DUMP_MARK_TRACER_START MS_DUMP_MARK "tracer-start"
 #define MS_DUMP_MARK_TRACER_STOP MS_DUMP_MARK "tracer-stop"
-/** Then a device, as in "npu:1": the one that this thread's next snapshot is of. Without it, a
-    snapshot has a row for each device that has had a tensor. */
+/** Followed by a device, as in "npu:1", for this thread's next snapshot. Without this mark, a
+ * snapshot has a row for each device that has had a tensor. */
 #define MS_DUMP_MARK_DEVICE MS_DUMP_MARK "device:"
-/** Then "WRITTEN,LEVELS" in decimal: these replace the options' from here on. It is for a job that
-    calls config() more than once. */
+/** Followed by "WRITTEN,LEVELS" in decimal, which replace those options from here on. It serves a
+ * job that calls config() more than once. */
 #define MS_DUMP_MARK_EVENTS MS_DUMP_MARK "events:"
-/** Then a name: the start of a RecordFunction's range. Its end is the mark with the same id. */
+/** Followed by a name: starts a RecordFunction's range. The mark with the same id ends it. */
 #define MS_DUMP_MARK_FUNCTION MS_DUMP_MARK "function:"
 
 /* The values of all three masks, and of the format, are those of config.json. */
@@ -64,7 +64,7 @@ typedef struct {
     unsigned room_parts; /* a dump may take one part in so many of the free room; 0 for all of it */
 } ms_dump_options;
 
-/** What msMemScope does when it is told nothing. */
+/** msMemScope's default options. */
 ms_dump_options ms_dump_defaults(void);
 
 /** The `<ts>` in names: local time, as YYYYmmddHHMMSS. */
@@ -96,7 +96,7 @@ MS_MUST_USE ms_status ms_dump_place_pools(ms_run *run, const ms_process *process
                                           const ms_dump_options *options,
                                           ms_dump_place places[MS_MAX_POOLS], ms_error *err);
 
-/** The two rows of export.c: everything that was recorded, in a tree under `path`. */
+/** `memscope export --to csv|db`: write all that was recorded, in a tree under `path`. */
 MS_MUST_USE ms_status ms_export_csv(ms_run *run, const char *path, ms_error *err);
 MS_MUST_USE ms_status ms_export_db(ms_run *run, const char *path, ms_error *err);
 
@@ -109,7 +109,7 @@ enum {
 
 typedef struct {
     uint32_t kinds;
-    uint64_t min_size_bytes, idle_ticks;
+    uint64_t min_size_bytes, idle_ops;
 } ms_dump_check;
 
 typedef struct {

@@ -25,19 +25,19 @@ static bool writes_level(const ms_dump_writer *self, uint32_t level)
            self->options.levels & level;
 }
 
-static ms_status put_operator(ms_dump_writer *self, const ms_dump_operator *op, ms_dump_turn turn,
+static ms_status put_operator(ms_dump_writer *self, const ms_dump_operator *op, ms_dump_order order,
                               bool starts)
 {
     static const char *const types[2][2] = {{"ATEN_END", "ATEN_START"}, {"ATB_END", "ATB_START"}};
     ms_dump_name name;
     ms_dump_name_operator(&self->replay->names, op->definition, &name);
-    ms_dump_cells row = ms_dump_begin_row(self, turn, "OP_LAUNCH", types[op->is_atb][starts]);
+    ms_dump_cells row = ms_dump_begin_row(self, order, "OP_LAUNCH", types[op->is_atb][starts]);
     row.name = name.text;
     MS_TRY(ms_dump_add_stacks(self, &row, op->stack, MS_STACK_PYTHON));
     return ms_dump_put_row(self, op->device, &row);
 }
 
-/* An operator's device is not known when it begins, so its START waits for the first clue. */
+/* An operator's device is unknown when it begins, so its START row waits until it uses one. */
 static ms_status place_operators(ms_dump_writer *self, const ms_dump_thread *thread)
 {
     size_t first = thread->operators.count;
@@ -46,7 +46,7 @@ static ms_status place_operators(ms_dump_writer *self, const ms_dump_thread *thr
     for (ms_dump_operator *op = thread->operators.items; first < thread->operators.count; first++) {
         op[first].device = thread->device;
         if (op[first].is_written)
-            MS_TRY(put_operator(self, &op[first], op[first].turn, true));
+            MS_TRY(put_operator(self, &op[first], op[first].order, true));
     }
     return MS_OK;
 }
@@ -73,9 +73,9 @@ ms_status ms_dump_begin_operator(ms_dump_writer *self, const ms_span *span)
                            .stack = span->stack,
                            .is_written = writes_level(self, MS_DUMP_LEVEL_OP)};
     if (op.is_written)
-        op.turn = ms_dump_take_turn(self);
+        op.order = ms_dump_next_order(self);
     if (self->is_recording)
-        ms_tick_operator(self->ticks, op.is_atb, true);
+        ms_op_clock_operator(self->clocks, op.is_atb, true);
     return thread && MS_PUSH(thread->operators, op) ? MS_OK : ms_out_of_memory(self->err);
 }
 
@@ -87,8 +87,8 @@ static ms_status end_operator(ms_dump_writer *self, const ms_span *span)
         return MS_OK;
     MS_TRY(place_operators(self, thread));
     const ms_dump_operator *op = &thread->operators.items[--thread->operators.count];
-    ms_tick_operator(self->ticks, op->is_atb, false);
-    return op->is_written && span->end_ns ? put_operator(self, op, ms_dump_take_turn(self), false)
+    ms_op_clock_operator(self->clocks, op->is_atb, false);
+    return op->is_written && span->end_ns ? put_operator(self, op, ms_dump_next_order(self), false)
                                           : MS_OK;
 }
 
@@ -153,7 +153,7 @@ ms_status ms_dump_kernel(ms_dump_writer *self, const ms_kernel *kernel)
     if (!writes_level(self, MS_DUMP_LEVEL_KERNEL))
         return MS_OK;
     ms_dump_cells row =
-        ms_dump_begin_row(self, ms_dump_take_turn(self), "KERNEL_LAUNCH", "KERNEL_LAUNCH");
+        ms_dump_begin_row(self, ms_dump_next_order(self), "KERNEL_LAUNCH", "KERNEL_LAUNCH");
     row.name = kernel->name;
     ms_attr_number(&self->attr, "streamId", kernel->stream);
     ms_attr_number(&self->attr, "taskId", self->replay->now.kernels - 1);

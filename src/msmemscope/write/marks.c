@@ -50,10 +50,10 @@ static ms_status start(ms_dump_writer *self)
     ms_dump_system_row *row = ms_dump_add_system_row(self, "START_TRACE");
     if (!row)
         return ms_out_of_memory(self->err);
-    row->turn.time_ns = time_ns ? time_ns : row->turn.time_ns;
+    row->order.time_ns = time_ns ? time_ns : row->order.time_ns;
     const ms_replay_totals *now = &self->replay->now;
     for (size_t i = 1; i < now->pool_count && !row->total_bytes; i++)
-        if (self->pools[i].device == self->home && self->home != self->devices) {
+        if (self->pools[i].device == self->main_device && self->main_device != self->devices) {
             row->total_bytes = now->pools[i].capacity.total_bytes;
             row->free_bytes = ms_device_free_bytes(now->pools, now->pool_count, &now->pools[i]);
         }
@@ -108,7 +108,7 @@ static ms_status obey(ms_dump_writer *self, const char *text)
 static ms_status put_mark(ms_dump_writer *self, ms_dump_device *device, const char *type,
                           const char *text, uint32_t stack)
 {
-    ms_dump_cells row = ms_dump_begin_row(self, ms_dump_take_turn(self), "MSTX", type);
+    ms_dump_cells row = ms_dump_begin_row(self, ms_dump_next_order(self), "MSTX", type);
     row.name = text;
     row.is_mark = true;
     if (stack)
@@ -116,14 +116,14 @@ static ms_status put_mark(ms_dump_writer *self, ms_dump_device *device, const ch
     return ms_dump_put_row(self, device, &row);
 }
 
-/* A mark is wanted even from a thread whose own card is not. */
+/* A mark is written even if its thread's card was not selected. */
 static ms_status find_device(ms_dump_writer *self, ms_dump_device **device)
 {
     const ms_dump_thread *thread = ms_dump_this_thread(self);
     if (!thread)
         return ms_out_of_memory(self->err);
-    *device =
-        thread->accelerator && thread->accelerator->is_shown ? thread->accelerator : self->home;
+    *device = thread->accelerator && thread->accelerator->is_shown ? thread->accelerator
+                                                                   : self->main_device;
     return MS_OK;
 }
 

@@ -15,7 +15,7 @@ static ms_status on_begin(void *state, const ms_replay *replay)
     self->is_recording = self->is_started && self->in_chosen_step;
     if (self->options.is_export) /* just before the first event, which keeps its own time */
         self->opening =
-            (ms_dump_turn){self->next.id++, MS_MAX(self->process->trace.header.wall_ns, 2U) - 1};
+            (ms_dump_order){self->next.id++, MS_MAX(self->process->trace.header.wall_ns, 2U) - 1};
     return MS_OK;
 }
 

@@ -18,7 +18,7 @@ typedef struct {
     ms_error *err;
 } editor;
 
-/* The bytes of an Attr from `from` up to `to` give way to `text`. */
+/* Replace the bytes of an Attr from `from` up to `to` with `text`. */
 typedef struct {
     size_t from, to;
     char text[128];

@@ -14,7 +14,7 @@ typedef struct {
 /** In order of place. */
 typedef MS_VECTOR(ms_dump_change) ms_dump_changes;
 
-/** By way of a temporary file. Every other byte stays as it is. */
+/** Rewrites through a temporary file. Every other byte stays as it is. */
 MS_MUST_USE ms_status ms_dump_rewrite_csv(const char *path, const ms_dump_changes *changes,
                                           ms_error *err);
 /** In one transaction. */

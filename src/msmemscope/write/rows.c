@@ -8,19 +8,19 @@
 enum { FAILURE_STACK_DEPTH = 50 };
 
 /* MindStudio Insight orders rows by their time alone. */
-ms_dump_turn ms_dump_take_turn(ms_dump_writer *self)
+ms_dump_order ms_dump_next_order(ms_dump_writer *self)
 {
     self->next.time_ns =
         MS_MAX(self->next.time_ns + 1, ms_wall_ns(self->process, self->replay->now.time_ns));
-    return (ms_dump_turn){self->next.id++, self->next.time_ns};
+    return (ms_dump_order){self->next.id++, self->next.time_ns};
 }
 
-ms_dump_cells ms_dump_begin_row(ms_dump_writer *self, ms_dump_turn turn, const char *event,
+ms_dump_cells ms_dump_begin_row(ms_dump_writer *self, ms_dump_order order, const char *event,
                                 const char *type)
 {
     ms_attr_begin(&self->attr, self->options.format == MS_DUMP_DB);
-    return (ms_dump_cells){.id = turn.id,
-                           .time_ns = turn.time_ns,
+    return (ms_dump_cells){.id = order.id,
+                           .time_ns = order.time_ns,
                            .event = event,
                            .type = type,
                            .tid = self->replay->tid};
@@ -92,15 +92,16 @@ ms_status ms_dump_put_row(ms_dump_writer *self, ms_dump_device *device, ms_dump_
         return MS_OK;
     row->device = device->id;
     if (strcmp(device->id, "N/A") == 0) /* it has no folder */
-        device = self->home ? self->home : self->devices;
+        device = self->main_device ? self->main_device : self->devices;
     return put_in(self, device, row);
 }
 
 ms_status ms_dump_put_call(ms_dump_writer *self, const char *function, uint64_t start_ns,
                            uint64_t end_ns, uint32_t tid)
 {
-    ms_dump_device *device = self->home ? self->home : self->devices; /* calls need no card */
-    if (!self->home && self->options.is_export)
+    ms_dump_device *device =
+        self->main_device ? self->main_device : self->devices; /* calls need no card */
+    if (!self->main_device && self->options.is_export)
         return MS_OK;
     MS_TRY(open_file(self, device));
     ms_dump_call call = {.function = function,
@@ -113,7 +114,7 @@ ms_status ms_dump_put_call(ms_dump_writer *self, const char *function, uint64_t 
 ms_dump_system_row *ms_dump_add_system_row(ms_dump_writer *self, const char *type)
 {
     ms_dump_system_row row = {
-        .turn = ms_dump_take_turn(self), .type = type, .tid = self->replay->tid};
+        .order = ms_dump_next_order(self), .type = type, .tid = self->replay->tid};
     return MS_PUSH(self->system_rows, row) ? &self->system_rows.items[self->system_rows.count - 1]
                                            : NULL;
 }
@@ -144,12 +145,12 @@ static ms_status put_closing_rows(ms_dump_writer *self)
             ms_build_text(&list, list.length ? " " : "");
             ms_build_text(&list, device->id);
         }
-    ms_dump_turn turn = ms_dump_take_turn(self);
-    turn.time_ns++; /* after the shadow rows of the exit */
+    ms_dump_order order = ms_dump_next_order(self);
+    order.time_ns++; /* after the shadow rows of the exit */
     for (ms_dump_device *device = self->devices; device < end; device++) {
         if (!device->file)
             continue;
-        ms_dump_cells row = ms_dump_begin_row(self, turn, "SYSTEM", "STOP_TRACE");
+        ms_dump_cells row = ms_dump_begin_row(self, order, "SYSTEM", "STOP_TRACE");
         if (self->options.is_export) {
             ms_attr_text(&self->attr, MS_SEAL_WRITER, "memscope");
             ms_attr_number(&self->attr, MS_SEAL_ROWS, device->row_count + 1);
@@ -166,11 +167,11 @@ ms_status ms_dump_put_system_rows(ms_dump_writer *self)
 {
     for (ms_dump_device *device = self->devices; device < self->devices + self->device_count;
          device++)
-        for (size_t i = 0; (device->file || device == self->home) && i < self->system_rows.count;
-             i++) {
+        for (size_t i = 0;
+             (device->file || device == self->main_device) && i < self->system_rows.count; i++) {
             const ms_dump_system_row *system = &self->system_rows.items[i];
             ms_digits step = ms_decimal(system->step);
-            ms_dump_cells row = ms_dump_begin_row(self, system->turn, "SYSTEM", system->type);
+            ms_dump_cells row = ms_dump_begin_row(self, system->order, "SYSTEM", system->type);
             row.tid = system->tid;
             row.name = system->step ? step.text : NULL;
             if (system->total_bytes) {

@@ -46,7 +46,7 @@ static void add_totals(ms_dump_writer *self, const ms_dump_device *device)
 static ms_dump_cells snapshot_row(ms_dump_writer *self, const ms_dump_device *device,
                                   const char *name)
 {
-    ms_dump_cells row = ms_dump_begin_row(self, ms_dump_take_turn(self), "SNAPSHOT", "SNAPSHOT");
+    ms_dump_cells row = ms_dump_begin_row(self, ms_dump_next_order(self), "SNAPSHOT", "SNAPSHOT");
     row.name = name;
     add_totals(self, device);
     return row;
@@ -55,7 +55,7 @@ static ms_dump_cells snapshot_row(ms_dump_writer *self, const ms_dump_device *de
 static ms_status put_snapshot(ms_dump_writer *self, ms_dump_device *device, const char *name)
 {
     /* A snapshot is always written: with no card in use, as the CPU's. */
-    bool is_forced = !self->home && !self->options.is_export && device == self->devices;
+    bool is_forced = !self->main_device && !self->options.is_export && device == self->devices;
     if (!device || !(device->is_shown || is_forced))
         return MS_OK;
     ms_dump_cells row = snapshot_row(self, device, name);
@@ -79,7 +79,7 @@ ms_status ms_dump_snapshot(ms_dump_writer *self, const char *name)
     for (size_t i = 0; i < now->pool_count; i++)
         if (now->pools[i].kind == MS_LAYER_TENSOR && now->pools[i].peak_block)
             MS_TRY(put_snapshot(self, self->pools[i].device, name));
-    return self->next.id == first_id ? put_snapshot(self, self->home, name) : MS_OK;
+    return self->next.id == first_id ? put_snapshot(self, self->main_device, name) : MS_OK;
 }
 
 static int by_newest(const void *left, const void *right)
@@ -100,12 +100,12 @@ static ms_status put_list(ms_dump_writer *self, ms_dump_device *device,
 {
     for (size_t i = 0; i < count && i < self->options.oom_top_k; i++) {
         const ms_block *block = blocks[i];
-        ms_dump_cells row = ms_dump_begin_row(self, ms_dump_take_turn(self), "OOM_DETAIL", type);
+        ms_dump_cells row = ms_dump_begin_row(self, ms_dump_next_order(self), "OOM_DETAIL", type);
         row.name = name;
         ms_attr_text(&self->attr, "pool", self->pools[block->pool].type);
         ms_attr_address(&self->attr, "ptr", block->address);
         ms_attr_number(&self->attr, "size", block->size_bytes);
-        ms_attr_number(&self->attr, "timestamp", ms_dump_state_of(self, block)->turn.time_ns);
+        ms_attr_number(&self->attr, "timestamp", ms_dump_state_of(self, block)->order.time_ns);
         MS_TRY(ms_dump_add_stacks(self, &row, block->stack, MS_STACK_ALWAYS));
         MS_TRY(ms_dump_put_row(self, device, &row));
     }
@@ -158,7 +158,7 @@ ms_status ms_dump_refusal(ms_dump_writer *self, const ms_refusal *refusal)
     MS_TRY(ms_dump_put_row(self, device, &row));
     if (!(self->options.analyses & MS_DUMP_OOM))
         return MS_OK;
-    row = ms_dump_begin_row(self, ms_dump_take_turn(self), "OOM_DETAIL", "OOM_TRIGGER");
+    row = ms_dump_begin_row(self, ms_dump_next_order(self), "OOM_DETAIL", "OOM_TRIGGER");
     row.name = "OOM_Trigger";
     ms_attr_text(&self->attr, "func",
                  refusing_function(&now->pools[refusal->pool], refusal->expandable));

@@ -1,4 +1,4 @@
-/* A stack as the two cells of a row. */
+/* Formats a stack for the `Call Stack(Python)` and `Call Stack(C)` columns. */
 #ifndef MS_MSMEMSCOPE_WRITE_STACKS_H
 #define MS_MSMEMSCOPE_WRITE_STACKS_H
 
@@ -6,7 +6,7 @@
 
 enum { MS_STACK_TEXT_BITS = 10 };
 
-/** The latest texts, since a job repeats its stacks. Zeroed, it is empty. */
+/** A cache of formatted stacks, since a job repeats them. Zeroed, it is empty. */
 typedef struct {
     struct {
         uint64_t key;

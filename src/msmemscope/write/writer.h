@@ -26,23 +26,23 @@ typedef struct {
 typedef struct {
     ms_dump_device *device;
     const char *type; /* its Event Type */
-    ms_tick_family family;
+    ms_clock_family family;
     uint8_t twin; /* the pool that msMemScope counts as one with it, or itself */
 } ms_dump_pool;
 
-/** Where a row stands among its process's. */
+/** A row's ID and time, which order it among the rows of its process. */
 typedef struct {
     uint64_t id, time_ns;
-} ms_dump_turn;
+} ms_dump_order;
 
 /** What the rows need to know of a live block. */
 typedef struct {
     uint64_t allocation_id; /* 0 while the dump does not know the block */
-    ms_dump_turn turn;
+    ms_dump_order order;
     uint64_t used_bytes, total_bytes;
-    ms_block_ticks ticks;
+    ms_block_timing timing;
     bool is_shadow, is_accessed;
-    bool is_owed; /* its MALLOC row waits for what only its end can tell */
+    bool is_owed; /* its MALLOC row is delayed until the free completes it */
 } ms_dump_block;
 
 typedef struct {
@@ -52,7 +52,7 @@ typedef struct {
 
 typedef struct {
     uint32_t definition, stack;
-    ms_dump_turn turn;
+    ms_dump_order order;
     ms_dump_device *device; /* NULL until its START row is written */
     bool is_atb;            /* it has no namespace, and so comes from an imported dump */
     bool is_written;        /* or is going to be */
@@ -73,7 +73,7 @@ typedef struct {
 } ms_dump_range;
 
 typedef struct {
-    ms_dump_turn turn;
+    ms_dump_order order;
     const char *type;
     uint64_t step; /* its Name, if not 0 */
     uint32_t tid;
@@ -90,14 +90,14 @@ typedef struct ms_dump_writer {
     const char *folder, *stamp;
     ms_error *err;
 
-    ms_dump_device devices[MS_MAX_POOLS], *home; /* where rows of no other device go, or NULL */
+    ms_dump_device devices[MS_MAX_POOLS], *main_device; /* gets rows that have no device; or NULL */
     size_t device_count;
     ms_dump_pool pools[MS_MAX_POOLS];
     ms_map thread_numbers;
     MS_VECTOR(ms_dump_thread) threads;
 
-    ms_dump_turn opening; /* of the row that opens each file of an export */
-    ms_dump_turn next;    /* the next ID, and the latest time */
+    ms_dump_order opening; /* of the row that opens each file of an export */
+    ms_dump_order next;    /* the next ID, and the latest time */
     ms_attr attr;
     ms_stack_texts stacks;
     MS_VECTOR(ms_dump_system_row) system_rows; /* they go into every file at the end */
@@ -111,7 +111,7 @@ typedef struct ms_dump_writer {
     uint64_t last_allocation_id;
     MS_VECTOR(ms_dump_block) blocks; /* by row of the replay's table */
     MS_VECTOR(ms_dump_freed) freed;  /* since recording stopped */
-    ms_ticks ticks[MS_TICK_FAMILIES];
+    ms_op_clock clocks[MS_CLOCK_FAMILIES];
 
     ms_final_refusals failures;
     size_t failures_seen;
@@ -122,7 +122,7 @@ typedef struct ms_dump_writer {
 
 /* devices.c */
 
-/** Settle what each pool is called, and in which file its rows go. */
+/** Decide what each pool is called, and in which file its rows go. */
 MS_MUST_USE ms_status ms_dump_name_devices(ms_dump_writer *self);
 /** NULL if the process has no such device. */
 ms_dump_device *ms_dump_device_named(ms_dump_writer *self, const char *name);
@@ -134,14 +134,14 @@ ms_dump_thread *ms_dump_this_thread(ms_dump_writer *self);
 /* rows.c */
 
 /** The next ID, and the current event's time, made later than every earlier row's. */
-ms_dump_turn ms_dump_take_turn(ms_dump_writer *self);
-/** Of the current thread, with an empty Attr, which `self->attr` fills until the row is put. */
-ms_dump_cells ms_dump_begin_row(ms_dump_writer *self, ms_dump_turn turn, const char *event,
+ms_dump_order ms_dump_next_order(ms_dump_writer *self);
+/** Start a row for the current thread. Fill `self->attr`, then call ms_dump_put_row. */
+ms_dump_cells ms_dump_begin_row(ms_dump_writer *self, ms_dump_order order, const char *event,
                                 const char *type);
 
 typedef enum { MS_STACK_PYTHON, MS_STACK_BOTH, MS_STACK_ALWAYS } ms_dump_stacks;
 
-/** Those that the options ask for, unless it is MS_STACK_ALWAYS. */
+/** Add the stacks that the options ask for; MS_STACK_ALWAYS ignores the options. */
 MS_MUST_USE ms_status ms_dump_add_stacks(ms_dump_writer *self, ms_dump_cells *row, uint32_t stack,
                                          ms_dump_stacks which);
 /** A device that is NULL, or not shown, gets no row. */
@@ -177,7 +177,7 @@ typedef struct {
 /** As in "torch._ops.aten.add.Tensor". */
 void ms_dump_spell_operator(ms_operator op, ms_dump_name *name);
 void ms_dump_name_operator(const ms_names *names, uint32_t definition, ms_dump_name *name);
-/** The current thread works on `device`: so, then, do the operators that it is in. */
+/** Assign `device` to the current thread and to its open operators. */
 MS_MUST_USE ms_status ms_dump_use_device(ms_dump_writer *self, ms_dump_device *device);
 MS_MUST_USE ms_status ms_dump_begin_operator(ms_dump_writer *self, const ms_span *span);
 MS_MUST_USE ms_status ms_dump_end_span(ms_dump_writer *self, const ms_span *span);

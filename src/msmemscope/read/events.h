@@ -1,30 +1,32 @@
-/* A dump is converted in two passes: dump.c makes a note of each row, and dump_events.c writes
-   them in order of time. */
-#ifndef MS_MSMEMSCOPE_READ_NOTES_H
-#define MS_MSMEMSCOPE_READ_NOTES_H
+/* A dump is converted in two passes: dump.c parses each row into an ms_import_event, and events.c
+ * writes the events in order of time. */
+#ifndef MS_MSMEMSCOPE_READ_EVENTS_H
+#define MS_MSMEMSCOPE_READ_EVENTS_H
 
 #include "import/writer.h"
 #include "msmemscope/read/rows.h"
 
-/** What each kind keeps besides its `stack`. A reserved total is in `extra`, plus one. */
+/** The members that each kind uses besides `stack`. `extra` holds a reserved total plus one. */
 typedef enum {
-    MS_NOTE_MALLOC, /* pool, address, size_bytes, reserved total; name: an index into `traits` */
-    MS_NOTE_FREE,   /* pool, address, reserved total */
-    MS_NOTE_SHADOW_FREE,
-    MS_NOTE_ACCESS, /* address; name: the operator; size_bytes: MS_ACCESS_ bits; extra: the view */
-    MS_NOTE_BEGIN,  /* name: the operator */
-    MS_NOTE_END,
-    MS_NOTE_KERNEL,    /* pool, name; extra: the stream */
-    MS_NOTE_MARK,      /* name */
-    MS_NOTE_RANGE,     /* name; extra: whether it is a step */
-    MS_NOTE_RANGE_END, /* extra: the range's number */
-    MS_NOTE_STEP,
-    MS_NOTE_CAPACITY, /* pool; size_bytes: in all; extra: free */
-    MS_NOTE_SNAPSHOT, /* name; extra: whether a failure caused it */
-    MS_NOTE_FAILURE,  /* pool, size_bytes */
-} ms_dump_note_kind;
+    MS_DUMP_EVENT_MALLOC, /* pool, address, size_bytes, reserved total; name: an index into `traits`
+                           */
+    MS_DUMP_EVENT_FREE,   /* pool, address, reserved total */
+    MS_DUMP_EVENT_SHADOW_FREE,
+    MS_DUMP_EVENT_ACCESS, /* address; name: the operator; size_bytes: MS_ACCESS_ bits; extra: the
+                             view */
+    MS_DUMP_EVENT_BEGIN,  /* name: the operator */
+    MS_DUMP_EVENT_END,
+    MS_DUMP_EVENT_KERNEL,    /* pool, name; extra: the stream */
+    MS_DUMP_EVENT_MARK,      /* name */
+    MS_DUMP_EVENT_RANGE,     /* name; extra: whether it is a step */
+    MS_DUMP_EVENT_RANGE_END, /* extra: the range's number */
+    MS_DUMP_EVENT_STEP,
+    MS_DUMP_EVENT_CAPACITY, /* pool; size_bytes: in all; extra: free */
+    MS_DUMP_EVENT_SNAPSHOT, /* name; extra: whether a failure caused it */
+    MS_DUMP_EVENT_FAILURE,  /* pool, size_bytes */
+} ms_dump_event_kind;
 
-/** What many MALLOC rows have in common. */
+/** Attributes that many MALLOC rows share, stored once. */
 typedef struct {
     uint32_t labels, flags;
     ms_category category;
@@ -48,7 +50,7 @@ typedef struct {
 MS_MUST_USE ms_status ms_write_dump_events(ms_conversion *conversion,
                                            const ms_dump_process *processes);
 
-/* dump_cells.c: each defines what a cell describes, and gives its id. */
+/* cells.c: each adds what a cell describes to the trace's definitions, and returns its id. */
 uint32_t ms_dump_stack(ms_writer *writer, ms_slice python, ms_slice native);
 uint32_t ms_dump_operator(ms_writer *writer, ms_slice name);
 uint32_t ms_dump_view(ms_writer *writer, ms_slice dtype, ms_slice shape);
