@@ -1,5 +1,5 @@
 /*
- * Report an allocator's or an engine's pool to memscope.
+ * Report the blocks of your own allocator to memscope.
  *
  * Include this file and link nothing (before glibc 2.34: -ldl). Outside a recording every call
  * does nothing. Inside one, the pool shows in all reports, as a layer of its device, and each block
@@ -22,7 +22,8 @@ extern "C" {
 struct memscope_functions;
 
 /**
- * Give it static storage, or keep it until the process ends: its address identifies it.
+ * One allocator on one device. It must stay at one address until the process ends, because its
+ * address identifies it.
  *
  *     static memscope_pool cache = MEMSCOPE_POOL("kv_cache", "cuda:0");
  *
@@ -49,7 +50,7 @@ struct memscope_functions {
 
 /**
  * Look for the recorder, before the pool's first block and before other threads use the pool.
- * Returns whether it is there: it is under `memscope run`, and once memscope.record() has begun.
+ * Returns true if it is loaded, as it is under `memscope run` or once memscope.record() has begun.
  */
 static inline int memscope_connect(memscope_pool *pool)
 {
@@ -61,50 +62,52 @@ static inline int memscope_connect(memscope_pool *pool)
     return pool->functions != NULL;
 }
 
-/** After handing a block out. `address` is any number below 2^56 that no live block of the pool
- * has. */
+/**
+ * Call it after handing a block out. `address` is any number below 2^56 that no live block of the
+ * pool has.
+ */
 static inline void memscope_alloc(const memscope_pool *pool, uint64_t address, uint64_t size_bytes)
 {
     if (pool->functions)
         pool->functions->alloc(pool, address, size_bytes);
 }
 
-/** Before taking a block back. */
+/** Call it before taking a block back. */
 static inline void memscope_free(const memscope_pool *pool, uint64_t address)
 {
     if (pool->functions)
         pool->functions->release(pool, address);
 }
 
-/** Optional: all that the pool holds, in use or not. With it, a failure can be fragmentation. */
+/** Optional: the pool's size, used or not. It lets `memscope oom` recognise fragmentation. */
 static inline void memscope_reserved(const memscope_pool *pool, uint64_t bytes)
 {
     if (pool->functions)
         pool->functions->reserved(pool, bytes);
 }
 
-/** Optional: the most that the pool can ever hold. With it, a request can be too large. */
+/** Optional: the pool's maximum size. It lets `memscope oom` recognise an impossible request. */
 static inline void memscope_limit(const memscope_pool *pool, uint64_t bytes)
 {
     if (pool->functions)
         pool->functions->limit(pool, bytes);
 }
 
-/** A request has failed for good, after any retry of yours. `memscope oom` explains it. */
+/** Call it when a request has failed, after any retries. `memscope oom` explains it. */
 static inline void memscope_failure(const memscope_pool *pool, uint64_t requested_bytes)
 {
     if (pool->functions)
         pool->functions->failure(pool, requested_bytes);
 }
 
-/** A named moment, for `memscope events`. The text is copied. */
+/** Name this moment, for `memscope events`. The text is copied. */
 static inline void memscope_mark(const memscope_pool *pool, const char *text)
 {
     if (pool->functions)
         pool->functions->mark(text);
 }
 
-/** The end of one of the process's steps, as memscope.step() in Python. */
+/** Mark the end of a step, like memscope.step() in Python. */
 static inline void memscope_step(const memscope_pool *pool)
 {
     if (pool->functions)

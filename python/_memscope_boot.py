@@ -18,14 +18,17 @@ if TYPE_CHECKING:
 
 
 def _show(error: Exception) -> None:
-    """The job runs on, and its report says that steps are missing."""
+    """Print the error only under MEMSCOPE_DEBUG. Reports will say that steps are missing."""
     if os.environ.get("MEMSCOPE_DEBUG"):
         sys.excepthook(type(error), error, error.__traceback__)
 
 
 def _can_import() -> bool:
-    """The guard that tells our failures from the job's exceptions is not loaded yet. But a broken
-    installation fails the same way twice, while a signal handler's exception comes only once."""
+    """Import memscope without swallowing an exception that belongs to the job.
+
+    The guard that tells our failures from the job's exceptions is not loaded yet. But a broken
+    installation fails the same way twice, while a signal handler raises only once.
+    """
     try:
         __import__("memscope._recording")
     except Exception as first:
@@ -46,7 +49,7 @@ def _attach() -> None:
 
 
 class _TorchFinder:
-    """Lets the other finders find `torch`, and follows its loader's work with ours."""
+    """Lets the other finders find `torch`, and installs the hooks once it has loaded."""
 
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
@@ -87,7 +90,7 @@ def accept(invitation: "str | None") -> None:
 
 
 def _acknowledge(invitation: str) -> None:
-    """Tell the run's roster (src/format/roster.h) that this Python can be followed."""
+    """Note in the run's process list (src/format/roster.h) that this Python can be recorded."""
     try:
         with open(os.open(invitation.rpartition("\n")[0], os.O_WRONLY | os.O_APPEND), "wb") as file:
             file.write(b"followed %d - 0 \n" % os.getpid())

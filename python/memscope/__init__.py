@@ -37,7 +37,7 @@ __all__ = [
 
 
 def _load(name: str) -> object:
-    """What only a reader needs. It would be most of the time that a recorded job takes to start."""
+    """Import the reading API on first use, since it would dominate a recorded job's start-up."""
     if name in ("Run", "open"):
         return getattr(importlib.import_module("memscope._run"), name)
     if name in ("ray", "results"):

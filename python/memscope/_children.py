@@ -30,7 +30,7 @@ class Invitation(NamedTuple):
     options: Options
 
     def as_text(self) -> str:
-        """The roster's path comes first, for _memscope_boot, which imports no parser."""
+        """The process list's path comes first, so that _memscope_boot needs no JSON parser."""
         import json
 
         return f"{_core.roster_path(self.folder, self.launch)}\n{json.dumps(self)}"
@@ -46,7 +46,7 @@ def received_invitation() -> Invitation | None:
 
 
 class _PickledInvitation:
-    """Accepts itself when a child unpickles it. It is inert once the variable has changed."""
+    """Passes the invitation to the child that unpickles it. It reads the variable when pickled."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         import _memscope_boot

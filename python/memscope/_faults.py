@@ -39,7 +39,7 @@ def catch(
 
 
 def write(stream: Any, text: str) -> None:
-    """It does nothing if the stream is None or closed, or if nobody is reading."""
+    """Write and flush. Does nothing if the stream is None or closed, or if nobody reads it."""
 
     def write_and_flush() -> None:
         stream.write(text)
@@ -50,7 +50,7 @@ def write(stream: Any, text: str) -> None:
 
 
 def warn(message: str, topic: str | None = None) -> None:
-    """Once for each topic. Not by `warnings`, which the job may have turned into errors."""
+    """Warn once for each topic. This avoids `warnings`, which the job may turn into errors."""
     topic = topic or message
     if topic in _warned or len(_warned) >= _MAX_WARNINGS:
         return

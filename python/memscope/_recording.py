@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from memscope._run import Run
     from memscope.hooks.refresh import Refresher
 
-# Closes a window that the job did not ask for itself: the pytest plugin's, or an ancestor's.
+# Closes a recording that the job did not ask for, so that its own `record()` can start. That is the
+# pytest plugin's recording, or one joined from an ancestor process.
 give_way: Callable[[], None] | None = None
 takes_steps = True  # The pytest plugin clears this, since its steps are a test's repeats.
 
@@ -33,7 +34,7 @@ def _note_missing_hooks(error: Exception) -> None:
 
 
 def _install_hooks() -> "Refresher | None":
-    """If they do not fit this PyTorch, blocks and stacks are still recorded, and reports say so."""
+    """Return None if the hooks do not fit this PyTorch. Blocks and stacks are still recorded."""
     return _faults.catch(Exception, _note_missing_hooks, _import_and_install_hooks)
 
 
@@ -112,7 +113,10 @@ def window(
     append: bool,
     launch: str | None = None,
 ) -> Iterator[str]:
-    """Record this process and those that it forks. Gives the folder's absolute path."""
+    """Record this process and those that it forks, and yield the folder's absolute path.
+
+    A window is a recording that starts and ends inside the process, unlike one by `memscope run`.
+    """
     import torch  # noqa: F401  (the recorder hooks into libraries that are loaded)
 
     recorder = os.path.join(os.path.dirname(_core.__file__), _core.RECORDER_LIBRARY)

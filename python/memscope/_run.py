@@ -37,7 +37,7 @@ def _path_of(run: "Run | _Other") -> "str | _Other":
 
 
 def _read_lines(command: str, path: str, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Through a file, because a listing can be larger than memory."""
+    """Read the listing through a temporary file, because it can be larger than memory."""
     with tempfile.TemporaryFile() as file:
         answer(command, [path], options, fd=file.fileno())
         file.seek(0)
@@ -55,7 +55,7 @@ class Rows(Generic[_Result]):
         return (from_json(self._kind, row) for row in self._rows())
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """A column for each field; frames are dictionaries."""
+        """Return a DataFrame with a column for each field. Stack frames are dictionaries."""
         try:
             import pandas
         except ImportError as missing:
@@ -108,7 +108,7 @@ class Run:
         pid: int | None = None,
         device: str | None = None,
     ) -> None:
-        """Write all the findings as one page. It shows the blocks of `steps`, among others."""
+        """Write the HTML report. `steps` adds steps whose block lifetimes it should show."""
         options = {
             "output": os.fspath(path),
             "baseline": _path_of(baseline),
@@ -184,7 +184,7 @@ class Run:
         pid: int | None = None,
         device: str | None = None,
     ) -> Check:
-        """A gate for CI. The result is false if it failed, and its `text` says why."""
+        """Check the run against limits. The result is false if it failed, and `text` says why."""
         result = self._ask(
             "check",
             json=True,

@@ -23,7 +23,7 @@ RAISED = object()
 
 @not_compiled
 def _resume(steps: Any, carrier: Carrier) -> Generator[Any, Any, Any]:
-    """`yield from steps`, with the carrier's labels on only while `steps` runs.
+    """Like `yield from steps`, but the carrier's labels apply only while `steps` runs.
 
     Values travel in a list, since a local would keep a tensor alive while we are suspended.
     """

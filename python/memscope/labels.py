@@ -1,4 +1,4 @@
-"""Saying whose memory it is, and noting how much there is. Neither imports PyTorch."""
+"""`memscope.label()` and `memscope.snapshot()`. Neither imports PyTorch."""
 
 import contextlib
 import sys

@@ -90,7 +90,7 @@ def _in_force(task_serials: Iterable[int] | None = None) -> list[_Push]:
 
 
 def _shown(stack: int) -> list[str]:
-    """Bottom first. Below the user levels, a repeat only counts: it does not move to the top."""
+    """A stack's labels, bottom first. At levels 0 to 4, a repeated label keeps its first place."""
     labels = [each.label for each in _in_force() if each.stack == stack and each.shown]
     return labels if stack == USER_DEFINED_1 else list(dict.fromkeys(labels))
 
@@ -163,7 +163,7 @@ def _follow_task_switches() -> None:
 
 
 def _is_in_task() -> bool:
-    """Of asyncio's own loop. Others, such as uvloop, switch tasks where we cannot see it."""
+    """True in a task of asyncio's own loop. Other loops, such as uvloop, hide task switches."""
     asyncio = sys.modules.get("asyncio")
     loop = asyncio and asyncio._get_running_loop()
     return bool(asyncio and loop and isinstance(loop, asyncio.BaseEventLoop))

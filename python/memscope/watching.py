@@ -16,7 +16,7 @@ _PLAIN_NPU_FORMATS = -1, 0, 1, 2, 30  # aclFormat: undefined, NCHW, NHWC, ND and
 
 
 def _named_parts(target: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Tensors with a storage of their own; None for one that has no such part."""
+    """Yield the names and tensors to watch. The tensor is None if no storage lies behind it."""
     import torch
 
     from memscope.hooks import tensors
@@ -85,12 +85,12 @@ def _stop_parts(target: Any) -> bool:
 
 
 def start(target: Any, name: str, full: bool, checks: int, length: int | None = None) -> None:
-    """With `length`, the target is an address. It ends after `checks` readings at operators."""
+    """Start a watch, which ends after `checks` readings. With `length`, `target` is an address."""
     _faults.absorb("watching a tensor", _start_parts, target, name, full, checks, length)
 
 
 def stop(target: Any) -> bool:
-    """Whether this tensor, module or address was watched."""
+    """End a watch. Returns whether this tensor, module or address was watched."""
     return bool(_faults.absorb("ending a watch", _stop_parts, target))
 
 
@@ -111,6 +111,6 @@ def watch(
 
 @not_compiled
 def unwatch(tensor: "Tensor | Module") -> None:
-    """Read it one last time, and stop watching it. One that is not watched is passed over."""
+    """Read the tensor one last time, and stop watching it. Does nothing if it is not watched."""
     if not is_tracing() and _core.is_recording():
         unseen(stop, tensor)

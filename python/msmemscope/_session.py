@@ -76,7 +76,7 @@ def _write_dumps(traces: str) -> None:
 
 @contextmanager
 def _window(traces: str, watch: str | None) -> Iterator[None]:
-    """Preloaded, the recorder can wait for PyTorch; a MindSpore job never imports it."""
+    """Open the recording. A preloaded recorder needs no PyTorch, which MindSpore jobs lack."""
     is_preloaded = _core.RECORDER_LIBRARY in os.environ.get("LD_PRELOAD", "")
     if "torch" in sys.modules or (not is_preloaded and importlib.util.find_spec("torch")):
         with _recording.window(traces, Options(watch=watch, max_size=_NO_CAP), append=True):
@@ -124,7 +124,7 @@ class Session:
         self._owner = self._opened_at = self._flush_s = 0.0
 
     def open(self) -> str:
-        """Have the recorder running, though not yet for any row. Returns the traces' folder."""
+        """Start the recorder without starting the dump's rows. Returns the traces' folder."""
         with self._lock:
             self._notice_parent_has_ended()
             if self._traces is None:
@@ -134,14 +134,15 @@ class Session:
                 if _core.current_npu() >= 0:
                     _core.mark("aclInit")  # It came before the recorder was running.
                 atexit.register(self._finish_after_children)
-                # Its children end by os._exit. Another hook of theirs may still want a snapshot.
+                # multiprocessing's children exit by os._exit, which skips atexit. Run last, since
+                # another finalizer may still take a snapshot.
                 if helpers := sys.modules.get("multiprocessing.util"):
                     if sys.modules["multiprocessing"].parent_process():
                         helpers.Finalize(None, self._finish, exitpriority=-1000)
             return self._traces
 
     def _notice_parent_has_ended(self) -> None:
-        """A forked child records into its parent's window, which the parent's end closes."""
+        """A forked child shares its parent's recording, which ends when the parent exits."""
         is_borrowed = not self._is_launched and self._owner != os.getpid()
         if is_borrowed and self._traces and not os.path.isdir(self._traces):
             if self.is_recording:
@@ -278,7 +279,7 @@ class Session:
                 self._set_events()
 
     def forked(self) -> None:
-        """A child has a trace of its own, which has to say how things stand."""
+        """A forked child starts a new trace, so mark in it whether recording is on."""
         self._lock = threading.RLock()
         self._flush_s = 0
         if self._traces and self.is_recording == bool(settings().is_deferred):

@@ -23,7 +23,7 @@ def _devices_in(mask: _Mask) -> list[int] | None:
 
 
 def _npu_of_thread() -> int | None:
-    """Asked of ACL, because torch_npu gives a thread that has no device a context on the first."""
+    """The thread's NPU, from ACL. Asking torch_npu could create a context on the first device."""
     module = sys.modules.get("torch_npu.npu")
     if not module or not module.is_initialized():
         return None
@@ -35,7 +35,7 @@ def _npu_of_thread() -> int | None:
 
 
 def _current_device() -> str:
-    """It starts no device."""
+    """Name the current device, without initialising any."""
     if (npu := _core.current_npu()) >= 0:
         return f"npu:{npu}"
     if (module := sys.modules.get("torch_npu.npu")) and module.is_initialized():
@@ -46,7 +46,7 @@ def _current_device() -> str:
 
 
 def _ask_npu_for_totals(_: object) -> None:
-    """The recorder hears the answer."""
+    """Query the NPU's free memory, so that the recorder's hook on that call records it."""
     if (device := _npu_of_thread()) is not None:
         sys.modules["torch_npu.npu"].mem_get_info(device)
 

@@ -60,12 +60,12 @@ def start(earlier_modules: Iterable[object] = ()) -> None:
 
 
 def pause_labels() -> None:
-    """Until the next `start`, though the recorder runs on."""
+    """Remove the labelling hooks until the next `start`, although recording continues."""
     if DECOMPOSE in _registrations:
         _registrations.pop(DECOMPOSE).remove()
 
 
 def stop() -> None:
-    """Hooks that the user registered stay, and so do these while `memscope run` records."""
+    """Remove the automatic hooks, unless `memscope run` is recording. The user's own hooks stay."""
     while _registrations and not _core.is_recording():
         _registrations.popitem()[1].remove()

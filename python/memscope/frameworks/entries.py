@@ -26,9 +26,9 @@ Table = dict[str, dict[str, dict[str, dict[str, list[Entry]]]]]
 
 
 class Opens(Labels):
-    """Labels that go on before the function and stay on until one that `Closes` equal labels.
+    """Apply labels from the start of this function until one that `Closes` the same labels.
 
-    A `confined` window also ends with the module call or backward pass in which it was opened.
+    With `confined`, they also end with the enclosing module call or backward pass.
     """
 
     def __init__(self, labels: Iterable[tuple[str, int]], *, confined: bool = False) -> None:
@@ -37,15 +37,15 @@ class Opens(Labels):
 
 
 class Closes(Labels):
-    """After the function, one opening of equal labels ends, if this thread has one."""
+    """After the function, end this thread's latest `Opens` of the same labels, if there is one."""
 
 
 class ClosesAll(Labels):
-    """After the function, every opening of equal labels on this thread ends."""
+    """After the function, end all of this thread's `Opens` of the same labels."""
 
 
 class Defaults(Labels):
-    """A window that fills only the levels that have no label yet."""
+    """Label the call, but only at the levels that have no label yet."""
 
 
 def target_of(entry: Entry) -> Target:
@@ -57,7 +57,7 @@ def action_of(entry: Entry) -> object:
 
 
 def first_of_each(entries: Iterable[Entry]) -> list[Entry]:
-    """In order, without those whose target has come before."""
+    """The entries in order, keeping only the first for each target."""
     kept: dict[Target, Entry] = {}
     for entry in entries:
         kept.setdefault(target_of(entry), entry)

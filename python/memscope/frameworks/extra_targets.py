@@ -1,4 +1,4 @@
-"""Our corrections and additions. An entry here replaces compatibility.py's for the same target."""
+"""Our corrections and additions. They override msmemscope_targets.py for the same target."""
 
 from memscope.frameworks import fsdp
 from memscope.frameworks.entries import DECOMPOSE, SNAPSHOT, ClosesAll, Defaults, Entry, Table
@@ -29,7 +29,7 @@ _FSDP1: list[Entry] = [
     (*_HANDLE, "_use_unsharded_flat_param", fsdp.tag_gathered_flat_weight),
     (FSDP1_RUNTIME, "", "_get_reduce_scatter_tensors", fsdp.tag_full_gradient),
     (FSDP1_RUNTIME, "", "_reduce_grad_no_shard", detail("fsdp1", "gradient")),
-    # A backward pass opens its window more often than it closes it.
+    # A backward pass calls the opening function more often than the closing one.
     (FSDP1_RUNTIME, "", "_post_backward_final_callback", ClosesAll(process("fsdp1", "backward"))),
 ]
 
@@ -121,7 +121,7 @@ _ASCEND_BY_RELEASE = {
 
 
 def _stages(module: str, name: str, *functions: str) -> list[Entry]:
-    # At DETAIL_2, which FSDP leaves free: `fsdp2@activation@update_actor` tells both things.
+    # Use DETAIL_2, which FSDP leaves free, so both show: `fsdp2@activation@update_actor`.
     return [
         (f"verl.workers.{module}", name, function, [("verl", COMPONENT), (function, DETAIL_2)])
         for function in functions
@@ -144,7 +144,7 @@ _VERL = _with_snapshots(
         *_verl_workers("fsdp_workers"),
         *_verl_workers("megatron_workers"),
         *_stages("engine_workers", *_ACTOR, "update_actor", "update_weights"),
-        # The actor's stages call these, and say more.
+        # The actor's stages call these, and their own labels are more specific.
         *(
             (*entry[:3], Defaults(entry[3]))
             for entry in _stages("engine_workers", "TrainingWorker", "train_batch", "infer_batch")

@@ -34,7 +34,7 @@ def are_valid(labels: object) -> bool:
 
 
 class Hooklet:
-    """It sees a call's arguments and result, and can change neither."""
+    """One action on one function. It sees a call's arguments and result, and changes neither."""
 
     def __init__(self, target: Target, priority: int = DEFAULT_PRIORITY) -> None:
         self.target = target
@@ -136,7 +136,7 @@ def _is_entry(entry: object) -> bool:
 
 
 def build(entry: Entry, hook_type: str, priority: int = DEFAULT_PRIORITY) -> Hooklet | None:
-    """None, after a warning, for an entry that makes no sense."""
+    """Turn an entry into a Hooklet. An invalid entry gives a warning and None."""
     if not _is_entry(entry):
         _faults.warn(
             f"the hook {reprlib.repr(entry)} is skipped: an entry is (module, class or '', "

@@ -18,7 +18,7 @@ class ImportWatch:
         self._awaited: set[str] = set()
 
     def await_only(self, names: Iterable[str]) -> None:
-        """Modules that are loaded already are left out. With none, the finder goes away."""
+        """Set the modules to wait for, ignoring loaded ones. With none, the finder is removed."""
         self._awaited = {name for name in names if name not in sys.modules}
         if self._awaited and self not in sys.meta_path:
             sys.meta_path.insert(0, self)

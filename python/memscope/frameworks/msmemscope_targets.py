@@ -1,4 +1,4 @@
-"""The targets and labels that msMemScope hooks, in its order. Corrections go in additions.py."""
+"""The targets and labels that msMemScope hooks, in its order. Fixes go in extra_targets.py."""
 
 from memscope.frameworks.entries import DECOMPOSE, SNAPSHOT, Closes, Entry, Labels, Opens, Table
 from memscope.frameworks.vllm import tag_kv_cache, tag_model_weights

@@ -1,4 +1,4 @@
-"""Windows that one function opens and another closes. Like labels, they belong to a thread."""
+"""Labels that one function opens and another closes. Each thread has its own."""
 
 import functools
 import threading
@@ -34,13 +34,13 @@ def begin(opener: object, labels: Labels, confined: bool) -> None:
 
 
 def end(labels: Labels, every: bool = False) -> None:
-    """End the latest window with these labels, or all of them. There may be none."""
+    """End the latest opening of these labels, or all of them. There may be none."""
     tickets = [ticket for ticket, _, held in _thread.open if held == labels]
     for ticket in tickets if every else tickets[-1:]:
         _end(ticket)
 
 
 def abandon(opener: object) -> None:
-    """End the windows of a hook that is being removed, since its partner will not."""
+    """End the labels that a hook opened. It is being removed, so nothing will close them."""
     for ticket in [ticket for ticket, by, _ in _thread.open if by is opener]:
         _end(ticket)

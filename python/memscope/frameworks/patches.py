@@ -30,8 +30,11 @@ def _leave(started: _Started, args: tuple[Any, ...], kwargs: Any, result: object
 
 
 class Patch:
-    """It outlives its hooklets: a wrapper that the job has kept passes calls through while there
-    are none, and works again when there are."""
+    """The wrapper on one function.
+
+    It outlives its hooklets, because the job may have kept a reference to it. Without hooklets it
+    passes calls through, and it works again when new ones are added.
+    """
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -72,7 +75,7 @@ class Patch:
         self._owner = owner
 
     def rebound(self, method: object) -> object:
-        """A method that was bound before the wrapper came, as it would be bound now."""
+        """Return a method that was bound before it was wrapped, bound to the wrapper instead."""
         if self._owner and type(method) is MethodType and method.__func__ is self._original:
             return MethodType(self._wrapper, method.__self__)
         return method
@@ -81,7 +84,7 @@ class Patch:
         return vars(self._owner).get(self.target.function) is self._wrapper
 
     def _find_owner(self) -> Any:
-        """Statically, since a module's __getattr__ may import things."""
+        """Look the owner up without calling a module's __getattr__, which may import things."""
         owner = sys.modules.get(self.target.module)
         for name in filter(None, self.target.owner.split(".")):
             owner = None if owner is None else inspect.getattr_static(owner, name, None)

@@ -47,7 +47,7 @@ class Registration:
 
 
 def _apply_all() -> None:
-    """All, because a module that was half imported at our last look gets no import hook."""
+    """Apply every patch, because a module that was half imported last time gets no import hook."""
     for patch in tuple(_patches.values()):
         if patch.target.module in sys.modules:
             _faults.absorb(f"hooking {patch.target}", patch.apply)

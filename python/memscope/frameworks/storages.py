@@ -1,4 +1,4 @@
-"""Marking the storages behind a framework's tensors. PyTorch is imported only then."""
+"""Labelling the storages behind a framework's tensors. PyTorch is imported on first use."""
 
 from collections.abc import Iterable
 
@@ -15,7 +15,7 @@ def label(values: Iterable[object], labels: Labels, done: set[int] | None = None
         for address in map(tensors.address_of, tensors.parts(values)):
             if address and address not in done:
                 done.add(address)
-                # What outlasts the phase that happened to allocate it does not belong to it.
+                # Clear the phase's label: this memory outlives the phase that allocated it.
                 _core.label_block(address, levels.PROCESS, "")
                 levels.label_address(address, labels)
 

@@ -12,7 +12,7 @@ _LORA_ATTRIBUTES = "lora_a", "lora_b", "lora_a_stacked", "lora_b_stacked"
 
 
 def _model_of(holder: object) -> Any:
-    """None for a drafter without weights, such as one that looks up n-grams."""
+    """The model, or None for a drafter without weights, such as one that looks up n-grams."""
     model = getattr(holder, "model", None)
     return model if hasattr(model, "parameters") else None
 

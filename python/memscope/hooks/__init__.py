@@ -1,7 +1,7 @@
-"""What only Python objects can tell: steps, modules, ranks, and the role of each tensor.
+"""Hooks for what only Python objects can tell: steps, modules, ranks and tensors' categories.
 
-Importing this package imports PyTorch. No hook holds a tensor, changes a result, or runs Python
-for an operator or for the call of a module that it has seen before.
+Importing this package imports PyTorch. No hook holds a tensor, changes a result, or runs Python for
+an operator or for the call of a module that it has seen before. See docs/internals/python-hooks.md.
 """
 
 import atexit
@@ -57,7 +57,7 @@ def _hook_ranks(refresher: Refresher) -> None:
 
 
 def _hook_workers(_: Refresher) -> None:
-    """A DataLoader worker has no steps, but asks this before each batch, and while it idles."""
+    """Count a DataLoader worker's batches. It calls `is_alive` before each, and while it idles."""
     watchdog = torch.utils.data._utils.worker.ManagerWatchdog
     intercept.attribute(watchdog, "is_alive", after=_core.batch_done)
 
@@ -77,7 +77,7 @@ def _at_exit(refresher: Refresher) -> None:
 
 @functools.cache
 def install() -> Refresher:
-    """Put the hooks in, once. They stay, and pass calls through outside a recording."""
+    """Install the hooks, once and for good. Outside a recording they only pass calls through."""
     refresher = Refresher()
     modules = refresher.modules
     _core.configure(

@@ -1,6 +1,7 @@
-"""The tensors, modules and optimizers that exist when `memscope.record()` begins.
+"""The initial scan: the tensors, modules and optimizers that exist when `record()` begins.
 
-Devices' blocks come from `devices.take_census`, which must run first for their tags to count.
+Device blocks come from `devices.take_census`. That must run first, because a category can only be
+given to a block that is already recorded.
 """
 
 import ctypes
@@ -20,7 +21,10 @@ _STORAGE_HEAD_WORDS = 6
 
 
 def _is_from_allocator(storage: torch.UntypedStorage, address: int) -> bool:
-    """c10's allocator makes a block's address its deleter's argument too; NumPy's has another."""
+    """True if c10's allocator owns the memory, and not, for example, NumPy.
+
+    c10's allocator also passes the address to the deleter, so the storage holds it twice.
+    """
     head = (ctypes.c_uint64 * _STORAGE_HEAD_WORDS).from_address(storage._cdata)
     return list(head).count(address) > 1
 
@@ -33,8 +37,8 @@ def _blocks(found: list[Any], is_weight: bool) -> Iterator[tuple[int, int, bool]
         if storage.is_shared():
             header = address % mmap.PAGESIZE
             yield address - header, storage.nbytes() + header, True
-        # We would never see foreign memory freed. Weights must count all the same: those loaded
-        # from a mapped checkpoint are of that kind.
+        # Borrowed memory is skipped, because its free would never be recorded. Weights count all
+        # the same, since those loaded from a mapped checkpoint are borrowed.
         elif is_weight or _is_from_allocator(storage, address):
             yield address, storage.nbytes(), False
 
@@ -45,14 +49,14 @@ def _adopt(found: list[Any], is_weight: bool) -> None:
 
 
 def all_tensors(refresher: Refresher) -> list[Any]:
-    """With `blocks_of`, a census of the CPU's tensors alone, quick enough for every test."""
+    """Find all tensors, for `blocks_of`. Unlike `take`, it is fast enough for every test."""
     found = _core.instances_among(gc.get_objects(), torch.Tensor)
     with tensors.quietly():
         return found + (tensors.gradients(found) if refresher.gradients.are_all_ours() else [])
 
 
 def blocks_of(found: list[Any]) -> set[tuple[int, int, bool]]:
-    """The arguments for `_core.adopt`, good while `found` lives."""
+    """The arguments for `_core.adopt`, for each CPU block. They are valid while `found` lives."""
     with tensors.quietly():
         return set(_blocks(found, is_weight=False))
 

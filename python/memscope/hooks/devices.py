@@ -28,7 +28,7 @@ def _is_built_for_cuda() -> bool:
 
 
 def _why_silent() -> tuple[str, str] | None:
-    """What keeps the allocator from reporting its blocks, and the remedy."""
+    """Return why the allocator does not report its blocks, and the remedy."""
     backend = torch.cuda.get_allocator_backend()
     if backend == "cudaMallocAsync":
         return "with backend:cudaMallocAsync", "take that out of PYTORCH_CUDA_ALLOC_CONF"
@@ -58,7 +58,7 @@ def _note_limit(setting: tuple[float, int]) -> None:
 
 
 def _fraction_query_selects_device() -> bool:
-    """Before 2.10, asking for a device's memory fraction makes it current, and so its context."""
+    """Before 2.10, reading a device's memory fraction selects the device and creates a context."""
     return bool(torch.__version__ < "2.10")
 
 
@@ -101,7 +101,7 @@ def _note_totals(device: int) -> None:
 
 
 def _follow(name: str, callback: Callable[[Any], None]) -> None:
-    """The public functions go by several names, and all end in these built-in ones."""
+    """Call back after the built-in `name`. Its public wrappers are known by several names."""
     if (builtin := getattr(_private, name, None)) is None:
         return
 
@@ -129,7 +129,8 @@ def adopt_segments(kind: int, segments: list[dict[str, Any]]) -> None:
     reserved: Counter[int] = Counter()
     for segment in segments:
         reserved[segment["device"]] += segment["total_size"]
-        # Only those whose end we will see: an expandable one goes by handles that we do not know.
+        # Skip segments whose free would not be recognised: an expandable one is freed by handles
+        # that we do not know.
         if kind != _XPU and not segment.get("is_expandable"):
             place = segment["device"], _core.LAYER_DRIVER, segment["address"]
             _core.adopt_on_device(kind, *place, segment["total_size"])
@@ -147,7 +148,7 @@ def adopt_segments(kind: int, segments: list[dict[str, Any]]) -> None:
 
 
 def take_census(_: object) -> None:
-    """From the allocators' own tables, which also have the blocks that Python cannot reach."""
+    """Record existing blocks from the allocators' tables, even those that Python cannot reach."""
     if torch.cuda.is_initialized():
         _note_start(None)
         if _fraction_query_selects_device():  # Setting a limit has then made a context too.

@@ -14,7 +14,7 @@ _PROBE_SIZES = 3, 5, 7  # MS_PROBE_SIZES
 
 
 def _probe_operators() -> None:
-    """Run one operator whose argument the recorder knows, so that it can find its way around."""
+    """Run one operator on a known tensor, from which the recorder learns TensorImpl's offsets."""
     private: Any = torch._C
     with tensors.quietly(), private._DisableTorchDispatch(), torch.inference_mode(False):
         _core.mute(True)
@@ -32,7 +32,7 @@ def _probe_operators() -> None:
 
 
 def _dispatch_custom_operators() -> None:
-    """From 2.14, those written in Python take a short cut that no operator callback sees."""
+    """From 2.14, custom operators written in Python bypass operator callbacks. Turn that off."""
     overload: Any = torch._ops.OpOverload
     if hasattr(overload, "_enable_pyobj_dispatch"):
         overload._can_enable_pyobj_dispatch = lambda _: False
@@ -42,7 +42,7 @@ def _dispatch_custom_operators() -> None:
 
 
 def _notice_exposure() -> None:
-    """These let NumPy, another library or torch.save read a tensor without any operator."""
+    """Record calls that let NumPy, another library or torch.save read a tensor directly."""
     private: Any = torch._C
     methods = "numpy", "tolist", "data_ptr", "const_data_ptr", "untyped_storage"
     for owner, names in (
@@ -62,14 +62,14 @@ class Extras:
         self._profiling = False
 
     def probe(self) -> None:
-        """Let the recorder see operators whenever it wants to."""
+        """Prepare the recorder to observe operators, so that it can start at any time."""
         if not self._probed:
             self._probed = True
             _probe_operators()
             _dispatch_custom_operators()
 
     def update(self, _: object) -> None:
-        """Follow what the recordings now ask for."""
+        """Switch the extra events on or off, to match what the recordings now ask for."""
         wanted = _core.extras()
         if wanted & _core.EXTRA_LAUNCH or _core.has_watch_spec():
             self.probe()
@@ -90,7 +90,7 @@ class Extras:
         self.keep_profile_hook()
 
     def keep_profile_hook(self) -> None:
-        """A thread has one hook. Another profiler may take it, and we wait until it is free."""
+        """Take the thread's one profile hook back, once another profiler has released it."""
         if self._profiling and sys.getprofile() is not _core.profile:
             _core.add_flags(_core.FLAG_CALLS_MISSED)
             if sys.getprofile() is None:

@@ -64,7 +64,7 @@ class Gradients:
         self._trainers.add(threading.get_ident())
 
     def are_all_ours(self) -> bool:
-        """Whether no other thread has trained, or is inside code that uses PyTorch."""
+        """True if `.grad` is safe to read: no other thread has trained, or is in PyTorch code."""
         frames: dict[int, Any] = sys._current_frames()
         del frames[threading.get_ident()]
         for thread, frame in frames.items():

@@ -18,7 +18,7 @@ def function(
     before: Callback | None = None,
     after: Callback | None = None,
 ) -> None:
-    """Observe a function that is called from C or as `f(*args)`, or one that such a one wraps."""
+    """Observe calls made from C or as `f(*args)`, to `target` and to each function it wraps."""
     found = False
     seen = set()
     while target is not None and id(target) not in seen:
@@ -38,11 +38,11 @@ def attribute(
     before: Callback | None = None,
     after: Callback | None = None,
 ) -> None:
-    """Observe a function however it is called. Only for those that Dynamo need not trace."""
+    """Observe every call of `owner.name`. Use it only for functions that Dynamo need not trace."""
     target = getattr(owner, name)
     function(target, kind, before, after)
     if sys.version_info[:2] == (3, 11):
-        # This release alone runs a plain call in place, passing over the function's entry point.
+        # CPython 3.11 inlines a plain call, and so bypasses the function's C entry point.
         @not_compiled
         def detour(*args: Any, **kwargs: Any) -> Any:
             return target(*args, **kwargs)

@@ -79,13 +79,13 @@ class Modules:
         self._unlinked[key] = self.known[key]
 
     def changed(self, module: Module) -> None:
-        """It is new, or has a new submodule or new tensors, and may get more before it is used."""
+        """Note that a module is new or has new members. It may get more before it is used."""
         self.add(module)
         self._tag(module)
         _core.refresh_at(0)
 
     def added_buffer(self, module: Module) -> None:
-        """Look at it later: it may be one of thousands."""
+        """Queue the module for later, because this buffer may be one of thousands."""
         if reference := self.known.get(id(module)):
             self._untagged[id(module)] = reference
         else:
@@ -146,7 +146,7 @@ class Modules:
                 self._name_from_above(module)
 
     def _parent_of(self, module: Module) -> Module | None:
-        """None also if the parent has let it go."""
+        """The module's parent, or None if it has none or the parent no longer contains it."""
         link = self._parents.get(id(module))
         if link is None or (parent := link[0]()) is None:
             return None
@@ -166,13 +166,13 @@ class Modules:
             member = self._parent_of(member)
 
     def _is_root_of(self, candidate: Module, module: Module) -> bool:
-        """A layer may keep the model that it is part of as an attribute."""
+        """True if `candidate` is an ancestor: a layer may keep its own model as an attribute."""
         if not vars(candidate).get("_modules"):
             return False
         return any(each is candidate for each in self._lineage(module))
 
     def _adopt(self, module: Module, key: str, child: Module) -> bool:
-        """The first parent stays, so that a slice of a Sequential renames nothing."""
+        """Link a child to its parent. The first parent wins, so slicing renames nothing."""
         if id(child) not in self.known:
             self.add(child)
         link = self._parents.get(id(child))
@@ -185,7 +185,7 @@ class Modules:
         return True
 
     def _name_from_above(self, module: Module) -> None:
-        """From its nearest ancestor that has a name, or else from its root."""
+        """Name a module from its nearest ancestor that has a name, or else from its root."""
         for top in self._lineage(module):
             if name := self._names.get(id(top)):
                 self._name_tree(top, name)
@@ -193,7 +193,7 @@ class Modules:
         self._name_tree(top, _Name("", type(top).__name__))
 
     def _name_tree(self, top: Module, top_name: _Name) -> None:
-        """Below `top`, it stops at each module whose name is right already."""
+        """Name `top` and its descendants, stopping at each module whose name is already right."""
         seen = set()
         pending: list[tuple[Module, _Name, Module | None, str]] = [(top, top_name, None, "")]
         while pending:

@@ -1,7 +1,7 @@
-"""What torch_npu reports to no tool: its out-of-memory errors, and blocks older than a window.
+"""What torch_npu reports to no tool: out-of-memory errors, and blocks older than `record()`.
 
-The driver's refusals are not enough. A limit is met without asking it, and an expandable segment
-asks for one piece at a time.
+The driver's errors are not enough. A memory limit is reached without calling the driver, and an
+expandable segment asks the driver for only one piece at a time.
 """
 
 import functools
@@ -25,7 +25,7 @@ def _observe(_: object) -> None:
 
 
 def _await_start(_: object) -> None:
-    """Attaching would start the NPU, so it waits until the job does."""
+    """Attach the observer when the job starts the NPU. Attaching now would start it."""
     module: Any = sys.modules[_MODULE]
     module._lazy_call(functools.partial(_core.run_guarded, _observe, None))
 
@@ -38,7 +38,7 @@ def hook(_: object) -> None:
 
 
 def _pool_segments(module: Any) -> Iterator[dict[str, Any]]:
-    """A snapshot ends with the workspaces, which are no part of the reserved total."""
+    """The snapshot's segments, without the trailing workspaces, which are not reserved memory."""
     left: dict[int, int] = {}
     for segment in module.memory_snapshot():
         if (device := segment["device"]) not in left:
@@ -49,7 +49,7 @@ def _pool_segments(module: Any) -> Iterator[dict[str, Any]]:
 
 
 def take_census(_: object) -> None:
-    """Only with the recorder preloaded, since we would not see these blocks freed otherwise."""
+    """Record existing blocks, but only if the recorder is preloaded and so will see their frees."""
     module = sys.modules.get(_MODULE)
     preloaded = _core.RECORDER_LIBRARY in os.environ.get("LD_PRELOAD", "")
     if module and module.is_initialized() and preloaded:

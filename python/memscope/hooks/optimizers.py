@@ -12,7 +12,7 @@ from memscope import _core
 from memscope.hooks import intercept, tensors
 from memscope.hooks.gradients import Gradients
 
-# More tensors than this for one parameter are a history, which the model does not bound.
+# More tensors than this for one parameter are a history, as in LBFGS, which can grow freely.
 _MAX_STATE_TENSORS = 8
 
 
@@ -45,7 +45,7 @@ class Optimizers:
                 yield optimizer
 
     def add(self, optimizer: Optimizer) -> None:
-        """PyTorch wraps each class's step(), and its wrapper reaches the function by way of C."""
+        """Observe an optimizer. PyTorch's wrapper calls step() through C, so the hook sees it."""
         forget = functools.partial(self._known.pop, id(optimizer))  # no Python, as for modules
         self._known[id(optimizer)] = weakref.ref(optimizer, forget)
         intercept.function(type(optimizer).step, _core.CALL_OPTIMIZER_STEP, after=self._stepped)
@@ -59,11 +59,11 @@ class Optimizers:
             self._tag(optimizer)
 
     def restart(self) -> None:
-        """The next optimizer to step is the first."""
+        """Let the next optimizer that steps define the steps."""
         self._first = None
 
     def _tag(self, optimizer: Optimizer) -> int:
-        """Returns how many tensors of its state the model accounts for."""
+        """Tag its weights and state. Returns the number of state tensors, without any history."""
         # A wrapper such as ZeroRedundancyOptimizer leaves the state to an optimizer inside it.
         inner = [part for part in tuple(vars(optimizer).values()) if id(part) in self._known]
         count = 0

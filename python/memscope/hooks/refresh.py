@@ -1,4 +1,4 @@
-"""When to look at the job's objects again, at a bounded share of its time."""
+"""Rescanning the job's modules and optimizers, using a bounded share of its time."""
 
 import os
 from time import monotonic_ns
@@ -12,7 +12,7 @@ from memscope.hooks.gradients import Gradients
 from memscope.hooks.modules import Modules, members
 from memscope.hooks.optimizers import Optimizers
 
-# A survey finds only what no hook has seen, such as `weight.data = new`, so it can be rare.
+# A full scan finds only what no hook has seen, such as `weight.data = new`, so it can be rare.
 _PAUSE_PER_SURVEY = 1000
 
 
@@ -37,7 +37,7 @@ class Refresher:
         _core.refresh_at(self._next_survey_ns)
 
     def survey(self, _: object) -> None:
-        """Look at everything, now."""
+        """Scan all known modules and optimizers now."""
         self._next_survey_ns = 0
         self.refresh(None)
         self.optimizers.survey()
@@ -49,7 +49,7 @@ class Refresher:
                 tensors.tag(tensors.gradients(parameters), _core.GRADIENT)
 
     def made_parameter(self, parameter: object) -> None:
-        """At once, because a job may die while it is still building its model."""
+        """Tag it at once, because a job may die while it is still building its model."""
         with tensors.quietly():
             tensors.tag_weights([parameter])
 

@@ -63,7 +63,7 @@ def address_of(tensor: torch.Tensor) -> int:
 
 
 def are_plain(values: list[Any]) -> bool:
-    """Whether each is its own one part. It runs no Python for each, which every step would feel."""
+    """True if all are ordinary tensors with a storage. It loops in C, since every step calls it."""
     return _PLAIN.issuperset(map(id, map(type, values))) and all(map(_has_storage, values))
 
 
@@ -76,7 +76,7 @@ def _addresses(values: list[Any]) -> set[int]:
 
 
 def tag(values: Iterable[object], category: int) -> int:
-    """Returns how many storages there are."""
+    """Give the storages behind `values` a category. Returns how many there are."""
     addresses = _addresses(list(values)) - {0}
     for address in addresses:
         _core.tag(address, category)
@@ -84,7 +84,7 @@ def tag(values: Iterable[object], category: int) -> int:
 
 
 def tag_weights(values: Iterable[object]) -> None:
-    """With their extent, since weights may cover only part of a mapped file."""
+    """Tag weights with their offset and size, since they may cover only part of a mapped file."""
     listed: list[Any] = list(values)
     for tensor in listed if are_plain(listed) else parts(listed):
         if not (address := address_of(tensor)) or tensor.layout is not _STRIDED:
@@ -97,11 +97,11 @@ def tag_weights(values: Iterable[object]) -> None:
 
 
 def _is_leaf(tensor: Any) -> bool:
-    """Asking a view rebuilds its grad_fn, which raises once its base has changed, as in FSDP1."""
+    """Never ask a view: that rebuilds its grad_fn, and raises if its base has changed (FSDP1)."""
     base = tensor._base
     return (base is None or not base.requires_grad) and bool(tensor.is_leaf)
 
 
 def gradients(parameters: Iterable[Any]) -> list[object]:
-    """Asking a tensor that is no leaf would warn."""
+    """The gradients of the leaves. Reading `.grad` of any other tensor would warn."""
     return [each.grad for each in parameters if each is not None and _is_leaf(each)]

@@ -19,7 +19,7 @@ _TRIES = 100
 
 
 class _Sender:
-    """On a node. It opens all of a trace's files first, so that a fold cannot take one away."""
+    """Runs on a node. It opens all of a trace's files first, so that a fold cannot remove one."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder

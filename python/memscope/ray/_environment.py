@@ -33,7 +33,10 @@ def _launcher() -> str:
 
 
 def _ask_launcher(options: list[str]) -> dict[str, str]:
-    """It checks the options and claims the folder. Its job gets no variables but its own."""
+    """Return the variables that `memscope run` sets.
+
+    It also checks options and makes the folder.
+    """
     command = [_launcher(), "run", "-q", *options, "--", shutil.which("env") or "env", "-0"]
     result = subprocess.run(command, env={}, capture_output=True, check=False)
     if result.returncode:

@@ -12,7 +12,7 @@ Identity = tuple[str, bytes]
 
 
 def on_node(node: str, code: Callable[..., Any]) -> Any:
-    """`code` as a task or an actor that runs there, even while the job has every CPU."""
+    """Make `code` a task or an actor on that node, which runs even if the job holds every CPU."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -79,7 +79,7 @@ def lost_nodes() -> list[str]:
 
 
 def files_of(folder: str, trace: str) -> list[str]:
-    """Its first file comes last, since that defines all that the others cite."""
+    """A trace's files. The first file is listed last, since it defines the ids that others use."""
     names = [name for name in os.listdir(folder) if name.startswith(trace + ".")]
     return [*sorted(name for name in names if not name.endswith(".new")), trace]
 

@@ -27,7 +27,7 @@ def _answer(folder: str, traces: set[_nodes.Identity], command: str) -> Any:
 
 
 def _join(answers: list[Any], **orders: Callable[[Any], int]) -> Any:
-    """Lists are joined and counts added. All else is the first answer's."""
+    """Merge the nodes' answers: join lists, add counts, and take all else from the first."""
     joined: dict[str, Any] = {}
     for field in dataclasses.fields(answers[0]):
         values = [getattr(answer, field.name) for answer in answers]

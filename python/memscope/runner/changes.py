@@ -24,7 +24,7 @@ class Changes:
 
 
 def _unquote(line: str) -> str:
-    """As git quotes a name that is not plain ASCII."""
+    """Undo the quoting that git gives a name that is not plain ASCII."""
 
     def unescape(found: re.Match[bytes]) -> bytes:
         return found[0].decode("unicode_escape").encode("latin-1")
@@ -69,7 +69,7 @@ def _git(root: Path, failure: str, *arguments: str) -> str:
 
 
 def from_git(root: Path, reference: str) -> Changes:
-    """From where the branch left `reference` to the files as they are now."""
+    """The paths that changed since the branch left `reference`, committed or not."""
     unknown = f"git knows no commit {reference!r} in {root}; fetch it, or name another"
     verify = "rev-parse", "--verify", "--quiet", "--end-of-options", f"{reference}^{{commit}}"
     commit = _git(root, unknown, *verify).strip()

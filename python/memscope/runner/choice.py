@@ -15,7 +15,7 @@ _WORD_START = re.compile("(?<=[a-z0-9])(?=[A-Z])")
 
 
 class Chooser:
-    """`notes` gathers what the user should know of each choice."""
+    """Chooses the tests. `notes` collects what the user should be told about the choice."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree, self._config = tree, tree.config

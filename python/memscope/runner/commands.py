@@ -14,7 +14,7 @@ _FOR_PYTEST = re.compile(rb"\bdef test|\bpytest\.main\b")
 
 
 def _is_script(path: Path) -> bool:
-    """pytest would import it, run nothing of it, and find no fault."""
+    """True for a file that must run as a script: pytest would run nothing in it, and pass."""
     try:
         source = path.read_bytes()
     except OSError:

@@ -25,7 +25,7 @@ _ROOT_SIGNS = "pyproject.toml", "modify_files.txt", ".git", "setup.py", "tests",
 
 
 def default_command(*extra: str) -> list[str]:
-    """Uncaptured, because what pytest has captured is lost when a test hangs or crashes."""
+    """The default command. It does not capture output, which a hang or a crash would lose."""
     framework = ["pytest", "-s"] if importlib.util.find_spec("pytest") else ["unittest"]
     return ["{python}", "-m", *framework, "-v", "{path}", *extra]
 

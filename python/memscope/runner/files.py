@@ -1,4 +1,4 @@
-"""Reading and writing the small files that people keep, and printing their text."""
+"""Reading and writing the runner's small text files, and printing text safely."""
 
 import codecs
 import os
@@ -13,7 +13,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff
 
 
 def decode(data: bytes) -> str:
-    """PowerShell's `>` writes UTF-16. The text is spelt as Python spells file names here."""
+    """Decode UTF-8, or the UTF-16 that PowerShell's `>` writes, the way Python decodes paths."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = data.decode("utf-16", "replace").encode()
     return os.fsdecode(data.removeprefix(codecs.BOM_UTF8))
@@ -28,13 +28,13 @@ def read_text(path: Path) -> str:
 
 
 def write_text(path: Path, text: str, *, is_junit: bool = False) -> None:
-    """Whole or not at all, unless it is a pipe or a device."""
+    """Write the file atomically, unless it is a pipe or a device."""
     path.parent.mkdir(parents=True, exist_ok=True)
     _core.write_files([(path, [text.encode()], 0o666, is_junit)])
 
 
 def printable(text: str) -> str:
-    """Safe for a terminal and for XML. Tabs and line ends stay."""
+    """Escape the text for a terminal and for XML. Tabs and line ends stay."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1].replace("udc", "x"), text)
 
 

@@ -97,7 +97,7 @@ class Imports:
                     waiting.append(loaded)
 
     def importers_of(self, path: str) -> set[str]:
-        """Directly or not, among the tests and what they load."""
+        """The files that import `path`, directly or not, among the tests and what they load."""
         found: set[str] = set()
         waiting = [path]
         while waiting:

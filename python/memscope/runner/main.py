@@ -23,7 +23,7 @@ _FOLDER = ".memscope-test"
 
 
 class _Stopped(BaseException):
-    """By the signal whose number it carries."""
+    """The run was stopped by a signal. The argument is its number."""
 
 
 def _stop(number: int, _: object) -> None:

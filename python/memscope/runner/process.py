@@ -60,7 +60,7 @@ class _Output:
         self._trim(slack_bytes=0)
         data = self._kept
         if self._left_out:
-            # Part of a secret would not be known for one, so the lines that were cut go whole.
+            # Drop the lines that were cut, because half a secret would not be masked.
             end = data.rfind(b"\n", _HEAD_BYTES - _LINE_BYTES, _HEAD_BYTES)
             start = data.find(b"\n", _HEAD_BYTES, _HEAD_BYTES + _LINE_BYTES) + 1
             end, start = end if end >= 0 else _HEAD_BYTES, start or _HEAD_BYTES
@@ -74,7 +74,7 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _descendants(apart_from: frozenset[int] = frozenset()) -> list[int]:
-    """Ours, parents first."""
+    """This process's descendants, parents first."""
     children = defaultdict(list)
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError, IndexError):
@@ -87,7 +87,7 @@ def _descendants(apart_from: frozenset[int] = frozenset()) -> list[int]:
 
 
 def _left_over(process: subprocess.Popen[bytes], strangers: frozenset[int]) -> list[int]:
-    """After reaping those that have ended."""
+    """Reap the descendants that have exited, and return the rest."""
     process.poll()
     alive = []
     for pid in _descendants(strangers):
@@ -99,7 +99,7 @@ def _left_over(process: subprocess.Popen[bytes], strangers: frozenset[int]) -> l
 
 
 def _kill_all(process: subprocess.Popen[bytes], strangers: frozenset[int]) -> list[int]:
-    """All are stopped first, so that none frees its tensors on seeing another die."""
+    """Kill all descendants. Stop them first, so that none frees its tensors when another dies."""
     deadline = time.monotonic() + _KILL_S
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:

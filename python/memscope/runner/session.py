@@ -30,7 +30,7 @@ class Result:
 
 
 def _find_launcher() -> str:
-    """This installation's, since PATH may lead to another or to none."""
+    """Find this installation's `memscope` program. PATH may lead to another, or to none."""
     for file in importlib.metadata.files("memscope-torch") or ():
         if file.name == "memscope" and Path(str(file.locate())).is_file():
             return str(file.locate())

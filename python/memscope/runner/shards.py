@@ -41,7 +41,7 @@ def parse_durations(text: str, path: str) -> dict[str, float]:
 
 
 def load_durations(paths: Iterable[Path]) -> dict[str, float]:
-    """In any order, they give the same."""
+    """Merge the files' durations. The order of the files does not matter."""
     seconds: dict[str, float] = {}
     for path in paths:
         for key, value in parse_durations(read_text(path), str(path)).items():
@@ -50,7 +50,7 @@ def load_durations(paths: Iterable[Path]) -> dict[str, float]:
 
 
 def earlier_durations(path: Path) -> dict[str, float]:
-    """What saving to `path` keeps. Raises `Error` if the file there holds anything else."""
+    """The durations already in `path`. Raises `Error` if that file holds anything else."""
     if not path.is_file() or _core.is_stream(path):
         return {}
     seconds = load_durations([path])

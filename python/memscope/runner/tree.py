@@ -19,7 +19,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def matches(path: str, pattern: str) -> bool:
-    """The path itself, a folder above it, or a glob, in which `*` crosses folders."""
+    """True if the pattern is the path, a folder above it, or a glob whose `*` also matches `/`."""
     return (
         is_within(path, pattern)
         or fnmatchcase(path, pattern)
@@ -28,7 +28,7 @@ def matches(path: str, pattern: str) -> bool:
 
 
 def files_under(root: Path, top: str) -> Iterator[str]:
-    """Relative to the root. Hidden folders, environments and build output are left out."""
+    """Files relative to the root, without hidden folders, environments and build output."""
     for folder, folders, names in os.walk(root / top):
         here = os.path.relpath(folder, root)
         if "pyvenv.cfg" in names or "conda-meta" in folders:
@@ -58,7 +58,7 @@ class Test:
 
     @property
     def key(self) -> str:
-        """Unlike the name, it differs between the two trees."""
+        """A unique id. The name alone could occur in both test folders."""
         return f"{self.path} _{self.op}" if self.op else self.path
 
     def is_in(self, patterns: Iterable[str]) -> bool:
@@ -95,7 +95,7 @@ class Tree:
         return any(fnmatchcase(name, pattern) for pattern in self.config.patterns)
 
     def could_be_test(self, path: str) -> bool:
-        """By its name and place alone, since it may have been deleted."""
+        """Judge by the file's name and folder alone, since it may have been deleted."""
         second = self.config.network_ops
         in_tree = is_within(path, self.folder) or bool(second and is_within(path, second.folder))
         return in_tree and self._has_test_name(path)

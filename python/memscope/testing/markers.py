@@ -31,7 +31,7 @@ _Rule = TypeVar("_Rule", Budget, Repetition)
 
 
 def _device(device: object) -> str | None:
-    """A misspelt one would make a rule that cannot fail."""
+    """Validate a device's name, because a misspelt one would make a rule that cannot fail."""
     if device is None:
         return None
     import torch

@@ -56,7 +56,7 @@ class Plugin:
             self._peaks[report.nodeid] = report.memscope_peaks
 
     def pytest_runtest_logfinish(self) -> None:
-        """Here, where no fixture has patched the file system."""
+        """Clean up here, where no fixture has patched the file system."""
         shutil.rmtree(os.path.join(self._folder, str(self._trials)), ignore_errors=True)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

@@ -32,7 +32,8 @@ class RecordedTest:
         return self._wants_peak or bool(self._repetitions)
 
     def _repeat(self, repeats: int) -> Generator[None, None, None]:
-        # Garbage is no leak. With the older objects frozen, each collection is quick.
+        # Collect after each repeat, since garbage is not a leak. Freezing older objects keeps that
+        # fast.
         gc.collect()
         gc.freeze()
         _recording.takes_steps = False

@@ -1,4 +1,4 @@
-"""Recording one test's body: `memscope.record()`, less all that a gate does not need."""
+"""Recording one test's body: `memscope.record()`, without what the markers do not need."""
 
 import gc
 import json
@@ -11,7 +11,7 @@ from memscope.results import Check, from_json
 
 
 def _adopt_older_tensors(_: object) -> None:
-    """Tell the window of them, so that freeing one lowers its level.
+    """Record the tensors that already exist, so that freeing one lowers the measured level.
 
     Garbage is collected first, or it would lower the level whenever the collector happened to run.
     """
@@ -27,7 +27,7 @@ def _adopt_older_tensors(_: object) -> None:
 
 
 class Window:
-    """If it cannot record, the body runs all the same, and `check` raises the reason."""
+    """One recording of a test. If it fails, the body still runs, and `check` raises the reason."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -69,7 +69,7 @@ class Window:
             self._close()
 
     def has_leak(self) -> bool:
-        """So far."""
+        """True if the recording so far shows a leak."""
         with suppress(_core.Error):
             return any(outcome.lines for outcome in self.check(no_leaks=True).checks)
         return False
