@@ -84,6 +84,7 @@ ms_status ms_answer(const ms_command *command, ms_request *request, ms_error *er
         return command->answer(request, err);
     ms_run *run = NULL;
     ms_report_options options = request->report;
+    options.kind = command->name;
     ms_status status = ms_run_open(request->runs[0], request->selection, &run, err);
     if (status == MS_OK && request->runs[1])
         status = ms_run_open(request->runs[1], request->selection, &options.other, err);

@@ -4,6 +4,7 @@
 #include "commands/formats.h"
 #include "commands/gate.h"
 #include "commands/request_holders.h"
+#include "report/findings/kinds.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -175,10 +176,18 @@ static const ms_command commands[] = {
 
 bool ms_command_at(size_t index, ms_command *out)
 {
-    if (index >= MS_COUNT(commands))
-        return false;
-    *out = commands[index];
-    return true;
+    if (index < MS_COUNT(commands)) {
+        *out = commands[index];
+        return true;
+    }
+    size_t at = MS_COUNT(commands); /* then the kinds of findings that have no row above */
+    for (const ms_finding_kind *kind = ms_finding_kinds; kind->name; kind++)
+        if (kind->summary && at++ == index) {
+            *out = (ms_command){kind->name, kind->summary, .examples = {"runs/a"},
+                                .options = report_options, .write = ms_report_findings};
+            return true;
+        }
+    return false;
 }
 
 bool ms_command_named(const char *name, ms_command *out)

@@ -1,4 +1,4 @@
-/* The answers, as text and as JSON. The command line and the Python API both use this table. */
+/* The reports, as text and as JSON. Each has a row in commands/table.c. */
 #ifndef MS_REPORT_REPORT_H
 #define MS_REPORT_REPORT_H
 
@@ -21,22 +21,6 @@ typedef struct {
 /** Write errors stay in `out`, for the caller to check. */
 typedef ms_status ms_reporter(ms_run *run, const ms_report_options *options, FILE *out,
                               ms_error *err);
-
-typedef enum { MS_ONE_RUN, MS_MAYBE_TWO_RUNS, MS_TWO_RUNS } ms_second_run;
-
-typedef struct {
-    const char *name, *summary;
-    const char *examples[2]; /* what follows the name; the second may be NULL */
-    ms_reporter *write;
-    bool in_lines; /* its JSON is one object a line */
-    ms_second_run second;
-} ms_report;
-
-/** Ends with a row that has no name. */
-extern const ms_report ms_reports[];
-const ms_report *ms_report_named(const char *name);
-/** As help shows them. */
-const char *ms_report_arguments(const ms_report *report);
 
 /** One line: `indent` spaces, a sparkline that fits `options`, and a caption. Few values get none.
  */

@@ -37,6 +37,15 @@ if(MEMSCOPE_CHECKS)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600)
   endforeach()
+
+  # The analysis that CONTRIBUTING.md adds: one file, and one row in a copy of the table.
+  set(kinds_source ${PROJECT_SOURCE_DIR}/src/report/findings/kinds.c)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kinds_source})
+  file(READ ${kinds_source} kinds)
+  string(REPLACE "ROW(waste," "ROW(largest, \"the largest tensor\") ROW(waste," kinds "${kinds}")
+  file(CONFIGURE OUTPUT kinds.c CONTENT "${kinds}" @ONLY)
+  target_sources(test_findings PRIVATE
+    ${CMAKE_CURRENT_BINARY_DIR}/kinds.c ${PROJECT_SOURCE_DIR}/examples/analysis/largest.c)
 endif()
 
 # The recorder under TSan, in a job long enough for parts, folds and threads that come and go.

@@ -224,8 +224,8 @@ static bool is_answered(ms_run *run, const ms_command *report)
     capture output;
     ms_error err;
     scratch_confine(true);
-    ms_status status =
-        report->write(run, &(ms_report_options){.other = run}, capture_begin(&output), &err);
+    ms_status status = report->write(run, &(ms_report_options){.other = run, .kind = report->name},
+                                     capture_begin(&output), &err);
     scratch_confine(false);
     capture_end(&output);
     free(output.text);
@@ -258,6 +258,7 @@ uint64_t check_reports(ms_run *run)
         if (!report.write || !is_answered(run, &report))
             continue;
         for (size_t i = 0; i < MS_COUNT(forms); i++) {
+            forms[i].kind = report.name;
             digest = digest * 31 + check_report(run, report.write, forms[i]);
         }
     }
