@@ -1,5 +1,7 @@
 #include "cli/help.h"
 
+#include "text/writer.h"
+
 #include <string.h>
 
 static const char *const arguments[] = {
@@ -16,8 +18,9 @@ void ms_put_commands(FILE *out)
     for (size_t i = 0, reports = 0; ms_command_at(i, &command); i++) {
         if (command.write && !reports++)
             fputs("\nRead (RUN is the newest run in this folder unless you name one):\n", out);
-        fprintf(out, "  memscope %-10s %-13s %s\n", command.name, arguments[command.arguments],
-                command.summary);
+        fprintf(out, "  memscope %-10s %-13s ", command.name, arguments[command.arguments]);
+        ms_next_column(out);
+        fprintf(out, "%s\n", command.summary);
     }
     fputs("\n`memscope COMMAND --help` lists a command's options, with examples.\n", out);
 }
@@ -40,7 +43,9 @@ static void put_options(FILE *out, const ms_command *command)
         spell(option, text);
         for (const char *line = option->help, *end = line; *end; line = end + 1, *text = '\0') {
             end = strchrnul(line, '\n');
-            fprintf(out, "  %-*s  %.*s\n", width, text, (int)(end - line), line);
+            fputs("  ", out);
+            ms_put_cell(out, -width, text);
+            fprintf(out, "%.*s\n", (int)(end - line), line);
         }
     }
     fprintf(out, "  %-*s  print this\n", width, "-h, --help");

@@ -4,6 +4,7 @@
 #include "export/export.h"
 #include "msmemscope/write/dump.h"
 #include "report/common/inputs.h"
+#include "text/writer.h"
 
 #include <string.h>
 
@@ -22,8 +23,11 @@ static const struct format {
 
 void ms_put_formats(FILE *out)
 {
-    for (size_t i = 0; i < MS_COUNT(formats); i++)
-        fprintf(out, "  %-17s %s\n", formats[i].name, formats[i].summary);
+    for (size_t i = 0; i < MS_COUNT(formats); i++) {
+        fprintf(out, "  %-17s ", formats[i].name);
+        ms_next_column(out);
+        fprintf(out, "%s\n", formats[i].summary);
+    }
     fputc('\n', out);
 }
 

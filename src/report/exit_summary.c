@@ -7,9 +7,7 @@
 
 #include <ctype.h>
 
-#define PREFIX "memscope: "
-
-enum { INDENT = sizeof PREFIX + 1 };
+enum { INDENT = sizeof "memscope: " + 1 };
 
 static void put_line(FILE *out, ms_tone tone, const char *label, const char *separator,
                      const char *text)
@@ -58,7 +56,7 @@ ms_status ms_report_verdict(ms_run *run, const ms_report_options *options, FILE 
     MS_TRY(ms_analyse(&list, MS_PEAKS | MS_LEAKS | MS_OOM));
     for (size_t i = 0; i < MS_COUNT(kinds); i++)
         MS_TRY(ms_collect_findings(&list, kinds[i]));
-    ms_put_warnings(out, run, PREFIX "warning: ");
+    ms_log_warnings(out, run);
     if (!list.peaks.count && !list.oom.failure_count)
         return MS_OK;
     bool has_shown_holder = false;

@@ -84,7 +84,8 @@ static void put_newest(FILE *out, const ms_finding *finding, const ms_report_opt
 {
     (void)options;
     const ms_pool_state *state = finding->result;
-    fputs(state->newest_count ? "\nThe newest blocks:\n" : "", out);
+    if (state->newest_count)
+        ms_put_title(out, MS_TONE_NEUTRAL, "\nThe newest blocks", ":\n");
     const ms_new_block *end = state->newest + state->newest_count;
     uint64_t largest = 0;
     for (const ms_new_block *block = state->newest; block < end; block++)

@@ -82,6 +82,7 @@ static void put_share(FILE *out, const ms_peak *peak, uint64_t bytes)
 {
     fprintf(out, "  %11s  %3.0f%%  ", ms_show_table_size(bytes, peak->pool->peak_bytes).text,
             100 * (double)bytes / (double)peak->pool->peak_bytes);
+    ms_next_column(out);
 }
 
 static void put_rest(FILE *out, const ms_peak *peak, uint64_t bytes, size_t count, const char *noun)
@@ -104,7 +105,8 @@ static void put_modules(FILE *out, const ms_peak *peak, size_t limit)
             rest_bytes += share->bytes;
             continue;
         }
-        fputs(count == 1 ? "\nBy module, allocated during its call:\n" : "", out);
+        if (count == 1)
+            ms_put_title(out, MS_TONE_NEUTRAL, "\nBy module", ", allocated during its call:\n");
         put_share(out, peak, share->bytes);
         ms_put_text(out, share->module.root, 0);
         fputs(*share->module.path ? "." : "", out);
@@ -141,7 +143,7 @@ static void put_sites(FILE *out, const ms_peak *peak, size_t limit)
 {
     uint64_t rest_bytes = peak->pool->peak_bytes;
     size_t shown = MS_MIN(peak->site_count, limit);
-    fputs("\nBy line:\n", out);
+    ms_put_title(out, MS_TONE_NEUTRAL, "\nBy line", ":\n");
     for (const ms_site_share *site = peak->sites; site < peak->sites + shown; site++) {
         put_share(out, peak, site->bytes);
         if (!site->place.site && ms_process_has(peak->process, MS_FLAG_WINDOW))
@@ -149,7 +151,7 @@ static void put_sites(FILE *out, const ms_peak *peak, size_t limit)
         else
             ms_put_place(out, peak->process, site->place, SHARE_COLUMNS);
         if (site->calls >= MS_MIN_TICKS && site->blocks >= MS_MIN_TICKS)
-            fprintf(out, "%*s%s blocks, piled up over %s module calls of this step\n",
+            fprintf(out, "%*s%s blocks, accumulated over %s module calls of this step\n",
                     SHARE_COLUMNS, "", ms_show_count(site->blocks).text,
                     ms_show_count(site->calls).text);
         rest_bytes -= site->bytes;
@@ -172,7 +174,7 @@ static ms_status put_details(FILE *out, ms_run *run, const ms_peak *peak, size_t
     if (!ms_owner_tree(peak, &run->store.arena, &owners))
         return ms_out_of_memory(err);
     if (owners && (owners->next || *owners->label)) {
-        fputs("\nBy owner:\n", out);
+        ms_put_title(out, MS_TONE_NEUTRAL, "\nBy owner", ":\n");
         put_owners(out, peak, owners, 0, limit);
     }
     put_modules(out, peak, limit);

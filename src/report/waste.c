@@ -37,11 +37,11 @@ ms_status ms_report_waste(ms_run *run, const ms_report_options *options, FILE *o
     }
     MS_TRY(ms_collect_findings(&list, "waste"));
     if (list.waste.count && list.waste.findings->peak_saving_bytes)
-        fputs("What each fix alone would take off the peak; the savings need not add up.\n", out);
+        fputs("Each saving below is for that one fix alone, so the savings may not add up.\n", out);
     else
         ms_put_title(
             out, MS_TONE_GOOD, "No waste",
-            ": no one line's blocks could be made later or freed sooner to lower the peak.\n");
+            ": no single line would lower the peak by allocating later or freeing sooner.\n");
     ms_put_warnings(out, run, "Warning: ");
     ms_put_findings(out, &list, options, true, NULL);
     if (list.waste.unjudged_bytes)

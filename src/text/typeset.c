@@ -54,13 +54,6 @@ size_t ms_bytes_within(const char *text, size_t columns)
     return (size_t)(end - text);
 }
 
-void ms_guess_title(const char *line, uint8_t *marks)
-{
-    static const char title[] = "Memory leaks";
-    if (strncmp(line, title, strlen(title)) == 0)
-        memset(marks, MS_TONE_BAD, strlen(title));
-}
-
 static void put_coloured(FILE *out, ms_marked_text line, size_t at, size_t end)
 {
     static const char *const colours[] = {[MS_TONE_NEUTRAL] = "1",

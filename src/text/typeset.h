@@ -29,6 +29,5 @@ typedef struct {
  * beneath the line's last column. Only spaces at a break are lost.
  */
 void ms_typeset(FILE *out, ms_marked_text line, ms_page page);
-void ms_guess_title(const char *line, uint8_t *marks);
 
 #endif

@@ -49,7 +49,6 @@ static void end_line(typesetter *self)
 {
     if (self->line_columns != self->row_columns)
         release_rows(self);
-    ms_guess_title(self->text.items + self->line_at, self->marks.items + self->line_at);
     self->row_columns = self->line_columns;
     self->line_columns = 0;
     self->line_at = self->text.count;

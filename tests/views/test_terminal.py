@@ -20,6 +20,11 @@ def width(line):
     return sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in line)
 
 
+def styled(text):
+    """Each piece of text that has a style, with the style's code."""
+    return {piece: code for code, piece in re.findall(r"\x1b\[([1-9][0-9;]*)m(.*?)\x1b", text)}
+
+
 def letters(text):
     return re.sub(r"\s|[▁-█]", "", text)
 
@@ -30,6 +35,37 @@ def test_colour_is_for_terminals_that_want_it():
     assert "\x1b" not in shown("leaks", RUN, env={"NO_COLOR": "1"})
     assert shown("leaks", RUN, env={"TERM": "dumb"}).isascii()
     assert "\x1b" not in shown("leaks", RUN, env={"TERM": "dumb"})
+
+
+@pytest.mark.parametrize("name", ["passed.csv", "leaks.csv", "Warning: train.py:12"])
+def test_a_files_name_is_never_taken_for_a_title_or_a_place(name, tmp_path):
+    complaint = shown("peak", name, cwd=tmp_path)
+    assert complaint.startswith(f"memscope: {name}") and "\x1b" not in complaint
+
+
+def test_only_what_a_report_marks_is_coloured(tmp_path):
+    run = shutil.copytree(RUN, tmp_path / "FAILED:  a.py:1  b  c  d")
+    assert styled(shown("summary", run)) == dict.fromkeys(
+        ["Run", "Command", "Also recorded", "Snapshots"], "1"
+    )
+    marked = styled(shown("check", run, "--max-peak", "1KiB", columns=200))
+    assert marked["FAILED"] == "1;31" and marked["passed"] == "1;32"
+    assert marked["/srv/job/job.py:21"] == "36"
+
+
+def test_the_verdict_after_a_job_is_coloured_and_fitted(tmp_path):
+    verdict = shown("run", "-o", tmp_path / "run", "true", columns=40)
+    assert styled(verdict) == {"warning: ": "1;33"}
+    first, *rest = ESCAPE.sub("", verdict).splitlines()
+    assert rest and all(line.startswith(" " * len("memscope: ")) for line in rest)
+    assert max(map(width, [first, *rest])) <= 40
+
+
+@pytest.mark.parametrize("command", ["peak", "summary", "top", "blocks"])
+def test_a_table_has_one_unit(command):
+    rows = [line for line in memscope(command, RUN).stdout.splitlines() if "  " in line]
+    units = set(re.findall(r"\d (B|KiB|MiB)\b", "\n".join(rows)))
+    assert units == (set() if command == "blocks" else {"MiB"})
 
 
 @pytest.mark.parametrize("columns", [20, 47, 80])
@@ -57,6 +93,13 @@ def test_wide_characters_count_twice(tmp_path):
 
 def test_json_on_a_terminal_is_still_json():
     assert json.loads(shown("peak", RUN, "--json", columns=30))["peaks"]
+
+
+def test_other_output_for_programs_is_not_wrapped_either():
+    for form in ["junit", "markdown"]:
+        command = ["check", RUN, "--max-peak", "1KiB", "--format", form]
+        assert shown(*command, columns=30) == memscope(*command, status=1).stdout
+    assert shown("completion", "fish", columns=30) == memscope("completion", "fish").stdout
 
 
 def test_the_timelines_climb_with_a_leak():

@@ -36,7 +36,8 @@ static void put_sites(FILE *out, const ms_finding *finding, bool all)
     size_t shown = all ? finding->site_count : MS_MIN(finding->site_count, (size_t)TOP_SITES);
     size_t rest = finding->site_count - shown;
     uint64_t rest_bytes = 0;
-    fputs(shown ? "\nThe lines that held the most:\n" : "", out);
+    if (shown)
+        ms_put_title(out, MS_TONE_NEUTRAL, "\nThe lines that held the most", ":\n");
     for (size_t i = 0; i < shown; i++) {
         ms_put_cell(out, MS_SIZE_WIDTH, ms_show_table_size(sites[i].bytes, sites->bytes).text);
         ms_put_place(out, finding->process, sites[i].place, MS_SIZE_WIDTH + 2);

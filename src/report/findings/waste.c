@@ -8,12 +8,11 @@ enum { TOP_IN_TEXT = 5, TOP_ON_PAGE = 3 };
 static const struct {
     const char *label, *advice;
 } words[MS_WASTE_KINDS] = {
-    [MS_WASTE_NEVER_USED] = {"Never used", "nothing reads it: do not make it"},
-    [MS_WASTE_LATE] = {"Freed late", "`del` it after its last use"},
-    [MS_WASTE_EARLY] = {"Allocated early", "make it just before its first use"},
-    [MS_WASTE_IDLE] =
-        {"Idle",
-         "free it and make it again (checkpointing), or move it off the device, after its use"},
+    [MS_WASTE_NEVER_USED] = {"Never used", "nothing reads this tensor, so do not create it"},
+    [MS_WASTE_LATE] = {"Freed late", "`del` the tensor after its last use"},
+    [MS_WASTE_EARLY] = {"Allocated early", "create the tensor just before its first use"},
+    [MS_WASTE_IDLE] = {"Idle", "free the tensor and recompute it (checkpointing), or move it off "
+                               "the device, after its use"},
 };
 
 static const ms_process *process_of(const void *item)
