@@ -49,6 +49,7 @@ int ms_command_completion(const ms_request *request, char **words, char **argv)
 {
     (void)request, (void)argv;
     const char *shell = words[0] && !words[1] ? words[0] : "";
+    ms_stop_typesetting(stdout);
     for (size_t i = 0; i < MS_COUNT(scripts); i++)
         if (strcmp(shell, scripts[i].shell) == 0)
             return fputs(scripts[i].script, stdout) < 0 ? MS_EXIT_REFUSED : 0;
