@@ -12,6 +12,7 @@ class Error(Exception): ...
 
 RECORDER_LIBRARY: str
 DUMP_MARK: str
+NO_ALLOCATION: str
 TRACES_FOLDER: str
 WEIGHT: int
 GRADIENT: int

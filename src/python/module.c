@@ -1,6 +1,7 @@
 /* Assembles the extension module `memscope._core` from its parts. */
 #include "python/core.h"
 
+#include "analysis/check/check.h"
 #include "msmemscope/session/process_folder.h"
 #include "python/job/holder_schedule.h"
 
@@ -35,7 +36,8 @@ static bool add_constants(PyObject *module)
     for (size_t i = 0; i < MS_COUNT(constants); i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
             return false;
-    return PyModule_AddStringConstant(module, "DUMP_MARK", MS_DUMP_MARK) == 0 &&
+    return PyModule_AddStringConstant(module, "NO_ALLOCATION", MS_NO_ALLOCATION) == 0 &&
+           PyModule_AddStringConstant(module, "DUMP_MARK", MS_DUMP_MARK) == 0 &&
            PyModule_AddStringConstant(module, "TRACES_FOLDER", MS_TRACES_FOLDER) == 0 &&
            PyModule_AddStringConstant(module, "RECORDER_LIBRARY", MS_RECORDER_LIBRARY) == 0;
 }

@@ -9,7 +9,6 @@ from memscope.results import Frame
 from memscope.runner.tree import Test
 
 _TOP_PROCESSES, _TOP_LINES = 4, 5
-_NO_ALLOCATION = "no allocation was recorded"
 
 
 def file_of(test: Test, folder: Path, suffix: str) -> Path:
@@ -76,7 +75,7 @@ class Gate:
         excused = self.allow_incomplete or (
             not has_tensors
             and all(
-                outcome.status != "inconclusive" or outcome.message.endswith(_NO_ALLOCATION)
+                outcome.status != "inconclusive" or outcome.message.endswith(_core.NO_ALLOCATION)
                 for outcome in run.check(max_peak="0", baseline=baseline).checks
             )
         )

@@ -284,7 +284,7 @@ static ms_status check_gaps(judge *self)
         if (ms_run_shows_missing(run, &run->missing.items[i]) && ++shown)
             MS_TRY(add_doubt(self, MS_RULE_COMPLETE, NULL, run->missing.items[i].text));
     if (!self->check->figures.figures.count && !self->rules->is_test)
-        MS_TRY(add_doubt(self, MS_RULE_COMPLETE, NULL, "no allocation was recorded"));
+        MS_TRY(add_doubt(self, MS_RULE_COMPLETE, NULL, MS_NO_ALLOCATION));
     if (self->check->outcomes.count > before)
         self->check->figures.gap = self->check->outcomes.items[before].message;
     const char *gap = self->rules->baseline ? self->rules->baseline->gap : NULL;

@@ -5,6 +5,9 @@
 #include "analysis/check/baseline.h"
 #include "analysis/leaks/leaks.h"
 
+/** Why a run with no memory is inconclusive. The test runner excuses that reason alone. */
+#define MS_NO_ALLOCATION "no allocation was recorded"
+
 /** How far a peak may rise: a share of the baseline's, or a size. */
 typedef struct {
     uint64_t millionths, bytes;
