@@ -4,7 +4,7 @@
 
 enum { MAX_NESTING = 32 };
 
-static char peek(ms_json_cursor *json)
+char ms_json_peek(ms_json_cursor *json)
 {
     while (!json->expected && json->at < json->end && ms_is_blank(*json->at))
         json->at++;
@@ -15,7 +15,7 @@ static char peek(ms_json_cursor *json)
 
 static bool take(ms_json_cursor *json, char byte)
 {
-    bool found = peek(json) == byte;
+    bool found = ms_json_peek(json) == byte;
     json->at += found;
     return found;
 }
@@ -23,7 +23,7 @@ static bool take(ms_json_cursor *json, char byte)
 /* What comes next, if it is a number or one of the three words. */
 static ms_slice word_at(ms_json_cursor *json)
 {
-    if (!peek(json))
+    if (!ms_json_peek(json))
         return (ms_slice){"", 0};
     const char *end = json->at;
     while (end < json->end && *end && strchr("0123456789+-.Eaeflnrstu", *end))
@@ -76,6 +76,16 @@ bool ms_json_take_null(ms_json_cursor *json)
     return found;
 }
 
+bool ms_json_take_bool(ms_json_cursor *json)
+{
+    ms_slice word = word_at(json);
+    if (ms_slice_is(word, "true") || ms_slice_is(word, "false"))
+        json->at += word.length;
+    else
+        ms_json_expect(json, "true or false");
+    return ms_slice_is(word, "true");
+}
+
 uint64_t ms_json_take_whole(ms_json_cursor *json)
 {
     ms_slice word = word_at(json), digits = word;
@@ -91,7 +101,8 @@ uint64_t ms_json_take_whole(ms_json_cursor *json)
 
 ms_slice ms_json_take_string(ms_json_cursor *json)
 {
-    const char *end = peek(json) == '"' ? ms_json_string_end(json->at + 1, json->end) : json->end;
+    const char *end =
+        ms_json_peek(json) == '"' ? ms_json_string_end(json->at + 1, json->end) : json->end;
     if (end == json->end || memchr(json->at, '\0', (size_t)(end - json->at))) {
         ms_json_expect(json, "text in double quotes");
         return (ms_slice){"", 0};
@@ -103,7 +114,7 @@ ms_slice ms_json_take_string(ms_json_cursor *json)
 
 static void skip(ms_json_cursor *json, unsigned depth)
 {
-    char first = peek(json);
+    char first = ms_json_peek(json);
     ms_slice word = word_at(json);
     if (depth > MAX_NESTING) {
         ms_json_expect(json, "a value nested at most 32 deep");
@@ -127,6 +138,6 @@ void ms_json_skip_value(ms_json_cursor *json)
 
 void ms_json_finish(ms_json_cursor *json)
 {
-    if (peek(json) || json->at != json->end)
+    if (ms_json_peek(json) || json->at != json->end)
         ms_json_expect(json, "the end of the file");
 }

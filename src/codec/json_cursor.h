@@ -13,6 +13,8 @@ typedef struct {
 
 /** Note a fault here, unless there is one already. */
 void ms_json_expect(ms_json_cursor *json, const char *what);
+/** The first byte of the next value, or 0 at the end. */
+char ms_json_peek(ms_json_cursor *json);
 /** `bracket` is '{' or '['. */
 void ms_json_enter(ms_json_cursor *json, char bracket);
 /** Go to the next item of an array; at its end, leave it and return false. */
@@ -21,6 +23,7 @@ bool ms_json_next_item(ms_json_cursor *json);
 bool ms_json_next_member(ms_json_cursor *json, ms_slice *key);
 /** Take a null if that comes next. */
 bool ms_json_take_null(ms_json_cursor *json);
+bool ms_json_take_bool(ms_json_cursor *json);
 /** From 0 to INT64_MAX. */
 uint64_t ms_json_take_whole(ms_json_cursor *json);
 /** With its escapes: see ms_json_unescape. */

@@ -1,68 +1,43 @@
 /* Reading config.json. No key of it occurs twice, so how they are nested does not matter. */
 #include "msmemscope/session/settings.h"
 
+#include "codec/json_cursor.h"
 #include "codec/json_string.h"
 
 #include <stdlib.h>
 
-enum { MAX_FILE_BYTES = 64 << 10 };
+enum { MAX_FILE_BYTES = 64 << 10, MAX_NESTING = 32 };
 
-/* A string with its quotes, a word, or one mark. Blanks and commas are skipped. */
-static ms_slice next_token(ms_slice *text)
+static void take_text(ms_json_cursor *json, char *text, size_t capacity)
 {
-    while (text->length && (ms_is_blank(*text->at) || *text->at == ','))
-        *text = ms_slice_after(*text, 1);
-    if (!text->length)
-        return *text;
-    const char *at = text->at, *end = at + text->length, *stop = at + 1;
-    if (*at == '"')
-        stop = MS_MIN(ms_json_string_end(at + 1, end), end - 1) + 1;
-    else if (!strchr("{}[]:", *at))
-        while (stop < end && !ms_is_blank(*stop) && !strchr(",{}[]:\"", *stop))
-            stop++;
-    *text = ms_slice_between(stop, end);
-    return ms_slice_between(at, stop);
-}
-
-static bool is_string(ms_slice token)
-{
-    return token.length > 1 && *token.at == '"' && ms_slice_ends(token, "\"");
-}
-
-static ms_slice inside(ms_slice string)
-{
-    return (ms_slice){string.at + 1, string.length - 2};
-}
-
-static bool take_text(ms_slice token, char *text, size_t capacity)
-{
-    char *plain = is_string(token) ? malloc(token.length) : NULL;
-    if (!plain)
-        return false;
-    ms_slice value = ms_json_unescape(inside(token), plain);
-    bool fits = snprintf(text, capacity, "%.*s", (int)value.length, value.at) < (int)capacity;
+    ms_slice escaped = ms_json_take_string(json);
+    char *plain = malloc(escaped.length + 1);
+    ms_slice value = plain ? ms_json_unescape(escaped, plain) : escaped;
+    if (!plain || snprintf(text, capacity, "%.*s", (int)value.length, value.at) >= (int)capacity)
+        ms_json_expect(json, "a shorter text");
     free(plain);
-    return fits;
 }
 
-static bool take_number(ms_slice token, uint32_t most, uint32_t *number)
+static uint32_t take_number(ms_json_cursor *json, uint32_t most)
 {
-    uint64_t value = 0;
-    bool ok = ms_slice_number(token, &value) && value <= most;
-    *number = (uint32_t)value;
-    return ok;
+    uint64_t number = ms_json_take_whole(json);
+    if (number > most)
+        ms_json_expect(json, "a smaller number");
+    return (uint32_t)number;
 }
 
-static bool take_steps(ms_slice *text, uint32_t steps[MS_DUMP_MAX_STEPS])
+static void take_steps(ms_json_cursor *json, uint32_t steps[MS_DUMP_MAX_STEPS])
 {
-    size_t count = 0;
-    for (ms_slice token; !ms_slice_is(token = next_token(text), "]");)
-        if (count == MS_DUMP_MAX_STEPS || !take_number(token, UINT32_MAX, &steps[count++]))
-            return false;
-    return true;
+    ms_json_enter(json, '[');
+    for (size_t count = 0; ms_json_next_item(json); count++)
+        if (count < MS_DUMP_MAX_STEPS)
+            steps[count] = take_number(json, UINT32_MAX);
+        else
+            ms_json_expect(json, "fewer steps");
 }
 
-static bool take_member(ms_slice key, ms_slice value, ms_slice *text, ms_compat_settings *settings)
+/* False if the key is not a setting. */
+static bool take_setting(ms_json_cursor *json, ms_slice key, ms_compat_settings *settings)
 {
     ms_dump_options *dump = &settings->dump;
     const struct {
@@ -86,41 +61,53 @@ static bool take_member(ms_slice key, ms_slice value, ms_slice *text, ms_compat_
                    {"stepCount", &dump->step_count, MS_DUMP_MAX_STEPS},
                    {"outputId", &dump->watch.output_id, UINT32_MAX}};
     for (size_t i = 0; i < MS_COUNT(flags); i++)
-        if (ms_slice_is(key, flags[i].key))
-            return (*flags[i].flag = ms_slice_is(value, "true")) || ms_slice_is(value, "false");
+        if (ms_slice_is(key, flags[i].key)) {
+            *flags[i].flag = ms_json_take_bool(json);
+            return true;
+        }
     for (size_t i = 0; i < MS_COUNT(numbers); i++)
-        if (ms_slice_is(key, numbers[i].key))
-            return take_number(value, numbers[i].most, numbers[i].number);
+        if (ms_slice_is(key, numbers[i].key)) {
+            *numbers[i].number = take_number(json, numbers[i].most);
+            return true;
+        }
     if (ms_slice_is(key, "collectMode"))
-        return (dump->deferred = ms_slice_is(value, "1")) || ms_slice_is(value, "0");
-    if (ms_slice_is(key, "dataFormat")) {
-        dump->format = ms_slice_is(value, "1") ? MS_DUMP_DB : MS_DUMP_CSV;
-        return dump->format == MS_DUMP_DB || ms_slice_is(value, "0");
-    }
-    if (ms_slice_is(key, "outputDir"))
-        return take_text(value, settings->output, sizeof settings->output) && *settings->output;
-    if (ms_slice_is(key, "start"))
-        return take_text(value, settings->watch_start, sizeof settings->watch_start);
-    if (ms_slice_is(key, "end"))
-        return take_text(value, settings->watch_end, sizeof settings->watch_end);
-    if (ms_slice_is(key, "stepIdList"))
-        return ms_slice_is(value, "[") && take_steps(text, dump->steps);
+        dump->deferred = take_number(json, 1);
+    else if (ms_slice_is(key, "dataFormat"))
+        dump->format = take_number(json, 1) ? MS_DUMP_DB : MS_DUMP_CSV;
+    else if (ms_slice_is(key, "outputDir"))
+        take_text(json, settings->output, sizeof settings->output);
+    else if (ms_slice_is(key, "start"))
+        take_text(json, settings->watch_start, sizeof settings->watch_start);
+    else if (ms_slice_is(key, "end"))
+        take_text(json, settings->watch_end, sizeof settings->watch_end);
+    else if (ms_slice_is(key, "stepIdList"))
+        take_steps(json, dump->steps);
+    else
+        return false;
     return true;
+}
+
+static void take_object(ms_json_cursor *json, unsigned depth, ms_compat_settings *settings)
+{
+    ms_json_enter(json, '{');
+    for (ms_slice key; ms_json_next_member(json, &key);) {
+        if (take_setting(json, key, settings))
+            continue;
+        if (ms_json_peek(json) == '{' && depth < MAX_NESTING)
+            take_object(json, depth + 1, settings);
+        else
+            ms_json_skip_value(json);
+    }
 }
 
 bool ms_settings_parse(ms_slice text, ms_compat_settings *settings)
 {
     *settings = ms_settings_defaults();
-    text = ms_slice_trim(ms_slice_starts(text, "\xEF\xBB\xBF") ? ms_slice_after(text, 3) : text);
-    if (!ms_slice_starts(text, "{") || !ms_slice_ends(text, "}"))
-        return false;
-    for (ms_slice previous = {0}, token; (token = next_token(&text)).length; previous = token)
-        if (ms_slice_is(token, ":")) {
-            ms_slice value = next_token(&text);
-            if (!is_string(previous) || !take_member(inside(previous), value, &text, settings))
-                return false;
-        }
-    return true;
+    text = ms_slice_starts(text, "\xEF\xBB\xBF") ? ms_slice_after(text, 3) : text;
+    ms_json_cursor json = {.at = text.at, .end = text.at + text.length};
+    take_object(&json, 1, settings);
+    ms_json_finish(&json);
+    return !json.expected && *settings->output;
 }
 
 ms_status ms_settings_read(const char *path, ms_compat_settings *settings, ms_error *err)
