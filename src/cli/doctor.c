@@ -1,4 +1,5 @@
 /* memscope doctor: what can be recorded in this environment, and what to do about the rest. */
+#include "base/library.h"
 #include "base/size.h"
 #include "cli/cli.h"
 #include "cli/doctor_probe.h"
@@ -11,7 +12,6 @@
 #include "text/text.h"
 #include "text/writer.h"
 
-#include <dlfcn.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -167,8 +167,7 @@ static void check_ascend(doctor *self, const char *recorder)
 
 static bool has_library(const char *name)
 {
-    void *library = dlopen(name, RTLD_LAZY);
-    return library && dlclose(library) == 0;
+    return ms_load_library(name, &(ms_library_symbol){0});
 }
 
 static void check_native(doctor *self)

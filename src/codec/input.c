@@ -1,48 +1,29 @@
 #include "codec/input.h"
 
-#include "base/installed.h"
-
 #include "base/read_progress.h"
+#include "codec/gzip.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static struct {
-    void *(*gzdopen)(int, const char *);
-    int (*gzread)(void *, void *, unsigned);
-    const char *(*gzerror)(void *, int *);
-    int (*gzclose)(void *);
-    bool loaded;
-} zlib;
-
-static void load_zlib(void)
-{
-    void *library = ms_load_carried("libz.so.1");
-#define FIND(name) (*(void **)&zlib.name = dlsym(library, #name))
-    zlib.loaded = library && FIND(gzdopen) && FIND(gzread) && FIND(gzerror) && FIND(gzclose);
-}
-
 static ms_status unpack(ms_input *input, ms_error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_zlib);
-    if (!zlib.loaded)
+    const ms_zlib *zlib = ms_load_zlib();
+    if (!zlib)
         return ms_fail(err, MS_ERR_IO,
                        "%s: a gzipped file needs zlib; install zlib1g (or zlib), or gunzip it",
                        input->path);
-    return (input->packed = zlib.gzdopen(input->fd, "rb")) ? MS_OK : ms_out_of_memory(err);
+    return (input->packed = zlib->gzdopen(input->fd, "rb")) ? MS_OK : ms_out_of_memory(err);
 }
 
 ms_status ms_input_open(ms_input *input, const char *path, ms_error *err)
 {
-    /* A FIFO must not hang us. */
+    /* O_NONBLOCK, because opening a FIFO would wait for a writer. */
     *input = (ms_input){.path = path, .fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     struct stat file;
     if (input->fd < 0 || fstat(input->fd, &file) != 0)
@@ -60,11 +41,11 @@ ms_status ms_input_read(ms_input *input, void *bytes, size_t count, size_t *got,
     for (*got = 0; *got < count;) {
         char *to = (char *)bytes + *got;
         unsigned wanted = (unsigned)MS_MIN(count - *got, (size_t)INT_MAX);
-        ssize_t added =
-            input->packed ? zlib.gzread(input->packed, to, wanted) : read(input->fd, to, wanted);
+        ssize_t added = input->packed ? ms_load_zlib()->gzread(input->packed, to, wanted)
+                                      : read(input->fd, to, wanted);
         int fault = 0;
         if (input->packed && added <= 0)
-            zlib.gzerror(input->packed, &fault);
+            ms_load_zlib()->gzerror(input->packed, &fault);
         if (fault)
             return ms_fail(err, MS_ERR_FORMAT,
                            "%s: the gzipped data is damaged or cut short; copy the file again",
@@ -84,7 +65,7 @@ ms_status ms_input_read(ms_input *input, void *bytes, size_t count, size_t *got,
 void ms_input_close(ms_input *input)
 {
     if (input->packed)
-        zlib.gzclose(input->packed);
+        ms_load_zlib()->gzclose(input->packed);
     else if (input->path && input->fd >= 0)
         close(input->fd);
     *input = (ms_input){0};

@@ -1,8 +1,7 @@
 #include "codec/sqlite.h"
 
-#include "base/installed.h"
+#include "base/library.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdbool.h>
 
@@ -11,11 +10,9 @@ static bool loaded;
 
 static void load(void)
 {
-    void *library = ms_load_carried("libsqlite3.so.0");
-    loaded = library;
-#define FIND(result, name, parameters)                                                             \
-    loaded = loaded && (*(void **)&functions.name = dlsym(library, "sqlite3_" #name));
-    MS_SQLITE_FUNCTIONS(FIND)
+#define SYMBOL(result, name, parameters) {"sqlite3_" #name, (void *)&functions.name},
+    const ms_library_symbol symbols[] = {MS_SQLITE_FUNCTIONS(SYMBOL){0}};
+    loaded = ms_load_library("libsqlite3.so.0", symbols);
 }
 
 ms_status ms_load_sqlite(const char *path, const ms_sqlite **sqlite, ms_error *err)

@@ -1,5 +1,4 @@
-/* The system's SQLite, loaded on first use, so that a build needs no headers and works without it.
- */
+/* The system's SQLite, loaded on first use. */
 #ifndef MS_CODEC_SQLITE_H
 #define MS_CODEC_SQLITE_H
 

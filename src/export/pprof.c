@@ -1,6 +1,6 @@
 /* A heap profile for pprof (profile.proto): a sample for each stack, pool and category. */
 #include "base/output.h"
-#include "codec/gzip_frame.h"
+#include "codec/gzip.h"
 #include "codec/protobuf.h"
 #include "export/export.h"
 
@@ -16,6 +16,9 @@ enum {
     DEFAULT_SAMPLE_TYPE = 14
 };
 enum { ALLOCATED, LIVE_AT_END, LIVE_AT_PEAK, MEASURES };
+/* The first two sample types stay uncompressed. base/output_target.c recognises an earlier export
+ * by them, and so may replace it. */
+enum { PLAIN_BYTES = 12 };
 
 typedef struct {
     uint32_t stack;
@@ -184,8 +187,9 @@ static ms_status write_profile(writer *self, const char *path, ms_error *err)
     memcpy(self->out.bytes.items + at, self->strings.bytes.items, self->strings.bytes.count);
     ms_output output;
     MS_TRY(ms_output_open_as(&output, path, MS_OUTPUT_PPROF, err));
-    ms_put_gzip_frame(output.file, self->out.bytes.items, self->out.bytes.count);
-    return ms_output_close(&output, MS_OK, err);
+    ms_status status =
+        ms_write_gzip(&output, self->out.bytes.items, self->out.bytes.count, PLAIN_BYTES, err);
+    return ms_output_close(&output, status, err);
 }
 
 ms_status ms_export_pprof(ms_run *run, const char *path, ms_error *err)

@@ -1,7 +1,8 @@
 /* Found at run time, so that neither building nor reading needs the library. */
 #include "symbols/lines.h"
 
-#include <dlfcn.h>
+#include "base/library.h"
+
 #include <stdlib.h>
 
 typedef struct {
@@ -17,19 +18,21 @@ struct ms_dwarf_lines {
     int (*end)(void *dwarf);
 };
 
-#define FIND(library, target, name) ((target) = (__typeof__(target))dlsym(library, name))
-
 ms_dwarf_lines *ms_dwarf_lines_open(int fd)
 {
     enum { READ_ONLY = 0 };
-    void *library = dlopen("libdw.so.1", RTLD_LAZY), *(*begin)(int fd, int command) = NULL;
-    ms_dwarf_lines *lines = library ? calloc(1, sizeof *lines) : NULL;
-    if (lines && FIND(library, begin, "dwarf_begin") &&
-        FIND(library, lines->unit_at, "dwarf_addrdie") &&
-        FIND(library, lines->row_at, "dwarf_getsrc_die") &&
-        FIND(library, lines->file_of, "dwarf_linesrc") &&
-        FIND(library, lines->line_of, "dwarf_lineno") && FIND(library, lines->end, "dwarf_end") &&
-        (lines->dwarf = begin(fd, READ_ONLY)))
+    void *(*begin)(int fd, int command) = NULL;
+    ms_dwarf_lines *lines = calloc(1, sizeof *lines);
+    if (!lines)
+        return NULL;
+    const ms_library_symbol symbols[] = {{"dwarf_begin", (void *)&begin},
+                                         {"dwarf_addrdie", (void *)&lines->unit_at},
+                                         {"dwarf_getsrc_die", (void *)&lines->row_at},
+                                         {"dwarf_linesrc", (void *)&lines->file_of},
+                                         {"dwarf_lineno", (void *)&lines->line_of},
+                                         {"dwarf_end", (void *)&lines->end},
+                                         {0}};
+    if (ms_load_library("libdw.so.1", symbols) && (lines->dwarf = begin(fd, READ_ONLY)))
         return lines;
     free(lines);
     return NULL;

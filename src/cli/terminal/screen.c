@@ -1,9 +1,9 @@
 #include "cli/terminal/screen.h"
 
+#include "base/library.h"
 #include "text/sparkline.h"
 #include "text/typeset.h"
 
-#include <dlfcn.h>
 #include <locale.h>
 #include <stdlib.h>
 
@@ -35,13 +35,10 @@ enum { ESCAPE_DELAY_MS = 100 };
 
 static bool load(void)
 {
-    void *library = dlopen("libncursesw.so.6", RTLD_NOW | RTLD_LOCAL);
-    library = library ? library : dlopen("libncursesw.so.5", RTLD_NOW | RTLD_LOCAL);
-    bool loaded = library && (curses.window = (void **)dlsym(library, "stdscr"));
-#define FIND(result, name, parameters)                                                             \
-    loaded = loaded && (*(void **)&curses.name = dlsym(library, #name));
-    FUNCTIONS(FIND)
-    return loaded;
+#define SYMBOL(result, name, parameters) {#name, (void *)&curses.name},
+    const ms_library_symbol symbols[] = {{"stdscr", (void *)&curses.window}, FUNCTIONS(SYMBOL){0}};
+    return ms_load_library("libncursesw.so.6", symbols) ||
+           ms_load_library("libncursesw.so.5", symbols);
 }
 
 ms_status ms_screen_open(ms_error *err)

@@ -1,0 +1,17 @@
+/* Optional libraries, loaded on first use, so that a build needs no headers and works without them.
+ */
+#ifndef MS_BASE_LIBRARY_H
+#define MS_BASE_LIBRARY_H
+
+#include <stdbool.h>
+
+typedef struct {
+    const char *name;
+    void *pointer; /* the address of the pointer to set */
+} ms_library_symbol;
+
+/** Load a library for good, and find `symbols`, which end with a NULL name. False if any is
+ * missing. */
+bool ms_load_library(const char *soname, const ms_library_symbol *symbols);
+
+#endif
