@@ -64,37 +64,38 @@ static const ms_pool *find_pool(const doctor *self, const char *device, ms_layer
     return NULL;
 }
 
-static void check_feature(doctor *self, const char *name, bool works, const char *what,
-                          const char *advice)
+static void examine_feature(doctor *self, const char *name, bool works, const char *what,
+                            const char *advice)
 {
     say(self, name, works ? WORKS : BROKEN, works ? NULL : advice, "%s%s",
         works ? "" : "not recorded: ", what);
 }
 
-static void check_hooks(doctor *self)
+static void examine_hooks(doctor *self)
 {
     const ms_process *process = self->probe.process;
-    check_feature(self, "cpu", find_pool(self, "cpu", MS_LAYER_TENSOR), "tensors on the CPU",
-                  "memscope needs a dynamically linked Python that keeps LD_PRELOAD, and a PyTorch "
-                  "with libc10.so");
+    examine_feature(
+        self, "cpu", find_pool(self, "cpu", MS_LAYER_TENSOR), "tensors on the CPU",
+        "memscope needs a dynamically linked Python that keeps LD_PRELOAD, and a PyTorch "
+        "with libc10.so");
     if (!process)
         return;
-    check_feature(self, "stacks", !ms_process_has(process, MS_FLAG_UNKNOWN_PYTHON), "Python stacks",
-                  "use a default build of CPython 3.10 to 3.14");
+    examine_feature(self, "stacks", !ms_process_has(process, MS_FLAG_UNKNOWN_PYTHON),
+                    "Python stacks", "use a default build of CPython 3.10 to 3.14");
     bool installed = ms_process_has(process, MS_FLAG_PYTHON_LAYER);
-    check_feature(
+    examine_feature(
         self, "steps", process->totals.steps && !ms_process_has(process, MS_FLAG_HOOK_FAILED),
         "steps, modules and categories",
         installed || ms_process_has(process, MS_FLAG_HOOK_FAILED)
             ? "run a job with MEMSCOPE_DEBUG=1 to see which hook fails"
             : "`pip install` memscope into this Python, with its headers (python3-dev) present");
     if (installed)
-        check_feature(self, "operators", process->totals.spans[MS_SPAN_OPERATOR],
-                      "operators and accesses, with --events",
-                      "use PyTorch 2.6 or newer, built with libstdc++");
+        examine_feature(self, "operators", process->totals.spans[MS_SPAN_OPERATOR],
+                        "operators and accesses, with --events",
+                        "use PyTorch 2.6 or newer, built with libstdc++");
 }
 
-static void check_device(doctor *self, const char *kind)
+static void examine_device(doctor *self, const char *kind)
 {
     const ms_pool *tensors = find_pool(self, kind, MS_LAYER_TENSOR),
                   *driver = find_pool(self, kind, MS_LAYER_DRIVER);
@@ -111,12 +112,12 @@ static void check_device(doctor *self, const char *kind)
             "its tensors were not recorded%s", driver ? ", only the driver's blocks" : "");
 }
 
-static void check_devices(doctor *self)
+static void examine_devices(doctor *self)
 {
     const ms_doctor_probe *probe = &self->probe;
     const char *text = NULL;
     for (unsigned i = 0; (text = ms_doctor_probe_answer(probe, "device", i)); i++)
-        check_device(self, text);
+        examine_device(self, text);
     for (unsigned i = 0; (text = ms_doctor_probe_answer(probe, "failed", i)); i++)
         say(self, "device", BROKEN, "see whether PyTorch alone can use it", "%s", text);
     if (ms_doctor_probe_answer(probe, "idle", 0))
@@ -128,7 +129,7 @@ static void check_devices(doctor *self)
         say(self, "notice", LIMITED, NULL, "%s", probe->process->notices[i]);
 }
 
-static void check_job(doctor *self, const char *python)
+static void examine_job(doctor *self, const char *python)
 {
     const char *release = ms_doctor_probe_answer(&self->probe, "python", 0),
                *torch = ms_doctor_probe_answer(&self->probe, "torch", 0),
@@ -150,11 +151,11 @@ static void check_job(doctor *self, const char *python)
     else
         say(self, "pytorch", BROKEN, "see whether a job runs without memscope",
             "%s, but the trial job died or hung", torch);
-    check_hooks(self);
-    check_devices(self);
+    examine_hooks(self);
+    examine_devices(self);
 }
 
-static void check_ascend(doctor *self, const char *recorder)
+static void examine_ascend(doctor *self, const char *recorder)
 {
     ms_ascend_setup setup = ms_examine_ascend(recorder);
     if (setup.cann && setup.obstacle)
@@ -170,7 +171,7 @@ static bool has_library(const char *name)
     return ms_load_library(name, &(ms_library_symbol){0});
 }
 
-static void check_native(doctor *self)
+static void examine_native(doctor *self)
 {
     if (!has_library("libgcc_s.so.1"))
         say(self, "native", BROKEN, "install libgcc-s1", "--native cannot walk C and C++ frames");
@@ -180,7 +181,7 @@ static void check_native(doctor *self)
         say(self, "native", WORKS, NULL, "C and C++ frames, with --native");
 }
 
-static void check_disk(doctor *self)
+static void examine_disk(doctor *self)
 {
     static const char advice[] = MS_LOCAL_DISK_ADVICE;
     struct statfs disk;
@@ -197,7 +198,7 @@ static void check_disk(doctor *self)
             "%s free in the current folder", ms_show_size(bytes).text);
 }
 
-static void check_kills(doctor *self)
+static void examine_kills(doctor *self)
 {
     ms_kill_counter counter = ms_read_kill_counter();
     if (counter.known)
@@ -230,13 +231,13 @@ static void examine(doctor *self, const char *given)
              ms_run_doctor_probe(&self->probe, python, recorder, &err) != MS_OK)
         say(self, "recorder", BROKEN, NULL, "%s", err.text);
     else
-        check_job(self, python);
+        examine_job(self, python);
     if (*recorder)
-        check_ascend(self, recorder);
+        examine_ascend(self, recorder);
     ms_end_doctor_probe(&self->probe);
-    check_native(self);
-    check_disk(self);
-    check_kills(self);
+    examine_native(self);
+    examine_disk(self);
+    examine_kills(self);
 }
 
 int ms_command_doctor(const ms_request *request, char **words, char **argv)

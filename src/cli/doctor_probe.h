@@ -7,7 +7,7 @@
 #include <limits.h>
 
 typedef struct {
-    char output[8192];         /* the job's: a line for each fact, as in "@torch 2.13.0" */
+    char output[8192];         /* the job's output: a line for each result, as in "@torch 2.13.0" */
     ms_run *run;               /* its totals; the traces are removed at once */
     const ms_process *process; /* NULL if that is nothing */
 } ms_doctor_probe;

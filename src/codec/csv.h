@@ -11,8 +11,8 @@
  */
 bool ms_csv_is_formula(const char *text);
 
-/** Write one cell, in quotes if it needs them or is `quoted`. A formula is disarmed, and a stray
- * byte becomes U+FFFD. */
+/** Write one cell, in quotes if it needs them or is `quoted`. A formula gets an apostrophe, and a
+ * byte that is not UTF-8 becomes U+FFFD. */
 void ms_csv_put_text(FILE *out, const char *text, bool quoted);
 
 #endif

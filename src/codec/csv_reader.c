@@ -38,7 +38,7 @@ static ms_status refill(ms_csv_reader *csv, ms_error *err)
         csv->drained = !got;
         csv->end += got;
     }
-    memset(csv->text + csv->end, '\n', 2 + sizeof(uint64_t)); /* stops every scan */
+    memset(csv->text + csv->end, '\n', 2 + sizeof(uint64_t)); /* a sentinel that stops every scan */
     return MS_OK;
 }
 
@@ -175,7 +175,7 @@ ms_status ms_csv_next(ms_csv_reader *csv, ms_error *err)
             csv->cells[i].length = unescape(cell, csv->cells[i].length, csv->crlf);
         cell[csv->cells[i].length] = '\0';
     }
-    csv->end += csv->unended; /* the cell's terminator has taken the place of the stopper */
+    csv->end += csv->unended; /* the cell's zero byte has overwritten the sentinel */
     csv->at += csv->unended;
     csv->text[csv->end] = '\n';
     return MS_OK;

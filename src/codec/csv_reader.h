@@ -9,15 +9,15 @@ enum { MS_CSV_MAX_CELLS = 256, MS_CSV_MAX_ROW_BYTES = 16 << 20 };
 
 typedef struct {
     ms_decoder decoder;
-    char separator;     /* the caller's to set */
-    bool keeps_escapes; /* so is this: cells then keep their doubled quotes and their CRLF */
+    char separator;     /* set by the caller */
+    bool keeps_escapes; /* set by the caller: cells then keep their doubled quotes and their CRLF */
     /* The latest row, valid until the next. Cells are terminated, and hold no other zero byte. */
     ms_slice cells[MS_CSV_MAX_CELLS];
     size_t cell_count; /* 0 at the end of the file */
     uint64_t line;     /* where it starts, from 1 */
     bool unended;      /* the file ends without a line break */
     bool open_quote;   /* and inside a quoted cell */
-    /* The reader's own. */
+    /* Private to the reader. */
     char *text;
     size_t at, end, capacity;
     uint64_t next_line, dropped_bytes;

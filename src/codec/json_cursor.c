@@ -89,7 +89,7 @@ bool ms_json_take_bool(ms_json_cursor *json)
 uint64_t ms_json_take_whole(ms_json_cursor *json)
 {
     ms_slice word = word_at(json), digits = word;
-    digits.length -= ms_slice_ends(word, ".0") ? 2 : 0; /* it has been through a float */
+    digits.length -= ms_slice_ends(word, ".0") ? 2 : 0; /* some tools write 5 as 5.0 */
     uint64_t number = 0;
     if (!ms_slice_number(digits, &number) || number > INT64_MAX) {
         ms_json_expect(json, "a whole number");

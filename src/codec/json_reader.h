@@ -22,7 +22,7 @@ typedef struct {
     ms_slice text; /* without quotes and escapes; valid until the next token */
     uint64_t line;
     size_t depth; /* how many containers are open */
-    /* The reader's own. */
+    /* Private to the reader. */
     char *buffer;
     size_t at, end, capacity;
     char closers[MS_JSON_MAX_DEPTH];

@@ -9,7 +9,7 @@
 /** Set `out` and zero the rest. Write errors stay in `out`. */
 typedef struct {
     FILE *out;
-    ms_map texts; /* by address: its number in the memo, plus one */
+    ms_map texts; /* by address: its number in pickle's memo table, plus one */
     uint32_t memo_count;
 } ms_pickler;
 

@@ -43,7 +43,7 @@ static ms_status read_rules(const ms_gate_request *request, ms_rules *rules, ms_
                               &rules->allowance, err);
 }
 
-/* All of it: the selection narrows the run, and the baseline's other ranks are passed over. */
+/* The whole baseline is opened. The selection narrows only the run, and other ranks are ignored. */
 static ms_status open_baseline(ms_gate *gate, ms_error *err)
 {
     const char *path = gate->request.baseline;
@@ -83,7 +83,7 @@ ms_status ms_gate_judge(ms_gate *gate, ms_error *err)
         rules.baseline_run = gate->baseline_run;
     }
     ms_selection selection = request->selection;
-    if (request->is_test) /* which need not use the device that it names */
+    if (request->is_test) /* a test need not use the device that its rule names */
         selection.device = NULL;
     MS_TRY(ms_run_open(request->run, selection, &gate->run, err));
     gate->run->selection = request->selection;
@@ -143,7 +143,7 @@ static ms_status write_file(const ms_gate *gate, size_t form, const char *path, 
         return ms_fail(err, MS_ERR_USAGE,
                        "%s: this is the baseline, which would be lost; choose another path", path);
     MS_TRY(ms_output_open_as(&output, path, forms[form].kind, err));
-    if (form == MARKDOWN && output.is_appended) /* the last line there may lack its end */
+    if (form == MARKDOWN && output.is_appended) /* the file's last line may have no line break */
         fputc('\n', output.file);
     ms_status status = forms[form].write(gate, output.file) ? MS_OK : ms_out_of_memory(err);
     return ms_output_close(&output, status, err);

@@ -1,6 +1,7 @@
 /*
- * The question is one bit in the header of a process's trace, which the job has mapped and looks at
- * after each step. So it needs no port and no signal, and only the file's owner can set it.
+ * A request for a search is one bit in the header of a process's trace, which the job has mapped
+ * and looks at after each step. So it needs no port and no signal, and only the file's owner can
+ * set it.
  */
 #include "commands/request_holders.h"
 
@@ -34,9 +35,9 @@ typedef enum {
 
 typedef struct {
     const ms_process *process;
-    struct stat searches; /* as that file was before */
+    struct stat searches; /* the file of search results, before the request */
     outcome outcome;
-    bool leaks, is_posed, was_cleared;
+    bool leaks, is_sent, was_cleared;
     uint64_t running_ms; /* when it was last seen not to be stopped */
 } question;
 
@@ -90,7 +91,7 @@ static bool read_header(const ms_process *process, ms_file_header *header)
     return whole;
 }
 
-static outcome pose(question *asked)
+static outcome send_request(question *asked)
 {
     const ms_process *process = asked->process;
     char boot_id[MS_BOOT_ID_BYTES];
@@ -106,7 +107,7 @@ static outcome pose(question *asked)
     asked->searches = look_at_searches(process);
     if (process->pid == getpid() && process->trace.header.pid_namespace == ms_pid_namespace())
         return asked->searches.st_size ? ANSWERED : UNWRITTEN; /* Run.holders() has just searched */
-    return (asked->is_posed = set_asked(process, true)) ? WAITING : FORBIDDEN;
+    return (asked->is_sent = set_asked(process, true)) ? WAITING : FORBIDDEN;
 }
 
 static outcome poll_once(question *asked, uint64_t waited_ms)
@@ -118,7 +119,8 @@ static outcome poll_once(question *asked, uint64_t waited_ms)
         struct stat now = look_at_searches(asked->process);
         if (now.st_size != asked->searches.st_size || now.st_ino != asked->searches.st_ino)
             return ANSWERED;
-        /* Another asker has given up, or the job could not write. */
+        /* Another `memscope holders` has timed out and cleared the bit, or the job could not write.
+         */
         if (asked->was_cleared)
             return UNWRITTEN;
         asked->was_cleared = true;
@@ -153,7 +155,7 @@ static void wait_for_answers(question *all, size_t count, bool any_leaks, uint64
     }
     for (question *asked = all; asked < all + count; asked++) {
         asked->outcome = asked->outcome == WAITING ? SILENT : asked->outcome;
-        if (asked->is_posed && asked->outcome != ANSWERED)
+        if (asked->is_sent && asked->outcome != ANSWERED)
             set_asked(asked->process, false);
     }
 }
@@ -182,8 +184,9 @@ static const char *explain(ms_arena *arena, const question *asked, uint64_t time
                       "its trace",
         [UNHOOKED] = "cannot answer, because memscope's hooks are not in its Python; install "
                      "memscope there and record again",
-        [UNWRITTEN] = "cannot write its answer into the run's folder; make room there, or record "
-                      "again",
+        [UNWRITTEN] =
+            "cannot write its answer into the run's folder; free some space there, or record "
+            "again",
     };
     return reasons[asked->outcome];
 }
@@ -255,9 +258,9 @@ ms_status ms_ask_for_holders(ms_run *run, uint64_t timeout_ms, ms_run **fresh, m
         for (size_t j = 0; j < leaks.growth_count; j++)
             all[i].leaks |=
                 leaks.growths[j].process == process && leaks.growths[j].kind == MS_GROWTH_LEAK;
-        /* A pause that cannot tell anything is not worth making. */
+        /* A search pauses the job, so only processes that could explain the growth are asked. */
         bool matters = any_leaks ? all[i].leaks : !process->is_worker || count == 1;
-        all[i].outcome = matters ? pose(&all[i]) : UNASKED;
+        all[i].outcome = matters ? send_request(&all[i]) : UNASKED;
     }
     wait_for_answers(all, count, any_leaks, timeout_ms);
     return conclude(run, all, count, any_leaks, timeout_ms, fresh, err);

@@ -1,4 +1,5 @@
-/* What an exported file lacks. The file says so, or importing it would pass for the whole run. */
+/* What an exported file lacks. The file states it, so that importing it is not mistaken for the
+ * whole run. */
 #ifndef MS_EXPORT_OMISSIONS_H
 #define MS_EXPORT_OMISSIONS_H
 

@@ -11,7 +11,8 @@
 enum { PACKET = 1, TIMESTAMP = 8, SEQUENCE = 10, EVENT = 11, DESCRIPTOR = 60 };
 enum { BEGIN = 1, END, INSTANT, COUNTER };
 
-/* A track is one of these, and a pool's, a thread's or a lane's number. The first four are spans'.
+/* A track is identified by one of these kinds and the number of a pool, a thread or a lane. The
+ * first four match the kinds of span.
  */
 typedef enum {
     ALLOCATIONS = MS_SPAN_KINDS,
@@ -101,7 +102,7 @@ typedef struct {
     uint64_t time_ns;
     const char *name;
     uint32_t stack;
-    uint64_t bytes; /* a counter's value; for the others a note, unless it is 0 */
+    uint64_t bytes; /* a counter's value; for other events an annotation, unless it is 0 */
     const ms_pool *pool;
 } event;
 

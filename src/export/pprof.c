@@ -35,7 +35,7 @@ typedef struct {
     MS_VECTOR(sample) samples;
 } writer;
 
-/* Each of these numbers its keys from 1. */
+/* Give `key` the next number in `numbers`, from 1. False if it has one already. */
 static bool is_new(writer *self, ms_map *numbers, uint64_t key, uint32_t *number)
 {
     if ((*number = ms_map_get(numbers, key)))
@@ -53,7 +53,7 @@ static uint32_t string_of(writer *self, const char *text)
     return number - 1;
 }
 
-/* With a function of its own. pprof merges functions by name and file. */
+/* Each location gets its own function entry, since pprof merges functions by name and file. */
 static void define_location(writer *self, const ms_frame *frame)
 {
     ms_protobuf *out = &self->out;
@@ -195,7 +195,7 @@ static ms_status write_profile(writer *self, const char *path, ms_error *err)
 ms_status ms_export_pprof(ms_run *run, const char *path, ms_error *err)
 {
     writer self = {.run = run};
-    /* pprof adds all samples up, and layers must not be. */
+    /* pprof adds all samples up, so exporting the driver's blocks too would count tensors twice. */
     for (size_t i = 0; i < run->selected.count; i++) {
         const ms_replay_totals *totals = &run->selected.items[i]->totals;
         for (const ms_pool *pool = totals->pools; pool < totals->pools + totals->pool_count; pool++)

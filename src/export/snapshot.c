@@ -100,7 +100,7 @@ static ms_status put_entry(writer *self, const ms_replay *replay, const char *ac
     return ferror(self->out.out) ? MS_ERR_IO : MS_OK; /* ms_output_close says why */
 }
 
-/* A block from a census is older than the history, and so has no beginning in it. */
+/* A block that existed before recording began has no allocation entry in the history. */
 static ms_status put_action(writer *self, const ms_replay *replay, const char *action,
                             const ms_block *block)
 {
@@ -202,7 +202,8 @@ static void put_block(writer *self, extent block, bool is_live)
     ms_pickle_append(&self->out);
 }
 
-/* A block whose segment was not recorded stands for one. Returns where the next segment starts. */
+/* A block whose segment was not recorded is written as a segment of its own. Returns where the next
+ * segment starts. */
 static const extent *put_segment(writer *self, const extent *segment, const extent *end)
 {
     enum { SMALL_SEGMENT_BYTES = 2 << 20 };
@@ -297,7 +298,7 @@ static ms_status put_snapshot(writer *self, ms_error *err)
     return MS_OK;
 }
 
-/* A device keeps its number, and a CPU takes its rank's, unless another has that already. */
+/* A device keeps its number, and a CPU takes its rank's, unless that number is taken. */
 static bool place(writer *self, const ms_process *process, unsigned pool)
 {
     const char *colon = strchr(process->totals.pools[pool].device, ':');

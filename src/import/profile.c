@@ -1,7 +1,7 @@
 /* Reading the Chrome trace that torch.profiler exports. */
 #include "codec/json_reader.h"
 #include "import/formats.h"
-#include "import/profile_notes.h"
+#include "import/profile_events.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -39,7 +39,7 @@ typedef struct {
     ms_slice name;
     char name_bytes[2 * MS_TEXT_MAX_BYTES];
     ms_writer *writer;
-    ms_import_event note;
+    ms_import_event parsed;
 } reader;
 
 static ms_status next(reader *self)
@@ -106,19 +106,19 @@ static ms_status take_member(reader *self, ms_slice key)
     return MS_OK;
 }
 
-/* At one time, spans end, then begin with the longest first, and then things happen in them. */
+/* The order among events of equal time: spans end, spans begin (longest first), then the rest. */
 static ms_status add(reader *self, ms_profile_kind kind, uint32_t name)
 {
-    ms_import_event note = self->note;
-    note.kind = (uint8_t)kind;
-    note.name = name;
-    note.order = kind < MS_PROFILE_SPANS ? UINT64_MAX - 1 - note.extra : UINT64_MAX;
+    ms_import_event parsed = self->parsed;
+    parsed.kind = (uint8_t)kind;
+    parsed.name = name;
+    parsed.order = kind < MS_PROFILE_SPANS ? UINT64_MAX - 1 - parsed.extra : UINT64_MAX;
     if (kind == MS_PROFILE_END || kind == MS_PROFILE_STEP) {
-        note.time_ns = note.extra;
-        note.order = kind;
+        parsed.time_ns = parsed.extra;
+        parsed.order = kind;
     }
     MS_TRY(self->conversion->status);
-    return ms_sorter_add(self->conversion->sorter, &note, self->conversion->err);
+    return ms_sorter_add(self->conversion->sorter, &parsed, self->conversion->err);
 }
 
 static bool take_prefix(ms_slice *text, const char *prefix)
@@ -132,7 +132,7 @@ static ms_status take_span(reader *self)
 {
     ms_writer *writer = self->writer;
     ms_slice name = self->name;
-    self->note.extra = self->note.time_ns + (uint64_t)self->fields[DUR];
+    self->parsed.extra = self->parsed.time_ns + (uint64_t)self->fields[DUR];
     if (self->category == IN_PYTHON) {
         if (take_prefix(&name, "nn.Module: "))
             return add(self, MS_PROFILE_MODULE, ms_write_text(writer, name));
@@ -172,19 +172,19 @@ static ms_status take_memory(reader *self, bool is_failure)
     char device[MS_DEVICE_NAME_BYTES];
     ms_device_name((uint64_t)fields[DEVICE_TYPE] < MS_DEVICE_NPU ? (int)fields[DEVICE_TYPE] : -1,
                    (uint64_t)fields[DEVICE_ID] < MAX_DEVICE ? (int)fields[DEVICE_ID] : -1, device);
-    ms_import_event *note = &self->note;
-    note->pool =
+    ms_import_event *parsed = &self->parsed;
+    parsed->pool =
         ms_write_pool(self->writer, device, ms_slice_of(ms_layer_name(MS_LAYER_TENSOR)), false);
     self->has_memory = true;
     /* The CPU's total keeps blocks of earlier profiles that were freed in between. */
-    if (note->pool != MS_POOL_CPU && self->given[LIVE] && fields[LIVE] >= 0 &&
+    if (parsed->pool != MS_POOL_CPU && self->given[LIVE] && fields[LIVE] >= 0 &&
         fields[RESERVED] >= 0) {
-        note->address = (uint64_t)fields[LIVE];
-        note->size_bytes = (uint64_t)fields[RESERVED];
+        parsed->address = (uint64_t)fields[LIVE];
+        parsed->size_bytes = (uint64_t)fields[RESERVED];
         MS_TRY(add(self, MS_PROFILE_TOTALS, 0));
     }
-    note->address = (uint64_t)fields[ADDR];
-    note->size_bytes = (uint64_t)llabs(fields[BYTES]);
+    parsed->address = (uint64_t)fields[ADDR];
+    parsed->size_bytes = (uint64_t)llabs(fields[BYTES]);
     if (is_failure)
         return add(self, MS_PROFILE_FAILURE, 0);
     return fields[BYTES] ? add(self, fields[BYTES] < 0 ? MS_PROFILE_FREE : MS_PROFILE_ALLOC, 0)
@@ -211,9 +211,9 @@ static ms_status read_event(reader *self)
     MS_TRY(ms_writer_for(self->conversion, (uint64_t)fields[PID], self->path, fields[PID],
                          &self->writer));
     /* A time of 0 would mean that a span has no end. */
-    self->note = (ms_import_event){.time_ns = (uint64_t)fields[TS] + 1,
-                                   .tid = (uint32_t)fields[TID],
-                                   .process = self->writer->number};
+    self->parsed = (ms_import_event){.time_ns = (uint64_t)fields[TS] + 1,
+                                     .tid = (uint32_t)fields[TID],
+                                     .process = self->writer->number};
     return is_memory ? take_memory(self, is_failure) : take_span(self);
 }
 

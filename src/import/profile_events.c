@@ -1,5 +1,6 @@
-/* A profile's events in order: each block takes its setting from the spans around it. */
-#include "import/profile_notes.h"
+/* A profile's events in order: each block takes its stack, labels and operator from the spans
+ * around it. */
+#include "import/profile_events.h"
 
 #include <stdlib.h>
 
@@ -8,10 +9,11 @@ enum { FIRST_USER_LEVEL = 5, USER_LEVELS = MS_LABEL_LEVELS - FIRST_USER_LEVEL };
 typedef struct {
     uint64_t end_ns;
     uint32_t id;   /* what a block inside it gets */
-    uint32_t name; /* as in the note */
+    uint32_t name; /* as in ms_import_event */
 } span;
 
-/* Spans of different kinds need not nest: a label begins inside a call of `__enter__`. */
+/* Each kind has its own stack, because spans of different kinds need not nest: a label begins
+ * inside a call of `__enter__`. */
 typedef struct {
     MS_VECTOR(span) open[MS_PROFILE_SPANS];
 } thread;
@@ -19,7 +21,7 @@ typedef struct {
 typedef struct {
     uint64_t reserved_bytes;   /* as last written */
     uint64_t first_live_bytes; /* before the first event */
-    uint64_t earlier_bytes;    /* of the blocks whose frees alone are there */
+    uint64_t earlier_bytes;    /* of blocks that the profile frees but did not allocate */
     bool has_totals, has_begun;
 } pool;
 
@@ -36,79 +38,81 @@ typedef struct {
     MS_VECTOR(thread) threads;
 } player;
 
-static ms_writer *writer_of(const player *self, const ms_import_event *note)
+static ms_writer *writer_of(const player *self, const ms_import_event *event)
 {
-    return self->conversion->writers.items[note->process];
+    return self->conversion->writers.items[event->process];
 }
 
-static uint64_t key_of(const ms_import_event *note, uint64_t value)
+static uint64_t key_of(const ms_import_event *event, uint64_t value)
 {
     return ms_slice_hash((ms_slice){(const char *)&value, sizeof value},
-                         (uint64_t)note->process << 8 | note->pool);
+                         (uint64_t)event->process << 8 | event->pool);
 }
 
 /* Traces from 2021 have no addresses. There a free ends the latest block of its size. */
-static bool find_address(player *self, ms_import_event *note)
+static bool find_address(player *self, ms_import_event *event)
 {
-    if (note->address)
+    if (event->address)
         return true;
-    uint64_t key = key_of(note, note->size_bytes);
+    uint64_t key = key_of(event, event->size_bytes);
     uint32_t level = ms_map_get(&self->unnamed, key);
-    level = level ? level : 1U << 31; /* earlier blocks take it lower */
-    level += note->kind == MS_PROFILE_ALLOC;
-    note->address = (key >> 8) + level;
-    return ms_map_put(&self->unnamed, key, level - (note->kind == MS_PROFILE_FREE));
+    level =
+        level ? level : 1U << 31; /* frees of blocks older than the profile count down from here */
+    level += event->kind == MS_PROFILE_ALLOC;
+    event->address = (key >> 8) + level;
+    return ms_map_put(&self->unnamed, key, level - (event->kind == MS_PROFILE_FREE));
 }
 
 /* A first pass: blocks that are older than the profile are live from its start. */
 static ms_status find_earlier(void *state, const ms_import_event *sorted)
 {
     player *self = state;
-    ms_import_event note = *sorted;
-    process *owner = &self->processes[note.process];
-    owner->start_ns = owner->start_ns ? owner->start_ns : note.time_ns;
-    if (note.kind < MS_PROFILE_TOTALS)
+    ms_import_event event = *sorted;
+    process *owner = &self->processes[event.process];
+    owner->start_ns = owner->start_ns ? owner->start_ns : event.time_ns;
+    if (event.kind < MS_PROFILE_TOTALS)
         return MS_OK;
-    MS_TRY(ms_conversion_check(self->conversion, MS_EXTEND(owner->pools, note.pool + 1U)));
-    pool *totals = &owner->pools.items[note.pool];
-    if (note.kind == MS_PROFILE_TOTALS) {
+    MS_TRY(ms_conversion_check(self->conversion, MS_EXTEND(owner->pools, event.pool + 1U)));
+    pool *totals = &owner->pools.items[event.pool];
+    if (event.kind == MS_PROFILE_TOTALS) {
         totals->has_totals |= !totals->has_begun;
-        totals->first_live_bytes = totals->has_begun ? totals->first_live_bytes : note.address;
+        totals->first_live_bytes = totals->has_begun ? totals->first_live_bytes : event.address;
         return MS_OK;
     }
-    if (!totals->has_begun && totals->has_totals && note.kind == MS_PROFILE_FREE)
-        totals->first_live_bytes += note.size_bytes;
-    if (!totals->has_begun && note.kind == MS_PROFILE_ALLOC)
-        totals->first_live_bytes -= MS_MIN(totals->first_live_bytes, note.size_bytes);
+    if (!totals->has_begun && totals->has_totals && event.kind == MS_PROFILE_FREE)
+        totals->first_live_bytes += event.size_bytes;
+    if (!totals->has_begun && event.kind == MS_PROFILE_ALLOC)
+        totals->first_live_bytes -= MS_MIN(totals->first_live_bytes, event.size_bytes);
     totals->has_begun = true;
-    if (note.kind == MS_PROFILE_FAILURE)
+    if (event.kind == MS_PROFILE_FAILURE)
         return MS_OK;
-    MS_TRY(ms_conversion_check(self->conversion, find_address(self, &note)));
-    if (note.kind == MS_PROFILE_FREE && !ms_map_get(&self->seen, key_of(&note, note.address))) {
-        totals->earlier_bytes += note.size_bytes;
-        note.time_ns = owner->start_ns;
-        ms_write_alloc(writer_of(self, &note), &note, MS_BLOCK_EARLIER, (ms_alloc_context){0});
+    MS_TRY(ms_conversion_check(self->conversion, find_address(self, &event)));
+    if (event.kind == MS_PROFILE_FREE && !ms_map_get(&self->seen, key_of(&event, event.address))) {
+        totals->earlier_bytes += event.size_bytes;
+        event.time_ns = owner->start_ns;
+        ms_write_alloc(writer_of(self, &event), &event, MS_BLOCK_EARLIER, (ms_alloc_context){0});
     }
     return ms_conversion_check(self->conversion,
-                               ms_map_put(&self->seen, key_of(&note, note.address), 1));
+                               ms_map_put(&self->seen, key_of(&event, event.address), 1));
 }
 
-/* What is never freed is known only as a sum, which becomes one block at address 0. */
+/* Memory that is older than the profile and never freed is known only as a sum, so it becomes one
+ * block at address 0. */
 static void write_remainders(ms_writer *writer, const process *owner)
 {
     for (size_t i = 0; i < owner->pools.count; i++) {
         const pool *totals = &owner->pools.items[i];
-        ms_import_event note = {.time_ns = owner->start_ns,
-                                .size_bytes = totals->first_live_bytes - totals->earlier_bytes,
-                                .pool = (uint8_t)i};
+        ms_import_event event = {.time_ns = owner->start_ns,
+                                 .size_bytes = totals->first_live_bytes - totals->earlier_bytes,
+                                 .pool = (uint8_t)i};
         if (totals->first_live_bytes > totals->earlier_bytes)
-            ms_write_alloc(writer, &note, MS_BLOCK_EARLIER, (ms_alloc_context){0});
+            ms_write_alloc(writer, &event, MS_BLOCK_EARLIER, (ms_alloc_context){0});
     }
 }
 
-static thread *thread_of(player *self, const ms_import_event *note)
+static thread *thread_of(player *self, const ms_import_event *event)
 {
-    uint64_t key = (uint64_t)note->process << 32 | note->tid;
+    uint64_t key = (uint64_t)event->process << 32 | event->tid;
     uint32_t number = ms_map_get(&self->thread_numbers, key);
     if (number)
         return &self->threads.items[number - 1];
@@ -133,13 +137,13 @@ static bool is_recorded(ms_profile_kind kind)
     return kind == MS_PROFILE_OPERATOR || kind == MS_PROFILE_NODE;
 }
 
-static void close_spans(ms_writer *writer, thread *running, const ms_import_event *note)
+static void close_spans(ms_writer *writer, thread *running, const ms_import_event *event)
 {
     for (ms_profile_kind kind = 0; kind < MS_PROFILE_SPANS; kind++)
         for (size_t *count = &running->open[kind].count;
-             *count && running->open[kind].items[*count - 1].end_ns <= note->time_ns; --*count)
+             *count && running->open[kind].items[*count - 1].end_ns <= event->time_ns; --*count)
             if (is_recorded(kind))
-                MS_WRITE_EVENT(writer, note, MS_EVENT_END, span_kind_of(kind));
+                MS_WRITE_EVENT(writer, event, MS_EVENT_END, span_kind_of(kind));
 }
 
 static uint32_t labels_with(ms_writer *writer, const thread *running, uint32_t label)
@@ -153,79 +157,79 @@ static uint32_t labels_with(ms_writer *writer, const thread *running, uint32_t l
 }
 
 /* As in a recording, only outermost operators and nodes count. */
-static bool open_span(ms_writer *writer, thread *running, const ms_import_event *note)
+static bool open_span(ms_writer *writer, thread *running, const ms_import_event *event)
 {
-    ms_profile_kind kind = note->kind;
-    span opened = {.end_ns = note->extra, .id = note->name, .name = note->name};
+    ms_profile_kind kind = event->kind;
+    span opened = {.end_ns = event->extra, .id = event->name, .name = event->name};
     uint32_t stack = innermost(running, MS_PROFILE_FRAME);
     if (is_recorded(kind) && running->open[kind].count)
         return true;
     if (is_recorded(kind)) {
         ms_write_extra(writer, MS_EXTRA_LAUNCH);
-        MS_WRITE_EVENT(writer, note, MS_EVENT_BEGIN, span_kind_of(kind), note->name,
+        MS_WRITE_EVENT(writer, event, MS_EVENT_BEGIN, span_kind_of(kind), event->name,
                        kind == MS_PROFILE_NODE ? 0 : stack);
     } else if (kind == MS_PROFILE_FRAME) {
-        opened.id = MS_WRITE_DEFINITION(writer, MS_DEFINE_STACK, stack, note->name);
+        opened.id = MS_WRITE_DEFINITION(writer, MS_DEFINE_STACK, stack, event->name);
     } else if (kind == MS_PROFILE_MODULE) {
-        opened.id = MS_WRITE_DEFINITION(writer, MS_DEFINE_MODULE, note->name,
+        opened.id = MS_WRITE_DEFINITION(writer, MS_DEFINE_MODULE, event->name,
                                         running->open[kind].count ? running->open[kind].items->name
-                                                                  : note->name);
+                                                                  : event->name);
     } else if (kind == MS_PROFILE_LABEL) {
-        opened.id = labels_with(writer, running, note->name);
+        opened.id = labels_with(writer, running, event->name);
     }
     return MS_PUSH(running->open[kind], opened);
 }
 
-static void write_alloc(ms_writer *writer, const thread *running, const ms_import_event *note)
+static void write_alloc(ms_writer *writer, const thread *running, const ms_import_event *event)
 {
-    ms_alloc_context setting = {.module = innermost(running, MS_PROFILE_MODULE),
+    ms_alloc_context context = {.module = innermost(running, MS_PROFILE_MODULE),
                                 .labels = innermost(running, MS_PROFILE_LABEL),
                                 .op = innermost(running, MS_PROFILE_OPERATOR),
                                 .node = innermost(running, MS_PROFILE_NODE)};
-    ms_phase phase = setting.node                                ? MS_PHASE_BACKWARD
+    ms_phase phase = context.node                                ? MS_PHASE_BACKWARD
                      : running->open[MS_PROFILE_OPTIMIZER].count ? MS_PHASE_OPTIMIZER
                                                                  : MS_PHASE_FORWARD;
-    ms_write_alloc(writer, note, phase << MS_BLOCK_PHASE_SHIFT, setting);
+    ms_write_alloc(writer, event, phase << MS_BLOCK_PHASE_SHIFT, context);
 }
 
-static bool write_moment(player *self, const thread *running, ms_import_event note)
+static bool write_moment(player *self, const thread *running, ms_import_event event)
 {
-    ms_writer *writer = writer_of(self, &note);
-    process *owner = &self->processes[note.process];
-    note.stack = innermost(running, MS_PROFILE_FRAME);
-    if ((note.kind == MS_PROFILE_ALLOC || note.kind == MS_PROFILE_FREE) &&
-        !find_address(self, &note))
+    ms_writer *writer = writer_of(self, &event);
+    process *owner = &self->processes[event.process];
+    event.stack = innermost(running, MS_PROFILE_FRAME);
+    if ((event.kind == MS_PROFILE_ALLOC || event.kind == MS_PROFILE_FREE) &&
+        !find_address(self, &event))
         return false;
-    if (note.kind == MS_PROFILE_ALLOC) {
-        write_alloc(writer, running, &note);
-    } else if (note.kind == MS_PROFILE_FREE) {
-        MS_WRITE_EVENT(writer, &note, MS_EVENT_FREE, note.address, note.pool);
-    } else if (note.kind == MS_PROFILE_FAILURE) {
-        MS_WRITE_EVENT(writer, &note, MS_EVENT_FAILURE, note.pool, note.size_bytes, note.stack);
-    } else if (note.kind == MS_PROFILE_TOTALS) {
-        uint64_t *reserved_bytes = &owner->pools.items[note.pool].reserved_bytes;
-        if (note.size_bytes != *reserved_bytes)
-            MS_WRITE_EVENT(writer, &note, MS_EVENT_RESERVED, note.pool, note.size_bytes);
-        *reserved_bytes = note.size_bytes;
-    } else if (note.kind == MS_PROFILE_STEP) {
-        owner->optimizer = owner->optimizer ? owner->optimizer : note.name;
-        if (!note.name || note.name == owner->optimizer)
-            ms_write_step(writer, &note, note.name ? MS_STEPS_OPTIMIZER : MS_STEPS_RANGE);
+    if (event.kind == MS_PROFILE_ALLOC) {
+        write_alloc(writer, running, &event);
+    } else if (event.kind == MS_PROFILE_FREE) {
+        MS_WRITE_EVENT(writer, &event, MS_EVENT_FREE, event.address, event.pool);
+    } else if (event.kind == MS_PROFILE_FAILURE) {
+        MS_WRITE_EVENT(writer, &event, MS_EVENT_FAILURE, event.pool, event.size_bytes, event.stack);
+    } else if (event.kind == MS_PROFILE_TOTALS) {
+        uint64_t *reserved_bytes = &owner->pools.items[event.pool].reserved_bytes;
+        if (event.size_bytes != *reserved_bytes)
+            MS_WRITE_EVENT(writer, &event, MS_EVENT_RESERVED, event.pool, event.size_bytes);
+        *reserved_bytes = event.size_bytes;
+    } else if (event.kind == MS_PROFILE_STEP) {
+        owner->optimizer = owner->optimizer ? owner->optimizer : event.name;
+        if (!event.name || event.name == owner->optimizer)
+            ms_write_step(writer, &event, event.name ? MS_STEPS_OPTIMIZER : MS_STEPS_RANGE);
     }
     return true;
 }
 
-static ms_status write_note(void *state, const ms_import_event *note)
+static ms_status write_event(void *state, const ms_import_event *event)
 {
     player *self = state;
-    thread *running = thread_of(self, note);
+    thread *running = thread_of(self, event);
     if (!running)
         return ms_conversion_check(self->conversion, false);
-    close_spans(writer_of(self, note), running, note);
+    close_spans(writer_of(self, event), running, event);
     return ms_conversion_check(self->conversion,
-                               note->kind < MS_PROFILE_SPANS
-                                   ? open_span(writer_of(self, note), running, note)
-                                   : write_moment(self, running, *note));
+                               event->kind < MS_PROFILE_SPANS
+                                   ? open_span(writer_of(self, event), running, event)
+                                   : write_moment(self, running, *event));
 }
 
 static ms_status write_all(player *self, uint64_t base_ns)
@@ -235,7 +239,7 @@ static ms_status write_all(player *self, uint64_t base_ns)
     for (size_t i = 0; i < conversion->writers.count; i++)
         write_remainders(conversion->writers.items[i], &self->processes[i]);
     ms_map_clear(&self->unnamed);
-    MS_TRY(ms_sorter_each(conversion->sorter, write_note, self, conversion->err));
+    MS_TRY(ms_sorter_each(conversion->sorter, write_event, self, conversion->err));
     for (size_t i = 0; i < conversion->writers.count; i++)
         ms_writer_finish(conversion->writers.items[i], base_ns);
     return MS_OK;

@@ -16,16 +16,16 @@ typedef struct {
 typedef struct ms_segments {
     void *tree; /* tsearch()'s */
     uint64_t total_bytes;
-    /** If set, it hears of each whole range that has come or gone. */
+    /** If set, it is called for each whole range that is added or removed. */
     ms_status (*on_change)(void *self, ms_interval range, bool added);
     void *self;
     ms_error *err;
 } ms_segments;
 
-/** It replaces whatever it overlaps, and if it `joins`, it becomes one with what it touches. */
+/** The range replaces whatever it overlaps. With `joins`, it is merged with adjacent ranges. */
 MS_MUST_USE ms_status ms_segments_add(ms_segments *segments, ms_interval range, bool joins);
 MS_MUST_USE ms_status ms_segments_remove(ms_segments *segments, ms_interval range);
-/** Set `on_change`, which first hears of every range that is there. */
+/** Set `on_change`, and call it for every existing range. */
 MS_MUST_USE ms_status ms_segments_watch(ms_segments *segments,
                                         ms_status (*on_change)(void *, ms_interval, bool),
                                         void *self);

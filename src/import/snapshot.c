@@ -5,10 +5,11 @@
 
 #include <stdlib.h>
 
-/* Each takes two pools. */
+/* Each device takes two pools: its tensors and its segments. */
 enum { MAX_DEVICES = MS_MAX_POOLS / 2 - 1, MAX_DEVICE_NUMBER = 4096 };
 
-/* The kinds of note. `pool` is an index into `devices`, and `extra` the reserved total. */
+/* The kinds of ms_import_event. `pool` is an index into `devices`, and `extra` the reserved total.
+ */
 enum { BLOCK, EARLIER_BLOCK, FREE, SEGMENT, EARLIER_SEGMENT, SEGMENT_GONE, FAILURE, STEP };
 
 typedef enum {
@@ -28,7 +29,7 @@ enum { LIVE = 1, FREED };
 
 typedef struct {
     uint64_t number;
-    bool lacks_segments; /* its blocks outgrow them, so they are not what was reserved */
+    bool lacks_segments; /* its blocks exceed its segments, so reserved memory is unknown */
     uint8_t pool, segment_pool;
 } device;
 
@@ -45,7 +46,7 @@ typedef struct {
     /* Of the current device. */
     ms_segments segments;
     ms_map addresses;
-    ms_import_event note;
+    ms_import_event event;
     uint64_t live_bytes;
     uint32_t optimizer;
     uint64_t optimizer_ns; /* of the latest allocation, if the optimizer made it; else 0 */
@@ -88,7 +89,8 @@ static ms_status read_range(const importer *self, ms_value dict, const char *add
                    : MS_OK;
 }
 
-/* Lists that are shared many times over would make a small file take for ever. */
+/* Lists that are shared many times over would make a small file take hours, so the visits are
+ * limited. */
 static ms_status spend(importer *self, size_t visits)
 {
     if (visits > self->visits_left)
@@ -128,23 +130,23 @@ static bool time_of(const importer *self, ms_value entry, uint64_t *time_ns)
 
 static ms_status add(importer *self, uint8_t kind, ms_interval range, uint32_t stack)
 {
-    ms_import_event *note = &self->note;
-    note->kind = kind;
-    note->address = range.from;
-    note->size_bytes = range.to - range.from;
-    note->stack = stack;
-    note->extra = self->segments.total_bytes;
+    ms_import_event *event = &self->event;
+    event->kind = kind;
+    event->address = range.from;
+    event->size_bytes = range.to - range.from;
+    event->stack = stack;
+    event->extra = self->segments.total_bytes;
     MS_TRY(self->conversion->status);
-    return ms_sorter_add(self->conversion->sorter, note, self->conversion->err);
+    return ms_sorter_add(self->conversion->sorter, event, self->conversion->err);
 }
 
 static ms_status on_segment(void *state, ms_interval range, bool added)
 {
     importer *self = state;
     return add(self,
-               !added             ? SEGMENT_GONE
-               : self->note.order ? SEGMENT
-                                  : EARLIER_SEGMENT,
+               !added              ? SEGMENT_GONE
+               : self->event.order ? SEGMENT
+                                   : EARLIER_SEGMENT,
                range, 0);
 }
 
@@ -177,8 +179,8 @@ static ms_status take_block(importer *self, ms_value block, uint64_t *next_addre
     self->has_overflowed |=
         !known && self->addresses.count && items_at(self, block, "frames").count;
     /* If the history has freed its address, it was made after the history stopped. */
-    self->note.time_ns = known ? self->end_ns : self->start_ns;
-    self->note.order = known ? UINT64_MAX : 0;
+    self->event.time_ns = known ? self->end_ns : self->start_ns;
+    self->event.order = known ? UINT64_MAX : 0;
     self->live_bytes += known ? 0 : range.to - range.from;
     return add(self, EARLIER_BLOCK, range, ms_snapshot_stack_of(&self->frames, owner).stack);
 }
@@ -196,7 +198,8 @@ static ms_status take_segment(importer *self, ms_value segment)
     return MS_OK;
 }
 
-/* A free's frames may be its own, so such a block gets none. */
+/* Blocks that are older than the history get no stack: a free's frames may show where it was freed.
+ */
 static ms_status find_freed_earlier(importer *self, ms_values entries)
 {
     for (size_t i = 0; i < entries.count; i++) {
@@ -234,18 +237,19 @@ static ms_status find_start(importer *self, uint64_t number, ms_values entries, 
         if (what >= SEGMENT_ALLOC && what <= SEGMENT_UNMAP)
             MS_TRY(change_segments(self, entries.items[i], what, true));
     }
-    self->note.time_ns = self->start_ns;
-    self->note.order = 0;
+    self->event.time_ns = self->start_ns;
+    self->event.order = 0;
     return ms_segments_watch(&self->segments, on_segment, self);
 }
 
-/* Without annotations, a step ends with the last of a run of the first optimizer's allocations. */
+/* Without annotations, a step ends when the first optimizer makes the last of a series of
+ * allocations. */
 static ms_status follow_optimizer(importer *self, uint32_t optimizer)
 {
     self->optimizer = self->optimizer ? self->optimizer : optimizer;
     ms_import_event step = {
         .time_ns = self->optimizer_ns, .order = 2, .kind = STEP, .name = MS_STEPS_OPTIMIZER};
-    self->optimizer_ns = optimizer && optimizer == self->optimizer ? self->note.time_ns : 0;
+    self->optimizer_ns = optimizer && optimizer == self->optimizer ? self->event.time_ns : 0;
     return step.time_ns && !self->optimizer_ns && !self->has_steps
                ? ms_sorter_add(self->conversion->sorter, &step, self->conversion->err)
                : MS_OK;
@@ -271,7 +275,7 @@ static ms_status take_entry(importer *self, ms_value entry)
     if (stack.has_python)
         MS_TRY(follow_optimizer(self, stack.optimizer));
     self->live_bytes += range.to - range.from;
-    self->devices[self->note.pool].lacks_segments |= self->live_bytes > self->segments.total_bytes;
+    self->devices[self->event.pool].lacks_segments |= self->live_bytes > self->segments.total_bytes;
     return add(self, BLOCK, range, stack.stack);
 }
 
@@ -285,18 +289,18 @@ static ms_values history_of(const importer *self, uint64_t number)
 static ms_status take_device(importer *self, size_t index, ms_values segments)
 {
     ms_values entries = history_of(self, self->devices[index].number);
-    self->note = (ms_import_event){.time_ns = self->start_ns, .pool = (uint8_t)index};
+    self->event = (ms_import_event){.time_ns = self->start_ns, .pool = (uint8_t)index};
     self->live_bytes = self->optimizer = 0;
     ms_map_clear(&self->addresses);
     ms_segments_clear(&self->segments);
     MS_TRY(spend(self, entries.count));
     MS_TRY(find_start(self, self->devices[index].number, entries, segments));
-    self->note.order = 1;
+    self->event.order = 1;
     for (size_t i = 0; i < entries.count; i++) {
         uint64_t time_ns = self->has_clock ? 0 : self->start_ns + i;
         if (self->has_clock)
             time_of(self, entries.items[i], &time_ns);
-        self->note.time_ns = MS_MAX(self->note.time_ns, time_ns);
+        self->event.time_ns = MS_MAX(self->event.time_ns, time_ns);
         MS_TRY(take_entry(self, entries.items[i]));
     }
     MS_TRY(follow_optimizer(self, 0));
@@ -352,7 +356,8 @@ static ms_status take_annotations(importer *self)
         ms_slice name = text_at(self, annotation, "name");
         name.length = MS_MIN(name.length, (size_t)MS_TEXT_MAX_BYTES);
         if (!ms_slice_is(text_at(self, annotation, "stage"), "END") ||
-            !time_of(self, annotation, &self->note.time_ns) || self->note.time_ns < self->start_ns)
+            !time_of(self, annotation, &self->event.time_ns) ||
+            self->event.time_ns < self->start_ns)
             continue;
         if (!optimizer.at && ms_slice_starts(name, "Optimizer.step#"))
             optimizer = name;
@@ -360,15 +365,16 @@ static ms_status take_annotations(importer *self)
                             memcmp(name.at, optimizer.at, name.length) == 0;
         if (!is_optimizer && !ms_slice_starts(name, "ProfilerStep#"))
             continue;
-        self->note.order = 2;
-        self->note.name = is_optimizer ? MS_STEPS_OPTIMIZER : MS_STEPS_RANGE;
+        self->event.order = 2;
+        self->event.name = is_optimizer ? MS_STEPS_OPTIMIZER : MS_STEPS_RANGE;
         self->has_steps = true;
         MS_TRY(add(self, STEP, (ms_interval){0}, 0));
     }
     return MS_OK;
 }
 
-/* Without frames: torch_npu writes no clock and no settings, and Ascend has its own addresses. */
+/* Without frames, torch_npu is recognised by having no clock or settings, and by Ascend's
+ * addresses. */
 static bool is_from_npu(const importer *self, ms_values segments)
 {
     enum { ASCEND_ADDRESSES = 0x12, SHIFT = 40 };
@@ -380,30 +386,30 @@ static bool is_from_npu(const importer *self, ms_values segments)
             address >> SHIFT == ASCEND_ADDRESSES);
 }
 
-static ms_status write_note(void *state, const ms_import_event *sorted)
+static ms_status write_event(void *state, const ms_import_event *sorted)
 {
     const importer *self = state;
     ms_writer *writer = self->frames.writer;
     const device *owner = &self->devices[sorted->pool];
-    ms_import_event note = *sorted;
-    bool is_segment = note.kind >= SEGMENT && note.kind <= SEGMENT_GONE;
-    note.pool = is_segment ? owner->segment_pool : owner->pool;
+    ms_import_event event = *sorted;
+    bool is_segment = event.kind >= SEGMENT && event.kind <= SEGMENT_GONE;
+    event.pool = is_segment ? owner->segment_pool : owner->pool;
     if (is_segment && owner->lacks_segments)
         return MS_OK;
-    if (note.kind == STEP)
-        ms_write_step(writer, &note, (ms_step_source)note.name);
-    else if (note.kind == FAILURE)
-        MS_WRITE_EVENT(writer, &note, MS_EVENT_FAILURE, note.pool, note.size_bytes, note.stack,
+    if (event.kind == STEP)
+        ms_write_step(writer, &event, (ms_step_source)event.name);
+    else if (event.kind == FAILURE)
+        MS_WRITE_EVENT(writer, &event, MS_EVENT_FAILURE, event.pool, event.size_bytes, event.stack,
                        self->expandable ? MS_FAILURE_EXPANDABLE : 0);
-    else if (note.kind == FREE || note.kind == SEGMENT_GONE)
-        MS_WRITE_EVENT(writer, &note, MS_EVENT_FREE, note.address, note.pool);
+    else if (event.kind == FREE || event.kind == SEGMENT_GONE)
+        MS_WRITE_EVENT(writer, &event, MS_EVENT_FREE, event.address, event.pool);
     else
-        ms_write_alloc(writer, &note,
-                       note.kind == EARLIER_BLOCK || note.kind == EARLIER_SEGMENT ? MS_BLOCK_EARLIER
-                                                                                  : 0,
-                       (ms_alloc_context){0});
+        ms_write_alloc(
+            writer, &event,
+            event.kind == EARLIER_BLOCK || event.kind == EARLIER_SEGMENT ? MS_BLOCK_EARLIER : 0,
+            (ms_alloc_context){0});
     if (is_segment)
-        MS_WRITE_EVENT(writer, &note, MS_EVENT_RESERVED, owner->pool, note.extra);
+        MS_WRITE_EVENT(writer, &event, MS_EVENT_RESERVED, owner->pool, event.extra);
     return self->conversion->status;
 }
 
@@ -430,7 +436,7 @@ static ms_status write_all(importer *self, ms_device_type type)
                      "the snapshot's history has lost its oldest entries, so an earlier peak "
                      "may be missing; raise max_entries in _record_memory_history()");
     writer->trace.words[MS_WORD_FLAGS] |= MS_FLAG_PROFILER_STEPS;
-    MS_TRY(ms_sorter_each(self->conversion->sorter, write_note, self, self->conversion->err));
+    MS_TRY(ms_sorter_each(self->conversion->sorter, write_event, self, self->conversion->err));
     ms_writer_finish(writer, self->has_clock ? 0 : 0 - self->start_ns);
     return MS_OK;
 }

@@ -13,7 +13,7 @@ static bool is_native(ms_slice file, uint64_t line)
            ms_slice_find(file, "/include/c++/");
 }
 
-/* A frame's facts are those of a stack, but `stack` is the frame, and `optimizer` a flag. */
+/* For one frame, the result's `stack` is the frame's id, and its `optimizer` is a flag. */
 static ms_snapshot_stack read_frame(ms_snapshot_frames *frames, ms_value frame)
 {
     const ms_unpickled *data = frames->data;
@@ -36,9 +36,10 @@ static ms_snapshot_stack read_frame(ms_snapshot_frames *frames, ms_value frame)
 
 typedef ms_snapshot_stack value_reader(ms_snapshot_frames *frames, ms_value value);
 
-/* PyTorch shares frames, but may give each entry a list of its own: equal items make equal lists.
+/* Caches `read`. PyTorch shares frames but may give each entry its own list, so lists are also
+ * looked up by their items.
  */
-static ms_snapshot_stack once(ms_snapshot_frames *frames, ms_value value, value_reader *read)
+static ms_snapshot_stack read_once(ms_snapshot_frames *frames, ms_value value, value_reader *read)
 {
     uint32_t *seen = &frames->seen.items[ms_value_identity(value)];
     ms_values items = *seen ? (ms_values){0} : ms_value_items(frames->data, value);
@@ -47,14 +48,14 @@ static ms_snapshot_stack once(ms_snapshot_frames *frames, ms_value value, value_
             ? ms_slice_hash((ms_slice){(const char *)items.items, items.count * sizeof value}, 0)
             : 0;
     if (*seen || (key && (*seen = ms_map_get(&frames->numbers, key))))
-        return frames->facts.items[*seen - 1];
-    ms_snapshot_stack facts = read(frames, value);
+        return frames->cached.items[*seen - 1];
+    ms_snapshot_stack result = read(frames, value);
     if (ms_conversion_check(frames->writer->conversion,
-                            MS_PUSH(frames->facts, facts) &&
+                            MS_PUSH(frames->cached, result) &&
                                 (!key || ms_map_put(&frames->numbers, key,
-                                                    (uint32_t)frames->facts.count))) == MS_OK)
-        *seen = (uint32_t)frames->facts.count;
-    return facts;
+                                                    (uint32_t)frames->cached.count))) == MS_OK)
+        *seen = (uint32_t)frames->cached.count;
+    return result;
 }
 
 static ms_snapshot_stack read_list(ms_snapshot_frames *frames, ms_value list)
@@ -65,7 +66,7 @@ static ms_snapshot_stack read_list(ms_snapshot_frames *frames, ms_value list)
         ms_value item = items.items[items.count];
         if (!ms_value_identity(item) || ms_value_is_list(frames->data, item))
             continue;
-        ms_snapshot_stack frame = once(frames, item, read_frame);
+        ms_snapshot_stack frame = read_once(frames, item, read_frame);
         whole.stack =
             MS_WRITE_DEFINITION(frames->writer, MS_DEFINE_STACK, whole.stack, frame.stack);
         whole.optimizer = frame.optimizer && !whole.optimizer ? whole.stack : whole.optimizer;
@@ -81,12 +82,12 @@ ms_snapshot_stack ms_snapshot_stack_of(ms_snapshot_frames *frames, ms_value owne
         ms_conversion_check(frames->writer->conversion,
                             MS_EXTEND(frames->seen, frames->data->objects.count)) != MS_OK)
         return (ms_snapshot_stack){0};
-    return once(frames, list, read_list);
+    return read_once(frames, list, read_list);
 }
 
 void ms_snapshot_frames_clear(ms_snapshot_frames *frames)
 {
     free(frames->seen.items);
-    free(frames->facts.items);
+    free(frames->cached.items);
     ms_map_clear(&frames->numbers);
 }

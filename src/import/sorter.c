@@ -9,15 +9,15 @@
 
 enum { WINDOW_NOTES = 256 };
 
-/* A sorted stretch of the file, and the part of it that is in memory. */
+/* A sorted batch in the file, and the part of it that is in memory. */
 typedef struct {
-    uint64_t next, end; /* in notes */
+    uint64_t next, end; /* in events */
     const ms_import_event *at, *stop;
     ms_import_event window[WINDOW_NOTES];
 } stretch;
 
 struct ms_sorter {
-    MS_VECTOR(ms_import_event) notes;
+    MS_VECTOR(ms_import_event) events;
     MS_VECTOR(ms_import_event) spare;
     FILE *file;
     uint64_t stored;
@@ -33,15 +33,15 @@ static bool precedes(const ms_import_event *a, const ms_import_event *b)
     return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->order < b->order;
 }
 
-/* A stable merge sort, which moves only the notes that are out of place: in a dump, few are. */
-static void sort(ms_import_event *notes, size_t count, ms_import_event *spare)
+/* A stable merge sort, which moves only the events that are out of place: in a dump, few are. */
+static void sort(ms_import_event *events, size_t count, ms_import_event *spare)
 {
     if (count < 2)
         return;
-    ms_import_event *right = notes + count / 2, *end = notes + count, *out = right;
-    sort(notes, count / 2, spare);
+    ms_import_event *right = events + count / 2, *end = events + count, *out = right;
+    sort(events, count / 2, spare);
     sort(right, count - count / 2, spare);
-    while (out > notes && precedes(right, out - 1))
+    while (out > events && precedes(right, out - 1))
         out--;
     const ms_import_event *left_end = spare + (right - out);
     memcpy(spare, out, (size_t)(right - out) * sizeof *out);
@@ -51,33 +51,33 @@ static void sort(ms_import_event *notes, size_t count, ms_import_event *spare)
 
 static ms_status sort_held(ms_sorter *sorter, ms_error *err)
 {
-    if (!MS_EXTEND(sorter->spare, sorter->notes.count / 2))
+    if (!MS_EXTEND(sorter->spare, sorter->events.count / 2))
         return ms_out_of_memory(err);
-    sort(sorter->notes.items, sorter->notes.count, sorter->spare.items);
+    sort(sorter->events.items, sorter->events.count, sorter->spare.items);
     return MS_OK;
 }
 
 static ms_status store_held(ms_sorter *sorter, ms_error *err)
 {
-    size_t count = sorter->notes.count;
+    size_t count = sorter->events.count;
     MS_TRY(sort_held(sorter, err));
     if (!sorter->file)
         MS_TRY(ms_temporary_file(&sorter->file, err));
-    if (fwrite(sorter->notes.items, sizeof(ms_import_event), count, sorter->file) != count ||
+    if (fwrite(sorter->events.items, sizeof(ms_import_event), count, sorter->file) != count ||
         fflush(sorter->file) != 0)
         return ms_temporary_file_failed(err);
     sorter->stored += count;
-    sorter->notes.count = 0;
+    sorter->events.count = 0;
     return MS_OK;
 }
 
-ms_status ms_sorter_add(ms_sorter *sorter, const ms_import_event *note, ms_error *err)
+ms_status ms_sorter_add(ms_sorter *sorter, const ms_import_event *event, ms_error *err)
 {
-    if (MS_UNLIKELY(sorter->notes.count == MS_SORTER_NOTES))
+    if (MS_UNLIKELY(sorter->events.count == MS_SORTER_BATCH))
         MS_TRY(store_held(sorter, err));
-    if (MS_UNLIKELY(sorter->notes.count == sorter->notes.capacity))
-        return MS_PUSH(sorter->notes, *note) ? MS_OK : ms_out_of_memory(err);
-    sorter->notes.items[sorter->notes.count++] = *note;
+    if (MS_UNLIKELY(sorter->events.count == sorter->events.capacity))
+        return MS_PUSH(sorter->events, *event) ? MS_OK : ms_out_of_memory(err);
+    sorter->events.items[sorter->events.count++] = *event;
     return MS_OK;
 }
 
@@ -116,8 +116,8 @@ static ms_status merge(const ms_sorter *sorter, stretch *parts, stretch **heap, 
 {
     for (size_t i = 0; i < count; i++) {
         heap[i] = &parts[i];
-        parts[i].next = i * MS_SORTER_NOTES;
-        parts[i].end = MS_MIN(parts[i].next + MS_SORTER_NOTES, sorter->stored);
+        parts[i].next = i * MS_SORTER_BATCH;
+        parts[i].end = MS_MIN(parts[i].next + MS_SORTER_BATCH, sorter->stored);
         MS_TRY(refill(sorter, &parts[i], err));
     }
     for (size_t at = count / 2; at-- > 0;)
@@ -138,12 +138,12 @@ ms_status ms_sorter_each(ms_sorter *sorter, ms_import_event_visitor *visit, void
 {
     if (!sorter->file) {
         MS_TRY(sort_held(sorter, err));
-        for (size_t i = 0; i < sorter->notes.count; i++)
-            MS_TRY(visit(self, &sorter->notes.items[i]));
+        for (size_t i = 0; i < sorter->events.count; i++)
+            MS_TRY(visit(self, &sorter->events.items[i]));
         return MS_OK;
     }
     MS_TRY(store_held(sorter, err));
-    size_t count = (sorter->stored + MS_SORTER_NOTES - 1) / MS_SORTER_NOTES;
+    size_t count = (sorter->stored + MS_SORTER_BATCH - 1) / MS_SORTER_BATCH;
     stretch *parts = calloc(count, sizeof *parts),
             **heap = (stretch **)calloc(count, sizeof(stretch *));
     ms_status status =
@@ -159,7 +159,7 @@ void ms_sorter_destroy(ms_sorter *sorter)
         return;
     if (sorter->file)
         fclose(sorter->file);
-    free(sorter->notes.items);
+    free(sorter->events.items);
     free(sorter->spare.items);
     free(sorter);
 }

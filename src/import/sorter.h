@@ -6,8 +6,8 @@
 
 #include <stdint.h>
 
-/** An event between being read and being written. But for the first two, members mean what the
-    importer likes. */
+/** An event between being read and being written. The sorter reads the first two members; each
+ * importer gives the others its own meaning. */
 typedef struct {
     uint64_t time_ns;
     uint64_t order; /* decides among equal times; after it, the order of adding does */
@@ -17,16 +17,16 @@ typedef struct {
     uint8_t kind, pool;
 } ms_import_event;
 
-/** More notes than this go to a temporary file. */
-enum { MS_SORTER_NOTES = 1 << 16 };
+/** Beyond this many events, sorted batches go to a temporary file. */
+enum { MS_SORTER_BATCH = 1 << 16 };
 
 typedef struct ms_sorter ms_sorter;
-typedef ms_status ms_import_event_visitor(void *self, const ms_import_event *note);
+typedef ms_status ms_import_event_visitor(void *self, const ms_import_event *event);
 
 /** NULL if memory runs out. */
 ms_sorter *ms_sorter_create(void);
-MS_MUST_USE ms_status ms_sorter_add(ms_sorter *sorter, const ms_import_event *note, ms_error *err);
-/** Visit every note in order, until one fails. It may be done again, but nothing more added. */
+MS_MUST_USE ms_status ms_sorter_add(ms_sorter *sorter, const ms_import_event *event, ms_error *err);
+/** Visit every event in order, until one fails. It may be done again, but nothing more added. */
 MS_MUST_USE ms_status ms_sorter_each(ms_sorter *sorter, ms_import_event_visitor *visit, void *self,
                                      ms_error *err);
 void ms_sorter_destroy(ms_sorter *sorter);

@@ -39,7 +39,8 @@ ms_status ms_writer_for(ms_conversion *conversion, uint64_t key, const char *pat
     added->trace.header.self.pid = pid > 0 && pid <= INT32_MAX ? (uint64_t)pid : 0;
     added->trace.header.rank = -1;
     added->trace.words[MS_WORD_ENDED] = 1;
-    added->trace.words[MS_WORD_FLAGS] = MS_FLAG_WINDOW; /* the job may have gone on unseen */
+    added->trace.words[MS_WORD_FLAGS] =
+        MS_FLAG_WINDOW; /* the file may cover only part of the job */
     *writer = added;
     return MS_OK;
 }
@@ -119,7 +120,8 @@ uint32_t ms_write_text(ms_writer *writer, ms_slice text)
 
 uint32_t ms_write_frame(ms_writer *writer, ms_slice file, ms_slice function, uint64_t line)
 {
-    /* A recording says where its frameworks lie. Here their own files have to show it. */
+    /* A recording lists the folders of PyTorch and other frameworks. An import has to infer them
+     * from well-known file names. */
     static const struct {
         const char *path;
         size_t inner_bytes;
@@ -219,24 +221,24 @@ void ms_write_event(ms_writer *writer, uint32_t tid, const ms_event *event)
         (size_t)(ms_put_event(&writer->coder, out, event) - writer->pending[EVENT_STREAM].items);
 }
 
-void ms_write_alloc(ms_writer *writer, const ms_import_event *note, uint32_t flags,
-                    ms_alloc_context setting)
+void ms_write_alloc(ms_writer *writer, const ms_import_event *parsed, uint32_t flags,
+                    ms_alloc_context context)
 {
-    ms_alloc_signature shape = {.size_bytes = note->size_bytes,
-                                .stack = note->stack,
-                                .flags = flags | (uint32_t)note->pool << MS_BLOCK_POOL_SHIFT,
-                                .setting = setting};
-    ms_write_event(writer, note->tid,
+    ms_alloc_signature shape = {.size_bytes = parsed->size_bytes,
+                                .stack = parsed->stack,
+                                .flags = flags | (uint32_t)parsed->pool << MS_BLOCK_POOL_SHIFT,
+                                .setting = context};
+    ms_write_event(writer, parsed->tid,
                    &(ms_event){.kind = MS_EVENT_ALLOC,
-                               .time_ns = note->time_ns,
-                               .fields = {note->address},
+                               .time_ns = parsed->time_ns,
+                               .fields = {parsed->address},
                                .shape = &shape});
 }
 
-void ms_write_step(ms_writer *writer, const ms_import_event *note, ms_step_source source)
+void ms_write_step(ms_writer *writer, const ms_import_event *parsed, ms_step_source source)
 {
     writer->trace.words[MS_WORD_FLAGS] |= 1U << source;
-    MS_WRITE_EVENT(writer, note, MS_EVENT_STEP, source);
+    MS_WRITE_EVENT(writer, parsed, MS_EVENT_STEP, source);
 }
 
 void ms_write_extra(ms_writer *writer, ms_extra extra)

@@ -25,7 +25,7 @@ typedef struct {
     ms_conversion *conversion;
     uint16_t number;
     ms_trace trace; /* the importer may set its header and words */
-    /* The writer's own. */
+    /* Private to the writer. */
     MS_VECTOR(uint8_t) pending[2]; /* definitions, events */
     ms_coder coder;
     ms_map ids, pools;
@@ -50,7 +50,7 @@ ms_status ms_conversion_check(ms_conversion *conversion, bool has_memory);
 /** The process that `key` stands for, which is added if it is new. `pid` is -1 if not known. */
 MS_MUST_USE ms_status ms_writer_for(ms_conversion *conversion, uint64_t key, const char *path,
                                     int64_t pid, ms_writer **writer);
-/** Make `writer->trace` readable. Its times are `base_ns` short of those since 1970. */
+/** Make `writer->trace` readable. Adding `base_ns` to its times gives nanoseconds since 1970. */
 void ms_writer_finish(ms_writer *writer, uint64_t base_ns);
 void ms_writer_destroy(ms_writer *writer);
 
@@ -68,23 +68,23 @@ uint32_t ms_write_native_frame(ms_writer *writer, ms_slice file, ms_slice functi
 /** `file(line): function`, as msMemScope and torch.profiler put it. 0 if it is not that. */
 uint32_t ms_write_spelt_frame(ms_writer *writer, ms_slice text);
 void ms_write_notice(ms_writer *writer, const char *format, ...) MS_PRINTF(2, 3);
-/** A notice that events are missing: the process is then not complete. */
+/** A notice that events are missing, which marks the process as incomplete. */
 #define MS_WRITE_GAP(writer, ...)                                                                  \
     ((writer)->trace.words[MS_WORD_LOST]++, ms_write_notice(writer, __VA_ARGS__))
-/** The pool's number. No report shows a hidden one: it holds another's segments. */
+/** The pool's number. A hidden pool holds another pool's segments, and no report shows it. */
 uint8_t ms_write_pool(ms_writer *writer, const char *device, ms_slice layer, bool hidden);
 
 /** In order of time. */
 void ms_write_event(ms_writer *writer, uint32_t tid, const ms_event *event);
-/** At the time of `note`, by its thread. */
-#define MS_WRITE_EVENT(writer, note, event_kind, ...)                                              \
+/** At the time of `parsed`, by its thread. */
+#define MS_WRITE_EVENT(writer, parsed, event_kind, ...)                                            \
     ms_write_event(                                                                                \
-        writer, (note)->tid,                                                                       \
-        &(ms_event){.kind = (event_kind), .time_ns = (note)->time_ns, .fields = {__VA_ARGS__}})
-/** The block that `note` describes. `flags` are MS_BLOCK_ bits. */
-void ms_write_alloc(ms_writer *writer, const ms_import_event *note, uint32_t flags,
-                    ms_alloc_context setting);
-void ms_write_step(ms_writer *writer, const ms_import_event *note, ms_step_source source);
+        writer, (parsed)->tid,                                                                     \
+        &(ms_event){.kind = (event_kind), .time_ns = (parsed)->time_ns, .fields = {__VA_ARGS__}})
+/** The block that `parsed` describes. `flags` are MS_BLOCK_ bits. */
+void ms_write_alloc(ms_writer *writer, const ms_import_event *parsed, uint32_t flags,
+                    ms_alloc_context context);
+void ms_write_step(ms_writer *writer, const ms_import_event *parsed, ms_step_source source);
 /** Say that the process's events include this kind. */
 void ms_write_extra(ms_writer *writer, ms_extra extra);
 

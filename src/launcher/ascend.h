@@ -18,7 +18,8 @@ typedef struct {
     const char *obstacle;
 } ms_ascend_setup;
 
-/** What `memscope run` would meet in this environment. It loads nothing, and the texts last. */
+/** What `memscope run` would meet in this environment. It loads nothing, and the texts need no
+ * freeing. */
 ms_ascend_setup ms_examine_ascend(const char *recorder);
 
 #endif

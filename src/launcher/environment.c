@@ -35,7 +35,7 @@ static bool set(const char *name, const char *value)
     return (value ? setenv(name, value, 1) : unsetenv(name)) == 0;
 }
 
-/* In front, so that tcmalloc and the like stay behind us. */
+/* The recorder goes first, so that its hooks are called before those of tcmalloc and the like. */
 static bool prepend(ms_arena *arena, const char *name, const char *entry)
 {
     const char *old = ms_variable(name);
@@ -44,14 +44,15 @@ static bool prepend(ms_arena *arena, const char *name, const char *entry)
     return value && set(name, value);
 }
 
-/* The recorder has the same default, but a program's own defaults would take the place of that. */
+/* The recorder has the same default, but a program's own defaults would replace it. */
 static bool allow_address_sanitizer(ms_arena *arena)
 {
     return strstr(ms_variable("ASAN_OPTIONS"), MS_ASAN_OPTION) ||
            prepend(arena, "ASAN_OPTIONS", MS_ASAN_OPTION);
 }
 
-/* NVTX and the CUDA driver each load one tool. Another's is left in place, and reports say so. */
+/* NVTX and the CUDA driver each load one tool. If another tool is set, it is left in place, and
+ * reports say so. */
 static bool inject_into_cuda(const char *recorder, const char *events)
 {
     ms_extras extras = {0};

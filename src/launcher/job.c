@@ -62,7 +62,9 @@ static void die_with_parent(pid_t parent)
  */
 static void be_witness(int channel, char **own_arguments)
 {
-    prctl(PR_SET_NAME, "signal-witness"); /* so that `pkill memscope` is not taken for a group's */
+    prctl(
+        PR_SET_NAME,
+        "signal-witness"); /* so that `pkill memscope` is not mistaken for a signal to the group */
     for (char **argument = own_arguments; *argument; argument++)
         memset(*argument, 0, strlen(*argument));
     for (char number; read(channel, &number, 1) == 1;) {

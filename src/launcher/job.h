@@ -15,7 +15,8 @@ typedef struct ms_job_setup {
     /** Runs in the job's process, just before exec. Anything but 0 ends it, with that status. May
      * be NULL. */
     int (*prepare)(struct ms_job_setup *setup);
-    bool adopts_orphans; /* the job's become the caller's children, so that it can find them */
+    bool adopts_orphans; /* the job's orphans become the caller's children, so that it can find them
+                          */
     const char *folder;  /* the run's, where processes that go unrecorded are noted */
     ms_launch_id launch;
     pid_t pid;            /* filled in, in both processes */

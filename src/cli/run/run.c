@@ -40,7 +40,7 @@ static void write_verdict(const char *folder)
     }
 }
 
-/* In a child, so that nothing that befalls it can change the job's exit status. */
+/* In a child, so that a crash or a timeout cannot change the job's exit status. */
 static void give_verdict(const char *folder)
 {
     pid_t child = fork();

@@ -61,7 +61,7 @@ static ms_status expect_in_order(void *state, const ms_import_event *note)
 
 TEST(the_sorter_is_stable_in_memory_and_on_disk)
 {
-    static const uint64_t counts[] = {0, 1, 1000, MS_SORTER_NOTES, 2 * MS_SORTER_NOTES + 300};
+    static const uint64_t counts[] = {0, 1, 1000, MS_SORTER_BATCH, 2 * MS_SORTER_BATCH + 300};
     dice random = {7};
     ms_error err;
     for (size_t i = 0; i < MS_COUNT(counts); i++) {

@@ -1,7 +1,7 @@
-/* A torch.profiler trace is converted in two parts: profile.c makes notes of its events, and
-   profile_events.c writes them in order of time. */
-#ifndef MS_IMPORT_PROFILE_NOTES_H
-#define MS_IMPORT_PROFILE_NOTES_H
+/* A torch.profiler trace is converted in two parts: profile.c parses its events, and
+ * profile_events.c writes them in order of time. */
+#ifndef MS_IMPORT_PROFILE_EVENTS_H
+#define MS_IMPORT_PROFILE_EVENTS_H
 
 #include "import/writer.h"
 
@@ -15,16 +15,16 @@ typedef enum {
     MS_PROFILE_OPTIMIZER,
     MS_PROFILE_LABEL,
     MS_PROFILE_SPANS,
-    /* Moments. */
+    /* Events without a duration. */
     MS_PROFILE_END = MS_PROFILE_SPANS, /* of an operator or a node */
     MS_PROFILE_STEP,   /* name: the optimizer's text, or 0 for the profiler's step */
-    MS_PROFILE_TOTALS, /* of the next. address: live bytes; size_bytes: reserved */
+    MS_PROFILE_TOTALS, /* of the next event. address: live bytes; size_bytes: reserved */
     MS_PROFILE_ALLOC,  /* pool, size_bytes, address or 0 */
     MS_PROFILE_FREE,
     MS_PROFILE_FAILURE,
 } ms_profile_kind;
 
-/** The trace's times are `base_ns` short of those since 1970. */
+/** Adding `base_ns` to a time in the trace gives nanoseconds since 1970. */
 MS_MUST_USE ms_status ms_write_profile_events(ms_conversion *conversion, uint64_t base_ns);
 
 #endif
