@@ -39,12 +39,3 @@ bool ms_find_installed(const char *name, char path[PATH_MAX])
     memcpy(path, folder, sizeof folder);
     return false;
 }
-
-void *ms_load_carried(const char *soname)
-{
-    void *library = dlopen(soname, RTLD_NOW | RTLD_LOCAL);
-    char name[NAME_MAX], path[PATH_MAX];
-    snprintf(name, sizeof name, "carried/memscope-%s", soname);
-    return library || !ms_find_installed(name, path) ? library
-                                                     : dlopen(path, RTLD_NOW | RTLD_LOCAL);
-}

@@ -8,11 +8,4 @@
 /** Find the installed file `name`. If false, `path` is the folder where the search began. */
 bool ms_find_installed(const char *name, char path[PATH_MAX]);
 
-/**
- * Load the system's library, or else the wheel's copy of it; NULL if there is neither.
- *
- * A copy has a soname of its own, so the job can never be given it in place of the system's.
- */
-void *ms_load_carried(const char *soname);
-
 #endif

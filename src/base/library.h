@@ -10,8 +10,12 @@ typedef struct {
     void *pointer; /* the address of the pointer to set */
 } ms_library_symbol;
 
-/** Load a library for good, and find `symbols`, which end with a NULL name. False if any is
- * missing. */
+/**
+ * Load the system's library, or else the wheel's copy of it, and find `symbols`, which end with a
+ * NULL name. False if anything is missing. The library is never unloaded.
+ *
+ * A copy has a soname of its own, so the job can never be given it in place of the system's.
+ */
 bool ms_load_library(const char *soname, const ms_library_symbol *symbols);
 
 #endif

@@ -81,7 +81,7 @@ static bool is_snapshot(ms_slice file)
     return has_at(file, 0, "\x80\x04}(X") && head_has(file, "device_traces");
 }
 
-/* A gzip block that is stored and not compressed, which begins with our sample types. */
+/* The first gzip block of our exports is not compressed, and holds two of our sample types. */
 static bool is_pprof(ms_slice file)
 {
     return has_at(file, 0, "\x1f\x8b") &&
