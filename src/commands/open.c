@@ -101,6 +101,7 @@ static ms_status convert(const format *kind, const char *path, const ms_paths *f
     }
     free((void *)conversion.writers.items);
     ms_map_clear(&conversion.numbers);
+    ms_map_clear(&conversion.thread_numbers);
     ms_sorter_destroy(conversion.sorter);
     return status;
 }

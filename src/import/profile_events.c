@@ -34,8 +34,8 @@ typedef struct {
 typedef struct {
     ms_conversion *conversion;
     process *processes;
-    ms_map thread_numbers, seen, unnamed;
-    MS_VECTOR(thread) threads;
+    ms_map seen, unnamed;
+    MS_VECTOR(thread) threads; /* by ms_thread_number, less one */
 } player;
 
 static ms_writer *writer_of(const player *self, const ms_import_event *event)
@@ -108,17 +108,6 @@ static void write_remainders(ms_writer *writer, const process *owner)
         if (totals->first_live_bytes > totals->earlier_bytes)
             ms_write_alloc(writer, &event, MS_BLOCK_EARLIER, (ms_alloc_context){0});
     }
-}
-
-static thread *thread_of(player *self, const ms_import_event *event)
-{
-    uint64_t key = (uint64_t)event->process << 32 | event->tid;
-    uint32_t number = ms_map_get(&self->thread_numbers, key);
-    if (number)
-        return &self->threads.items[number - 1];
-    thread *added = MS_APPEND(self->threads);
-    return added && ms_map_put(&self->thread_numbers, key, (uint32_t)self->threads.count) ? added
-                                                                                          : NULL;
 }
 
 static uint32_t innermost(const thread *running, ms_profile_kind kind)
@@ -222,7 +211,9 @@ static bool write_moment(player *self, const thread *running, ms_import_event ev
 static ms_status write_event(void *state, const ms_import_event *event)
 {
     player *self = state;
-    thread *running = thread_of(self, event);
+    size_t number = ms_thread_number(self->conversion, event);
+    thread *running =
+        number && MS_EXTEND(self->threads, number) ? &self->threads.items[number - 1] : NULL;
     if (!running)
         return ms_conversion_check(self->conversion, false);
     close_spans(writer_of(self, event), running, event);
@@ -259,7 +250,6 @@ ms_status ms_write_profile_events(ms_conversion *conversion, uint64_t base_ns)
             free(self.threads.items[i].open[kind].items);
     free(self.processes);
     free(self.threads.items);
-    ms_map_clear(&self.thread_numbers);
     ms_map_clear(&self.seen);
     ms_map_clear(&self.unnamed);
     return status;

@@ -14,6 +14,14 @@ ms_status ms_conversion_check(ms_conversion *conversion, bool has_memory)
     return conversion->status;
 }
 
+uint32_t ms_thread_number(ms_conversion *conversion, const ms_import_event *parsed)
+{
+    ms_map *numbers = &conversion->thread_numbers;
+    uint64_t key = (uint64_t)parsed->process << 32 | parsed->tid;
+    uint32_t number = ms_map_get(numbers, key), next = (uint32_t)numbers->count + 1;
+    return number || !ms_map_put(numbers, key, next) ? number : next;
+}
+
 ms_status ms_writer_for(ms_conversion *conversion, uint64_t key, const char *path, int64_t pid,
                         ms_writer **writer)
 {

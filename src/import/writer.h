@@ -39,6 +39,7 @@ struct ms_conversion {
     ms_sorter *sorter;
     MS_VECTOR(ms_writer *) writers;
     ms_map numbers; /* of writers, from 1 */
+    ms_map thread_numbers;
     FILE *file;
     uint64_t file_bytes;
     ms_status status;
@@ -50,6 +51,8 @@ ms_status ms_conversion_check(ms_conversion *conversion, bool has_memory);
 /** The process that `key` stands for, which is added if it is new. `pid` is -1 if not known. */
 MS_MUST_USE ms_status ms_writer_for(ms_conversion *conversion, uint64_t key, const char *path,
                                     int64_t pid, ms_writer **writer);
+/** Numbers the threads of all processes from 1, as they are met. 0 if memory runs out. */
+uint32_t ms_thread_number(ms_conversion *conversion, const ms_import_event *parsed);
 /** Make `writer->trace` readable. Adding `base_ns` to its times gives nanoseconds since 1970. */
 void ms_writer_finish(ms_writer *writer, uint64_t base_ns);
 void ms_writer_destroy(ms_writer *writer);

@@ -28,20 +28,8 @@ typedef struct {
 typedef struct {
     ms_conversion *conversion;
     process *processes;
-    ms_map thread_numbers;
-    MS_VECTOR(thread) threads;
+    MS_VECTOR(thread) threads; /* by ms_thread_number, less one */
 } player;
-
-static thread *thread_of(player *self, const ms_import_event *event)
-{
-    uint64_t key = (uint64_t)event->process << 32 | event->tid;
-    uint32_t number = ms_map_get(&self->thread_numbers, key);
-    if (number)
-        return &self->threads.items[number - 1];
-    thread *added = MS_APPEND(self->threads);
-    return added && ms_map_put(&self->thread_numbers, key, (uint32_t)self->threads.count) ? added
-                                                                                          : NULL;
-}
 
 static void write_reserved(process *self, const ms_import_event *event)
 {
@@ -245,7 +233,9 @@ static ms_status take_event(void *state, const ms_import_event *event)
     if (is_repeated(event, &owner->last))
         return MS_OK;
     owner->last = *event;
-    thread *running = thread_of(self, event);
+    size_t number = ms_thread_number(self->conversion, event);
+    thread *running =
+        number && MS_EXTEND(self->threads, number) ? &self->threads.items[number - 1] : NULL;
     if (running) {
         end_implied(owner, event);
         write_event(owner, running, event);
@@ -275,6 +265,5 @@ ms_status ms_write_dump_events(ms_conversion *conversion, const ms_dump_process 
     }
     free(self.processes);
     free(self.threads.items);
-    ms_map_clear(&self.thread_numbers);
     return status;
 }
