@@ -1,4 +1,4 @@
-/* The launcher's part in having torch_npu report its tensors. See docs/ascend.md. */
+/* The launcher's part in having torch_npu report its tensors. See docs/topics/ascend.md. */
 #ifndef MS_LAUNCHER_ASCEND_H
 #define MS_LAUNCHER_ASCEND_H
 

@@ -1,4 +1,4 @@
-/* A gate for CI: a budget, no leaks, and growth against a baseline. docs/ci.md has the rules. */
+/* A gate for CI: a budget, no leaks, and growth against a baseline. See docs/commands/check.md. */
 #ifndef MS_ANALYSIS_CHECK_CHECK_H
 #define MS_ANALYSIS_CHECK_CHECK_H
 

@@ -1,4 +1,4 @@
-/* One pool in every rank, and the rank that is unlike the rest. See docs/commands/report.md. */
+/* One pool in every rank, and the rank that is unlike the rest. See docs/commands/ranks.md. */
 #ifndef MS_ANALYSIS_COMPARE_RANKS_H
 #define MS_ANALYSIS_COMPARE_RANKS_H
 

@@ -51,7 +51,7 @@ typedef struct {
     uint32_t steps[MS_DUMP_MAX_STEPS];
     bool deferred;  /* recording begins at the first MS_DUMP_MARK_START, not with the process */
     bool traceback; /* the tracer is on from the beginning */
-    bool is_export; /* write all that an import needs: see docs/exporting.md. No mark is obeyed */
+    bool is_export; /* write all that an import needs, obeying no mark: docs/topics/msmemscope.md */
     /* The rest goes into config.json and changes no row. */
     uint32_t log_level; /* 0 debug to 3 error */
     bool compare, is_effective;
