@@ -57,16 +57,17 @@ def search_at_end() -> None: ...
 
 # Writing files: see src/python/reading/writing.c.
 def write_files(files: list[tuple[_Path, Iterable[bytes], int, bool]], /) -> None:
-    """All of them or none. Each is a path, its contents, a new file's mode and whether it is JUnit.
+    """Write all the files or none.
 
-    JUnit replaces only an earlier report. The others replace any file.
+    Each is a path, its contents, the mode for a new file, and whether it is a JUnit report. A JUnit
+    report may replace only an earlier one. The others replace any file.
     """
 
 def is_stream(path: _Path, /) -> bool:
     """Whether writing there adds to a pipe, a device or a log, as with /dev/stdout."""
 
 def mask_secrets(text: str, /) -> str:
-    """With `***` for what looks like a secret."""
+    """Return the text with `***` in place of anything that looks like a secret."""
 
 def check_junit_path(path: _Path, other_output: _Path | None, /) -> None:
     """Raises `Error` if a report written there would destroy something."""
@@ -102,7 +103,7 @@ def end_launch(folder: str, launch: str, /) -> None: ...
 def watch(
     tensor: int, address: int, size: int, name: bytes, full_content: bool, checks: int, /
 ) -> str | None:
-    """Watch a TensorImpl, or with 0 the memory given. Returns why it cannot be watched."""
+    """Watch a TensorImpl, or if that is 0, the given memory. Returns the reason for a refusal."""
 
 def unwatch(tensor: int, address: int, /) -> bool: ...
 def set_watch(window: bool, spec: str | None, /) -> None: ...
@@ -148,7 +149,7 @@ def begin_range(text: str, /) -> int: ...
 def end_range(number: int, /) -> None: ...
 def hear_sanitizer_marks(callback: Callable[[str], None] | None, /) -> None: ...
 
-# The `msmemscope` module: see src/compat. Failures are ValueError and OSError.
+# The `msmemscope` module: see src/msmemscope/binding. Failures are ValueError and OSError.
 def compat_inherit() -> None:
     """Take the settings that MSMEMSCOPE_CONFIG_PATH names, else the defaults."""
 
@@ -157,10 +158,13 @@ def compat_configure(keywords: dict[str, str], is_fixed: bool, /) -> str:
 
 def compat_settings() -> tuple[int, int, int, bool, bool, bool, bool, bool, str, str]: ...
 def compat_begin() -> str:
-    """Make this process's home, and return the folder for a recording's traces."""
+    """Create this process's output folder, and return the folder for the recording's traces."""
 
 def compat_publish(traces: str, is_used: bool, /) -> str:
-    """Write the settings into this process's home, which is returned; if used, into its ledger."""
+    """Write the settings into this process's output folder, and return that folder.
+
+    If `is_used`, they also go into the process's record, from which its dumps are made.
+    """
 
 def compat_flush(traces: str, /) -> None: ...
 def compat_finish(traces: str, /) -> tuple[str, str]:
@@ -179,7 +183,7 @@ def begin_probe(tensor: int, storage: int, address: int, /) -> bool: ...
 def end_probe() -> bool: ...
 def notice_extensions(exec_dynamic: object, modules: list[Any], /) -> None: ...
 def notice_exposure(function: object, address_of: Callable[[Any], int], /) -> None:
-    """Have a C function note, for good, that it has handed out its first argument's memory."""
+    """Wrap a C function for good, to record that it exposes its first argument's memory."""
 
 def profile(*event: object) -> None:
     """Record this thread's Python calls from now on. It can be given to `sys.setprofile`."""

@@ -16,7 +16,7 @@ def file_of(test: Test, folder: Path, suffix: str) -> Path:
 
 
 def peaks_of(run: Run) -> dict[str, int]:
-    """The highest of any process, for each device."""
+    """For each device, the highest peak of any process."""
     peaks: dict[str, int] = {}
     for process in run.summary().processes:
         for pool in process.pools:
@@ -46,7 +46,7 @@ def live_at_kill(run: Run) -> list[str]:
 
 @dataclass
 class Gate:
-    """The baselines are a file for each test, so that shards can share the folder."""
+    """The memory limits. Each test has its own baseline file, so shards can share the folder."""
 
     max_peak: str | None
     baseline: Path | None
@@ -62,7 +62,7 @@ class Gate:
         return bool(self.baseline and not file_of(test, self.baseline, ".json").exists())
 
     def complaint(self, test: Test, run: Run, has_tensors: bool) -> str:
-        """Empty if it passes."""
+        """Return why the test breaks a limit, or "" if it passes."""
         baseline = save = None
         if self.baseline and not self.lacks_baseline(test):
             baseline = file_of(test, self.baseline, ".json")
