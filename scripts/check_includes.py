@@ -1,54 +1,76 @@
-"""Fail if a C file includes a header against the direction of docs/internals/architecture.md."""
+"""Fail if an include points up the order of folders, or if modules include each other in a circle.
+
+A module is a .c file together with the header of the same name.
+"""
 
 import re
 import sys
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-# Each layer, and those directly beneath it.
-BENEATH = {
+# Each folder, and those that it builds on. It may also include whatever they may include.
+# A file belongs to the longest name here that its path starts with.
+BUILDS_ON = {
     "base": [],
     "format": ["base"],
-    "text": ["base"],
-    "codec": ["text"],
     "recorder": ["format"],
     "ascend_shims": ["format"],
-    "trace": ["format", "codec"],
+    "text": ["base"],
+    "codec": ["text"],
     "symbols": ["base"],
-    "import": ["trace"],
-    "model": ["trace", "symbols"],
+    "trace": ["format"],
+    "import": ["trace", "codec"],
+    "model": ["trace", "symbols", "text"],
+    "holder_search": ["model"],
     "analysis": ["model"],
     "fold": ["analysis"],
-    "report": ["analysis"],
-    "export": ["report", "import"],
-    "launcher": ["trace"],
-    "msmemscope": ["export", "launcher", "python"],
-    "commands": ["msmemscope"],
-    "holder_search": ["trace", "python"],
-    "cli": ["commands"],
+    "report/common": ["analysis", "codec"],
+    "report": ["report/common"],
+    "report/html": ["report"],
+    "export": ["report/common", "import"],
+    "msmemscope/read": ["import"],
+    "msmemscope": ["msmemscope/read", "export"],
+    "commands": ["report/html", "msmemscope"],
+    "launcher": ["trace", "text"],
+    "msmemscope/cli": ["msmemscope", "launcher"],
+    "cli/terminal": ["text"],
+    "cli": ["commands", "cli/terminal", "msmemscope/cli"],
     "python": ["commands", "holder_search"],
+    "msmemscope/binding": ["python"],
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)', re.MULTILINE)
 
 
-def allowed(layer: str) -> set[str]:
-    found = [layer]
-    for upper in found:
-        found += (lower for lower in BENEATH[upper] if lower not in found)
-    return set(found)
+def folder_of(path: str) -> str:
+    """The path's entry in BUILDS_ON, or "" if it has none."""
+    return max((name for name in BUILDS_ON if path.startswith(f"{name}/")), key=len, default="")
 
 
 def faults(root: Path) -> list[str]:
+    allowed: dict[str, set[str]] = {}
+    for folder in TopologicalSorter(BUILDS_ON).static_order():  # raises if the table has a circle
+        allowed[folder] = {folder}.union(*(allowed[lower] for lower in BUILDS_ON[folder]))
     found = []
+    modules: TopologicalSorter[str] = TopologicalSorter()
     for file in sorted(root.rglob("*.[ch]")):
-        layer = file.relative_to(root).parts[0]
-        if layer not in BENEATH:
-            found.append(f"{file}: {layer} is no layer; add it to {Path(__file__).name}")
+        path = file.relative_to(root).as_posix()
+        folder = folder_of(path)
+        if not folder:
+            found.append(f"{file}: its folder is unknown; add it to {Path(__file__).name}")
             continue
         for quoted, bracketed in INCLUDE.findall(file.read_text()):
             header = quoted or bracketed
-            target = header.split("/")[0]
-            if (quoted or target in BENEATH) and (target not in allowed(layer) or ".." in header):
-                found.append(f"{file}: {layer} may not include {header}")
+            if not quoted and not folder_of(header):
+                continue
+            if folder_of(header) not in allowed[folder] or ".." in header:
+                found.append(f"{file}: {folder} may not include {header}")
+            elif header[:-2] != path[:-2]:
+                modules.add(header[:-2], path[:-2])
+    try:
+        modules.prepare()
+    except CycleError as error:
+        circle = " -> ".join(error.args[1])
+        found.append(f"{root}: a circle of includes: {circle}; move what they share to a new file")
     return found
 
 

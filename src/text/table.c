@@ -62,7 +62,7 @@ static bool measure(table *self)
 }
 
 /* The first column, and those in [from, to). */
-static void put_part(FILE *out, const table *self, size_t from, size_t to, ms_page page)
+static void put_part(FILE *out, const table *self, size_t from, size_t to, ms_terminal_page page)
 {
     ms_marked_text rest = self->rows;
     for (size_t row = 0; row < self->row_count; row++) {
@@ -88,7 +88,7 @@ static void put_part(FILE *out, const table *self, size_t from, size_t to, ms_pa
     }
 }
 
-void ms_typeset_table(FILE *out, ms_marked_text rows, size_t count, ms_page page)
+void ms_typeset_table(FILE *out, ms_marked_text rows, size_t count, ms_terminal_page page)
 {
     table self = {.rows = rows, .row_count = count};
     if (count < 2 || ms_text_columns(rows.text, strlen(rows.text)) <= page.width ||

@@ -9,6 +9,6 @@
  * the first row is too wide, the cells lose their spare padding. If that is not enough, the table
  * is shown in parts, each with the first column.
  */
-void ms_typeset_table(FILE *out, ms_marked_text rows, size_t count, ms_page page);
+void ms_typeset_table(FILE *out, ms_marked_text rows, size_t count, ms_terminal_page page);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "base/attributes.h"
 #include "text/text.h"
-#include "text/writer.h"
 
 #include <locale.h>
 #include <pthread.h>
@@ -94,7 +93,7 @@ static const char *find_break(const char *at, size_t columns)
     return slash && (!space || slash > space) ? slash + 1 : space ? space : at + fits;
 }
 
-void ms_typeset(FILE *out, ms_marked_text line, ms_page page)
+void ms_typeset(FILE *out, ms_marked_text line, ms_terminal_page page)
 {
     size_t width = MS_MAX(page.width, (size_t)MIN_WIDTH), indent = 0;
     const char *at = line.text;

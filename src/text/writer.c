@@ -11,7 +11,7 @@ enum { MIN_TABLE_COLUMNS = 4, MAX_HELD_ROWS = 256 };
 
 typedef struct {
     FILE *stream, *out;
-    ms_page page; /* with a width of 0, bytes pass unchanged */
+    ms_terminal_page page; /* with a width of 0, bytes pass unchanged */
     void (*before_output)(void);
     uint8_t mark;             /* of the next byte */
     MS_VECTOR(char) text;     /* the rows of a table that may go on, then the unfinished line */

@@ -9,19 +9,11 @@
 #define MS_TEXT_WRITER_H
 
 #include "base/attributes.h"
+#include "text/typeset.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
-
-typedef enum {
-    MS_TONE_PLAIN,
-    MS_TONE_NEUTRAL, /* a title that is neither good nor bad news */
-    MS_TONE_GOOD,
-    MS_TONE_DOUBT,
-    MS_TONE_BAD,
-    MS_TONE_PLACE /* "train.py:12" */
-} ms_tone;
 
 /** Write `title` in `tone`, then the rest as printf does: ("No leak", ": %s.\n", reason). */
 void ms_put_title(FILE *out, ms_tone tone, const char *title, const char *format, ...)

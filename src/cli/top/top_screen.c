@@ -36,7 +36,8 @@ static void put_holders(FILE *out, const view *self, size_t columns)
     char text[sizeof self->holders.output], *rest = memcpy(text, self->holders.output, sizeof text);
     fputs(self->holders.child ? "Asking the job what holds its growth...\n" : "Holders\n", out);
     while (rest)
-        ms_typeset(out, (ms_marked_text){.text = strsep(&rest, "\n")}, (ms_page){.width = columns});
+        ms_typeset(out, (ms_marked_text){.text = strsep(&rest, "\n")},
+                   (ms_terminal_page){.width = columns});
 }
 
 static void compose(FILE *out, const view *self, size_t rows, size_t columns)

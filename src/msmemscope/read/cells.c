@@ -69,7 +69,7 @@ uint32_t ms_dump_stack(ms_writer *writer, ms_slice python, ms_slice native)
 }
 
 /* `torch._ops.aten.add.Tensor` is the overload `Tensor` of `aten::add`. */
-uint32_t ms_dump_operator(ms_writer *writer, ms_slice name)
+uint32_t ms_dump_define_operator(ms_writer *writer, ms_slice name)
 {
     char joined[256];
     ms_slice overload = {0};

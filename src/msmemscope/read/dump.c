@@ -55,7 +55,9 @@ static uint32_t operator_of(const reader *self)
     ms_slice name = ms_slice_trim(self->row->cells[MS_COLUMN_NAME]);
     uint64_t key = ms_slice_hash(name, OPERATOR);
     uint32_t id = 0;
-    return recall(self, key, &id) ? id : remember(self, key, ms_dump_operator(self->writer, name));
+    return recall(self, key, &id)
+               ? id
+               : remember(self, key, ms_dump_define_operator(self->writer, name));
 }
 
 static uint32_t view_of(const reader *self)

@@ -52,7 +52,7 @@ MS_MUST_USE ms_status ms_write_dump_events(ms_conversion *conversion,
 
 /* cells.c: each adds what a cell describes to the trace's definitions, and returns its id. */
 uint32_t ms_dump_stack(ms_writer *writer, ms_slice python, ms_slice native);
-uint32_t ms_dump_operator(ms_writer *writer, ms_slice name);
+uint32_t ms_dump_define_operator(ms_writer *writer, ms_slice name);
 uint32_t ms_dump_view(ms_writer *writer, ms_slice dtype, ms_slice shape);
 /** Fills `labels` and `category`. */
 ms_dump_traits ms_dump_owner(ms_writer *writer, ms_slice owner);

@@ -51,7 +51,7 @@ TEST(any_table_fits_and_loses_no_character)
         for (size_t i = 0; i <= at; i++)
             whole[i] = (char)(i == at ? '\0' : text[i] ? text[i] : '\n');
         capture output;
-        ms_page page = {.width = roll_between(&random, 8, 120)};
+        ms_terminal_page page = {.width = roll_between(&random, 8, 120)};
         ms_typeset_table(capture_begin(&output), (ms_marked_text){text, marks}, rows, page);
         const char *shown = capture_end(&output);
         for (const char *line = shown; *line; line += strcspn(line, "\n") + 1)
