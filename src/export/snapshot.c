@@ -5,6 +5,7 @@
 #include "export/export.h"
 #include "export/omissions.h"
 #include "import/formats.h"
+#include "model/segment_layout.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,11 +17,11 @@ typedef struct {
     unsigned pool;
 } device;
 
-/* What was live at the end. */
+/* A block or a segment that was live at the end. The blocks of a segment follow it. */
 typedef struct {
     uint64_t address, size_bytes;
     uint32_t device, frames;
-    bool is_segment;
+    size_t block_count; /* of a segment */
 } extent;
 
 typedef struct {
@@ -115,15 +116,10 @@ static unsigned pool_of(const writer *self)
     return self->devices.items[self->number].pool;
 }
 
-static bool is_segment(const writer *self, const ms_block *block)
-{
-    return block->is_segment && block->segment_of == pool_of(self) &&
-           !(block->flags & MS_BLOCK_HANDLE);
-}
-
 static ms_status on_segment(void *self, const ms_replay *replay, const ms_block *block)
 {
-    return is_segment(self, block) ? put_action(self, replay, "segment_alloc", block) : MS_OK;
+    return ms_is_segment_of(block, pool_of(self)) ? put_action(self, replay, "segment_alloc", block)
+                                                  : MS_OK;
 }
 
 /* The CPU caches nothing, so there each block is a segment too. */
@@ -143,7 +139,7 @@ static ms_status on_free(void *self, const ms_replay *replay, const ms_block *bl
         MS_TRY(put_action(self, replay, "free_requested", block));
         MS_TRY(put_action(self, replay, "free_completed", block));
     }
-    return is_segment(self, block) || (is_ours && block->pool == MS_POOL_CPU)
+    return ms_is_segment_of(block, pool_of(self)) || (is_ours && block->pool == MS_POOL_CPU)
                ? put_action(self, replay, "segment_free", block)
                : MS_OK;
 }
@@ -167,16 +163,27 @@ static ms_status on_begin(void *state, const ms_replay *replay)
                                                              : ms_out_of_memory(replay->err);
 }
 
-static ms_status on_end(void *state, const ms_replay *replay)
+static bool keep(writer *self, const ms_block *block, size_t block_count)
 {
-    writer *self = state;
-    MS_EACH_LIVE_BLOCK (&replay->blocks, block) {
-        extent live = {block->address, block->size_bytes, self->number,
-                       *frames_of(self, block->stack), is_segment(self, block)};
-        if ((live.is_segment || block->pool == pool_of(self)) && !MS_PUSH(self->extents, live))
-            return ms_out_of_memory(replay->err);
+    extent live = {block->address, block->size_bytes, self->number, *frames_of(self, block->stack),
+                   block_count};
+    return MS_PUSH(self->extents, live);
+}
+
+/* A block that no recorded segment holds whole gets a segment of its own size. */
+static ms_status on_end(void *self, const ms_replay *replay)
+{
+    ms_segment_layout layout = {0};
+    bool ok = ms_lay_out_segments(replay, pool_of(self), &layout);
+    for (size_t i = 0; ok && i < layout.segments.count; i++) {
+        const ms_segment *in = &layout.segments.items[i];
+        ok = !in->segment || keep(self, in->segment, in->whole_count);
+        for (size_t j = 0; ok && j < in->count; j++)
+            ok = (j < in->whole_count || keep(self, in->blocks[j], 1)) &&
+                 keep(self, in->blocks[j], 0);
     }
-    return MS_OK;
+    ms_segment_layout_clear(&layout);
+    return ok ? MS_OK : ms_out_of_memory(replay->err);
 }
 
 static void put_remembered_frames(writer *self, uint32_t frames)
@@ -202,21 +209,15 @@ static void put_block(writer *self, extent block, bool is_live)
     ms_pickle_append(&self->out);
 }
 
-/* A block whose segment was not recorded is written as a segment of its own. Returns where the next
- * segment starts. */
-static const extent *put_segment(writer *self, const extent *segment, const extent *end)
+static void put_segment(writer *self, const extent *segment)
 {
     enum { SMALL_SEGMENT_BYTES = 2 << 20 };
     uint64_t used_bytes = 0, covered_bytes = 0;
     ms_pickle_open_dict(&self->out);
     ms_pickle_text(&self->out, "blocks");
     ms_pickle_list(&self->out);
-    const extent *next = segment + segment->is_segment;
-    for (; next < end && !next->is_segment && next->device == segment->device; next++) {
+    for (const extent *next = segment + 1; next <= segment + segment->block_count; next++) {
         uint64_t offset = next->address - segment->address;
-        if (offset < covered_bytes || offset > segment->size_bytes ||
-            next->size_bytes > segment->size_bytes - offset)
-            break;
         put_block(self,
                   (extent){.address = segment->address + covered_bytes,
                            .size_bytes = offset - covered_bytes},
@@ -244,16 +245,6 @@ static const extent *put_segment(writer *self, const extent *segment, const exte
     put_remembered_frames(self, segment->frames);
     ms_pickle_close_dict(&self->out);
     ms_pickle_append(&self->out);
-    return next;
-}
-
-static int by_address(const void *left, const void *right)
-{
-    const extent *a = left, *b = right;
-    if (a->device != b->device)
-        return MS_ORDER(a->device, b->device);
-    return a->address != b->address ? MS_ORDER(a->address, b->address)
-                                    : MS_ORDER(b->is_segment, a->is_segment);
 }
 
 static ms_status put_snapshot(writer *self, ms_error *err)
@@ -289,11 +280,8 @@ static ms_status put_snapshot(writer *self, ms_error *err)
     }
     ms_pickle_text(&self->out, "segments");
     ms_pickle_list(&self->out);
-    MS_SORT(self->extents, by_address);
-    for (size_t at = 0; at < self->extents.count;)
-        at = (size_t)(put_segment(self, self->extents.items + at,
-                                  self->extents.items + self->extents.count) -
-                      self->extents.items);
+    for (size_t at = 0; at < self->extents.count; at += 1 + self->extents.items[at].block_count)
+        put_segment(self, &self->extents.items[at]);
     ms_pickle_close_dict(&self->out);
     return MS_OK;
 }

@@ -5,8 +5,35 @@
 
 #include <string.h>
 
-static const char *const layers[MS_LAYER_CUSTOM] = {"tensor",    "driver", "pinned",
-                                                    "workspace", "atb",    "mindspore"};
+/*
+ * A driver's blocks are mostly the other layers' caches, which vary from run to run. A new layer
+ * should be MS_GATED_NEVER, or every stored baseline will fail for the lack of it.
+ */
+// clang-format off
+static const ms_layer_traits layers[] = {
+    /*                       name         exact direct fills  gating             container */
+    [MS_LAYER_TENSOR] =    {"tensor",    true, false, true,  MS_GATED_ALWAYS,   MS_LAYER_DRIVER},
+    [MS_LAYER_DRIVER] =    {"driver",    true, true,  true,  MS_GATED_IF_ALONE, MS_LAYER_DRIVER},
+    [MS_LAYER_PINNED] =    {"pinned",    true, true,  false, MS_GATED_ALWAYS,   MS_LAYER_DRIVER},
+    [MS_LAYER_WORKSPACE] = {"workspace", true, false, true,  MS_GATED_ALWAYS,   MS_LAYER_DRIVER},
+    [MS_LAYER_ATB] =       {"atb",       true, false, true,  MS_GATED_ALWAYS,   MS_LAYER_DRIVER},
+    [MS_LAYER_MINDSPORE] = {"mindspore", true, false, true,  MS_GATED_ALWAYS,   MS_LAYER_DRIVER},
+    [MS_LAYER_CUSTOM] =    {NULL,        true, false, false, MS_GATED_ALWAYS,   MS_LAYER_DRIVER},
+};
+// clang-format on
+
+const ms_layer_traits *ms_traits_of_layer(ms_layer layer)
+{
+    return &layers[layer];
+}
+
+bool ms_layer_contains_others(ms_layer layer)
+{
+    for (size_t other = 0; other < MS_COUNT(layers); other++)
+        if (other != layer && layers[other].container == layer)
+            return true;
+    return false;
+}
 
 void ms_device_name(int type, int index, char name[MS_DEVICE_NAME_BYTES])
 {
@@ -26,13 +53,13 @@ void ms_device_name(int type, int index, char name[MS_DEVICE_NAME_BYTES])
 
 const char *ms_layer_name(ms_layer layer)
 {
-    return layers[layer];
+    return layers[layer].name;
 }
 
 ms_layer ms_layer_named(const char *name)
 {
     ms_layer layer = 0;
-    while (layer < MS_LAYER_CUSTOM && strcmp(name, layers[layer]) != 0)
+    while (layer < MS_LAYER_CUSTOM && strcmp(name, layers[layer].name) != 0)
         layer++;
     return layer;
 }

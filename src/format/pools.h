@@ -3,6 +3,7 @@
 #ifndef MS_FORMAT_POOLS_H
 #define MS_FORMAT_POOLS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /** Pools have numbers within a process. The first is always the CPU's tensors. */
@@ -25,6 +26,26 @@ typedef enum {
     MS_LAYER_MINDSPORE,
     MS_LAYER_CUSTOM,
 } ms_layer;
+
+/** Whether `memscope check` judges a layer's peak. */
+typedef enum {
+    MS_GATED_NEVER,
+    MS_GATED_IF_ALONE, /* only on a device where no other layer was recorded */
+    MS_GATED_ALWAYS,
+} ms_gating;
+
+typedef struct {
+    const char *name;  /* NULL for MS_LAYER_CUSTOM, which stands for all other names */
+    bool is_exact;     /* every block is recorded, with its address and size */
+    bool is_direct;    /* each block is one call to a driver, with no cache in between */
+    bool fills_device; /* it runs out when its device does */
+    ms_gating gating;
+    ms_layer container; /* the layer on the same device that it takes memory from, or itself */
+} ms_layer_traits;
+
+const ms_layer_traits *ms_traits_of_layer(ms_layer layer);
+/** Whether other layers lie inside this one, so that its bytes repeat theirs. */
+bool ms_layer_contains_others(ms_layer layer);
 
 enum { MS_DEVICE_NAME_BYTES = 32 };
 

@@ -1,8 +1,8 @@
 /*
  * What a checkpoint says beyond ordinary events.
  *
- * A checkpoint is the folded events less most of the blocks: it keeps those that were live at a
- * peak, at a failure, after the last step or at its end. MS_EVENT_FOLDED makes up for the rest.
+ * A checkpoint replaces old events. It keeps only the blocks that were live at a peak, at a
+ * failure, after the last step or at its end. MS_EVENT_FOLDED carries the totals for the rest.
  */
 #ifndef MS_MODEL_CHECKPOINT_H
 #define MS_MODEL_CHECKPOINT_H
@@ -15,16 +15,16 @@
 
 /** The first field of MS_EVENT_FOLDED, with the other three. */
 typedef enum {
-    MS_FOLDED_SKIP,      /* how many allocations, steps and module calls are left out here */
-    MS_FOLDED_BLOCK,     /* of the block just allocated: one of ms_block_members, its value */
-    MS_FOLDED_LABEL,     /* of the same: level, text */
-    MS_FOLDED_TOTAL,     /* one of ms_total_members, its value */
-    MS_FOLDED_POOL,      /* one of ms_pool_members, its value, the pool */
-    MS_FOLDED_STRIDE,    /* every so many steps are kept */
-    MS_FOLDED_DAMAGE,    /* bytes, from when, whether by a cut */
-    MS_FOLDED_OVERTAKEN, /* address, how many unmaps of it are yet to come */
-    MS_FOLDED_END,       /* the first block that may yet become a segment; failures left out */
-    MS_FOLDED_MEMO = 16, /* and above: see analysis/leaks/history_checkpoint.h */
+    MS_FOLDED_SKIP,         /* how many allocations, steps and module calls are left out here */
+    MS_FOLDED_BLOCK,        /* of the block just allocated: one of ms_block_members, its value */
+    MS_FOLDED_LABEL,        /* of the same: level, text */
+    MS_FOLDED_TOTAL,        /* one of ms_total_members, its value */
+    MS_FOLDED_POOL,         /* one of ms_pool_members, its value, the pool */
+    MS_FOLDED_STRIDE,       /* every so many steps are kept */
+    MS_FOLDED_DAMAGE,       /* bytes, from when, whether by a cut */
+    MS_FOLDED_OVERTAKEN,    /* address, how many unmaps of it are yet to come */
+    MS_FOLDED_END,          /* the first block that may yet become a segment; failures left out */
+    MS_FOLDED_HISTORY = 16, /* and above: see analysis/leaks/history_checkpoint.h */
 } ms_folded_kind;
 
 /** A number in a struct. The format cites it by its place in a table, so tables only grow. */
@@ -53,7 +53,7 @@ static inline uint64_t ms_member_get(ms_members table, size_t index, const void 
     return value;
 }
 
-/** A member or a value that is out of range is passed over. */
+/** A member or a value that is out of range is ignored. */
 static inline void ms_member_set(ms_members table, uint64_t index, void *object, uint64_t value)
 {
     if (index < table.count && value <= table.items[index].most)

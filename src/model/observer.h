@@ -100,7 +100,7 @@ typedef struct {
     /** The tensors in `replay->watches` have been read. Readings are skipped if no listener has
      * this callback, and a watch whose block was freed then stays open. */
     ms_status (*on_check)(void *self, const ms_replay *replay, const ms_reading *check);
-    /** A checkpoint's record of line histories: its kind is MS_FOLDED_MEMO or higher. */
+    /** A checkpoint's record of line histories: its kind is MS_FOLDED_HISTORY or higher. */
     ms_status (*on_history_record)(void *self, const ms_replay *replay, const uint64_t *fields);
     ms_status (*on_finalizing)(void *self, const ms_replay *replay);
     /** After the last event, once for each block that is still live. */

@@ -32,6 +32,12 @@ const ms_pool *ms_pool_beside(const ms_pool *pools, size_t count, const ms_pool 
     return NULL;
 }
 
+const ms_pool *ms_container_of(const ms_pool *pools, size_t count, const ms_pool *pool)
+{
+    ms_layer container = ms_traits_of_layer(pool->kind)->container;
+    return container == pool->kind ? NULL : ms_pool_beside(pools, count, pool, container);
+}
+
 /* Any layer may lie inside another, so the largest is all that is certain. */
 uint64_t ms_taken_bytes(const ms_pool *pools, size_t count, const ms_pool *pool)
 {

@@ -1,10 +1,10 @@
-/* A pool's running totals, and how the pools of one device stand to each other. */
+/* A pool's running totals, and how the pools of one device relate to each other. */
 #ifndef MS_MODEL_POOLS_H
 #define MS_MODEL_POOLS_H
 
 #include "model/names.h"
 
-/** The latest word on a whole device. `total_bytes` is 0 if there has been none. */
+/** The latest reading of a whole device. `total_bytes` is 0 if there has been none. */
 typedef struct {
     uint64_t total_bytes, free_bytes;
     uint64_t taken_bytes; /* ms_taken_bytes at that moment */
@@ -18,7 +18,7 @@ typedef struct {
     bool is_hidden; /* it only holds another pool's segments */
     uint64_t allocs, frees, unmatched_frees, allocated_bytes;
     uint64_t live_bytes, live_blocks;
-    uint64_t earlier_bytes; /* of the blocks that a census found */
+    uint64_t earlier_bytes; /* of the blocks that were live when recording began */
     uint64_t peak_bytes, peak_ns, peak_step;
     uint64_t peak_block; /* the id of the allocation that first reached the peak */
     uint64_t reserved_bytes, peak_reserved_bytes;
@@ -36,8 +36,10 @@ bool ms_pools_correspond(const ms_pool *a, const ms_pool *b);
 const ms_pool *ms_pool_beside(const ms_pool *pools, size_t count, const ms_pool *other,
                               ms_layer layer);
 
-/** What a pool keeps from the device: its reserved bytes where those are known, else its live ones.
- */
+/** The pool that `pool` takes its memory from, or NULL if there is none or it was not recorded. */
+const ms_pool *ms_container_of(const ms_pool *pools, size_t count, const ms_pool *pool);
+
+/** What a pool takes from its device: its reserved bytes if they are known, else its live bytes. */
 static inline uint64_t ms_pool_footprint(const ms_pool *pool)
 {
     return MS_MAX(pool->reserved_bytes, pool->live_bytes);
@@ -45,7 +47,7 @@ static inline uint64_t ms_pool_footprint(const ms_pool *pool)
 
 /** The least that the process is known to have taken of the device that `pool` is on. */
 uint64_t ms_taken_bytes(const ms_pool *pools, size_t count, const ms_pool *pool);
-/** The device's free bytes now: the latest word, moved by what the process has done since. */
+/** The device's free bytes now: the latest reading, adjusted for what the process did since. */
 uint64_t ms_device_free_bytes(const ms_pool *pools, size_t count, const ms_pool *pool);
 
 #endif

@@ -91,9 +91,9 @@ const char *ms_gap_in(const ms_process *process);
 /** A time of the process's, as nanoseconds since 1970. */
 uint64_t ms_wall_ns(const ms_process *process, uint64_t time_ns);
 
-static inline bool ms_process_has(const ms_process *process, uint32_t fact)
+static inline bool ms_process_has(const ms_process *process, uint32_t flag)
 {
-    return process->trace.words[MS_WORD_FLAGS] & fact;
+    return process->trace.words[MS_WORD_FLAGS] & flag;
 }
 
 static inline bool ms_process_asked_for(const ms_process *process, ms_extra extra)

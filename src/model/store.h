@@ -33,9 +33,9 @@ typedef struct {
     MS_VECTOR(struct ms_stored) entries;
 } ms_store;
 
-/** A lasting, terminated copy of these bytes; the same one every time. NULL if memory runs out. */
+/** An interned copy of these bytes, with a NUL after them. NULL if memory runs out. */
 const void *ms_store_bytes(ms_store *store, const void *bytes, size_t count);
-/** The lasting form of these levels; `owner` is filled in. NULL if memory runs out. */
+/** The interned form of these levels; `owner` is filled in. NULL if memory runs out. */
 const ms_labels *ms_store_labels(ms_store *store, ms_labels labels);
 void ms_store_clear(ms_store *store);
 

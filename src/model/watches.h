@@ -16,8 +16,8 @@ typedef struct {
 typedef struct {
     const ms_watched *what; /* NULL in a slot that is not in use */
     uint64_t readings;      /* how many contents it has had; `now` is valid from 1 */
-    bool is_new;            /* `now` was found by this check */
-    bool has_ended;         /* the slot's last watch, so that later contents are nobody's */
+    bool is_new;            /* `now` was found by the current reading */
+    bool has_ended;         /* the slot's last watch has ended, so later contents are ignored */
     ms_content now, before;
     uint64_t block; /* for a bare address: the id of the block around it, or 0 */
     uint32_t block_row;

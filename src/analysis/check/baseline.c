@@ -6,12 +6,13 @@
 bool ms_is_gated(const ms_peak *peak)
 {
     const ms_replay_totals *totals = &peak->process->totals;
-    for (size_t i = 0; peak->pool->kind == MS_LAYER_DRIVER && i < totals->pool_count; i++) {
+    ms_gating gating = ms_traits_of_layer(peak->pool->kind)->gating;
+    for (size_t i = 0; gating == MS_GATED_IF_ALONE && i < totals->pool_count; i++) {
         const ms_pool *other = &totals->pools[i];
         if (other != peak->pool && other->peak_block && ms_same_device(other, peak->pool))
             return false;
     }
-    return peak->pool->peak_block != 0;
+    return gating != MS_GATED_NEVER && peak->pool->peak_block;
 }
 
 static int order_of(const ms_baseline_peak *figure, int64_t rank, const ms_pool *pool)

@@ -1,4 +1,4 @@
-/* The peaks that a gate holds a run to: one for each rank, device and layer. */
+/* The peaks that a gate compares a run with: one for each rank, device and layer. */
 #ifndef MS_ANALYSIS_CHECK_BASELINE_H
 #define MS_ANALYSIS_CHECK_BASELINE_H
 
@@ -21,10 +21,7 @@ typedef struct {
     ms_store store;  /* of one that was read from a file */
 } ms_baseline;
 
-/**
- * Whether a gate judges this pool. A driver's blocks are the caches of the layers above, and vary
- * from run to run, so they count only on a device where nothing else was recorded.
- */
+/** Whether a gate judges this pool. The table of layers in format/pools.c decides. */
 bool ms_is_gated(const ms_peak *peak);
 
 /**
@@ -34,9 +31,9 @@ bool ms_is_gated(const ms_peak *peak);
  */
 MS_MUST_USE ms_status ms_baseline_of(ms_run *run, const ms_peaks *peaks, ms_baseline *baseline,
                                      ms_error *err);
-/** The figure of exactly this rank and pool, or NULL. No rank is rank 0. */
+/** The figure of exactly this rank and pool, or NULL. A job without ranks counts as rank 0. */
 ms_baseline_peak *ms_baseline_find(const ms_baseline *baseline, int64_t rank, const ms_pool *pool);
-/** Of a frame among a figure's lines; 0 if it is not known. */
+/** The fingerprint of a frame among a figure's lines; 0 if it is not known. */
 uint64_t ms_fingerprint_in(const ms_match_line_set *lines, const ms_frame *frame);
 void ms_baseline_clear(ms_baseline *baseline);
 

@@ -7,7 +7,7 @@ typedef struct {
     MS_VECTOR(ms_peak_delta) rows;
     ms_map numbers;
     bool failed;
-} ledger;
+} delta_table;
 
 typedef struct {
     ms_run **runs;
@@ -18,23 +18,25 @@ typedef struct {
     ms_comparison *result;
 } comparer;
 
-static void enter(ledger *book, uint64_t key, size_t side, ms_peak_delta change, uint64_t bytes)
+static void add_bytes(delta_table *table, uint64_t key, size_t side, ms_peak_delta change,
+                      uint64_t bytes)
 {
-    uint32_t number = ms_map_get(&book->numbers, key);
+    uint32_t number = ms_map_get(&table->numbers, key);
     if (!number) {
-        number = (uint32_t)book->rows.count + 1;
-        book->failed |= !MS_PUSH(book->rows, change) || !ms_map_put(&book->numbers, key, number);
+        number = (uint32_t)table->rows.count + 1;
+        table->failed |= !MS_PUSH(table->rows, change) || !ms_map_put(&table->numbers, key, number);
     }
-    if (book->failed)
+    if (table->failed)
         return;
-    book->rows.items[number - 1].places[side] = change.places[side];
-    book->rows.items[number - 1].bytes[side] += bytes;
+    table->rows.items[number - 1].places[side] = change.places[side];
+    table->rows.items[number - 1].bytes[side] += bytes;
 }
 
-static void enter_name(ledger *book, size_t side, const char *name, uint64_t bytes)
+static void add_named_bytes(delta_table *table, size_t side, const char *name, uint64_t bytes)
 {
     if (bytes)
-        enter(book, ms_hash_bytes(name, strlen(name)), side, (ms_peak_delta){.name = name}, bytes);
+        add_bytes(table, ms_hash_bytes(name, strlen(name)), side, (ms_peak_delta){.name = name},
+                  bytes);
 }
 
 static int by_change(const void *left, const void *right)
@@ -44,32 +46,32 @@ static int by_change(const void *left, const void *right)
     return order ? order : MS_ORDER(b->bytes[1], a->bytes[1]);
 }
 
-static bool close_ledger(ledger *book, ms_arena *arena, ms_peak_deltas *changes)
+static bool finish_table(delta_table *table, ms_arena *arena, ms_peak_deltas *changes)
 {
-    MS_SORT(book->rows, by_change);
+    MS_SORT(table->rows, by_change);
     *changes = (ms_peak_deltas){
-        ms_arena_copy(arena, book->rows.items, book->rows.count, sizeof(ms_peak_delta)),
-        book->rows.count};
-    free(book->rows.items);
-    ms_map_clear(&book->numbers);
-    return changes->items && !book->failed;
+        ms_arena_copy(arena, table->rows.items, table->rows.count, sizeof(ms_peak_delta)),
+        table->rows.count};
+    free(table->rows.items);
+    ms_map_clear(&table->numbers);
+    return changes->items && !table->failed;
 }
 
 bool ms_compare_sites(const ms_peak *const peaks[2], const ms_match_line_set lines[2],
                       ms_arena *arena, ms_peak_deltas *changes)
 {
-    ledger book = {0};
+    delta_table table = {0};
     for (size_t side = 0; side < 2; side++)
         for (size_t i = 0; peaks[side] && i < peaks[side]->site_count; i++) {
             const ms_site_share *share = &peaks[side]->sites[i];
             ms_peak_delta change = {0};
             change.places[side] = share->place;
-            enter(&book,
-                  (uint64_t)ms_identity_of(&lines[side], share->place.site) << 32 |
-                      ms_identity_of(&lines[side], share->place.origin),
-                  side, change, share->bytes);
+            add_bytes(&table,
+                      (uint64_t)ms_identity_of(&lines[side], share->place.site) << 32 |
+                          ms_identity_of(&lines[side], share->place.origin),
+                      side, change, share->bytes);
         }
-    return close_ledger(&book, arena, changes);
+    return finish_table(&table, arena, changes);
 }
 
 /* Another tool's file may not tell, and then nothing has moved from one name to another. */
@@ -89,22 +91,23 @@ static bool add_pair(comparer *self, const ms_side sides[2], const ms_peak *base
                      const ms_peak *other)
 {
     ms_peak_pair pair = {.peaks = {base, other}, .processes = {sides[0].process, sides[1].process}};
-    ledger categories = {0}, modules = {0};
+    delta_table categories = {0}, modules = {0};
     bool by_category = tells_categories(base) == tells_categories(other),
          by_module = tells_modules(base) == tells_modules(other);
     for (size_t side = 0; side < 2; side++) {
         const ms_peak *peak = pair.peaks[side];
         pair.bytes[side] = peak ? peak->pool->peak_bytes : 0;
         for (ms_category category = 0; peak && by_category && category < MS_CATEGORIES; category++)
-            enter_name(&categories, side, ms_category_name(category), peak->by_category[category]);
+            add_named_bytes(&categories, side, ms_category_name(category),
+                            peak->by_category[category]);
         for (size_t i = 0; peak && by_module && i < peak->module_count; i++)
-            enter_name(&modules, side,
-                       peak->modules[i].module.path ? peak->modules[i].module.path : "",
-                       peak->modules[i].bytes);
+            add_named_bytes(&modules, side,
+                            peak->modules[i].module.path ? peak->modules[i].module.path : "",
+                            peak->modules[i].bytes);
     }
     ms_arena *arena = &self->runs[1]->store.arena;
-    bool ok = close_ledger(&categories, arena, &pair.categories);
-    return close_ledger(&modules, arena, &pair.modules) && ok &&
+    bool ok = finish_table(&categories, arena, &pair.categories);
+    return finish_table(&modules, arena, &pair.modules) && ok &&
            ms_compare_sites(pair.peaks, self->lines, arena, &pair.sites) &&
            MS_PUSH(self->pairs, pair);
 }

@@ -10,9 +10,9 @@ enum { MAX_TABLE_CELLS = 1 << 22 };
 /* The lines of one file, or of one function in it. */
 typedef struct {
     ms_match_line *from, *to;
-} stretch;
+} line_range;
 
-typedef MS_VECTOR(stretch) stretches;
+typedef MS_VECTOR(line_range) line_ranges;
 
 bool ms_add_line(ms_match_line_set *lines, const ms_frame *frame, uint64_t fingerprint,
                  uint64_t first_bytes)
@@ -60,13 +60,13 @@ static int by_position(const void *left, const void *right)
 }
 
 /* The file, or the function, that starts at `from`. */
-static stretch stretch_at(ms_match_line *from, const ms_match_line *end, bool whole_file)
+static line_range range_at(ms_match_line *from, const ms_match_line *end, bool whole_file)
 {
     ms_match_line *to = from;
     while (to < end && strcmp(to->frame->file, from->frame->file) == 0 &&
            (whole_file || strcmp(to->frame->function, from->frame->function) == 0))
         to++;
-    return (stretch){from, to};
+    return (line_range){from, to};
 }
 
 static size_t common_last_parts(const char *a, const char *b)
@@ -80,7 +80,7 @@ static size_t common_last_parts(const char *a, const char *b)
 /* By fingerprint: a line's index plus one, or SEVERAL. */
 enum { SEVERAL = INT32_MAX };
 
-static bool index_texts(stretch lines, ms_map *texts)
+static bool index_texts(line_range lines, ms_map *texts)
 {
     bool ok = true;
     for (const ms_match_line *line = lines.from; ok && line < lines.to; line++)
@@ -93,7 +93,7 @@ static bool index_texts(stretch lines, ms_map *texts)
 
 /* By path; or, for a file that was renamed, by its lines' text. 0 if they have nothing in common.
  */
-static uint64_t likeness(stretch a, const ms_map *texts_of_a, stretch b)
+static uint64_t likeness(line_range a, const ms_map *texts_of_a, line_range b)
 {
     uint64_t parts = common_last_parts(a.from->frame->file, b.from->frame->file), shared = 0;
     for (const ms_match_line *line = b.from; line < b.to; line++)
@@ -107,7 +107,7 @@ static void pair(ms_match_line *a, ms_match_line *b, uint32_t *last_identity)
 }
 
 /* Lines whose text differs are one edited line only if they sit alike among their neighbours. */
-static uint32_t score(stretch a, const ms_match_line *x, stretch b, const ms_match_line *y)
+static uint32_t score(line_range a, const ms_match_line *x, line_range b, const ms_match_line *y)
 {
     if (x->identity || y->identity)
         return x->identity == y->identity ? 1000 : 0;
@@ -125,7 +125,7 @@ static uint32_t score(stretch a, const ms_match_line *x, stretch b, const ms_mat
 }
 
 /* The best pairing that keeps both in order. */
-static bool match_function(stretch a, stretch b, uint32_t *last_identity)
+static bool match_function(line_range a, line_range b, uint32_t *last_identity)
 {
     size_t rows = (size_t)(a.to - a.from), width = (size_t)(b.to - b.from) + 1;
     if (rows * width > MAX_TABLE_CELLS) { /* generated code */
@@ -156,7 +156,7 @@ static bool match_function(stretch a, stretch b, uint32_t *last_identity)
     return true;
 }
 
-static bool match_file(stretch a, stretch b, uint32_t *last_identity)
+static bool match_file(line_range a, line_range b, uint32_t *last_identity)
 {
     ms_map texts[2] = {0};
     bool ok = index_texts(a, &texts[0]) && index_texts(b, &texts[1]);
@@ -167,20 +167,20 @@ static bool match_file(stretch a, stretch b, uint32_t *last_identity)
     }
     ms_map_clear(&texts[0]);
     ms_map_clear(&texts[1]);
-    for (stretch x = {a.from, a.from}, y = {b.from, b.from}; ok && x.to < a.to && y.to < b.to;) {
+    for (line_range x = {a.from, a.from}, y = {b.from, b.from}; ok && x.to < a.to && y.to < b.to;) {
         int order = strcmp(x.to->frame->function, y.to->frame->function);
-        x = order <= 0 ? stretch_at(x.to, a.to, false) : x;
-        y = order >= 0 ? stretch_at(y.to, b.to, false) : y;
+        x = order <= 0 ? range_at(x.to, a.to, false) : x;
+        y = order >= 0 ? range_at(y.to, b.to, false) : y;
         ok = order || match_function(x, y, last_identity);
     }
     return ok;
 }
 
-static stretch *most_like(stretch file, const stretches *others, bool *ok)
+static line_range *most_like(line_range file, const line_ranges *others, bool *ok)
 {
     ms_map texts = {0};
     *ok &= index_texts(file, &texts);
-    stretch *best = NULL;
+    line_range *best = NULL;
     uint64_t highest = 0;
     for (size_t i = 0; i < others->count; i++) {
         uint64_t points = others->items[i].from ? likeness(file, &texts, others->items[i]) : 0;
@@ -192,7 +192,7 @@ static stretch *most_like(stretch file, const stretches *others, bool *ok)
 }
 
 /* A hash of the last `parts` of a file's path, or of all of it. 0 for a file that is done. */
-static uint64_t ending_of(stretch file, size_t parts)
+static uint64_t ending_of(line_range file, size_t parts)
 {
     if (!file.from)
         return 0;
@@ -203,7 +203,7 @@ static uint64_t ending_of(stretch file, size_t parts)
 }
 
 /* Two files whose paths end as no others do would choose each other, so they need no search. */
-static bool match_by_ending(stretches files[2], size_t parts, uint32_t *last_identity)
+static bool match_by_ending(line_ranges files[2], size_t parts, uint32_t *last_identity)
 {
     ms_map endings[2] = {0};
     bool ok = true;
@@ -228,7 +228,7 @@ static bool match_by_ending(stretches files[2], size_t parts, uint32_t *last_ide
 
 /* Files that choose each other. A pair that is done is taken out, so that others can choose again.
  */
-static bool match_files(stretches files[2], uint32_t *last_identity)
+static bool match_files(line_ranges files[2], uint32_t *last_identity)
 {
     enum { MAX_PARTS = 8 };
     bool ok = true;
@@ -237,8 +237,8 @@ static bool match_files(stretches files[2], uint32_t *last_identity)
     for (bool progress = true; ok && progress;) {
         progress = false;
         for (size_t i = 0; i < files[0].count; i++) {
-            stretch *base = &files[0].items[i],
-                    *other = base->from ? most_like(*base, &files[1], &ok) : NULL;
+            line_range *base = &files[0].items[i],
+                       *other = base->from ? most_like(*base, &files[1], &ok) : NULL;
             if (!other || most_like(*other, &files[0], &ok) != base)
                 continue;
             if (!match_file(*base, *other, last_identity))
@@ -252,14 +252,14 @@ static bool match_files(stretches files[2], uint32_t *last_identity)
 
 ms_status ms_match_lines(ms_match_line_set sides[2], ms_error *err)
 {
-    stretches files[2] = {0};
+    line_ranges files[2] = {0};
     uint32_t last_identity = 0;
     bool ok = true;
     for (size_t side = 0; side < 2; side++) {
         MS_SORT(sides[side].lines, by_position);
         ms_match_line *lines = sides[side].lines.items;
         for (size_t at = 0, count = sides[side].lines.count; ok && at < count;) {
-            stretch file = stretch_at(lines + at, lines + count, true);
+            line_range file = range_at(lines + at, lines + count, true);
             ok = MS_PUSH(files[side], file);
             at = (size_t)(file.to - lines);
         }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Resident memory is noisy, so only clear growth in both halves of the run is worth a word. */
+/* Resident memory is noisy, so growth is reported only if it is clear in both halves of the run. */
 enum { OTHER_MIN_BYTES_PER_STEP = 128 * 1024, OTHER_MIN_BYTES = 8 << 20 };
 
 enum { WORKER_MIN_ACTIVE_TICKS = 12 };
@@ -17,7 +17,8 @@ static bool may_be_cache(const ms_line_history *row, ms_trend trend, ms_level to
     return trend.replaced && row->at_end.bytes < top.bytes - trend.grown_bytes / 2;
 }
 
-/* A job may end on a few steps of something else. A full buffer shows by what it evicts. */
+/* How many ticks without growth a leak may end with, since jobs often finish with other work. A
+ * line that frees old blocks gets none, because it may be a buffer that has just filled. */
 static uint64_t quiet_ticks(const ms_tracker *self, const ms_line_history *row)
 {
     if (self->parent_times_ns)
@@ -26,10 +27,10 @@ static uint64_t quiet_ticks(const ms_tracker *self, const ms_line_history *row)
         row->evicted_tick < self->ticks ? row->evicted_tick : row->earlier_evicted_tick;
     if (evicted_tick > ms_warm_up(self->ticks))
         return 0;
-    return self->ticks / (self->judgement->process->step_source == MS_STEPS_MODULE ? 8 : 20);
+    return self->ticks / (self->verdict->process->step_source == MS_STEPS_MODULE ? 8 : 20);
 }
 
-/* What an epoch keeps at its end comes after its last step, and so the last epoch's after all. */
+/* A line that keeps something at each epoch's end does so once more after the job's last step. */
 static bool grows_once_more(const ms_line_history *row)
 {
     ms_level samples[MS_SERIES_MAX_SAMPLES];
@@ -64,21 +65,21 @@ static bool judge_line(const ms_tracker *self, const ms_givers *givers, size_t i
     growth->live = row->last_level;
     growth->bytes_per_step = trend.bytes_per_tick / self->steps_per_tick;
     *stack = row->last_stack;
-    const ms_growth_in_step *pile = &row->pile;
+    const ms_growth_in_step *in_step = &row->in_step;
     if (trend.kind != MS_TREND_GROWING &&
-        ms_growth_in_step_is_leak(pile, self->intact_steps, trend.kind) &&
-        !may_be_cache(row, pile->trend, pile->top)) {
-        trend = pile->trend;
-        growth->live = pile->top;
+        ms_growth_in_step_is_leak(in_step, self->intact_steps, trend.kind) &&
+        !may_be_cache(row, in_step->trend, in_step->top)) {
+        trend = in_step->trend;
+        growth->live = in_step->top;
         growth->bytes_per_step = trend.bytes_per_tick;
-        growth->inside_step = pile->step;
-        *stack = pile->stack;
+        growth->inside_step = in_step->step;
+        *stack = in_step->stack;
     }
     growth->grown_bytes = trend.grown_bytes;
     growth->replaced = trend.replaced;
     bool minor = growth->bytes_per_step < MS_MINOR_BYTES_PER_STEP;
     bool steps_are_calls =
-        !self->parent_times_ns && self->judgement->process->step_source == MS_STEPS_MODULE;
+        !self->parent_times_ns && self->verdict->process->step_source == MS_STEPS_MODULE;
     if (handed_over)
         growth->kind = MS_GROWTH_OFFSET;
     else if (trend.kind != MS_TREND_GROWING)
@@ -106,12 +107,12 @@ static void judge_other_memory(const ms_tracker *self)
         (early + late) / (double)((self->ticks - ms_warm_up(self->ticks)) * self->steps_per_tick);
     if (MS_MIN(early, late) >= OTHER_MIN_BYTES && late > early / 2 && early > late / 2 &&
         rate >= OTHER_MIN_BYTES_PER_STEP && rate < 1e18)
-        self->judgement->other_bytes_per_step = (uint64_t)rate;
+        self->verdict->other_bytes_per_step = (uint64_t)rate;
 }
 
 static bool judge_pool(const ms_tracker *self, const ms_replay *replay, size_t pool)
 {
-    ms_process_verdict *judgement = self->judgement;
+    ms_process_verdict *verdict = self->verdict;
     size_t first = pool * self->places;
     ms_givers givers = {0};
     bool ok = true;
@@ -119,8 +120,8 @@ static bool judge_pool(const ms_tracker *self, const ms_replay *replay, size_t p
         ok = ms_add_giver(&givers, &self->lines.items[i].steps);
     ms_sort_givers(&givers);
     for (size_t i = first; ok && i < first + self->places; i++) {
-        ms_growth growth = {.process = judgement->process,
-                            .pool = &judgement->process->totals.pools[pool],
+        ms_growth growth = {.process = verdict->process,
+                            .pool = &verdict->process->totals.pools[pool],
                             .place = replay->names.places.items[i - first]};
         uint32_t stack = 0;
         if (!judge_line(self, &givers, i, &growth, &stack))
@@ -128,7 +129,7 @@ static bool judge_pool(const ms_tracker *self, const ms_replay *replay, size_t p
         keep_history(&self->lines.items[i].steps, &growth);
         ok = ms_stack_of(&replay->names, stack, &self->run->store, &growth.stack) &&
              MS_PUSH(*self->found, growth);
-        judgement->judged &= growth.kind != MS_GROWTH_CACHE;
+        verdict->judged &= growth.kind != MS_GROWTH_CACHE;
     }
     free(givers.items);
     return ok;
@@ -137,25 +138,25 @@ static bool judge_pool(const ms_tracker *self, const ms_replay *replay, size_t p
 static ms_status on_end(void *state, const ms_replay *replay)
 {
     ms_tracker *self = state;
-    ms_process_verdict *judgement = self->judgement;
+    ms_process_verdict *verdict = self->verdict;
     while (self->parent_times_ns && self->tick < self->ticks)
         if (!ms_next_tick(self, replay))
             return ms_out_of_memory(replay->err);
     if (!ms_judge_calls(self, self->intact_steps + 1, false))
         return ms_out_of_memory(replay->err);
     MS_TRY(ms_tracking.on_finalizing(self, replay));
-    judgement->steps = self->ticks * self->steps_per_tick;
-    judgement->judged = self->ticks >= MS_MIN_TICKS;
-    if (judgement->judged)
+    verdict->steps = self->ticks * self->steps_per_tick;
+    verdict->judged = self->ticks >= MS_MIN_TICKS;
+    if (verdict->judged)
         judge_other_memory(self);
     for (size_t pool = 0; pool < self->pools; pool++)
-        if (ms_run_shows_pool(self->run, &judgement->process->totals.pools[pool]) &&
+        if (ms_run_shows_pool(self->run, &verdict->process->totals.pools[pool]) &&
             !judge_pool(self, replay, pool))
             return ms_out_of_memory(replay->err);
     return MS_OK;
 }
 
-/* The parent's steps from the worker's first allocation to its last: it runs ahead, then idles. */
+/* Judge a worker by its parent's steps, up to its last allocation: it prefetches and then idles. */
 static void borrow_steps(ms_tracker *self, const ms_process *worker)
 {
     const ms_step_times *steps = &worker->parent->step_times;
@@ -181,16 +182,16 @@ static void on_close(void *state)
     ms_tracker_clear(state);
 }
 
-ms_listener ms_listen_for_growth(ms_run *run, ms_process_verdict *judgement, ms_growths *found)
+ms_listener ms_listen_for_growth(ms_run *run, ms_process_verdict *verdict, ms_growths *found)
 {
     ms_observer observer = ms_tracking;
     observer.on_history_record = ms_read_history_record;
     observer.on_end = on_end;
     observer.on_close = on_close;
-    const ms_process *process = judgement->process;
+    const ms_process *process = verdict->process;
     ms_tracker self = {.trace = &process->trace,
                        .run = run,
-                       .judgement = judgement,
+                       .verdict = verdict,
                        .found = found,
                        .steps_per_tick = 1,
                        .ticks = process->totals.intact_steps,

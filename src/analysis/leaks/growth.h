@@ -4,8 +4,8 @@
 
 #include "analysis/leaks/types.h"
 
-/** A listener that appends the growing lines of `judgement->process` to `found`, and fills in the
- * rest of `judgement`. */
-ms_listener ms_listen_for_growth(ms_run *run, ms_process_verdict *judgement, ms_growths *found);
+/** A listener that appends the growing lines of `verdict->process` to `found`, and fills in the
+ * rest of `verdict`. */
+ms_listener ms_listen_for_growth(ms_run *run, ms_process_verdict *verdict, ms_growths *found);
 
 #endif

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 enum {
-    CLOCK = MS_FOLDED_MEMO, /* 1 if ticks are times, ticks, calls in the open step */
-    LINE,                   /* pool, a stack at its place, 1 if it has changed in the open step */
-    MEMBER,                 /* one of `of_line`, its value */
-    STEP_SAMPLES,           /* 256 times the first sample plus the last, bytes, blocks */
+    CLOCK = MS_FOLDED_HISTORY, /* 1 if ticks are times, ticks, calls in the open step */
+    LINE,         /* pool, a stack at its place, 1 if it has changed in the open step */
+    MEMBER,       /* one of `of_line`, its value */
+    STEP_SAMPLES, /* 256 times the first sample plus the last, bytes, blocks */
     CALL_SAMPLES,
     DONE,
 };
@@ -16,23 +16,24 @@ enum {
 static const ms_member of_line[] = {
     MS_MEMBER(ms_line_history, evicted_tick),
     MS_MEMBER(ms_line_history, earlier_evicted_tick),
-    MS_MEMBER(ms_line_history, pile.step),
-    MS_MEMBER_UP_TO(ms_line_history, pile.trend.kind, MS_TREND_GROWING),
-    MS_MEMBER(ms_line_history, pile.trend.bytes_per_tick),
-    MS_MEMBER(ms_line_history, pile.trend.grown_bytes),
-    MS_MEMBER_UP_TO(ms_line_history, pile.trend.replaced, 1),
-    MS_MEMBER(ms_line_history, pile.top.bytes),
-    MS_MEMBER(ms_line_history, pile.top.blocks),
-    MS_MEMBER(ms_line_history, pile.released_below_bytes),
-    MS_MEMBER(ms_line_history, pile.usual_bytes),
-    MS_MEMBER(ms_line_history, pile.stack),
-    MS_MEMBER(ms_line_history, pile.count),
-    MS_MEMBER(ms_line_history, pile.first_eviction),
-    MS_MEMBER(ms_line_history, pile.fallen_to_bytes),
+    MS_MEMBER(ms_line_history, in_step.step),
+    MS_MEMBER_UP_TO(ms_line_history, in_step.trend.kind, MS_TREND_GROWING),
+    MS_MEMBER(ms_line_history, in_step.trend.bytes_per_tick),
+    MS_MEMBER(ms_line_history, in_step.trend.grown_bytes),
+    MS_MEMBER_UP_TO(ms_line_history, in_step.trend.replaced, 1),
+    MS_MEMBER(ms_line_history, in_step.top.bytes),
+    MS_MEMBER(ms_line_history, in_step.top.blocks),
+    MS_MEMBER(ms_line_history, in_step.released_below_bytes),
+    MS_MEMBER(ms_line_history, in_step.usual_bytes),
+    MS_MEMBER(ms_line_history, in_step.stack),
+    MS_MEMBER(ms_line_history, in_step.count),
+    MS_MEMBER(ms_line_history, in_step.first_eviction),
+    MS_MEMBER(ms_line_history, in_step.fallen_to_bytes),
 };
 static const ms_members members = {of_line, MS_COUNT(of_line)};
 
-static void write_series(const ms_series *series, uint64_t kind, ms_history_writer *put, void *sink)
+static void write_series(const ms_series *series, uint64_t kind, ms_history_writer *put,
+                         void *writer)
 {
     uint64_t stride = ms_series_stride(series->ticks);
     size_t count = series->samples ? (series->ticks + stride - 1) / stride : 0;
@@ -41,42 +42,43 @@ static void write_series(const ms_series *series, uint64_t kind, ms_history_writ
         while (end < count && memcmp(&series->samples[end], &level, sizeof level) == 0)
             end++;
         if (level.bytes || level.blocks)
-            put(sink, kind, first * MS_SERIES_MAX_SAMPLES + end - 1, level.bytes, level.blocks);
+            put(writer, kind, first * MS_SERIES_MAX_SAMPLES + end - 1, level.bytes, level.blocks);
     }
 }
 
 static bool write_line(const ms_tracker *self, size_t index, uint32_t stack, ms_history_writer *put,
-                       void *sink)
+                       void *writer)
 {
     ms_line_history *row = &self->lines.items[index];
     bool is_active = row->is_active;
     if (!ms_series_extend(&row->steps, self->tick, row->level) ||
-        (is_active && !ms_series_extend(&row->pile.calls, self->calls, row->level)))
+        (is_active && !ms_series_extend(&row->in_step.calls, self->calls, row->level)))
         return false;
-    if (!is_active && !row->steps.samples && !row->pile.calls.samples && !row->pile.usual_bytes &&
-        !row->pile.count && !row->evicted_tick)
+    if (!is_active && !row->steps.samples && !row->in_step.calls.samples &&
+        !row->in_step.usual_bytes && !row->in_step.count && !row->evicted_tick)
         return true;
-    put(sink, LINE, index / self->places, stack, is_active);
+    put(writer, LINE, index / self->places, stack, is_active);
     for (size_t i = 0; i < members.count; i++)
         if (ms_member_get(members, i, row))
-            put(sink, MEMBER, i, ms_member_get(members, i, row), 0);
-    write_series(&row->steps, STEP_SAMPLES, put, sink);
+            put(writer, MEMBER, i, ms_member_get(members, i, row), 0);
+    write_series(&row->steps, STEP_SAMPLES, put, writer);
     if (is_active)
-        write_series(&row->pile.calls, CALL_SAMPLES, put, sink);
+        write_series(&row->in_step.calls, CALL_SAMPLES, put, writer);
     return true;
 }
 
-bool ms_write_history(ms_tracker *self, const ms_replay *replay, ms_history_writer *put, void *sink)
+bool ms_write_history(ms_tracker *self, const ms_replay *replay, ms_history_writer *put,
+                      void *writer)
 {
     uint32_t *stacks = calloc(self->places, sizeof *stacks); /* one at each place */
     for (size_t id = replay->names.rows.count; stacks && id-- > 0;)
         stacks[replay->names.rows.items[id].place] = (uint32_t)id;
-    put(sink, CLOCK, self->by_time, self->tick, self->calls);
-    write_series(&self->resident.steps, STEP_SAMPLES, put, sink);
+    put(writer, CLOCK, self->by_time, self->tick, self->calls);
+    write_series(&self->resident.steps, STEP_SAMPLES, put, writer);
     bool ok = stacks != NULL;
     for (size_t i = 0; ok && i < self->lines.count; i++)
-        ok = write_line(self, i, stacks[i % self->places], put, sink);
-    put(sink, DONE, 0, 0, 0);
+        ok = write_line(self, i, stacks[i % self->places], put, writer);
+    put(writer, DONE, 0, 0, 0);
     free(stacks);
     return ok;
 }
@@ -84,9 +86,9 @@ bool ms_write_history(ms_tracker *self, const ms_replay *replay, ms_history_writ
 static void read_clock(ms_tracker *self, const ms_trace *trace, const uint64_t *fields)
 {
     bool by_time = fields[1], wants_time = self->by_time || self->parent_times_ns;
-    if (self->has_memo || self->active.count)
+    if (self->has_read_history || self->active.count)
         return;
-    self->has_memo = true;
+    self->has_read_history = true;
     if (!wants_time && trace->folded_source != ms_step_source_of(trace))
         return; /* all of it came before the first step that counts now */
     if (by_time != wants_time || (!by_time && fields[2] > self->ticks)) {
@@ -94,7 +96,7 @@ static void read_clock(ms_tracker *self, const ms_trace *trace, const uint64_t *
             self->ticks = self->idle_ticks = 0;
         return;
     }
-    self->memo_line = &self->resident;
+    self->line_being_read = &self->resident;
     self->resident.steps.ticks = fields[2];
     for (size_t i = 0; i < self->lines.count; i++)
         self->lines.items[i].steps.ticks = fields[2];
@@ -105,12 +107,12 @@ static void read_line(ms_tracker *self, const ms_replay *replay, const uint64_t 
 {
     size_t index = MS_MIN(fields[1], MS_MAX_POOLS) * self->places +
                    ms_name_of(&replay->names, fields[2])->place;
-    ms_line_history *row = self->memo_line =
+    ms_line_history *row = self->line_being_read =
         index < self->lines.count ? &self->lines.items[index] : NULL;
     if (!row || !fields[3] || row->is_active || !self->follows_calls)
         return;
     row->is_active = true;
-    row->pile.calls.ticks = self->calls;
+    row->in_step.calls.ticks = self->calls;
     self->active.items[self->active.count++] = row;
 }
 
@@ -149,11 +151,11 @@ static bool turn_into_parents_steps(const ms_tracker *self, ms_series *series, u
 
 static bool finish(ms_tracker *self)
 {
-    self->memo_line = NULL;
+    self->line_being_read = NULL;
     if (self->parent_times_ns) {
         uint64_t ticks = 0;
         while (ticks < self->ticks &&
-               self->parent_times_ns[ticks] < self->judgement->process->totals.folded.until_ns)
+               self->parent_times_ns[ticks] < self->verdict->process->totals.folded.until_ns)
             ticks++;
         for (size_t i = 0; i <= self->lines.count; i++)
             if (!turn_into_parents_steps(self,
@@ -172,7 +174,7 @@ static bool finish(ms_tracker *self)
 ms_status ms_read_history_record(void *state, const ms_replay *replay, const uint64_t *fields)
 {
     ms_tracker *self = state;
-    ms_line_history *row = self->memo_line;
+    ms_line_history *row = self->line_being_read;
     bool ok = true;
     if (fields[0] == CLOCK)
         read_clock(self, self->trace, fields);
@@ -181,7 +183,7 @@ ms_status ms_read_history_record(void *state, const ms_replay *replay, const uin
     else if (row && fields[0] == MEMBER)
         ms_member_set(members, fields[1], row, fields[2]);
     else if (row && (fields[0] == STEP_SAMPLES || fields[0] == CALL_SAMPLES))
-        ok = read_samples(fields[0] == STEP_SAMPLES ? &row->steps : &row->pile.calls, fields);
+        ok = read_samples(fields[0] == STEP_SAMPLES ? &row->steps : &row->in_step.calls, fields);
     else if (row && fields[0] == DONE)
         ok = finish(self);
     return ok ? MS_OK : ms_out_of_memory(replay->err);

@@ -1,4 +1,5 @@
-/* Of the paths that one search found to one line's blocks, the one that accounts for the growth. */
+/* Picks, from the paths that a search found to a line's blocks, the one that explains the growth.
+ */
 #ifndef MS_ANALYSIS_LEAKS_HOLDER_PATH_H
 #define MS_ANALYSIS_LEAKS_HOLDER_PATH_H
 
@@ -9,7 +10,7 @@
 typedef struct {
     const ms_held_storage *held; /* NULL if the search did not come to it */
     uint64_t size_bytes;
-    double weight; /* how much it speaks for the growth; above 0 */
+    double weight; /* how strongly it counts as part of the growth; above 0 */
 } ms_suspect;
 
 /**

@@ -10,7 +10,7 @@ typedef struct {
     ms_place place;
     uint64_t until_step;  /* what was freed before this step finished is no part of the growth */
     uint64_t inside_step; /* if not 0: it grew within this step */
-    bool replaced;        /* one block keeps giving way to a larger one */
+    bool replaced;        /* one block keeps being replaced by a larger one */
     const ms_holder **answer;
 } ms_holder_question;
 

@@ -137,7 +137,7 @@ typedef struct {
 static ms_status find_holders(void *state, size_t index, ms_error *err)
 {
     const survey *all = state;
-    ms_process_verdict *judgement = &all->leaks.process_verdicts[index];
+    ms_process_verdict *verdict = &all->leaks.process_verdicts[index];
     const ms_growths *found = &all->found[index];
     ms_holder_question *questions = calloc(found->count + 1, sizeof *questions);
     if (!questions)
@@ -151,8 +151,8 @@ static ms_status find_holders(void *state, size_t index, ms_error *err)
                                             .replaced = growth->replaced,
                                             .answer = &growth->holder};
     }
-    ms_status status = ms_find_holders(all->run, judgement->process, questions, found->count,
-                                       &judgement->searches, err);
+    ms_status status = ms_find_holders(all->run, verdict->process, questions, found->count,
+                                       &verdict->searches, err);
     free(questions);
     return status;
 }
@@ -171,11 +171,11 @@ static bool begin(void *state, ms_run *run)
 static ms_listener listen_to(void *state, size_t index)
 {
     const survey *all = state;
-    ms_process_verdict *judgement = &all->leaks.process_verdicts[index];
-    judgement->process = all->run->selected.items[index];
-    return judgement->process->trace.is_one_sided
+    ms_process_verdict *verdict = &all->leaks.process_verdicts[index];
+    verdict->process = all->run->selected.items[index];
+    return verdict->process->trace.is_one_sided
                ? (ms_listener){0}
-               : ms_listen_for_growth(all->run, judgement, &all->found[index]);
+               : ms_listen_for_growth(all->run, verdict, &all->found[index]);
 }
 
 static ms_status finish(void *state, ms_status status, ms_error *err)

@@ -23,7 +23,7 @@ static bool is_after_warm_up(const ms_tracker *self, const ms_replay *replay, co
 }
 
 /*
- * Gradients and optimizer state may appear all through a run, as layers are unfrozen, yet the
+ * Gradients and optimizer state may appear all through a run, as modules are unfrozen, yet the
  * model bounds them. That holds only while no more blocks have the role than tensors do now.
  */
 static void find_bytes_in_use(ms_tracker *self, const ms_replay *replay)
@@ -95,20 +95,20 @@ ms_status ms_follow_time(void *state, const ms_replay *replay)
 static bool before_change(ms_tracker *self, const ms_replay *replay, ms_line_history *row)
 {
     if (MS_UNLIKELY(replay->in_checkpoint))
-        return true; /* the memo has the history */
+        return true; /* the checkpoint has the history */
     if (row->steps.ticks < self->tick && !ms_series_extend(&row->steps, self->tick, row->level))
         return false;
     if (!self->follows_calls)
         return true;
     if (!row->is_active) {
         row->is_active = true;
-        row->pile.fallen_to_bytes = UINT64_MAX;
-        row->pile.calls.ticks = 0;
-        row->pile.first_eviction = 0;
+        row->in_step.fallen_to_bytes = UINT64_MAX;
+        row->in_step.calls.ticks = 0;
+        row->in_step.first_eviction = 0;
         self->active.items[self->active.count++] = row;
     }
-    return row->pile.calls.ticks >= self->calls ||
-           ms_series_extend(&row->pile.calls, self->calls, row->level);
+    return row->in_step.calls.ticks >= self->calls ||
+           ms_series_extend(&row->in_step.calls, self->calls, row->level);
 }
 
 static bool counts_steps(const ms_tracker *self)
@@ -128,7 +128,8 @@ static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *
             : self->tick;
     row->level.bytes += block->size_bytes;
     row->level.blocks++;
-    row->stack = row->stack ? row->stack : block->stack; /* a pile may stand from the warm-up */
+    row->stack =
+        row->stack ? row->stack : block->stack; /* its blocks may all be from the warm-up */
     if (is_after_warm_up(self, replay, block) &&
         (*kept_by(self, block->stack) += block->size_bytes) >= *kept_by(self, row->stack))
         row->stack = block->stack;
@@ -164,9 +165,9 @@ static ms_status on_free(void *state, const ms_replay *replay, const ms_block *b
         row->evicted_tick = self->tick;
     }
     if (block->step > replay->now.steps && replay->now.calls - block->call >= OLD_BLOCK_TICKS &&
-        !row->pile.first_eviction)
-        row->pile.first_eviction = self->calls;
-    row->pile.fallen_to_bytes = MS_MIN(row->pile.fallen_to_bytes, row->level.bytes);
+        !row->in_step.first_eviction)
+        row->in_step.first_eviction = self->calls;
+    row->in_step.fallen_to_bytes = MS_MIN(row->in_step.fallen_to_bytes, row->level.bytes);
     return MS_OK;
 }
 
@@ -184,16 +185,16 @@ bool ms_judge_calls(ms_tracker *self, uint64_t step, bool finished)
         ms_line_history *row = self->active.items[i];
         row->is_active = false;
         if (finished && step <= self->intact_steps)
-            ms_growth_in_step_shrunk(&row->pile, row->pile.fallen_to_bytes);
+            ms_growth_in_step_shrunk(&row->in_step, row->in_step.fallen_to_bytes);
     }
     for (size_t i = 0; self->calls >= MS_MIN_TICKS && i < self->active.count; i++) {
         ms_line_history *row = self->active.items[i];
-        if (!ms_series_extend(&row->pile.calls, self->calls, row->level))
+        if (!ms_series_extend(&row->in_step.calls, self->calls, row->level))
             return false;
-        if (ms_growth_in_step_judge(&row->pile, step, finished, row->level.bytes))
-            row->pile.stack = row->stack;
+        if (ms_growth_in_step_judge(&row->in_step, step, finished, row->level.bytes))
+            row->in_step.stack = row->stack;
         if (finished)
-            ms_growth_in_step_shrunk(&row->pile, row->level.bytes);
+            ms_growth_in_step_shrunk(&row->in_step, row->level.bytes);
     }
     self->active.count = 0;
     self->calls = 0;
@@ -226,7 +227,7 @@ static ms_status on_begin(void *state, const ms_replay *replay)
     ms_tracker *self = state;
     self->places = replay->names.places.count;
     self->pools =
-        self->is_folding ? replay->now.pool_count : self->judgement->process->totals.pool_count;
+        self->is_folding ? replay->now.pool_count : self->verdict->process->totals.pool_count;
     self->by_time = self->is_folding && replay->names.in_loader_worker && !self->follows_calls;
     size_t count = self->places * self->pools;
     if (!MS_EXTEND(self->lines, count) || !MS_EXTEND(self->active, count) ||
@@ -259,11 +260,11 @@ void ms_tracker_clear(ms_tracker *self)
 {
     for (size_t i = 0; i < self->lines.count; i++) {
         free(self->lines.items[i].steps.samples);
-        free(self->lines.items[i].pile.calls.samples);
+        free(self->lines.items[i].in_step.calls.samples);
         free(self->lines.items[i].survivors);
     }
     free(self->resident.steps.samples);
-    free(self->resident.pile.calls.samples);
+    free(self->resident.in_step.calls.samples);
     free(self->lines.items);
     free((void *)self->active.items);
     free(self->stack_bytes.items);

@@ -1,4 +1,7 @@
-/* Following every line's live memory through one process: step by step, and call by call. */
+/*
+ * Tracks each source line's live memory through one process, by tick and by module call. A tick is
+ * a step of the process or, in a DataLoader worker, a step of its parent.
+ */
 #ifndef MS_ANALYSIS_LEAKS_LINE_HISTORY_H
 #define MS_ANALYSIS_LEAKS_LINE_HISTORY_H
 
@@ -13,19 +16,19 @@ typedef struct {
     bool is_active;
     uint64_t evicted_tick; /* when it last freed an old block, as a full buffer does */
     uint64_t earlier_evicted_tick;
-    ms_growth_in_step pile;
+    ms_growth_in_step in_step;
     ms_level at_end; /* when the job's code had finished */
     /* As they were at the last tick: */
     ms_level last_level;
     uint32_t last_stack;
-    uint64_t bytes_in_use; /* today's gradients and optimizer state */
+    uint64_t bytes_in_use; /* the current gradients and optimizer state */
     uint64_t *survivors;
 } ms_line_history;
 
 typedef struct {
     const ms_trace *trace;
     ms_run *run; /* this and the next two are NULL while folding */
-    ms_process_verdict *judgement;
+    ms_process_verdict *verdict;
     ms_growths *found;
     const uint64_t *parent_times_ns; /* if the ticks are a parent's steps */
     uint64_t steps_per_tick, tick, ticks;
@@ -35,12 +38,12 @@ typedef struct {
     uint64_t calls; /* in the current step */
     double other_bytes[3];
     bool is_folding;
-    bool by_time; /* while folding a worker, whose parent's steps are out of sight */
-    ms_line_history
-        resident; /* while folding: resident memory as its bytes, tensors' as its blocks */
-    bool has_memo;
-    ms_line_history *memo_line; /* that a memo is speaking of */
-    ms_slots alloc_ticks;       /* the tick in which each block was allocated */
+    bool by_time; /* while folding a worker, whose parent's steps are in another trace */
+    /* While folding: `bytes` holds resident memory, and `blocks` holds the bytes of CPU tensors. */
+    ms_line_history resident;
+    bool has_read_history;
+    ms_line_history *line_being_read; /* that the checkpoint's next records are about */
+    ms_slots alloc_ticks;             /* the tick in which each block was allocated */
     size_t pools, places;
     MS_VECTOR(ms_line_history) lines;
     MS_VECTOR(ms_line_history *) active; /* those that changed in the current step */
@@ -59,11 +62,11 @@ MS_MUST_USE bool ms_next_tick(ms_tracker *self, const ms_replay *replay);
  */
 MS_MUST_USE bool ms_judge_calls(ms_tracker *self, uint64_t step, bool finished);
 
-/** One for a trace that goes on, so that the number of ticks is not known. */
+/** A tracker for a trace that is still growing, whose number of ticks is not known yet. */
 ms_tracker ms_folding_tracker(const ms_trace *trace);
 void ms_tracker_clear(ms_tracker *self);
 
-/** How many ticks by time have ended at that moment. */
+/** With `by_time`, a tick is a millisecond. Returns how many have ended by `time_ns`. */
 static inline uint64_t ms_tick_at(const ms_tracker *self, uint64_t time_ns)
 {
     return (time_ns - MS_MIN(time_ns, self->trace->header.monotonic_ns)) / 1000000;

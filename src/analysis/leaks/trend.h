@@ -35,7 +35,7 @@ static inline uint64_t ms_warm_up(uint64_t length)
  */
 ms_trend ms_trend_of(const ms_series *series, const uint64_t *survivors, uint64_t quiet_ticks);
 
-/** Whether `falling` gives up, bit by bit, just what `rising` gains: one buffer, two lines. */
+/** Whether `falling` loses just what `rising` gains, as when two lines fill one buffer in turn. */
 bool ms_is_handover(const ms_series *rising, const ms_series *falling);
 
 #endif

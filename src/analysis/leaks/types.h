@@ -45,7 +45,7 @@ typedef struct {
     uint64_t bytes_per_step, grown_bytes;
     ms_level live;        /* when the last step, or call, ended */
     uint64_t inside_step; /* if not 0: it grew within this step, and the rate is per module call */
-    bool replaced;        /* one block keeps giving way to a larger one */
+    bool replaced;        /* one block keeps being replaced by a larger one */
     const ms_holder *holder;            /* NULL if no search of the job has found it */
     uint64_t history[MS_HISTORY_CELLS]; /* its live bytes at evenly spaced steps */
     size_t history_count;
@@ -67,9 +67,8 @@ typedef MS_VECTOR(ms_growth) ms_growths;
 typedef struct {
     ms_verdict verdict;
     const char *reason;
-    const char
-        *missing; /* what the run is known to lack, which rules out MS_VERDICT_NONE; or NULL */
-    ms_growth *growths; /* by kind, then fastest first */
+    const char *missing; /* what the run lacks, or NULL; it rules out MS_VERDICT_NONE */
+    ms_growth *growths;  /* by kind, then fastest first */
     size_t growth_count;
     ms_process_verdict *process_verdicts; /* one for each selected process */
 } ms_leaks;

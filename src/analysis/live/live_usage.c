@@ -1,5 +1,7 @@
 #include "analysis/live/live_usage.h"
 
+#include "analysis/leaks/growth_rules.h"
+
 #include <stdlib.h>
 
 uint64_t ms_usage_at_step_end(const ms_usage_counter *counter, uint64_t steps)
@@ -10,11 +12,8 @@ uint64_t ms_usage_at_step_end(const ms_usage_counter *counter, uint64_t steps)
 int64_t ms_usage_growth(const ms_usage_counter *counter, const ms_process_usage *usages,
                         uint64_t steps)
 {
-    uint64_t marked = usages->marked_steps[0];
-    if (!marked || steps - marked - 1 >= INT64_MAX)
-        return INT64_MIN;
-    return (int64_t)(ms_usage_at_step_end(counter, steps) - counter->marks[0]) /
-           (int64_t)(steps - marked);
+    return ms_mean_growth(usages->marked_steps[0], counter->marks[0], steps,
+                          ms_usage_at_step_end(counter, steps));
 }
 
 static void move(ms_usage_counter *counter, uint64_t steps, uint64_t bytes, uint64_t blocks)
@@ -28,7 +27,7 @@ static void move(ms_usage_counter *counter, uint64_t steps, uint64_t bytes, uint
 static void note_level(ms_pool_usage *usage)
 {
     size_t cell = usage->allocs++ >> usage->merges;
-    if (cell == MS_GAUGE_CELLS) {
+    if (cell == MS_USAGE_CELLS) {
         usage->merges++;
         usage->cell_count = cell /= 2;
         for (size_t i = 0; i < cell; i++)

@@ -4,21 +4,21 @@
 
 #include "model/follower.h"
 
-enum { MS_GAUGE_CELLS = 64 };
+enum { MS_USAGE_CELLS = 64 };
 
-/** Of a pool, or of one line in it. */
+/** The live memory of a pool, or of one line in it. */
 typedef struct {
     uint64_t bytes, blocks;
-    uint64_t changed_after,
-        earlier_bytes; /* the steps finished at its last change; its level then */
-    uint64_t marks[2]; /* its level at the end of the two marked steps */
+    uint64_t changed_after; /* how many steps had finished at its last change */
+    uint64_t earlier_bytes; /* its level when the last of those ended */
+    uint64_t marks[2];      /* its level at the end of the two marked steps */
 } ms_usage_counter;
 
 typedef struct {
     ms_usage_counter whole;
     MS_VECTOR(ms_usage_counter) lines; /* by place */
-    /* The highest level in each stretch of allocations. When cells run out, they merge in pairs. */
-    uint64_t cells[MS_GAUGE_CELLS];
+    /* The highest level in each run of allocations. When cells run out, they merge in pairs. */
+    uint64_t cells[MS_USAGE_CELLS];
     size_t cell_count;
     unsigned merges;
     uint64_t allocs;

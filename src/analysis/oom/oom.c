@@ -2,6 +2,7 @@
 
 #include "analysis/leaks/holders.h"
 #include "analysis/oom/refusals.h"
+#include "model/segment_layout.h"
 
 #include <stdlib.h>
 
@@ -52,13 +53,12 @@ static ms_cause cause_of(const ms_failure *failure, bool is_limited)
 static void weigh(ms_failure *failure, const ms_replay_totals *now)
 {
     const ms_pool *pool = &failure->moment.pool,
-                  *driver = ms_pool_beside(now->pools, now->pool_count, pool, MS_LAYER_DRIVER);
+                  *driver = ms_container_of(now->pools, now->pool_count, pool);
     uint64_t held = ms_pool_footprint(pool), request = failure->requested_bytes;
-    /* A user's pool may run out while its device has room. */
-    bool is_on_driver = pool->kind != MS_LAYER_CUSTOM && pool->kind != MS_LAYER_PINNED;
-    failure->own_outside_bytes = driver && is_on_driver ? less(driver->live_bytes, held) : 0;
+    bool fills_device = ms_traits_of_layer(pool->kind)->fills_device;
+    failure->own_outside_bytes = driver && fills_device ? less(driver->live_bytes, held) : 0;
     failure->outside_bytes = failure->own_outside_bytes;
-    if (pool->capacity.total_bytes && is_on_driver) {
+    if (pool->capacity.total_bytes && fills_device) {
         failure->capacity_bytes = pool->capacity.total_bytes;
         failure->free_bytes = ms_device_free_bytes(now->pools, now->pool_count, pool);
         failure->outside_bytes = less(failure->capacity_bytes - failure->free_bytes, held);
@@ -71,13 +71,14 @@ static void weigh(ms_failure *failure, const ms_replay_totals *now)
     failure->cause = cause_of(failure, is_limited);
 }
 
-/* Users know a driver's refusal as that of the caching pool that asked. */
+/* A driver's refusal is reported for the caching allocator that asked, which is what users see. */
 static unsigned pool_to_blame(const ms_replay_totals *now, const ms_pool *refusing)
 {
     static const ms_layer layers[] = {MS_LAYER_TENSOR, MS_LAYER_MINDSPORE, MS_LAYER_ATB};
-    for (size_t i = 0; refusing->kind == MS_LAYER_DRIVER && i < MS_COUNT(layers); i++) {
+    for (size_t i = 0; i < MS_COUNT(layers); i++) {
         const ms_pool *above = ms_pool_beside(now->pools, now->pool_count, refusing, layers[i]);
-        if (above && above->peak_block)
+        if (above && above->peak_block &&
+            ms_container_of(now->pools, now->pool_count, above) == refusing)
             return (unsigned)(above - now->pools);
     }
     return (unsigned)(refusing - now->pools);
@@ -111,7 +112,8 @@ static ms_status on_refusal(void *state, const ms_replay *replay, const ms_refus
                : ms_out_of_memory(replay->err);
 }
 
-/* What a job lets go of on catching the error may have been a leak all the same. */
+/* Blocks that a job frees after catching the error may still have been a leak, so they are ignored.
+ */
 static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
 {
     finder *self = state;
@@ -140,7 +142,7 @@ static ms_failure judge_kill(const ms_pool_state *moment)
     return failure;
 }
 
-/* The host's, which is what the kernel kills for, unless only a device has anything to show. */
+/* The kernel kills for host memory, so report the CPU's pool, unless only a device has tensors. */
 static unsigned pool_of_killed(const ms_run *run, const ms_process *process,
                                const ms_replay_totals *now)
 {
@@ -175,7 +177,7 @@ static ms_status on_end(void *state, const ms_replay *replay)
                : ms_out_of_memory(replay->err);
 }
 
-/* Of the leaks behind this process's failures, which start at `first`. */
+/* Find the holders of the leaks that caused this process's failures, from index `first` on. */
 static ms_status find_holders(finder *self, size_t first, ms_error *err)
 {
     ms_holder_question *questions = calloc(self->failures.count - first + 1, sizeof *questions);

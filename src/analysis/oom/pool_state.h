@@ -21,7 +21,7 @@ typedef struct {
     size_t site_count;
     ms_new_block newest[MS_NEWEST_BLOCKS];
     size_t newest_count;
-    uint64_t leaked_bytes;   /* in the pool, and in the driver's blocks beside it */
+    uint64_t leaked_bytes;   /* in the pool, and in other driver blocks on its device */
     const ms_holder *holder; /* of `leak`, if the job has been searched */
     ms_site_share leak;      /* the line with most of those */
 } ms_pool_state;
@@ -40,10 +40,5 @@ MS_MUST_USE bool ms_note_eviction(ms_leak_evidence *evidence, const ms_replay *r
 MS_MUST_USE ms_status ms_take_pool_state(ms_run *run, const ms_process *process,
                                          const ms_leak_evidence *evidence, const ms_replay *replay,
                                          unsigned pool, ms_pool_state *moment);
-
-/** The largest gap in a pool's segments. `*known` is false unless the driver's blocks show them
- * all. */
-MS_MUST_USE ms_status ms_find_largest_free(const ms_replay *replay, unsigned pool, bool *known,
-                                           uint64_t *bytes);
 
 #endif

@@ -19,7 +19,7 @@ typedef struct {
 
 static bool is_drivers(const ms_pool *pool)
 {
-    return pool->kind == MS_LAYER_DRIVER || pool->kind == MS_LAYER_PINNED;
+    return ms_traits_of_layer(pool->kind)->is_direct;
 }
 
 static bool is_same_request(uint64_t a, uint64_t b)

@@ -70,10 +70,10 @@ static ms_status count_block(void *state, const ms_replay *replay, const ms_bloc
 
 static void look_around(ms_peak *peak, const ms_replay_totals *now, const ms_pool *pool)
 {
-    const ms_pool *driver = ms_pool_beside(now->pools, now->pool_count, pool, MS_LAYER_DRIVER);
-    peak->around = (ms_enclosing_usage){
-        .reserved_bytes = pool->reserved_bytes,
-        .driver_bytes = driver && driver != pool && !driver->is_hidden ? driver->live_bytes : 0};
+    const ms_pool *driver = ms_container_of(now->pools, now->pool_count, pool);
+    peak->around =
+        (ms_enclosing_usage){.reserved_bytes = pool->reserved_bytes,
+                             .driver_bytes = driver && !driver->is_hidden ? driver->live_bytes : 0};
     if (pool->kind != MS_LAYER_PINNED && (peak->around.total_bytes = pool->capacity.total_bytes))
         peak->around.used_bytes =
             pool->capacity.total_bytes - ms_device_free_bytes(now->pools, now->pool_count, pool);

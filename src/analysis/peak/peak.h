@@ -7,7 +7,7 @@
 typedef struct {
     ms_place place;
     uint64_t bytes, blocks;
-    uint64_t calls; /* over how many outermost module calls of the peak's step these piled up */
+    uint64_t calls; /* how many outermost module calls of the peak's step they span */
 } ms_site_share;
 
 typedef struct {
@@ -37,7 +37,7 @@ typedef struct {
     ms_module_share *modules;
     ms_owner_share *owners;
     size_t site_count, module_count, owner_count;
-    /* The highest level in each of a few stretches, which have equally many allocations. */
+    /* The highest level in each of a few parts of the run, with equally many allocations. */
     uint64_t outline[MS_OUTLINE_CELLS];
     size_t outline_count;
 } ms_peak;

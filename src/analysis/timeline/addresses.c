@@ -1,6 +1,6 @@
 #include "analysis/timeline/addresses.h"
 
-#include "analysis/oom/pool_state.h"
+#include "model/segment_layout.h"
 
 #include <stdlib.h>
 
@@ -27,6 +27,40 @@ static int by_address(const void *left, const void *right)
                     ((const ms_address_range *)right)->address);
 }
 
+static ms_address_range range_of(const map_builder *self, const ms_block *block, uint64_t offset)
+{
+    return (ms_address_range){.address = block->address,
+                              .size_bytes = block->size_bytes,
+                              .offset = offset,
+                              .used_bytes = block->size_bytes,
+                              .count = 1,
+                              .id = block->id,
+                              .place = ms_place_of(&self->scan->replay->names, block->stack),
+                              .category = block->category};
+}
+
+/* Segments are drawn end to end. Blocks with no recorded segment share a guessed one if close. */
+static bool add_segment(map_builder *self, const ms_segment *next, bool follows_guess)
+{
+    const ms_block *start = next->segment ? next->segment : next->blocks[0];
+    ms_address_range *last = self->segments.count ? &self->segments.items[self->segments.count - 1]
+                                                  : NULL,
+                     added = range_of(self, start, last ? last->offset + last->size_bytes : 0);
+    self->out->guessed |= !next->segment;
+    if (last && follows_guess && !next->segment &&
+        added.address - MS_MIN(added.address, end_of(last)) < GUESSED_GAP_BYTES)
+        last->size_bytes = MS_MAX(end_of(last), end_of(&added)) - last->address;
+    else if (!MS_PUSH(self->segments, added))
+        return false;
+    last = &self->segments.items[self->segments.count - 1];
+    for (size_t i = 0; i < next->count; i++)
+        if (!MS_PUSH(self->blocks,
+                     range_of(self, next->blocks[i],
+                              last->offset + (next->blocks[i]->address - last->address))))
+            return false;
+    return true;
+}
+
 static bool take(map_builder *self, const ms_scan *scan)
 {
     const ms_replay *replay = scan->replay;
@@ -37,24 +71,14 @@ static bool take(map_builder *self, const ms_scan *scan)
     out->step = replay->now.steps + (out->occasion != MS_AT_LAST_STEP);
     out->live_bytes = scan->now->live_bytes;
     out->reserved_bytes = scan->now->reserved_bytes;
+    ms_segment_layout layout = {0};
     bool ok = ms_find_largest_free(replay, pool, &out->has_largest_free,
-                                   &out->largest_free_bytes) == MS_OK;
-    MS_EACH_LIVE_BLOCK (&replay->blocks, block) {
-        ms_address_range found = {.address = block->address,
-                                  .size_bytes = block->size_bytes,
-                                  .used_bytes = block->size_bytes,
-                                  .count = 1,
-                                  .id = block->id,
-                                  .category = block->category,
-                                  .place = ms_place_of(&replay->names, block->stack)};
-        if (block->pool == pool)
-            ok = ok && MS_PUSH(self->blocks, found);
-        else if (block->is_segment && block->segment_of == pool &&
-                 !(block->flags & MS_BLOCK_HANDLE))
-            ok = ok && MS_PUSH(self->segments, found);
-    }
-    MS_SORT(self->blocks, by_address);
-    MS_SORT(self->segments, by_address);
+                                   &out->largest_free_bytes) == MS_OK &&
+              ms_lay_out_segments(replay, pool, &layout);
+    for (size_t i = 0; ok && i < layout.segments.count; i++)
+        ok = add_segment(self, &layout.segments.items[i],
+                         i && !layout.segments.items[i - 1].segment);
+    ms_segment_layout_clear(&layout);
     return ok;
 }
 
@@ -96,47 +120,7 @@ static ms_status learn_category(void *state, const ms_replay *replay, const ms_b
     return MS_OK;
 }
 
-/* Add segments for the blocks that begin in none. */
-static bool guess_segments(map_builder *self)
-{
-    size_t recorded = self->segments.count, next = 0;
-    bool joinable = false;
-    for (size_t i = 0; i < self->blocks.count; i++) {
-        const ms_address_range *block = &self->blocks.items[i];
-        for (; next < recorded && end_of(&self->segments.items[next]) <= block->address; next++)
-            joinable = false;
-        if (next < recorded && self->segments.items[next].address <= block->address)
-            continue;
-        ms_address_range *last = joinable ? &self->segments.items[self->segments.count - 1] : NULL;
-        if (last && block->address - MS_MIN(block->address, end_of(last)) < GUESSED_GAP_BYTES)
-            last->size_bytes = MS_MAX(end_of(last), end_of(block)) - last->address;
-        else if (!MS_PUSH(self->segments, *block))
-            return false;
-        self->out->guessed = joinable = true;
-    }
-    MS_SORT(self->segments, by_address);
-    return true;
-}
-
-/* Returns the length of all segments, end to end. */
-static uint64_t squeeze(map_builder *self)
-{
-    uint64_t offset = 0;
-    size_t next = 0;
-    for (size_t i = 0; i < self->segments.count; i++) {
-        ms_address_range *segment = &self->segments.items[i];
-        segment->offset = offset;
-        offset += segment->size_bytes;
-        for (; next < self->blocks.count && self->blocks.items[next].address < end_of(segment);
-             next++) {
-            ms_address_range *block = &self->blocks.items[next];
-            block->offset = segment->offset + (block->address - segment->address);
-        }
-    }
-    return offset;
-}
-
-/* Neighbours join while they fit in a grain, so no gap of that size is lost. */
+/* Merge neighbours that together span at most length / limit, so that larger gaps stay visible. */
 static size_t coarsen(extents *all, size_t limit, uint64_t length)
 {
     uint64_t grain = length / limit + 1, largest_bytes = 0;
@@ -166,9 +150,11 @@ static ms_status finish(void *state, const ms_replay *replay)
 {
     map_builder *self = state;
     ms_address_map *out = self->out;
-    if ((!self->taken && !take(self, self->scan)) || !guess_segments(self))
+    if (!self->taken && !take(self, self->scan))
         return ms_out_of_memory(replay->err);
-    uint64_t length = squeeze(self);
+    uint64_t length = 0;
+    for (size_t i = 0; i < self->segments.count; i++)
+        length += self->segments.items[i].size_bytes;
     out->block_count = coarsen(&self->blocks, out->limit, length);
     out->segment_count = coarsen(&self->segments, out->limit, length);
     out->blocks = ms_arena_copy(self->scan->arena, self->blocks.items, out->block_count,

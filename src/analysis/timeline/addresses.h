@@ -25,7 +25,7 @@ typedef struct {
     size_t segment_count, block_count;
     uint64_t step, live_bytes, reserved_bytes, largest_free_bytes;
     bool has_largest_free;
-    bool guessed; /* some blocks lie in no recorded segment, so close ones stand for one */
+    bool guessed; /* some blocks lie in no recorded segment, so nearby blocks were grouped */
 } ms_address_map;
 
 ms_listener ms_listen_for_addresses(const ms_scan *scan, ms_address_map *map);

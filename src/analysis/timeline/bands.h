@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
     size_t limit;                 /* set by the caller: bands by line; the others have half */
-    ms_band *bands[MS_GROUPINGS]; /* the weightiest first; what they leave of a column has none */
+    ms_band *bands[MS_GROUPINGS]; /* largest first; smaller groups get no band */
     size_t counts[MS_GROUPINGS];
 } ms_bands;
 

@@ -1,8 +1,8 @@
 /*
  * A pool's live memory from start to end, in a bounded number of columns.
  *
- * A column stands for its highest instant, so no peak is lost. A new one begins after so many
- * events or so much time, and a long pause has one to itself: either will do for an axis.
+ * A column shows its highest instant, so no peak is lost. A new one begins after a fixed number of
+ * events or a fixed time, and a long pause gets its own. So the axis can be either events or time.
  */
 #ifndef MS_ANALYSIS_TIMELINE_TIMELINE_H
 #define MS_ANALYSIS_TIMELINE_TIMELINE_H

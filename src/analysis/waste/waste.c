@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A finding that would leave the peak as it is must be this share of it, and sit out some
- * operators. */
+/* A finding that does not lower the peak is still shown if its block is at least 1/100 of the
+ * peak and lies unused for at least two operators. */
 enum { NOTABLE_SHARE = 100, NOTABLE_OPERATORS = 2 };
 
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
     uint32_t stack; /* of the use beside it */
 } gap;
 
-/* A live block's, in the row of the same number. */
+/* The uses of a live block. Its index is the block's row. */
 typedef struct {
     instant born, first_use, last_use;
     uint32_t first_stack, last_stack;
@@ -40,7 +40,7 @@ typedef struct {
     const ms_process *process;
     unsigned pool;
     id_set unjudged; /* blocks with uses that we cannot see */
-    id_set lasting;  /* the model's own, which are meant to wait for their turn */
+    id_set lasting;  /* weights, gradients and optimizer state, which are idle by design */
     MS_VECTOR(history) histories;
     MS_VECTOR(tally) tallies;
     ms_map tally_numbers;
@@ -50,7 +50,8 @@ typedef struct {
     uint64_t unjudged_bytes;
 } finder;
 
-/* 0 for one from before a checkpoint's end, whose uses are not known. */
+/* A block's number in the id sets. It is 0 for a block from a checkpoint, whose uses are unknown.
+ */
 static uint64_t number_of(const finder *self, const ms_block *block)
 {
     return block->id - MS_MIN(block->id, self->process->totals.folded.last_block);
@@ -66,7 +67,7 @@ static bool has_id(const id_set *set, uint64_t id)
     return id / 8 < set->count && set->items[id / 8] >> id % 8 & 1;
 }
 
-/* From torch.empty or its kin, and so never written unless we see it. */
+/* True for a block from torch.empty or the like, which holds no data until it is written. */
 static bool is_blank(const ms_replay *replay, const ms_block *block)
 {
     const char *name = ms_name_of(&replay->names, block->setting.op)->op.name;
@@ -221,7 +222,8 @@ static ms_status on_span(void *state, const ms_replay *replay, const ms_span *sp
     return any ? note_level(self, replay) : MS_OK;
 }
 
-/* A block that waits between its uses may as well go for the like wait before and after them. */
+/* If a block could be offloaded between its uses, a similar wait before or after them counts too.
+ */
 static ms_status note_edge(finder *self, const ms_replay *replay, const ms_block *block,
                            ms_waste_kind kind, gap edge)
 {
@@ -302,25 +304,10 @@ static ms_status screen_block(void *state, const ms_replay *replay, const ms_blo
                : ms_out_of_memory(replay->err);
 }
 
-static ms_status screen_rest(void *self, const ms_replay *replay)
-{
-    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
-        MS_TRY(screen_block(self, replay, block));
-    return MS_OK;
-}
-
 typedef MS_VECTOR(ms_waste_finding) findings;
 
-static ms_status examine(finder *self, ms_run *run, findings *found, ms_error *err)
+static ms_status conclude(finder *self, ms_run *run, findings *found, ms_error *err)
 {
-    static const ms_observer screen = {.on_free = screen_block, .on_end = screen_rest},
-                             observer = {.on_alloc = on_alloc,
-                                         .on_free = on_free,
-                                         .on_span = on_span,
-                                         .on_step = on_step,
-                                         .on_end = on_end};
-    MS_TRY(ms_replay_trace(&self->process->trace, &run->store, &screen, self, err));
-    MS_TRY(ms_replay_trace(&self->process->trace, &run->store, &observer, self, err));
     uint64_t *saved = ms_arena_alloc(&run->store.arena, self->tallies.count, sizeof *saved);
     if (!saved)
         return ms_out_of_memory(err);
@@ -341,18 +328,46 @@ static ms_status examine(finder *self, ms_run *run, findings *found, ms_error *e
     return MS_OK;
 }
 
-static ms_status examine_pool(ms_run *run, const ms_process *process, unsigned pool,
-                              findings *found, ms_waste *waste, ms_error *err)
+static void clear(finder *self)
 {
-    finder self = {.process = process, .pool = pool, .savings = ms_savings_begin()};
-    ms_status status = examine(&self, run, found, err);
-    waste->unjudged_bytes = MS_MAX(waste->unjudged_bytes, self.unjudged_bytes);
-    free(self.unjudged.items);
-    free(self.lasting.items);
-    free(self.histories.items);
-    free(self.tallies.items);
-    ms_map_clear(&self.tally_numbers);
-    ms_savings_clear(&self.savings);
+    free(self->unjudged.items);
+    free(self->lasting.items);
+    free(self->histories.items);
+    free(self->tallies.items);
+    ms_map_clear(&self->tally_numbers);
+    ms_savings_clear(&self->savings);
+}
+
+/* All tensor pools of a process share its two passes. */
+static ms_status examine(ms_run *run, const ms_process *process, findings *found, ms_waste *waste,
+                         ms_error *err)
+{
+    static const ms_observer passes[] = {{.on_free = screen_block, .on_unfreed = screen_block},
+                                         {.on_alloc = on_alloc,
+                                          .on_free = on_free,
+                                          .on_span = on_span,
+                                          .on_step = on_step,
+                                          .on_end = on_end}};
+    finder *finders = calloc(process->totals.pool_count, sizeof *finders);
+    ms_listener listeners[MS_MAX_POOLS];
+    size_t count = 0;
+    ms_status status = finders ? MS_OK : ms_out_of_memory(err);
+    for (unsigned pool = 0; finders && pool < process->totals.pool_count; pool++)
+        if (process->totals.pools[pool].kind == MS_LAYER_TENSOR &&
+            ms_run_shows_pool(run, &process->totals.pools[pool]))
+            finders[count++] =
+                (finder){.process = process, .pool = pool, .savings = ms_savings_begin()};
+    for (size_t pass = 0; count && status == MS_OK && pass < MS_COUNT(passes); pass++) {
+        for (size_t i = 0; i < count; i++)
+            listeners[i] = (ms_listener){.observer = &passes[pass], .self = &finders[i]};
+        status = ms_replay_all(&process->trace, &run->store, listeners, count, err);
+    }
+    for (size_t i = 0; i < count; i++) {
+        status = status == MS_OK ? conclude(&finders[i], run, found, err) : status;
+        waste->unjudged_bytes = MS_MAX(waste->unjudged_bytes, finders[i].unjudged_bytes);
+        clear(&finders[i]);
+    }
+    free(finders);
     return status;
 }
 
@@ -391,13 +406,9 @@ ms_status ms_find_waste(ms_run *run, ms_waste *waste, ms_error *err)
     findings found = {0};
     *waste = (ms_waste){0};
     ms_status status = MS_OK;
-    for (size_t i = 0; i < run->selected.count; i++) {
-        const ms_process *process = run->selected.items[i];
-        for (unsigned pool = 0; status == MS_OK && pool < process->totals.pool_count; pool++)
-            if (has_accesses(process) && process->totals.pools[pool].kind == MS_LAYER_TENSOR &&
-                ms_run_shows_pool(run, &process->totals.pools[pool]))
-                status = examine_pool(run, process, pool, &found, waste, err);
-    }
+    for (size_t i = 0; status == MS_OK && i < run->selected.count; i++)
+        if (has_accesses(run->selected.items[i]))
+            status = examine(run, run->selected.items[i], &found, waste, err);
     MS_SORT(found, by_saving);
     waste->findings =
         ms_arena_copy(&run->store.arena, found.items, found.count, sizeof(ms_waste_finding));

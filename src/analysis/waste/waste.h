@@ -26,8 +26,7 @@ typedef struct {
 typedef struct {
     ms_waste_finding *findings; /* the largest saving first */
     size_t count;
-    uint64_t
-        unjudged_bytes; /* the largest block that was passed over for uses that we cannot see */
+    uint64_t unjudged_bytes; /* the largest block left out because it has unrecorded uses */
 } ms_waste;
 
 /** Whether any selected process has recorded accesses. */

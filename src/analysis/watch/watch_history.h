@@ -50,7 +50,7 @@ void ms_watch_history_clear(ms_watch_history *changes);
 typedef struct {
     /** Each run's version, at the first place where they differ. NULL where a run has no more. */
     const ms_version *sides[2];
-    int side; /* the one that came about first, and so parts the runs; -1 if they never differ */
+    int side; /* the run whose differing version came first; -1 if they never differ */
     uint64_t equal_versions;
     uint64_t unpaired; /* names that only one run has watched */
 } ms_difference;

@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 
-/* At full detail. */
+/* The most of each that a view has, at full detail. */
 enum {
     COLUMNS = 2400,
     BANDS = 48,
@@ -28,7 +28,7 @@ typedef struct {
     const ms_peak *peak;
     size_t coarseness;
     ms_arena arena;
-    const ms_failure *failure; /* its last */
+    const ms_failure *failure; /* the pool's last failure, or NULL */
     ms_timeline timeline;
     ms_bands bands;
     ms_line_totals_table line_totals;
@@ -43,13 +43,14 @@ static bool failed_here(const view *self, const ms_failure *failure)
     return ms_is_pool_of(self->peak, failure->moment.process, &failure->moment.pool);
 }
 
-/* The CPU's blocks come from malloc, and a driver's lie wherever it likes: no pool holds them. */
+/* An address map needs segments. Blocks that come straight from malloc or a driver have none. */
 static void plan_maps(view *self)
 {
     const ms_pool *pool = self->peak->pool;
     const ms_replay_totals *totals = &self->peak->process->totals;
-    if (pool == &totals->pools[MS_POOL_CPU] || pool->kind == MS_LAYER_DRIVER ||
-        (pool->kind == MS_LAYER_PINNED && !pool->has_reserved))
+    const ms_layer_traits *layer = ms_traits_of_layer(pool->kind);
+    if (pool == &totals->pools[MS_POOL_CPU] || !layer->is_exact ||
+        ms_layer_contains_others(pool->kind) || (layer->is_direct && !pool->has_reserved))
         return;
     if (self->failure)
         self->maps[self->map_count++] = (ms_address_map){
@@ -58,6 +59,7 @@ static void plan_maps(view *self)
     self->maps[self->map_count++].occasion = MS_AT_LAST_STEP;
 }
 
+/* The bands can be filled only after the first scan has chosen them and the timeline's columns. */
 static ms_status scan_twice(view *self)
 {
     const ms_html_options *options = self->page->options;
@@ -128,7 +130,7 @@ static void put_bands(view *self)
     ms_json_close(self->json, '}');
 }
 
-/* Each column's is 1 + an index into `labels`, or 0. */
+/* A column's label is written as 1 + its index in `labels`, or as 0 for none. */
 static void put_labels(view *self)
 {
     const ms_timeline *timeline = &self->timeline;
@@ -241,7 +243,7 @@ static void put_flame(view *self)
     ms_json_close(self->json, ']');
 }
 
-/* Siblings share what room there is by their bytes; the page shows what they leave as the rest. */
+/* Write at most `room` nodes, shared among siblings by their bytes. The page sums up the rest. */
 static void put_owners(view *self, const char *key, const ms_owner_node *node, size_t room)
 {
     uint64_t all_bytes = 0;
