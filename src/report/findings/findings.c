@@ -13,7 +13,7 @@ static const ms_peak *choose_focus(const ms_peaks *peaks)
     for (const ms_peak *peak = peaks->items; peak < peaks->items + peaks->count; peak++) {
         if (!peak->pool->peak_block)
             continue;
-        if (!peak->process->is_worker && peak->pool->kind != MS_LAYER_DRIVER)
+        if (!peak->process->is_worker && !ms_layer_contains_others(peak->pool->kind))
             return peak;
         highest = highest ? highest : peak;
     }
@@ -24,6 +24,8 @@ ms_status ms_analyse(ms_findings *list, unsigned wanted)
 {
     wanted = (wanted | (wanted & MS_RANKS ? MS_PEAKS | MS_LEAKS : 0)) & ~list->analysed;
     list->analysed |= wanted;
+    if (wanted & MS_PEAKS && wanted & MS_LEAKS)
+        MS_TRY(MS_SHARE_PASS(list->run, list->err, &ms_peak_analysis, &ms_leak_analysis));
     if (wanted & MS_PEAKS) {
         MS_TRY(ms_find_peaks(list->run, &list->peaks, list->err));
         list->focus = choose_focus(&list->peaks);

@@ -36,7 +36,7 @@ static ms_status group_peaks(ms_findings *list, ms_process_group **groups)
         return ms_out_of_memory(list->err);
     for (int drivers = 0; drivers < 2; drivers++)
         for (size_t i = 0; i < peaks->count; i++)
-            if ((peaks->items[i].pool->kind == MS_LAYER_DRIVER) == drivers)
+            if (ms_layer_contains_others(peaks->items[i].pool->kind) == drivers)
                 *next++ = peaks->items[i];
     ms_grouping rules = {ordered, peaks->count, sizeof(ms_peak), process_of, agree, NULL};
     return ms_group_processes(list->run, rules, groups, list->err);

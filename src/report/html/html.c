@@ -59,7 +59,8 @@ static int by_interest(const void *left, const void *right)
     const ms_peak *a = *(const ms_peak *const *)left, *b = *(const ms_peak *const *)right;
     int order = MS_ORDER(a->process->is_worker, b->process->is_worker);
     if (!order)
-        order = MS_ORDER(a->pool->kind == MS_LAYER_DRIVER, b->pool->kind == MS_LAYER_DRIVER);
+        order = MS_ORDER(ms_layer_contains_others(a->pool->kind),
+                         ms_layer_contains_others(b->pool->kind));
     return order ? order : MS_ORDER(a, b);
 }
 
@@ -101,11 +102,11 @@ static ms_status order_views(ms_page *page)
 static ms_status analyse(ms_page *page)
 {
     ms_run *run = page->run, *baseline = page->options->baseline;
+    MS_TRY(ms_analyse(&page->found, MS_PEAKS | MS_LEAKS | MS_OOM));
     if (baseline)
         MS_TRY(ms_compare((ms_run *[]){baseline, run}, false, &page->found.comparison, page->err));
     if (page->options->no_source)
         MS_TRY(ms_anonymizer_read(&page->anonymizer, run, page->err));
-    MS_TRY(ms_analyse(&page->found, MS_PEAKS | MS_LEAKS | MS_OOM));
     page->leaks = page->found.leaks;
     page->oom = page->found.oom;
     return order_views(page);
