@@ -185,7 +185,7 @@ static ms_status put_details(FILE *out, ms_run *run, const ms_peak *peak, size_t
 
 static bool deserves_details(const ms_peak *peak, const ms_peak *highest)
 {
-    return !peak->process->is_worker && peak->pool->kind != MS_LAYER_DRIVER &&
+    return !peak->process->is_worker && !ms_layer_contains_others(peak->pool->kind) &&
            peak->pool->peak_bytes > highest->pool->peak_bytes / 10;
 }
 

@@ -84,7 +84,8 @@ static ms_status check_budget(judge *self, const ms_peak *peak)
     if (bytes > limit) {
         MS_TRY(make_lines(self, &outcome, peak->site_count));
         for (const ms_site_share *site = peak->sites; site < peak->sites + peak->site_count; site++)
-            if (site->place.site || site->bytes > level) /* a census knows no sites */
+            if (site->place.site ||
+                site->bytes > level) /* blocks from before the recording have no site */
                 outcome.lines[outcome.line_count++] =
                     (ms_responsible_line){.place = site->place, .bytes = site->bytes};
     }
@@ -318,6 +319,8 @@ ms_status ms_check_run(ms_run *run, const ms_rules *rules, ms_check *check, ms_e
 {
     judge self = {run, rules, check, &run->store.arena, err};
     ms_peaks peaks;
+    if (rules->no_leaks)
+        MS_TRY(MS_SHARE_PASS(run, err, &ms_peak_analysis, &ms_leak_analysis));
     MS_TRY(ms_find_peaks(run, &peaks, err));
     if (!rules->is_test)
         MS_TRY(ms_baseline_of(run, &peaks, &check->figures, err));
