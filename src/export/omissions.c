@@ -15,7 +15,7 @@ const char *ms_omission_in_trace(const ms_process *process)
         return "events were lost or damaged";
     if (process->totals.folded.until_ns)
         return "--max-size had folded the earlier events";
-    return process->notice_count ? "some memory was not recorded" : NULL;
+    return process->omission ? "some memory was not recorded" : NULL;
 }
 
 const char *ms_omission_in_export(const ms_run *run, const ms_process *process)

@@ -197,8 +197,13 @@ static bool read_definition(loader *self, ms_defined defined)
             names->rows.items[frame].fingerprint = (uint32_t)ms_take_varint(body);
         return true;
     }
-    case MS_DEFINE_NOTICE:
-        return MS_PUSH(names->notices, take_text(self, body));
+    case MS_DEFINE_NOTICE: {
+        const char *text = take_text(self, body);
+        bool is_only_detail = body->at < body->end && ms_take_varint(body);
+        if (!is_only_detail && !names->omission)
+            names->omission = text;
+        return MS_PUSH(names->notices, text);
+    }
     case MS_DEFINE_RANK:
         names->rank = (int64_t)(ms_take_varint(body) & INT32_MAX);
         return true;

@@ -93,6 +93,7 @@ static ms_status identify(ms_run *run, ms_process *process, ms_error *err)
     MS_TRY(ms_reader_open(trace, &ignored, &reader, err));
     ms_status status = ms_names_read(&names, reader, &run->store, err);
     ms_identify(process, &names);
+    process->omission = names.omission;
     process->notice_count = names.notices.count;
     process->notices =
         (const char **)ms_arena_copy(&run->store.arena, (const void *)names.notices.items,

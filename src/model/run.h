@@ -26,7 +26,8 @@ typedef struct ms_process {
     ms_step_source step_source;
     const char **notices; /* what the recorder could not record */
     size_t notice_count;
-    ms_map fingerprints; /* of its frames' lines, by the frame's address */
+    const char *omission; /* the first of those that tells of more than lost detail, or NULL */
+    ms_map fingerprints;  /* of its frames' lines, by the frame's address */
     /* The rest is known for the selected processes, and for the parents of selected workers. */
     bool counted;
     ms_ending ended;

@@ -57,6 +57,7 @@ def test_a_flood_leaves_the_trace_whole_and_a_late_leak_named(tmp_path, flood, n
     assert process["pools"][0]["allocs"] == 120 * 101
     assert sum(file.stat().st_size for file in run.path.iterdir()) < 8 << 20
     assert notice in run.text("summary")
+    assert "no allocation is missing" in run.text("check", "--max-peak=1GiB")
     assert len(run.at("leak")) == 10
 
 

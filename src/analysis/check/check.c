@@ -270,7 +270,7 @@ static const char *gap_in(const ms_process *process)
         return process->ended == MS_ENDED_KILLED ? "it was killed" : "it is still running";
     if (!ms_process_is_complete(process))
         return "events are lost or damaged";
-    return process->notice_count ? process->notices[0] : NULL;
+    return process->omission;
 }
 
 static ms_status check_gaps(judge *self)
