@@ -3,6 +3,7 @@
 #include "support/testing.h"
 
 #include <limits.h>
+#include <unistd.h>
 
 static void assert_says(ms_run *run, ms_reporter *write, bool json, const char *words)
 {
@@ -30,6 +31,7 @@ TEST(a_leak_comes_with_its_rate_and_its_line_quoted)
     snprintf(path, sizeof path, "%s", scratch_path("train.py"));
     ms_run *run = run_of(leaking_job(7, path, 30));
     write_file(path, source, strlen(source));
+    REQUIRE(chdir(scratch_folder()) == 0); /* only code in the current folder may be quoted */
     assert_says(run, ms_report_leaks, false, "Leak: 0.125 MiB a step on cpu");
     assert_says(run, ms_report_leaks, false, "train.py:3 in f\n      kept.append(x)\n");
     assert_says(run, ms_report_leaks, true, "\"bytes_per_step\": 131072");
