@@ -254,5 +254,5 @@ def test_the_trace_of_a_stopped_job_does_not_fill_the_disk(tmp_path):
     call(["cc", "-shared", "-fPIC", "-o", tmp_path / "disk.so", *parts])
     job, env = write(tmp_path / "a.py", source), {"LD_PRELOAD": str(tmp_path / "disk.so")}
     result = msmemscope("--device=cpu", "-oo", sys.executable, job, cwd=tmp_path, env=env)
-    assert "of the room on its disk" in result.stderr
+    assert "of the free space on its disk" in result.stderr
     assert len(of_size(having(Home(tmp_path / "o").dump("cpu"), "MALLOC"), 1001)) == 1

@@ -87,7 +87,7 @@ note(before=before, most=most)
 def test_recording_stops_before_the_disk_is_full(on_disk):
     source = "train(1)\nsave('first', 7)\ntrain(100)\nsave('second', 0.8)"
     process = on_disk("size=8m", source).process
-    assert "room on its disk" in process["stopped"] and not process["damaged_bytes"]
+    assert "free space on its disk" in process["stopped"] and not process["damaged_bytes"]
 
 
 def test_a_small_recording_fits_a_large_disk_that_is_nearly_full(on_disk):

@@ -109,7 +109,7 @@ def test_a_full_disk_stops_only_the_recording(tmp_path):
     script = write(tmp_path / "job.py", f"{ALLOCATE}allocate(100000)\nnote(finished=True)")
     steps = f'{mount}; "$0" run -o disk/run "$1" job.py; cp -r disk/run run'
     result = call([*shell, steps, MEMSCOPE, sys.executable], cwd=tmp_path)
-    assert_stopped(Recording(tmp_path / "run", script, result), "room on its disk")
+    assert_stopped(Recording(tmp_path / "run", script, result), "free space on its disk")
 
 
 def test_closerange_and_chdir_harm_nothing(tmp_path):
