@@ -63,9 +63,9 @@ typedef struct {
     const char *description; /* for its help; NULL for one made from the summary */
     const char *examples[2]; /* what follows the name; either may be NULL */
     ms_operands arguments;
+    bool in_lines;            /* its JSON is one object a line */
     const ms_option *options; /* ends with a row that has no name; may be NULL */
     ms_reporter *write;       /* answers from the opened runs, as text or JSON */
-    bool in_lines;            /* its JSON is one object a line */
     ms_status (*answer)(ms_request *request, ms_error *err);
     void (*put_choices)(FILE *out); /* a list that its help shows above the options */
 } ms_command;

@@ -96,8 +96,9 @@ static PyObject *answer(PyObject *module, PyObject *arguments)
     char *text = NULL;
     size_t length = 0;
     int copy = fd < 0 ? -1 : dup(fd);
-    request.out = fd < 0 ? open_memstream(&text, &length) : fdopen(copy, "w");
-    if (!request.out && copy >= 0)
+    if (fd < 0)
+        request.out = open_memstream(&text, &length);
+    else if (copy >= 0 && !(request.out = fdopen(copy, "w")))
         close(copy);
     ms_error err;
     ms_output_group files;
