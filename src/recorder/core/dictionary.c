@@ -156,7 +156,7 @@ static bool is_budget_spent(void)
         names->group = MS_NAMES_UNLIMITED;
         ms_self->is_evictable = true; /* it does not hold for a later trace */
         uint64_t text = ms_define_text(notice, strlen(notice));
-        ms_define(MS_DEFINE_NOTICE, &text, 1);
+        ms_define(MS_DEFINE_NOTICE, (uint64_t[]){text, 1 /* only detail is lost */}, 2);
         ms_self->is_evictable = is_evictable;
         names->group = group;
     }
