@@ -214,8 +214,8 @@ static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
         return ms_out_of_memory(err);
     ms_sort(ordered, run->selected.count, sizeof(ms_process *), by_rank);
     MS_TRY(ms_group_processes(run,
-                              (ms_grouping){ordered, run->selected.count, sizeof(ms_process *),
-                                            process_of, all ? never : agree, NULL},
+                              (ms_grouping){ordered, run->selected.count, sizeof(ms_process *), 0,
+                                            all ? never : agree, 0},
                               &groups, err));
     put_heading(out, run);
     int width = (int)strlen("process"), pool_width = (int)strlen("device ");

@@ -11,46 +11,48 @@ static int by_rank(const void *left, const void *right)
 }
 
 /* For each item, the next one that may agree with it, or `count`. NULL if memory runs out. */
-static const size_t *chain_by_place(ms_arena *arena, const ms_grouping *grouping)
+static const size_t *chain_by_place(ms_arena *arena, const ms_grouping *rules)
 {
-    size_t *next = ms_arena_alloc(arena, grouping->count, sizeof *next);
+    size_t *next = ms_arena_alloc(arena, rules->count, sizeof *next);
     ms_map firsts = {0};
-    for (size_t i = grouping->count; next && i-- > 0;) {
-        const void *item = (const char *)grouping->items + i * grouping->item_bytes;
-        ms_place place = grouping->place_of ? grouping->place_of(item) : (ms_place){0};
+    for (size_t i = rules->count; next && i-- > 0;) {
+        const char *item = (const char *)rules->items + i * rules->item_bytes;
+        ms_place place =
+            rules->place_offset ? *(const ms_place *)(item + rules->place_offset) : (ms_place){0};
         uint64_t key = ms_hash_bytes(&place, sizeof place);
         uint32_t later = ms_map_get(&firsts, key);
-        next[i] = later ? later - 1 : grouping->count;
+        next[i] = later ? later - 1 : rules->count;
         next = ms_map_put(&firsts, key, (uint32_t)i + 1) ? next : NULL;
     }
     ms_map_clear(&firsts);
     return next;
 }
 
-ms_status ms_group_processes(ms_run *run, ms_grouping grouping, ms_process_group **groups,
+ms_status ms_group_processes(ms_run *run, ms_grouping rules, ms_process_group **groups,
                              ms_error *err)
 {
     ms_arena *arena = &run->store.arena;
-    bool *taken = ms_arena_alloc(arena, grouping.count, sizeof *taken);
+    bool *taken = ms_arena_alloc(arena, rules.count, sizeof *taken);
     const ms_process **members =
-        (const ms_process **)ms_arena_alloc(arena, grouping.count, sizeof(ms_process *));
-    const size_t *next = chain_by_place(arena, &grouping);
+        (const ms_process **)ms_arena_alloc(arena, rules.count, sizeof(ms_process *));
+    const size_t *next = chain_by_place(arena, &rules);
     *groups = NULL;
-    for (size_t i = 0; i < grouping.count; i++) {
+    for (size_t i = 0; i < rules.count; i++) {
         if (taken && taken[i])
             continue;
         ms_process_group *group = *groups = ms_arena_alloc(arena, 1, sizeof *group);
         if (!taken || !members || !next || !group)
             return ms_out_of_memory(err);
-        group->first = (const char *)grouping.items + i * grouping.item_bytes;
+        group->first = (const char *)rules.items + i * rules.item_bytes;
         group->members = members;
-        const ms_process *leader = grouping.process_of(group->first);
-        for (size_t j = i; j < grouping.count; j = next[j]) {
-            const void *item = (const char *)grouping.items + j * grouping.item_bytes;
-            const ms_process *process = grouping.process_of(item);
+        const ms_process *leader =
+            *(const ms_process *const *)((const char *)group->first + rules.process_offset);
+        for (size_t j = i; j < rules.count; j = next[j]) {
+            const char *item = (const char *)rules.items + j * rules.item_bytes;
+            const ms_process *process = *(const ms_process *const *)(item + rules.process_offset);
             if (j > i &&
                 (taken[j] || process->is_worker != leader->is_worker ||
-                 (process->rank < 0) != (leader->rank < 0) || !grouping.agree(group->first, item)))
+                 (process->rank < 0) != (leader->rank < 0) || !rules.agree(group->first, item)))
                 continue;
             taken[j] = true;
             group->members[group->count++] = process;

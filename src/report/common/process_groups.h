@@ -14,10 +14,10 @@ typedef struct ms_process_group {
 typedef struct {
     const void *items;
     size_t count, item_bytes;
-    const ms_process *(*process_of)(const void *item);
+    size_t process_offset; /* of the pointer to its process, within an item */
     bool (*agree)(const void *first, const void *other);
-    /** Where items agree only at one place, this spares comparing every pair. May be NULL. */
-    ms_place (*place_of)(const void *item);
+    /** Of an item's ms_place, or 0. If items agree only at one place, it spares comparing pairs. */
+    size_t place_offset;
 } ms_grouping;
 
 /** Groups, owned by the run, in order of their first items. Workers never join main processes. */

@@ -14,11 +14,6 @@ static const char *const labels[] = {
     [MS_GROWTH_ENDED] = "Growth that has stopped",
 };
 
-static const ms_process *process_of(const void *item)
-{
-    return ((const ms_growth *)item)->process;
-}
-
 static bool agree(const void *first, const void *other)
 {
     const ms_growth *a = first, *b = other;
@@ -26,11 +21,6 @@ static bool agree(const void *first, const void *other)
            a->inside_step == b->inside_step &&
            ms_pools_group_together(a->process, a->pool, b->process, b->pool) &&
            ms_is_close(a->bytes_per_step, b->bytes_per_step, 20);
-}
-
-static ms_place place_of(const void *item)
-{
-    return ((const ms_growth *)item)->place;
 }
 
 static const char *advise_without_holder(ms_findings *list, const ms_process *process)
@@ -133,9 +123,9 @@ ms_status ms_add_leak_findings(ms_findings *list)
     ms_grouping rules = {list->leaks.growths,
                          list->leaks.growth_count,
                          sizeof(ms_growth),
-                         process_of,
+                         offsetof(ms_growth, process),
                          agree,
-                         place_of};
+                         offsetof(ms_growth, place)};
     MS_TRY(ms_group_processes(list->run, rules, &groups, list->err));
     size_t leaks = 0, count = 0, hidden = 0;
     for (const ms_process_group *group = groups; group; group = group->next)

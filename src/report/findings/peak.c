@@ -6,11 +6,6 @@
 
 enum { TOP_PEAKS = 8 };
 
-static const ms_process *process_of(const void *item)
-{
-    return ((const ms_peak *)item)->process;
-}
-
 static bool agree(const void *first, const void *other)
 {
     const ms_peak *a = first, *b = other;
@@ -38,7 +33,8 @@ static ms_status group_peaks(ms_findings *list, ms_process_group **groups)
         for (size_t i = 0; i < peaks->count; i++)
             if (ms_layer_contains_others(peaks->items[i].pool->kind) == drivers)
                 *next++ = peaks->items[i];
-    ms_grouping rules = {ordered, peaks->count, sizeof(ms_peak), process_of, agree, NULL};
+    ms_grouping rules = {ordered, peaks->count, sizeof(ms_peak), offsetof(ms_peak, process), agree,
+                         0};
     return ms_group_processes(list->run, rules, groups, list->err);
 }
 

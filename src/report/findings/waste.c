@@ -15,22 +15,12 @@ static const struct {
                                "the device, after its use"},
 };
 
-static const ms_process *process_of(const void *item)
-{
-    return ((const ms_waste_finding *)item)->process;
-}
-
 static bool agree(const void *first, const void *other)
 {
     const ms_waste_finding *a = first, *b = other;
     return a->kind == b->kind && ms_same_place(a->place, b->place) &&
            ms_is_close(a->peak_saving_bytes, b->peak_saving_bytes, 20) &&
            ms_pools_group_together(a->process, a->pool, b->process, b->pool);
-}
-
-static ms_place place_of(const void *item)
-{
-    return ((const ms_waste_finding *)item)->place;
 }
 
 static void add_waste(ms_findings *list, const ms_process_group *group, bool on_page)
@@ -70,8 +60,12 @@ ms_status ms_add_waste_findings(ms_findings *list)
                                      .detail = judged ? NULL : "record with `--events access`",
                                      .not_in_text = true});
     ms_process_group *groups = NULL;
-    ms_grouping rules = {waste->findings, waste->count, sizeof(ms_waste_finding),
-                         process_of,      agree,        place_of};
+    ms_grouping rules = {waste->findings,
+                         waste->count,
+                         sizeof(ms_waste_finding),
+                         offsetof(ms_waste_finding, process),
+                         agree,
+                         offsetof(ms_waste_finding, place)};
     MS_TRY(ms_group_processes(list->run, rules, &groups, list->err));
     size_t count = 0, hidden = 0;
     for (const ms_process_group *group = groups; group; group = group->next, count++)

@@ -107,8 +107,6 @@ static ms_status analyse(ms_page *page)
         MS_TRY(ms_compare((ms_run *[]){baseline, run}, false, &page->found.comparison, page->err));
     if (page->options->no_source)
         MS_TRY(ms_anonymizer_read(&page->anonymizer, run, page->err));
-    page->leaks = page->found.leaks;
-    page->oom = page->found.oom;
     return order_views(page);
 }
 

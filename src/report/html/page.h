@@ -17,8 +17,6 @@ typedef struct {
     ms_error *err;
 
     ms_findings found;
-    ms_leaks leaks;
-    ms_oom oom;
     const ms_peak **views; /* the pools that have a peak, those that matter most first */
     size_t view_count;
 

@@ -174,7 +174,7 @@ static void put_marks(view *self)
 
 static void put_failures(view *self, uint64_t start_ns)
 {
-    const ms_oom *oom = &self->page->oom;
+    const ms_oom *oom = &self->page->found.oom;
     ms_json_open(self->json, "failures", '[');
     for (size_t i = oom->failure_count, count = 0; count < MAX_FAILURES && i-- > 0;) {
         const ms_failure *failure = &oom->failures[i];
@@ -285,7 +285,7 @@ static void put_peak(view *self)
 
 static void put_lines(view *self)
 {
-    const ms_leaks *leaks = &self->page->leaks;
+    const ms_leaks *leaks = &self->page->found.leaks;
     ms_json *json = self->json;
     ms_json_number(json, "line_count", self->line_totals.count);
     ms_json_open(json, "lines", '[');
@@ -383,9 +383,9 @@ static void put_maps(view *self)
 ms_status ms_page_view(ms_page *page, const ms_peak *peak, size_t coarseness)
 {
     view self = {.page = page, .json = &page->json, .peak = peak, .coarseness = coarseness};
-    for (size_t i = 0; i < page->oom.failure_count; i++)
-        if (failed_here(&self, &page->oom.failures[i]))
-            self.failure = &page->oom.failures[i];
+    for (size_t i = 0; i < page->found.oom.failure_count; i++)
+        if (failed_here(&self, &page->found.oom.failures[i]))
+            self.failure = &page->found.oom.failures[i];
     ms_status status = scan_twice(&self);
     if (status == MS_OK) {
         ms_json_open(self.json, "view", '{');
