@@ -28,6 +28,11 @@ static inline ms_slice ms_slice_after(ms_slice slice, size_t count)
     return (ms_slice){slice.at + count, slice.length - count};
 }
 
+static inline bool ms_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 static inline bool ms_slice_starts(ms_slice slice, const char *text)
 {
     return slice.length >= strlen(text) && memcmp(slice.at, text, strlen(text)) == 0;

@@ -46,7 +46,8 @@ static void apply_quota(ms_free_room *room, int fd, unsigned kind, unsigned id)
         room->files, left_under(quota.dqb_isoftlimit, quota.dqb_ihardlimit, quota.dqb_curinodes));
 }
 
-ms_free_room ms_free_room_at(const char *path)
+/* What the caller may still use on the disk that holds `path`, within its quotas. */
+static ms_free_room free_room_at(const char *path)
 {
     ms_free_room room = {UNLIMITED, UNLIMITED};
     int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_PATH | O_CLOEXEC);
@@ -75,10 +76,10 @@ static uint64_t free_bytes_near(const char *folder)
     while (access(path, F_OK) != 0) {
         char *slash = strrchr(path, '/');
         if (!slash || slash == path)
-            return ms_free_room_at(slash ? "/" : ".").bytes;
+            return free_room_at(slash ? "/" : ".").bytes;
         *slash = '\0';
     }
-    return ms_free_room_at(path).bytes;
+    return free_room_at(path).bytes;
 }
 
 ms_reserve ms_reserve_in(const char *folder, unsigned parts)
@@ -148,7 +149,7 @@ void ms_room_update(ms_room *room, const char *trace, uint64_t max_bytes, uint64
     ms_build_text(&path, trace);
     path.length = (size_t)(name - trace);
     ms_build_text(&path, "./");
-    ms_free_room now = ms_free_room_at(room->path);
+    ms_free_room now = free_room_at(room->path);
     if (is_stale(room, now, written_bytes)) {
         room->run_bytes = room->own_bytes = room->files = 0;
         uint64_t traces = list_folder(room, name);

@@ -21,9 +21,6 @@ typedef struct {
     uint64_t bytes, files; /* huge where the file system does not say */
 } ms_free_room;
 
-/** What the caller may still use on the disk that holds `path`, within its quotas. */
-ms_free_room ms_free_room_at(const char *path);
-
 /** The room that a file being written must leave free. Zeroed, it asks for none. */
 typedef struct {
     uint64_t bytes;

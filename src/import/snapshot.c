@@ -3,8 +3,6 @@
 #include "import/segments.h"
 #include "import/snapshot_frames.h"
 
-#include <stdlib.h>
-
 /* Each device takes two pools: its tensors and its segments. */
 enum { MAX_DEVICES = MS_MAX_POOLS / 2 - 1, MAX_DEVICE_NUMBER = 4096 };
 

@@ -12,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 ms_status ms_find_recorder(char path[PATH_MAX], ms_error *err)
 {

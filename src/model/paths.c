@@ -1,21 +1,17 @@
 #include "model/paths.h"
 
 #include "base/attributes.h"
+#include "base/slice.h"
 
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <string.h>
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool starts_with_any(const char *text, const char *const *prefixes)
 {
     for (; *prefixes; prefixes++)
-        if (starts_with(text, *prefixes))
+        if (ms_starts_with(text, *prefixes))
             return true;
     return false;
 }
@@ -23,7 +19,7 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 static bool is_inside(const char *path, const char *const *folders, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (*folders[i] && starts_with(path, folders[i]) && path[strlen(folders[i])] == '/')
+        if (*folders[i] && ms_starts_with(path, folders[i]) && path[strlen(folders[i])] == '/')
             return true;
     return false;
 }
@@ -31,7 +27,7 @@ static bool is_inside(const char *path, const char *const *folders, size_t count
 static bool is_console_script(const char *path)
 {
     const char *name = strrchr(path, '/');
-    return name && name - path >= 4 && starts_with(name - 4, "/bin/") && !strchr(name, '.');
+    return name && name - path >= 4 && ms_starts_with(name - 4, "/bin/") && !strchr(name, '.');
 }
 
 static ms_code_kind kind_of(const char *path, const char *const *folders, size_t folder_count)
@@ -84,7 +80,7 @@ void ms_tidy_path(char *path)
     char *out = path;
     for (const char *in = path; *(in += strspn(in, "/"));) {
         size_t length = strcspn(in, "/");
-        if (length == 2 && starts_with(in, "..")) {
+        if (length == 2 && ms_starts_with(in, "..")) {
             while (out > path && *--out != '/') {
             }
         } else if (length != 1 || *in != '.') {

@@ -33,11 +33,6 @@ static bool is_alnum(char byte)
     return is_upper(byte) || is_lower(byte) || ms_is_digit(byte);
 }
 
-static bool starts(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* Up to the first of `stops`, but not so far that looking from every word would be slow. */
 static ms_slice look_until(const char *at, const char *stops)
 {
@@ -204,8 +199,8 @@ static bool is_secret_value(name_kind kind, ms_slice value, bool is_quoted)
         return false;
     if (kind == MAYBE)
         return looks_like_key(value);
-    if (!is_quoted && (ms_slice_find(value, "self.") == value.at || starts(value.at, "args.") ||
-                       starts(value.at, "os.")))
+    if (!is_quoted && (ms_slice_find(value, "self.") == value.at ||
+                       ms_starts_with(value.at, "args.") || ms_starts_with(value.at, "os.")))
         return false;
     if (kind == PASSWORD)
         return true;
@@ -226,8 +221,8 @@ static const char *skip_spaces(const char *at)
 /* A word that follows `--use-auth-token` may be the next argument, such as a script. */
 static bool is_switch(ms_slice flag, const char *next)
 {
-    return starts(next, "--") || starts(flag.at, "--no-") ||
-           (starts(flag.at, "--use") && !starts(flag.at, "--user") &&
+    return ms_starts_with(next, "--") || ms_starts_with(flag.at, "--no-") ||
+           (ms_starts_with(flag.at, "--use") && !ms_starts_with(flag.at, "--user") &&
             (*next == '-' || has_any(look_until(next, BLANKS), "./")));
 }
 
@@ -252,7 +247,7 @@ static const char *find_value(ms_slice name, name_kind kind, bool is_first_argum
         if (is_text && type.at[type.length] == '=' && type.at[0] == ' ' && ms_slice_ends(type, " "))
             at = type.at + type.length;
     }
-    if ((is_in(*at, "=:") && !starts(at, "::")) || starts(at, "!="))
+    if ((is_in(*at, "=:") && !ms_starts_with(at, "::")) || ms_starts_with(at, "!="))
         return skip_spaces(at + 1 + (at[1] == '='));
     if (was_quoted && *at == ',' && (is_flag || is_first_argument || !has_any(name, LOWER)))
         return find_next_argument(skip_spaces(at + 1));
@@ -400,13 +395,13 @@ static void mask_after_word(ms_slice word)
         ms_slice body = look_until(end, QUOTES "-");
         if (body.length >= 16)
             blank_out(body);
-    } else if (starts(end, "://")) {
+    } else if (ms_starts_with(end, "://")) {
         mask_url(end + 3);
     } else if (*end == ' ' && ms_slice_is_word(word, "bearer")) {
         ms_slice value = look_until(end + 1, BLANKS QUOTES);
         if (value.length >= 8 && has_only(value, ALNUM "_-+/=.~"))
             blank_out(value);
-    } else if (ms_slice_is(word, "sshpass") && starts(end, " -p")) {
+    } else if (ms_slice_is(word, "sshpass") && ms_starts_with(end, " -p")) {
         const char *value = skip_spaces(end + strlen(" -p"));
         blank_out(is_in(*value, QUOTES) ? take_string(value) : look_until(value, BLANKS QUOTES));
     } else if (is_in(*end, " =") && (ms_slice_is(word, "-u") || ms_slice_is(word, "--user"))) {
@@ -433,15 +428,15 @@ static void mask_prefixed(const char *at)
         {"AIza", false},     {"nvapi-", false}, {"ya29.", false},       {"wandb_v1_", false},
         {"eyJ", false}};
     for (size_t i = 0; i < MS_COUNT(known); i++) {
-        if (*at != *known[i].prefix || !starts(at, known[i].prefix))
+        if (*at != *known[i].prefix || !ms_starts_with(at, known[i].prefix))
             continue;
         const char *first = at + strlen(known[i].prefix);
         const char *set = *at == 'e' ? ALNUM "_-." : ALNUM "_-"; /* a JWT has three parts */
         ms_slice body = {first, 0};
-        while (is_in(first[body.length], set) && !starts(first + body.length, "...") &&
+        while (is_in(first[body.length], set) && !ms_starts_with(first + body.length, "...") &&
                body.length < MAX_LOOKAHEAD)
             body.length++;
-        bool is_cut = starts(first + body.length, "...");
+        bool is_cut = ms_starts_with(first + body.length, "...");
         if (known[i].begins_names
                 ? strspn(first, ALNUM) >= 16 || (is_cut && has_only(body, ALNUM))
                 : body.length >= 16 || is_cut || (body.length >= 8 && has_any(body, DIGITS)))
@@ -474,7 +469,7 @@ static bool looks_random(ms_slice text, size_t min_length)
 /* `run` is in the alphabet of base64, which paths and names share: they have more separators. */
 static void mask_random(ms_slice run)
 {
-    size_t separators = 0, min_length = starts(run.at + run.length, "...") ? 12 : 24;
+    size_t separators = 0, min_length = ms_starts_with(run.at + run.length, "...") ? 12 : 24;
     bool has_random_part = false, has_hash = false;
     for (size_t at = 0; at < run.length; at++) {
         ms_slice part = {run.at + at, strspn(run.at + at, ALNUM)};
@@ -499,7 +494,7 @@ static void mask_shapes(char *text, const char *end)
             in_path &= *at++ == '.';
             continue;
         }
-        bool is_url = starts(at, "//");
+        bool is_url = ms_starts_with(at, "//");
         in_path |= *at == '/' && !is_url;
         for (size_t i = 0; i < run.length; i++)
             if (at[i] && (!i || !is_alnum(at[i - 1])))

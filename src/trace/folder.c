@@ -23,17 +23,15 @@ static bool is_trace_name(const char *name)
            strcmp(name + length - suffix, MS_TRACE_SUFFIX) == 0;
 }
 
-static int make_folders(ms_folder *folder)
+int ms_make_folders(char *name, unsigned mode)
 {
-    char *name = folder->name;
     for (char *slash = strchr(name + 1, '/'); slash && slash[strspn(slash, "/")];
          slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        mkdir(name, 0777); /* the last one reports any failure */
+        mkdir(name, mode); /* the last one reports any failure */
         *slash = '/';
     }
-    folder->created = mkdir(name, 0777) == 0;
-    return folder->created || errno == EEXIST ? 0 : errno;
+    return mkdir(name, mode);
 }
 
 static int create_empty(int folder_fd, const char *name)
@@ -91,13 +89,13 @@ static int enter(DIR *listing, const ms_folder_request *request, const ms_launch
 
 static int claim(const ms_folder_request *request, const ms_launch *launch, ms_folder *folder)
 {
-    int error = make_folders(folder);
-    if (error)
-        return error;
+    folder->created = ms_make_folders(folder->name, 0777) == 0;
+    if (!folder->created && errno != EEXIST)
+        return errno;
     DIR *listing = realpath(folder->name, folder->absolute) ? opendir(folder->absolute) : NULL;
     if (!listing)
         return errno;
-    error = enter(listing, request, launch, folder);
+    int error = enter(listing, request, launch, folder);
     closedir(listing);
     return error;
 }

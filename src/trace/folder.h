@@ -21,6 +21,8 @@ typedef struct {
     bool created, marked; /* by us */
 } ms_folder;
 
+/** Like mkdir, but makes the parents too. `name` is changed during the call only. */
+int ms_make_folders(char *name, unsigned mode);
 /** Create or join a run's folder, parents included. Nothing that exists is overwritten.
     Tasks of one launch (trace/launch.h) may all claim the same folder. */
 MS_MUST_USE ms_status ms_folder_claim(const ms_folder_request *request, ms_folder *folder,

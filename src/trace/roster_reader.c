@@ -18,7 +18,8 @@ static bool take_id(ms_slice *rest, int64_t *id)
     return is_number || ms_slice_is(word, "-");
 }
 
-bool ms_roster_parse(ms_slice line, ms_roster_entry *entry, ms_slice *text)
+/* Read one line, without its line end. The entry's text is NULL: it is `*text`, within `line`. */
+static bool parse_entry(ms_slice line, ms_roster_entry *entry, ms_slice *text)
 {
     *text = line;
     *entry = (ms_roster_entry){0};
@@ -45,7 +46,7 @@ ms_status ms_roster_read(const char *path, ms_arena *arena, ms_roster *roster, m
         ms_roster_entry entry;
         ms_slice text;
         if (roster->entries.count == MAX_ENTRIES ||
-            !ms_roster_parse(ms_slice_trim(ms_slice_of(line)), &entry, &text)) {
+            !parse_entry(ms_slice_trim(ms_slice_of(line)), &entry, &text)) {
             roster->is_damaged = true;
             break;
         }

@@ -13,8 +13,6 @@ typedef struct {
     bool is_damaged;                    /* some line could not be read */
 } ms_roster;
 
-/** Read one line, without its line end. The entry's text is NULL: it is `*text`, within `line`. */
-bool ms_roster_parse(ms_slice line, ms_roster_entry *entry, ms_slice *text);
 /** Add one file's entries to `roster`. A file that cannot be read counts as damage. */
 MS_MUST_USE ms_status ms_roster_read(const char *path, ms_arena *arena, ms_roster *roster,
                                      ms_error *err);

@@ -3,8 +3,6 @@
 #include "analysis/leaks/trend.h"
 #include "base/slice.h"
 
-#include <stdlib.h>
-
 static size_t last_warm_sample(const ms_series *series)
 {
     return MS_MAX(ms_warm_up(ms_series_length(series)), (uint64_t)1) - 1;

@@ -1,6 +1,5 @@
 #include "analysis/oom/refusals.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* A driver asked again for another kind of page rounds the size differently. */

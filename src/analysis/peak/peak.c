@@ -6,7 +6,6 @@
 #include "analysis/peak/peak.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     uint64_t bytes, blocks, first_call, last_call;

@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { REFRESH_MS = 500, FRAME_ROWS = 5 /* title, heading, blank, heading, keys */ };

@@ -51,10 +51,8 @@ static PyObject *none_or_raise(ms_status status, const ms_error *err)
     return status == MS_OK ? Py_NewRef(Py_None) : raise_for(status, err);
 }
 
-static PyObject *compat_inherit(PyObject *module, PyObject *unused)
+static PyObject *compat_inherit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     ms_error err;
     const char *path = ms_variable(MS_CONFIG_VARIABLE);
     ms_compat_settings found;
@@ -65,9 +63,8 @@ static PyObject *compat_inherit(PyObject *module, PyObject *unused)
     return none_or_raise(status, &err);
 }
 
-static PyObject *compat_configure(PyObject *module, PyObject *arguments)
+static PyObject *compat_configure(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *keywords = NULL;
     int is_fixed = 0;
     if (!PyArg_ParseTuple(arguments, "O!p", &PyDict_Type, &keywords, &is_fixed))
@@ -91,10 +88,8 @@ static PyObject *compat_configure(PyObject *module, PyObject *arguments)
     return end_capture(&warnings);
 }
 
-static PyObject *compat_settings(PyObject *module, PyObject *unused)
+static PyObject *compat_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     char watch[MS_WATCH_SPEC_BYTES];
     ms_settings_watch(&settings, watch);
     const ms_dump_options *dump = &settings.dump;
@@ -105,10 +100,8 @@ static PyObject *compat_settings(PyObject *module, PyObject *unused)
         PyUnicode_DecodeFSDefault(settings.output), PyUnicode_DecodeFSDefault(watch));
 }
 
-static PyObject *compat_begin(PyObject *module, PyObject *unused)
+static PyObject *compat_begin(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     ms_error err;
     ms_process_folder folder;
     char traces[PATH_MAX];
@@ -129,9 +122,8 @@ static ms_status publish(const char *traces, bool is_used, ms_process_folder *fo
     return is_used ? ms_process_record_add_settings(traces, own, &settings, err) : MS_OK;
 }
 
-static PyObject *compat_publish(PyObject *module, PyObject *arguments)
+static PyObject *compat_publish(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *traces = NULL;
     int is_used = 0;
     if (!PyArg_ParseTuple(arguments, "O&p", PyUnicode_FSConverter, &traces, &is_used))
@@ -143,9 +135,8 @@ static PyObject *compat_publish(PyObject *module, PyObject *arguments)
     return status == MS_OK ? PyUnicode_DecodeFSDefault(folder.path) : raise_for(status, &err);
 }
 
-static PyObject *compat_flush(PyObject *module, PyObject *argument)
+static PyObject *compat_flush(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     PyObject *traces = NULL;
     if (!PyUnicode_FSConverter(argument, (void *)&traces))
         return NULL;
@@ -158,9 +149,8 @@ static PyObject *compat_flush(PyObject *module, PyObject *argument)
     return none_or_raise(status, &err);
 }
 
-static PyObject *compat_finish(PyObject *module, PyObject *argument)
+static PyObject *compat_finish(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     PyObject *traces = NULL;
     if (!PyUnicode_FSConverter(argument, (void *)&traces))
         return NULL;
@@ -183,9 +173,8 @@ static PyObject *compat_finish(PyObject *module, PyObject *argument)
     return Py_BuildValue("NN", end_capture(&out), end_capture(&warnings));
 }
 
-static PyObject *compat_check_leaks(PyObject *module, PyObject *arguments)
+static PyObject *compat_check_leaks(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *path = NULL;
     const char *mark = NULL;
     unsigned long long first = 0;
@@ -205,9 +194,8 @@ static PyObject *compat_check_leaks(PyObject *module, PyObject *arguments)
     return end_capture(&out);
 }
 
-static PyObject *compat_check_inefficient(PyObject *module, PyObject *arguments)
+static PyObject *compat_check_inefficient(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *path = NULL;
     unsigned kinds = 0;
     unsigned long long min_size_bytes = 0, idle_ops = 0;

@@ -26,16 +26,6 @@ static ms_status cannot_make(const char *path, ms_error *err)
                    strerror(errno));
 }
 
-static int make_with_parents(char *path)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, FOLDER_MODE); /* the last one reports any failure */
-        *slash = '/';
-    }
-    return mkdir(path, FOLDER_MODE);
-}
-
 ms_status ms_process_folder_create(const ms_compat_settings *settings, uint64_t pid,
                                    uint64_t wall_ns, ms_process_folder *folder, ms_error *err)
 {
@@ -45,7 +35,7 @@ ms_status ms_process_folder_create(const ms_compat_settings *settings, uint64_t 
         errno = ENAMETOOLONG;
         if (snprintf(folder->path, PATH_MAX, "%s/msmemscope_%" PRIu64 "_%s" FOLDER_SUFFIX,
                      settings->output, pid, folder->stamp) < PATH_MAX &&
-            make_with_parents(folder->path) == 0) {
+            ms_make_folders(folder->path, FOLDER_MODE) == 0) {
             ms_dump_options options = ms_settings_options(settings);
             return ms_dump_write_config(&options, folder->path, err);
         }
@@ -65,7 +55,7 @@ ms_status ms_process_folder_file(const ms_process_folder *folder, const char *su
         return cannot_make(folder->path, err);
     char *slash = strrchr(path, '/');
     *slash = '\0';
-    if (make_with_parents(path) != 0 && errno != EEXIST)
+    if (ms_make_folders(path, FOLDER_MODE) != 0 && errno != EEXIST)
         return cannot_make(path, err);
     *slash = '/';
     return MS_OK;

@@ -2,8 +2,6 @@
 #include "base/system.h"
 #include "msmemscope/write/writer.h"
 
-#include <inttypes.h>
-
 enum { LEVEL_CATEGORY = 3, LEVEL_OPERATORS = 4, MAX_OWNER_BYTES = MS_TEXT_MAX_BYTES + 64 };
 
 static const ms_pool *pool_of(const ms_dump_writer *self, const ms_block *block)

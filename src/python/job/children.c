@@ -29,16 +29,13 @@ static void add_own(const launch *self, ms_roster_kind kind, const char *text)
     ms_roster_add(self->folder, &self->id, (ms_roster_entry){kind, getpid(), -1, 0, text});
 }
 
-static PyObject *new_launch(PyObject *module, PyObject *unused)
+static PyObject *new_launch(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     return PyUnicode_DecodeFSDefault(ms_new_launch_id().text);
 }
 
-static PyObject *roster_path(PyObject *module, PyObject *arguments)
+static PyObject *roster_path(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     launch self;
     char path[PATH_MAX];
     return take_launch(arguments, &self)
@@ -46,9 +43,8 @@ static PyObject *roster_path(PyObject *module, PyObject *arguments)
                : NULL;
 }
 
-static PyObject *note_unrecorded(PyObject *module, PyObject *arguments)
+static PyObject *note_unrecorded(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     launch self;
     if (!take_launch(arguments, &self))
         return NULL;
@@ -77,9 +73,8 @@ static bool read_roster(const launch *self, entry_visitor *visit)
     return is_open;
 }
 
-static PyObject *launch_is_open(PyObject *module, PyObject *arguments)
+static PyObject *launch_is_open(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     launch self;
     return take_launch(arguments, &self) ? PyBool_FromLong(read_roster(&self, NULL)) : NULL;
 }
@@ -133,9 +128,8 @@ static void settle_child(const launch *self, const ms_roster_entry *entry)
         clear_child(self, entry);
 }
 
-static PyObject *end_launch(PyObject *module, PyObject *arguments)
+static PyObject *end_launch(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     launch self;
     if (!take_launch(arguments, &self))
         return NULL;

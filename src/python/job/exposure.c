@@ -60,9 +60,8 @@ EACH_INDEX(STAND_IN)
 
 static const PyCFunctionWithKeywords stand_ins[MAX_METHODS] = {EACH_INDEX(NAME)};
 
-static PyObject *notice_exposure(PyObject *module, PyObject *arguments)
+static PyObject *notice_exposure(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *function = NULL, *finder = NULL;
     if (!PyArg_ParseTuple(arguments, "OO", &function, &finder))
         return NULL;
@@ -114,9 +113,8 @@ static PyObject *exec_dynamic(PyObject *self, PyObject *module)
 }
 
 /* Takes _imp.exec_dynamic, which ends the import of every extension, and the modules so far. */
-static PyObject *notice_extensions(PyObject *module, PyObject *arguments)
+static PyObject *notice_extensions(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *function = NULL, *loaded = NULL;
     if (!PyArg_ParseTuple(arguments, "O!O!", &PyCFunction_Type, &function, &PyList_Type, &loaded))
         return NULL;

@@ -1,16 +1,13 @@
 /* What --events needs from inside the interpreter: the operator probe, and the profile hook. */
 #include "python/core.h"
 
-static PyObject *extras(PyObject *module, PyObject *unused)
+static PyObject *extras(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     return PyLong_FromUnsignedLong(ms_recorder ? ms_recorder->extras() : 0);
 }
 
-static PyObject *set_extras(PyObject *module, PyObject *arguments)
+static PyObject *set_extras(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     int window = 0;
     unsigned kinds = 0;
     if (!PyArg_ParseTuple(arguments, "pI", &window, &kinds))
@@ -20,17 +17,15 @@ static PyObject *set_extras(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
-static PyObject *mute(PyObject *module, PyObject *muted)
+static PyObject *mute(PyObject *Py_UNUSED(module), PyObject *muted)
 {
-    (void)module;
     if (ms_recorder)
         ms_recorder->mute(muted == Py_True);
     Py_RETURN_NONE;
 }
 
-static PyObject *begin_probe(PyObject *module, PyObject *arguments)
+static PyObject *begin_probe(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     unsigned long long tensor = 0, storage = 0, address = 0;
     if (!PyArg_ParseTuple(arguments, "KKK", &tensor, &storage, &address))
         return NULL;
@@ -38,18 +33,15 @@ static PyObject *begin_probe(PyObject *module, PyObject *arguments)
     return PyBool_FromLong(ms_recorder && ms_recorder->begin_probe(&probe));
 }
 
-static PyObject *end_probe(PyObject *module, PyObject *unused)
+static PyObject *end_probe(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     return PyBool_FromLong(ms_recorder && ms_recorder->end_probe());
 }
 
-static int on_profile_event(PyObject *self, PyFrameObject *frame, int what, PyObject *argument)
+static int on_profile_event(PyObject *Py_UNUSED(self), PyFrameObject *frame, int what,
+                            PyObject *Py_UNUSED(argument))
 {
-    (void)self;
     (void)frame;
-    (void)argument;
     uint32_t traces = ms_recorder && (what == PyTrace_CALL || what == PyTrace_RETURN)
                           ? *ms_recorder->wants_calls
                           : 0;

@@ -141,27 +141,22 @@ void ms_search_tick(ms_tick tick)
         search_now(0);
 }
 
-static PyObject *want_holders(PyObject *module, PyObject *wanted)
+static PyObject *want_holders(PyObject *Py_UNUSED(module), PyObject *wanted)
 {
-    (void)module;
     window_wants = wanted == Py_True;
     if (window_wants)
         restart();
     Py_RETURN_NONE;
 }
 
-static PyObject *batch_done(PyObject *module, PyObject *unused)
+static PyObject *batch_done(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     ms_search_tick(MS_TICK_BATCH);
     Py_RETURN_NONE;
 }
 
-static PyObject *search_at_end(PyObject *module, PyObject *unused)
+static PyObject *search_at_end(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     uint64_t now = schedule.ticks[schedule.best], last = schedule.searched_at[schedule.best];
     if (ms_is_recording() && (run_wants || window_wants) && now &&
         (now >= last + last / 2 || can_afford(true)))
@@ -169,9 +164,8 @@ static PyObject *search_at_end(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static PyObject *search_own_run(PyObject *module, PyObject *argument)
+static PyObject *search_own_run(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     PyObject *given = NULL;
     if (!PyUnicode_FSConverter(argument, (void *)&given))
         return NULL;

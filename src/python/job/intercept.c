@@ -243,9 +243,8 @@ static PyObject *on_call(PyObject *function, PyObject *const *arguments, size_t 
     return result;
 }
 
-static PyObject *forget_function(PyObject *address, PyObject *reference)
+static PyObject *forget_function(PyObject *address, PyObject *Py_UNUSED(reference))
 {
-    (void)reference;
     return PyDict_DelItem(hooks.observers, address) ? NULL : Py_NewRef(Py_None);
 }
 
@@ -265,9 +264,8 @@ static bool add_observer(PyObject *function, int kind, PyObject *before, PyObjec
     return added;
 }
 
-static PyObject *intercept(PyObject *module, PyObject *arguments)
+static PyObject *intercept(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyFunctionObject *function = NULL;
     PyObject *before = NULL, *after = NULL;
     int kind = 0;
@@ -287,9 +285,8 @@ static PyObject *intercept(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
-static PyObject *configure(PyObject *module, PyObject *arguments)
+static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyFunctionObject *plain = NULL;
     if (!PyArg_ParseTuple(arguments, "OO!O!O!OO", &hooks.set_eval_frame, &PyFunction_Type, &plain,
                           &PyType_Type, &hooks.module_type, &PyDict_Type, &hooks.known_modules,
@@ -303,9 +300,8 @@ static PyObject *configure(PyObject *module, PyObject *arguments)
     return hooks.observers ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *name_module(PyObject *module, PyObject *arguments)
+static PyObject *name_module(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     unsigned long long address = 0;
     unsigned id = 0;
     int is_root = 0;
@@ -315,9 +311,8 @@ static PyObject *name_module(PyObject *module, PyObject *arguments)
                                                                                 : PyErr_NoMemory();
 }
 
-static PyObject *forget_module(PyObject *module, PyObject *arguments)
+static PyObject *forget_module(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *tables = NULL, *address = NULL, *reference = NULL;
     if (!PyArg_ParseTuple(arguments, "O!OO", &PyTuple_Type, &tables, &address, &reference))
         return NULL;
@@ -328,16 +323,14 @@ static PyObject *forget_module(PyObject *module, PyObject *arguments)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *refresh_at(PyObject *module, PyObject *time_ns)
+static PyObject *refresh_at(PyObject *Py_UNUSED(module), PyObject *time_ns)
 {
-    (void)module;
     hooks.refresh_ns = PyLong_AsUnsignedLongLongMask(time_ns);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *at_return(PyObject *module, PyObject *callback)
+static PyObject *at_return(PyObject *Py_UNUSED(module), PyObject *callback)
 {
-    (void)module;
     if (!thread.module && !thread.depth[MS_CALL_BACKWARD])
         Py_RETURN_NONE;
     if (!thread.at_return && !(thread.at_return = PyList_New(0)))
@@ -345,9 +338,8 @@ static PyObject *at_return(PyObject *module, PyObject *callback)
     return PyList_Append(thread.at_return, callback) ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *run_guarded(PyObject *module, PyObject *arguments)
+static PyObject *run_guarded(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *callback = NULL, *subject = NULL;
     if (!PyArg_ParseTuple(arguments, "OO", &callback, &subject))
         return NULL;

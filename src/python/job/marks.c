@@ -1,18 +1,16 @@
 /* The recorder's marks and ranges, for Python. */
 #include "python/job/guard.h"
 
-static PyObject *mark(PyObject *module, PyObject *argument)
+static PyObject *mark(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     const char *text = PyUnicode_AsUTF8(argument);
     if (text && ms_recorder)
         ms_recorder->mark(text);
     return text ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *begin_range(PyObject *module, PyObject *argument)
+static PyObject *begin_range(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     PyObject *text = PyUnicode_AsEncodedString(argument, "utf-8", "backslashreplace");
     if (!text)
         return NULL;
@@ -21,9 +19,8 @@ static PyObject *begin_range(PyObject *module, PyObject *argument)
     return PyLong_FromUnsignedLongLong(id);
 }
 
-static PyObject *end_range(PyObject *module, PyObject *argument)
+static PyObject *end_range(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     uint64_t id = PyLong_AsUnsignedLongLongMask(argument);
     if (PyErr_Occurred())
         return NULL;
@@ -48,9 +45,8 @@ static void tell_sanitizer(const char *text)
     PyGILState_Release(state);
 }
 
-static PyObject *hear_sanitizer_marks(PyObject *module, PyObject *callback)
+static PyObject *hear_sanitizer_marks(PyObject *Py_UNUSED(module), PyObject *callback)
 {
-    (void)module;
     if (callback != Py_None)
         Py_XSETREF(sanitizer, Py_NewRef(callback));
     if (ms_recorder)

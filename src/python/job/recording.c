@@ -9,9 +9,8 @@
 
 const ms_recorder_api *ms_recorder;
 
-static PyObject *connect_recorder(PyObject *module, PyObject *argument)
+static PyObject *connect_recorder(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     PyObject *path = NULL;
     if (!ms_optional_path(argument, (void *)&path))
         return NULL;
@@ -54,9 +53,8 @@ static ms_status start_window(const ms_folder_request *request, const ms_extras 
                    strerror(error), request->advice);
 }
 
-static PyObject *open_window(PyObject *module, PyObject *arguments)
+static PyObject *open_window(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *path = NULL, *launch = NULL;
     int append = 0, native = 0;
     const char *events = NULL, *steps = NULL, *watch = NULL, *max_size = NULL;
@@ -129,9 +127,8 @@ FORWARD(limit, 3, limit(POOL(MS_LAYER_TENSOR), n[2]))
 FORWARD(cuda_started, 0, cuda_started())
 FORWARD(cuda_reserved_earlier, 2, cuda_reserved_earlier((int)n[0], n[1]))
 
-static PyObject *step(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
+static PyObject *step(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
 {
-    (void)module;
     uint64_t source = 0;
     if (!take_numbers(arguments, count, 1, &source))
         return NULL;
@@ -141,9 +138,8 @@ static PyObject *step(PyObject *module, PyObject *const *arguments, Py_ssize_t c
     Py_RETURN_NONE;
 }
 
-static PyObject *notice(PyObject *module, PyObject *argument)
+static PyObject *notice(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     const char *text = PyUnicode_AsUTF8(argument);
     if (text && ms_recorder)
         ms_recorder->notice(text);
@@ -175,23 +171,20 @@ static bool define_by_texts(ms_definition kind, PyObject *texts, uint32_t *id)
     return true;
 }
 
-static PyObject *define_module(PyObject *module, PyObject *texts)
+static PyObject *define_module(PyObject *Py_UNUSED(module), PyObject *texts)
 {
-    (void)module;
     uint32_t id = 0;
     return define_by_texts(MS_DEFINE_MODULE, texts, &id) ? PyLong_FromUnsignedLong(id) : NULL;
 }
 
-static PyObject *define_folder(PyObject *module, PyObject *texts)
+static PyObject *define_folder(PyObject *Py_UNUSED(module), PyObject *texts)
 {
-    (void)module;
     uint32_t id = 0;
     return define_by_texts(MS_DEFINE_FOLDER, texts, &id) ? PyLong_FromUnsignedLong(id) : NULL;
 }
 
-static PyObject *set_labels(PyObject *module, PyObject *texts)
+static PyObject *set_labels(PyObject *Py_UNUSED(module), PyObject *texts)
 {
-    (void)module;
     uint32_t id = 0;
     if (!define_by_texts(MS_DEFINE_LABELS, texts, &id))
         return NULL;
@@ -200,9 +193,8 @@ static PyObject *set_labels(PyObject *module, PyObject *texts)
     Py_RETURN_NONE;
 }
 
-static PyObject *label_block(PyObject *module, PyObject *arguments)
+static PyObject *label_block(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     unsigned long long address = 0, level = 0;
     PyObject *text = NULL;
     uint64_t id = 0;
@@ -215,16 +207,14 @@ static PyObject *label_block(PyObject *module, PyObject *arguments)
 
 static PyObject *snapshot_callback;
 
-static PyObject *before_snapshot(PyObject *module, PyObject *callback)
+static PyObject *before_snapshot(PyObject *Py_UNUSED(module), PyObject *callback)
 {
-    (void)module;
     Py_XSETREF(snapshot_callback, Py_NewRef(callback));
     Py_RETURN_NONE;
 }
 
-static PyObject *snapshot(PyObject *module, PyObject *name)
+static PyObject *snapshot(PyObject *Py_UNUSED(module), PyObject *name)
 {
-    (void)module;
     uint64_t id = 0;
     if (!define_text(name, &id))
         return NULL;
@@ -235,24 +225,18 @@ static PyObject *snapshot(PyObject *module, PyObject *name)
     return result;
 }
 
-static PyObject *is_recording(PyObject *module, PyObject *unused)
+static PyObject *is_recording(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     return PyBool_FromLong(ms_is_recording());
 }
 
-static PyObject *has_recorder(PyObject *module, PyObject *unused)
+static PyObject *has_recorder(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     return PyBool_FromLong(ms_recorder || dlsym(RTLD_DEFAULT, MS_RECORDER_API_SYMBOL));
 }
 
-static PyObject *current_npu(PyObject *module, PyObject *unused)
+static PyObject *current_npu(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     return PyLong_FromLong(ms_recorder ? ms_recorder->current_npu() : -1);
 }
 

@@ -3,9 +3,8 @@
 
 #include "trace/options.h"
 
-static PyObject *watch(PyObject *module, PyObject *arguments)
+static PyObject *watch(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     unsigned long long tensor = 0, address = 0, size_bytes = 0, checks = 0;
     const char *name = NULL, *refusal = NULL;
     int full_contents = 0;
@@ -22,9 +21,8 @@ static PyObject *watch(PyObject *module, PyObject *arguments)
     return Py_BuildValue("z", refusal);
 }
 
-static PyObject *unwatch(PyObject *module, PyObject *arguments)
+static PyObject *unwatch(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     unsigned long long tensor = 0, address = 0;
     if (!PyArg_ParseTuple(arguments, "KK", &tensor, &address))
         return NULL;
@@ -32,9 +30,8 @@ static PyObject *unwatch(PyObject *module, PyObject *arguments)
     return PyBool_FromLong(ms_is_recording() && ms_recorder->unwatch(&request));
 }
 
-static PyObject *set_watch(PyObject *module, PyObject *arguments)
+static PyObject *set_watch(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     int window = 0;
     const char *text = NULL;
     if (!PyArg_ParseTuple(arguments, "pz", &window, &text))
@@ -49,10 +46,8 @@ static PyObject *set_watch(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
-static PyObject *has_watch_spec(PyObject *module, PyObject *unused)
+static PyObject *has_watch_spec(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module;
-    (void)unused;
     return PyBool_FromLong(ms_recorder && *ms_recorder->spec_traces);
 }
 

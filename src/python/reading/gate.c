@@ -4,9 +4,8 @@
 #include "analysis/check/check.h"
 #include "base/size.h"
 
-static PyObject *parse_size(PyObject *module, PyObject *arguments)
+static PyObject *parse_size(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     const char *text = NULL;
     if (!PyArg_ParseTuple(arguments, "s", &text))
         return NULL;
@@ -16,9 +15,8 @@ static PyObject *parse_size(PyObject *module, PyObject *arguments)
     return status == MS_OK ? PyLong_FromUnsignedLongLong(bytes) : ms_raise(status, &err);
 }
 
-static PyObject *validate_growth(PyObject *module, PyObject *arguments)
+static PyObject *validate_growth(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     const char *text = NULL;
     if (!PyArg_ParseTuple(arguments, "s", &text))
         return NULL;
@@ -27,18 +25,16 @@ static PyObject *validate_growth(PyObject *module, PyObject *arguments)
     return status == MS_OK ? Py_NewRef(Py_None) : ms_raise(status, &err);
 }
 
-static PyObject *show_size(PyObject *module, PyObject *argument)
+static PyObject *show_size(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     uint64_t bytes = PyLong_AsUnsignedLongLong(argument);
     return PyErr_Occurred() ? NULL : PyUnicode_FromString(ms_show_size(bytes).text);
 }
 
 /* In C because the plugin lists the live tensors before every test, and PyTorch alone has 150,000
  * objects. */
-static PyObject *instances_among(PyObject *module, PyObject *arguments)
+static PyObject *instances_among(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *objects = NULL;
     PyTypeObject *kind = NULL;
     if (!PyArg_ParseTuple(arguments, "O!O!", &PyList_Type, &objects, &PyType_Type, &kind))

@@ -6,9 +6,8 @@
 
 #include <unistd.h>
 
-static PyObject *find_run(PyObject *module, PyObject *argument)
+static PyObject *find_run(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     PyObject *path = NULL;
     if (!ms_optional_path(argument, (void *)&path))
         return NULL;
@@ -75,9 +74,8 @@ static ms_status answer_and_close(const ms_command *command, ms_request *request
                    : ms_out_of_memory(err);
 }
 
-static PyObject *answer(PyObject *module, PyObject *arguments)
+static PyObject *answer(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     const char *name = NULL;
     PyObject *runs = NULL, *options = NULL;
     int fd = -1, is_test = 0;

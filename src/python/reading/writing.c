@@ -48,9 +48,8 @@ static ms_status write_file(PyObject *row, ms_error *err)
                            : status;
 }
 
-static PyObject *write_files(PyObject *module, PyObject *rows)
+static PyObject *write_files(PyObject *Py_UNUSED(module), PyObject *rows)
 {
-    (void)module;
     ms_error err;
     ms_output_group group;
     ms_status status = MS_OK;
@@ -60,9 +59,8 @@ static PyObject *write_files(PyObject *module, PyObject *rows)
     return ms_end_outputs(&group, status, &err) ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *check_junit_path(PyObject *module, PyObject *arguments)
+static PyObject *check_junit_path(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *path = NULL, *other = NULL;
     if (!PyArg_ParseTuple(arguments, "O&O&", PyUnicode_FSConverter, &path, ms_optional_path,
                           &other))
@@ -78,9 +76,8 @@ static PyObject *check_junit_path(PyObject *module, PyObject *arguments)
     return status == MS_OK ? Py_NewRef(Py_None) : ms_raise(status, &err);
 }
 
-static PyObject *is_stream(PyObject *module, PyObject *argument)
+static PyObject *is_stream(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    (void)module;
     PyObject *path = NULL;
     if (!PyUnicode_FSConverter(argument, (void *)&path))
         return NULL;
@@ -92,9 +89,8 @@ static PyObject *is_stream(PyObject *module, PyObject *argument)
                            : ms_raise(status, &err);
 }
 
-static PyObject *mask_secrets(PyObject *module, PyObject *arguments)
+static PyObject *mask_secrets(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     char *text = NULL;
     if (!PyArg_ParseTuple(arguments, "es", "utf-8", &text))
         return NULL;

@@ -1,7 +1,6 @@
 #include "recorder/stacks/interpreter.h"
 
 #include "base/attributes.h"
-#include "recorder/stacks/lines.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

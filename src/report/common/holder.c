@@ -3,7 +3,7 @@
 #include "base/size.h"
 #include "text/text.h"
 
-const char *ms_holder_kind_name(ms_holder_kind kind)
+static const char *kind_name(ms_holder_kind kind)
 {
     static const char *const names[] = {"reference", "autograd", "cycle", "native"};
     return names[kind];
@@ -16,7 +16,7 @@ void ms_json_holder(ms_json *json, const ms_holder *holder)
         return;
     }
     ms_json_open(json, "holder", '{');
-    ms_json_text(json, "kind", ms_holder_kind_name(holder->kind));
+    ms_json_text(json, "kind", kind_name(holder->kind));
     ms_json_text(json, "path", holder->path);
     ms_json_number(json, "bytes", holder->bytes);
     ms_json_number(json, "step", holder->step);

@@ -2,8 +2,6 @@
 
 #include "text/text.h"
 
-#include <stdlib.h>
-
 static int by_rank(const void *left, const void *right)
 {
     const ms_process *a = *(const ms_process *const *)left, *b = *(const ms_process *const *)right;

@@ -4,7 +4,6 @@
 #include "base/slice.h"
 #include "base/system.h"
 #include "text/secrets.h"
-#include "text/text.h"
 #include "text/writer.h"
 
 #include <fcntl.h>

@@ -1,6 +1,7 @@
 #include "recorder/hooks/cuda/libraries.h"
 
 #include "base/attributes.h"
+#include "base/slice.h"
 #include "format/recorder_api.h"
 
 #include <dlfcn.h>
@@ -22,11 +23,6 @@ typedef struct {
     object found;
 } search;
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static const char *file_name(const char *path)
 {
     const char *slash = path ? strrchr(path, '/') : NULL;
@@ -38,7 +34,7 @@ static int try_object(struct dl_phdr_info *info, size_t size, void *state)
     (void)size;
     search *wanted = state;
     object candidate = {.path = info->dlpi_name, .base = info->dlpi_addr};
-    bool matches = wanted->prefix && starts_with(file_name(candidate.path), wanted->prefix);
+    bool matches = wanted->prefix && ms_starts_with(file_name(candidate.path), wanted->prefix);
     for (size_t i = 0; i < info->dlpi_phnum; i++) {
         const Elf64_Phdr *part = &info->dlpi_phdr[i];
         uintptr_t start = candidate.base + part->p_vaddr;
@@ -88,7 +84,7 @@ static const char *runtime_needed_by(object library)
     while (names && at) {
         const Elf64_Verneed *need = (const void *)at;
         const char *version = names + ((const Elf64_Vernaux *)(at + need->vn_aux))->vna_name;
-        if (starts_with(version, CUDA_RUNTIME))
+        if (ms_starts_with(version, CUDA_RUNTIME))
             return version;
         at = need->vn_next ? at + need->vn_next : NULL;
     }
@@ -97,7 +93,7 @@ static const char *runtime_needed_by(object library)
 
 static bool is_recorder(const void *function)
 {
-    return starts_with(file_name(object_at(function).path), MS_RECORDER_LIBRARY);
+    return ms_starts_with(file_name(object_at(function).path), MS_RECORDER_LIBRARY);
 }
 
 static void *find_in(void *handle, const char *name)
@@ -114,7 +110,7 @@ void *ms_cuda_function_for(const void *caller, const char *name)
     void *scope = preloaded ? RTLD_NEXT : program;
     void *real = find_in(scope, name);
     const char *version = runtime_needed_by(from);
-    if (real && version && starts_with(file_name(object_at(real).path), CUDA_RUNTIME))
+    if (real && version && ms_starts_with(file_name(object_at(real).path), CUDA_RUNTIME))
         real = dlvsym(scope, name, version);
     if (!real) {
         real = find_in(handle_of(from), name);
@@ -139,7 +135,7 @@ static const char *owner_named(const char *file)
         {"libnvshmem", "NVSHMEM"},   {"libnvinfer", "TensorRT"}, {"libffi", NULL},
     };
     for (size_t i = 0; i < MS_COUNT(owners); i++)
-        if (starts_with(file, owners[i].prefix))
+        if (ms_starts_with(file, owners[i].prefix))
             return owners[i].owner;
     return *file ? file : NULL;
 }
@@ -155,8 +151,8 @@ const char *ms_cuda_owner_of_thread(void)
     int count = backtrace(frames, MS_COUNT(frames));
     for (int i = 0; i < count; i++) {
         const char *file = file_name(object_at(frames[i]).path);
-        if (!starts_with(file, MS_RECORDER_LIBRARY) && !starts_with(file, "libcupti") &&
-            !starts_with(file, "libcuda.") && !starts_with(file, CUDA_RUNTIME))
+        if (!ms_starts_with(file, MS_RECORDER_LIBRARY) && !ms_starts_with(file, "libcupti") &&
+            !ms_starts_with(file, "libcuda.") && !ms_starts_with(file, CUDA_RUNTIME))
             return owner_named(file);
     }
     return NULL;

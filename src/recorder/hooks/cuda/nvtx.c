@@ -2,7 +2,6 @@
 
 #include "recorder/core/marks.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 
