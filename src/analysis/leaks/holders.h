@@ -1,4 +1,4 @@
-/* What keeps a line's growing blocks alive. docs/holders.md has the rules. */
+/* What keeps a line's growing blocks alive. docs/commands/holders.md has the rules. */
 #ifndef MS_ANALYSIS_LEAKS_HOLDERS_H
 #define MS_ANALYSIS_LEAKS_HOLDERS_H
 

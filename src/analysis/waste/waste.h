@@ -1,4 +1,4 @@
-/* Memory held earlier or longer than it is used. docs/waste.md has the rules. */
+/* Memory held earlier or longer than it is used. docs/commands/waste.md has the rules. */
 #ifndef MS_ANALYSIS_WASTE_WASTE_H
 #define MS_ANALYSIS_WASTE_WASTE_H
 
