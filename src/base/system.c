@@ -59,6 +59,13 @@ bool ms_process_status_of(uint32_t pid, ms_process_status *status)
     return true;
 }
 
+bool ms_process_is_alive(uint64_t pid, uint64_t start_ticks)
+{
+    ms_process_status status;
+    return ms_process_status_of((uint32_t)pid, &status) && !status.dead &&
+           status.start_ticks == start_ticks;
+}
+
 void ms_boot_id(char id[MS_BOOT_ID_BYTES])
 {
     memset(id, 0, MS_BOOT_ID_BYTES);

@@ -32,6 +32,8 @@ size_t ms_read_small_file(const char *path, char *text, size_t capacity);
 /** The number that follows `key` in text such as /proc/meminfo, or 0. */
 uint64_t ms_number_after(const char *text, const char *key);
 bool ms_process_status_of(uint32_t pid, ms_process_status *status);
+/** Whether the process that started at `start_ticks` still runs. */
+bool ms_process_is_alive(uint64_t pid, uint64_t start_ticks);
 void ms_boot_id(char id[MS_BOOT_ID_BYTES]);
 /** Which pid namespace the caller is in, or 0. */
 uint64_t ms_pid_namespace(void);

@@ -28,6 +28,11 @@
 #define MS_SORT(vector, compare)                                                                   \
     ms_sort((void *)(vector).items, (vector).count, sizeof *(vector).items, compare)
 
+/** Binary search: set `at` to the first index at which `is_before`, a test of `at`, is false. */
+#define MS_SEARCH(vector, at, is_before)                                                           \
+    for (size_t low_ = 0, high_ = (vector).count; (at) = low_ + (high_ - low_) / 2, low_ < high_;) \
+    (is_before) ? (low_ = (at) + 1) : (high_ = (at))
+
 bool ms_vector_extend(void *items_at, size_t *count, size_t *capacity, size_t wanted,
                       size_t item_bytes);
 /** qsort, which also takes an empty array at NULL. */

@@ -9,13 +9,8 @@
 typedef struct sqlite3 sqlite3;
 typedef struct sqlite3_stmt sqlite3_stmt;
 
-enum { MS_SQLITE_OK = 0, MS_SQLITE_ROW = 100, MS_SQLITE_DONE = 101 };
-enum {
-    MS_SQLITE_READ_ONLY = 1,
-    MS_SQLITE_READ_WRITE = 2,
-    MS_SQLITE_CREATE = 4,
-    MS_SQLITE_URI = 0x40
-};
+enum { MS_SQLITE_ROW = 100, MS_SQLITE_DONE = 101 };
+enum { MS_SQLITE_READ_ONLY = 1, MS_SQLITE_READ_WRITE = 2, MS_SQLITE_URI = 0x40 };
 
 /** Each is the function of that name, after "sqlite3_". */
 #define MS_SQLITE_FUNCTIONS(X)                                                                     \

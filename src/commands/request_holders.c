@@ -238,7 +238,15 @@ static ms_status conclude(ms_run *run, const question *all, size_t count, bool a
     return MS_OK;
 }
 
-ms_status ms_ask_for_holders(ms_run *run, uint64_t timeout_ms, ms_run **fresh, ms_error *err)
+/*
+ * Ask the selected processes, and wait up to `timeout_ms` for those that leak; if none does, for
+ * any one. `*fresh` is then the run opened anew, and its leaks have their holders; those of its
+ * processes that stayed silent have a notice. Close it whatever the result.
+ *
+ * Fails with MS_ERR_USAGE, and says why, if none of those answers. One that has ended answers by
+ * the searches that it has recorded.
+ */
+static ms_status ask_for_holders(ms_run *run, uint64_t timeout_ms, ms_run **fresh, ms_error *err)
 {
     *fresh = NULL;
     size_t count = run->selected.count;
@@ -269,7 +277,7 @@ ms_status ms_ask_for_holders(ms_run *run, uint64_t timeout_ms, ms_run **fresh, m
 ms_status ms_report_holders(ms_run *run, const ms_report_options *options, FILE *out, ms_error *err)
 {
     ms_run *fresh = NULL;
-    ms_status status = ms_ask_for_holders(
+    ms_status status = ask_for_holders(
         run, options->timeout_ms ? options->timeout_ms : MS_ASK_DEFAULT_MS, &fresh, err);
     if (status == MS_OK)
         status = ms_report_leaks(fresh, options, out, err);

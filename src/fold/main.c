@@ -30,13 +30,11 @@ static ms_file_header *header; /* the job's own, mapped */
 
 static bool has_ended(void)
 {
-    ms_process_status status;
     if (ms_word_value(header->words[MS_WORD_ENDED]))
         return true;
     if (!header->self.start_ticks) /* there is no /proc */
         return kill((pid_t)header->self.pid, 0) != 0;
-    return !ms_process_status_of((uint32_t)header->self.pid, &status) || status.dead ||
-           status.start_ticks != header->self.start_ticks;
+    return !ms_process_is_alive(header->self.pid, header->self.start_ticks);
 }
 
 /* Nothing may change a run once its job is over, since people then copy or remove it. */

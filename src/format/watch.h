@@ -36,7 +36,7 @@ bool ms_op_matches(const ms_op_pattern *pattern, const char *name, const char *o
 void ms_contents_name(uint64_t checksum, uint64_t size_bytes, char name[MS_CONTENTS_NAME_BYTES]);
 
 /** Why a watch has ended. */
-typedef enum { MS_WATCH_OPEN, MS_WATCH_STOPPED, MS_WATCH_FREED, MS_WATCH_ENDINGS } ms_watch_ending;
+typedef enum { MS_WATCH_OPEN, MS_WATCH_STOPPED, MS_WATCH_FREED } ms_watch_ending;
 
 /** When the watched tensors were read. The rest of that field is the operator's count of calls. */
 typedef enum {

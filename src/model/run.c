@@ -264,9 +264,7 @@ ms_ending ms_ending_of(const ms_process *process)
     ms_boot_id(boot_id);
     bool running = false;
     if (strcmp(boot_id, header->boot_id) == 0 && header->pid_namespace == ms_pid_namespace()) {
-        ms_process_status status;
-        running = ms_process_status_of((uint32_t)header->self.pid, &status) && !status.dead &&
-                  status.start_ticks == header->self.start_ticks;
+        running = ms_process_is_alive(header->self.pid, header->self.start_ticks);
     } else if (process->trace.identified && process->totals.time_ns) { /* out of our sight */
         running = ms_wall_ns(process, process->totals.time_ns) / 1000000000 + SILENCE_S >
                   (uint64_t)time(NULL);

@@ -53,19 +53,14 @@ PyMODINIT_FUNC PyInit__core(void)
     ms_search_start();
     ms_error_type = PyErr_NewExceptionWithDoc("memscope.Error", "A run cannot be read or recorded.",
                                               NULL, NULL);
-    if (PyModule_AddObjectRef(module, "Error", ms_error_type) < 0 || !add_constants(module) ||
-        PyModule_AddFunctions(module, ms_reading_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_writing_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_gate_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_mark_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_children_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_compat_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_recording_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_intercept_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_search_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_exposure_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_watching_methods) < 0 ||
-        PyModule_AddFunctions(module, ms_extra_methods) < 0)
+    PyMethodDef *const parts[] = {ms_reading_methods,   ms_writing_methods,   ms_gate_methods,
+                                  ms_mark_methods,      ms_children_methods,  ms_compat_methods,
+                                  ms_recording_methods, ms_intercept_methods, ms_search_methods,
+                                  ms_exposure_methods,  ms_watching_methods,  ms_extra_methods};
+    if (PyModule_AddObjectRef(module, "Error", ms_error_type) < 0 || !add_constants(module))
         Py_CLEAR(module);
+    for (size_t i = 0; module && i < MS_COUNT(parts); i++)
+        if (PyModule_AddFunctions(module, parts[i]) < 0)
+            Py_CLEAR(module);
     return module;
 }

@@ -65,14 +65,8 @@ bool ms_elf_read(ms_elf *elf, const uint8_t *bytes, size_t count)
 
 const ms_elf_function *ms_elf_function_around(const ms_elf *elf, uint64_t address)
 {
-    size_t low = 0, high = elf->functions.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (elf->functions.items[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    MS_SEARCH(elf->functions, low, elf->functions.items[low].address <= address);
     const ms_elf_function *found = low ? &elf->functions.items[low - 1] : NULL;
     return found && address - found->address < found->size_bytes ? found : NULL;
 }

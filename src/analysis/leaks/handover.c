@@ -51,13 +51,7 @@ bool ms_is_handed_over(const ms_givers *givers, const ms_series *rising)
         return false;
     double grown = change_of(rising);
     size_t low = 0;
-    for (size_t high = givers->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (givers->items[middle].fallen_bytes < grown * 0.75)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    MS_SEARCH(*givers, low, givers->items[low].fallen_bytes < grown * 0.75);
     for (; low < givers->count && givers->items[low].fallen_bytes <= grown * 1.25; low++)
         if (givers->items[low].series != rising &&
             ms_is_handover(rising, givers->items[low].series))

@@ -70,13 +70,7 @@ static const ms_held_storage *find_storage(const ms_search *search, const ms_blo
 {
     const ms_held_storage *all = search->storages.items, *found = NULL;
     size_t low = 0;
-    for (size_t high = search->storages.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (all[middle].address < block->address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    MS_SEARCH(search->storages, low, all[low].address < block->address);
     for (; low < search->storages.count && all[low].address - block->address < block->size_bytes;
          low++)
         found = !found || all[low].link < found->link ? &all[low] : found;

@@ -79,14 +79,8 @@ static change take_latest(sweep *self)
 /* Take in the levels that were read since the proposal last changed. */
 static void catch_up(sweep *self, outcome *result)
 {
-    size_t low = 0, high = self->highs.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (self->highs.items[middle].number < result->since)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    MS_SEARCH(self->highs, low, self->highs.items[low].number < result->since);
     uint64_t bytes = low < self->highs.count ? self->highs.items[low].bytes : 0;
     result->peak_bytes = MS_MAX(result->peak_bytes, bytes - MS_MIN(bytes, result->absent_bytes));
     result->since = self->levels;

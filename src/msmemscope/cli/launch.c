@@ -78,13 +78,6 @@ static int prepare(ms_job_setup *setup)
     return self->is_ready ? 0 : ms_compat_refuse(&err);
 }
 
-static bool is_alive(ms_process_id id)
-{
-    ms_process_status status;
-    return ms_process_status_of((uint32_t)id.pid, &status) && !status.dead &&
-           status.start_ticks == id.start_ticks;
-}
-
 static bool is_among(const ms_process_ids *ids, uint64_t pid)
 {
     for (size_t i = 0; i < ids->count; i++)
@@ -119,9 +112,11 @@ static void finish_later(const launch *self, ms_process_ids *running)
     for (int fd = 0; fd < INHERITED_FDS; fd++)
         close(fd);
     while (running->count) {
-        for (; running->count; running->count--)
-            while (is_alive(running->items[running->count - 1]))
+        for (; running->count; running->count--) {
+            ms_process_id last = running->items[running->count - 1];
+            while (ms_process_is_alive(last.pid, last.start_ticks))
                 usleep(SLOW_POLL_US);
+        }
         if (ms_finish_results(self->traces, self->settings, running, NULL, NULL, &(ms_error){0}) !=
             MS_OK)
             _exit(1);
