@@ -327,6 +327,11 @@ static bool mask_in_expression(const char *start, name_kind kind)
 /* `text` is the start of the whole text, which bounds the look at what precedes the name. */
 static void mask_named(const char *text, ms_slice name, bool takes_bare_values)
 {
+    /* Judging a name is slow, and most words are parts of paths, which no value follows. */
+    const char *after = name.at + name.length;
+    if (*name.at != '-' && !ms_slice_is(name, "login") &&
+        !is_in(after[strspn(after, " \t\\]" QUOTES)], "=:!,("))
+        return;
     bool in_query = name.at > text && is_in(name.at[-1], "?&");
     bool is_first_argument = name.at - text >= 3 && name.at[-2] == '(' && is_alnum(name.at[-3]);
     name_kind kind = kind_of_name(name);
