@@ -1,6 +1,5 @@
 /* An arena: allocations that are all freed together. A zeroed arena is empty. Thread-safe. */
-#ifndef MS_BASE_ARENA_H
-#define MS_BASE_ARENA_H
+#pragma once
 
 #include "base/attributes.h"
 
@@ -20,5 +19,3 @@ void *ms_arena_copy(ms_arena *arena, const void *items, size_t count, size_t ite
 char *ms_arena_text(ms_arena *arena, const char *text, size_t length);
 char *ms_arena_printf(ms_arena *arena, const char *format, ...) MS_PRINTF(2, 3);
 void ms_arena_clear(ms_arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Compiler annotations, and small macros that are used everywhere. */
-#ifndef MS_BASE_ATTRIBUTES_H
-#define MS_BASE_ATTRIBUTES_H
+#pragma once
 
 #define MS_MUST_USE __attribute__((warn_unused_result))
 #define MS_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
@@ -15,5 +14,3 @@
 #define MS_MAX(a, b) ((a) > (b) ? (a) : (b))
 /** -1, 0 or 1 as `a` is below, equal to or above `b`: for qsort. */
 #define MS_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the GNU build id in an ELF note section, whether loaded or read from a file. */
-#ifndef MS_BASE_BUILD_ID_H
-#define MS_BASE_BUILD_ID_H
+#pragma once
 
 #include "base/cursor.h"
 
@@ -31,5 +30,3 @@ static inline void ms_find_build_id(ms_cursor notes, uint64_t alignment,
         ms_take_span(&notes, (size_t)(start - notes.at) & mask);
     }
 }
-
-#endif

@@ -4,8 +4,7 @@
  * Handlers are installed only while a path is listed, and only for signals that would end the
  * process anyway, so a program that has handlers of its own keeps them. Any thread may call these.
  */
-#ifndef MS_BASE_CLEANUP_H
-#define MS_BASE_CLEANUP_H
+#pragma once
 
 #include <signal.h>
 
@@ -26,5 +25,3 @@ void ms_resume_signals(void);
 
 /** For a caller with more to undo than a path: the signals that would end the process now. */
 sigset_t ms_fatal_signals(void);
-
-#endif

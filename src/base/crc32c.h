@@ -1,6 +1,5 @@
 /* CRC-32C (Castagnoli), by the processor's own instruction where there is one. */
-#ifndef MS_BASE_CRC32C_H
-#define MS_BASE_CRC32C_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -26,5 +25,3 @@ static inline uint32_t ms_crc32c_short(uint32_t crc, const void *bytes, size_t c
 #endif
     return ms_crc32c(crc, bytes, count);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Checked reading of untrusted bytes, and the matching varint writer. */
-#ifndef MS_BASE_CURSOR_H
-#define MS_BASE_CURSOR_H
+#pragma once
 
 #include "base/attributes.h"
 
@@ -57,5 +56,3 @@ MS_INLINE uint8_t *ms_put_varint(uint8_t *out, uint64_t value)
     *out++ = (uint8_t)value;
     return out;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Errors are values: a status, and a one-line message written where the cause is known. */
-#ifndef MS_BASE_ERROR_H
-#define MS_BASE_ERROR_H
+#pragma once
 
 #include "base/attributes.h"
 
@@ -31,5 +30,3 @@ void ms_describe(ms_error *err, const char *format, ...) MS_PRINTF(2, 3);
         if (MS_UNLIKELY(tried_ != MS_OK))                                                          \
             return tried_;                                                                         \
     } while (0)
-
-#endif

@@ -1,6 +1,5 @@
 /* Hash functions for tables. Neither is cryptographic. */
-#ifndef MS_BASE_HASH_H
-#define MS_BASE_HASH_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -19,5 +18,3 @@ static inline uint64_t ms_hash_bytes(const void *bytes, size_t count)
         hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001B3U;
     return hash;
 }
-
-#endif

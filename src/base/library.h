@@ -1,7 +1,6 @@
 /* Optional libraries, loaded on first use, so that a build needs no headers and works without them.
  */
-#ifndef MS_BASE_LIBRARY_H
-#define MS_BASE_LIBRARY_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -17,5 +16,3 @@ typedef struct {
  * A copy has a soname of its own, so the job can never be given it in place of the system's.
  */
 bool ms_load_library(const char *soname, const ms_library_symbol *symbols);
-
-#endif

@@ -1,6 +1,5 @@
 /* A hash map from 64-bit keys to nonzero 32-bit values. A zeroed map is empty and ready. */
-#ifndef MS_BASE_MAP_H
-#define MS_BASE_MAP_H
+#pragma once
 
 #include "base/attributes.h"
 #include "base/hash.h"
@@ -37,5 +36,3 @@ static inline uint32_t ms_map_get(const ms_map *map, uint64_t key)
 MS_MUST_USE bool ms_map_put(ms_map *map, uint64_t key, uint32_t value);
 void ms_map_remove(ms_map *map, uint64_t key);
 void ms_map_clear(ms_map *map);
-
-#endif

@@ -6,8 +6,7 @@
  * file that is replaced keeps its mode, its owner and the symbolic links to it. A pipe, a device or
  * /dev/stdout is written to as it is. base/output_target.h decides what may be replaced.
  */
-#ifndef MS_BASE_OUTPUT_H
-#define MS_BASE_OUTPUT_H
+#pragma once
 
 #include "base/cleanup.h"
 #include "base/output_target.h"
@@ -58,5 +57,3 @@ MS_MUST_USE ms_status ms_output_end_group(ms_output_group *group, ms_status stat
 bool ms_output_link(const char *source, const char *path);
 /** Make another name for an output that has just been closed. False if it cannot. */
 bool ms_output_link_closed(const char *closed, const char *path);
-
-#endif

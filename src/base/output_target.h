@@ -1,6 +1,5 @@
 /* Decides whether, and how, an output may be written to a path that the user has named. */
-#ifndef MS_BASE_OUTPUT_TARGET_H
-#define MS_BASE_OUTPUT_TARGET_H
+#pragma once
 
 #include "base/error.h"
 
@@ -42,5 +41,3 @@ MS_MUST_USE ms_status ms_output_check_distinct(const char *first, const char *se
 bool ms_is_same_file(const char *first, const char *second);
 /** Describe `errno` as the reason why `path` cannot be written. Returns MS_ERR_IO. */
 MS_MUST_USE ms_status ms_cannot_write(const char *path, ms_error *err);
-
-#endif

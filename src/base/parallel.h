@@ -1,6 +1,5 @@
 /* Independent tasks, on all the cores that the process may use. */
-#ifndef MS_BASE_PARALLEL_H
-#define MS_BASE_PARALLEL_H
+#pragma once
 
 #include "base/error.h"
 
@@ -13,5 +12,3 @@ typedef ms_status ms_task(void *self, size_t index, ms_error *err);
  * failure no more tasks start, and the failure with the lowest index is returned.
  */
 MS_MUST_USE ms_status ms_in_parallel(size_t count, ms_task *task, void *self, ms_error *err);
-
-#endif

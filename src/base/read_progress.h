@@ -1,6 +1,5 @@
 /* Counts the bytes read so far, for a progress bar. One counter for the process; thread-safe. */
-#ifndef MS_BASE_READ_PROGRESS_H
-#define MS_BASE_READ_PROGRESS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -12,5 +11,3 @@ typedef struct {
 void ms_read_progress_begin(uint64_t pass_bytes);
 void ms_read_progress_add(uint64_t done_bytes);
 ms_read_progress ms_read_progress_now(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sizes as people write and read them. */
-#ifndef MS_BASE_SIZE_H
-#define MS_BASE_SIZE_H
+#pragma once
 
 #include "base/error.h"
 
@@ -35,5 +34,3 @@ static inline const char *ms_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A borrowed view of text: a pointer and a length. It need not end with a zero byte. */
-#ifndef MS_BASE_SLICE_H
-#define MS_BASE_SLICE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -95,5 +94,3 @@ static inline ms_slice ms_slice_take(ms_slice *rest, char separator)
 bool ms_slice_number(ms_slice slice, uint64_t *number);
 /** A 64-bit hash, fast on long text and wide enough to replace it as a key. Not cryptographic. */
 uint64_t ms_slice_hash(ms_slice slice, uint64_t seed);
-
-#endif

@@ -1,6 +1,5 @@
 /* Suggests the closest known word for a mistyped one. */
-#ifndef MS_BASE_SPELLING_H
-#define MS_BASE_SPELLING_H
+#pragma once
 
 #include <stddef.h>
 
@@ -11,5 +10,3 @@ typedef struct {
 } ms_guess;
 
 void ms_guess_offer(ms_guess *guess, const char *known);
-
-#endif

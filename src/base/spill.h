@@ -1,6 +1,5 @@
 /* A stack of fixed-size records that spills to a temporary file, to bound an analysis's memory. */
-#ifndef MS_BASE_SPILL_H
-#define MS_BASE_SPILL_H
+#pragma once
 
 #include "base/error.h"
 
@@ -24,5 +23,3 @@ void ms_spill_clear(ms_spill *spill);
 MS_MUST_USE ms_status ms_temporary_file(FILE **file, ms_error *err);
 /** Describe, from errno, why such a file could not be used. */
 ms_status ms_temporary_file_failed(ms_error *err);
-
-#endif

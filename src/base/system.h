@@ -1,6 +1,5 @@
 /* Queries to the kernel. Raw system calls only, so the recorder may use these inside a hook. */
-#ifndef MS_BASE_SYSTEM_H
-#define MS_BASE_SYSTEM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -48,5 +47,3 @@ typedef struct {
 
 void ms_build_text(ms_builder *builder, const char *text);
 void ms_build_number(ms_builder *builder, uint64_t number, unsigned base);
-
-#endif

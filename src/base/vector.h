@@ -1,6 +1,5 @@
 /* Growable arrays. A zeroed vector is empty; release it with free(vector.items). */
-#ifndef MS_BASE_VECTOR_H
-#define MS_BASE_VECTOR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -38,5 +37,3 @@ bool ms_vector_extend(void *items_at, size_t *count, size_t *capacity, size_t wa
 /** qsort, which also takes an empty array at NULL. */
 void ms_sort(void *items, size_t count, size_t item_bytes,
              int (*compare)(const void *, const void *));
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading a command line, by the command's row. */
-#ifndef MS_CLI_ARGUMENTS_H
-#define MS_CLI_ARGUMENTS_H
+#pragma once
 
 #include "commands/command.h"
 
@@ -10,5 +9,3 @@
  */
 MS_MUST_USE ms_status ms_read_arguments(const ms_command *command, int argc, char **argv,
                                         ms_request *request, char ***words, ms_error *err);
-
-#endif

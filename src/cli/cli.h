@@ -1,6 +1,5 @@
 /* The commands that need a terminal or a job. commands/ answers the others. */
-#ifndef MS_CLI_CLI_H
-#define MS_CLI_CLI_H
+#pragma once
 
 #include "commands/command.h"
 #include "launcher/errors.h"
@@ -8,5 +7,3 @@
 /** `words` follow the options, and end with NULL. `argv` is main's. Returns the exit status. */
 typedef int ms_cli_command(const ms_request *request, char **words, char **argv);
 ms_cli_command ms_command_run, ms_command_doctor, ms_command_top, ms_command_completion;
-
-#endif

@@ -1,6 +1,5 @@
 /* Recording a tiny job in a given Python, to see what works there. */
-#ifndef MS_CLI_DOCTOR_PROBE_H
-#define MS_CLI_DOCTOR_PROBE_H
+#pragma once
 
 #include "model/run.h"
 
@@ -18,5 +17,3 @@ MS_MUST_USE ms_status ms_run_doctor_probe(ms_doctor_probe *probe, const char *py
 /** The rest of the `index`th line that starts with "@key ", or NULL. Owned by `probe`. */
 const char *ms_doctor_probe_answer(const ms_doctor_probe *probe, const char *key, unsigned index);
 void ms_end_doctor_probe(ms_doctor_probe *probe);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writing CSV that a spreadsheet shows as text. Write errors stay in the FILE. */
-#ifndef MS_CODEC_CSV_H
-#define MS_CODEC_CSV_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -14,5 +13,3 @@ bool ms_csv_is_formula(const char *text);
 /** Write one cell, in quotes if it needs them or is `quoted`. A formula gets an apostrophe, and a
  * byte that is not UTF-8 becomes U+FFFD. */
 void ms_csv_put_text(FILE *out, const char *text, bool quoted);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading CSV as a stream. A cell may be quoted, and then hold separators and line breaks. */
-#ifndef MS_CODEC_CSV_READER_H
-#define MS_CODEC_CSV_READER_H
+#pragma once
 
 #include "base/slice.h"
 #include "codec/decoder.h"
@@ -34,5 +33,3 @@ MS_MUST_USE ms_status ms_csv_next(ms_csv_reader *csv, ms_error *err);
 /** Where a byte of the latest row's cells lies in the file's decoded text. */
 uint64_t ms_csv_offset_of(const ms_csv_reader *csv, const char *byte);
 void ms_csv_reader_close(ms_csv_reader *csv);
-
-#endif

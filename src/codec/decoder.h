@@ -1,6 +1,5 @@
 /* A text file as UTF-8. A byte-order mark means UTF-8 or UTF-16, and all else is UTF-8. */
-#ifndef MS_CODEC_DECODER_H
-#define MS_CODEC_DECODER_H
+#pragma once
 
 #include "codec/input.h"
 
@@ -29,5 +28,3 @@ MS_MUST_USE ms_status ms_decoder_open(ms_decoder *decoder, const char *path, ms_
  */
 MS_MUST_USE ms_status ms_decoder_read(ms_decoder *decoder, char *text, size_t *got, ms_error *err);
 void ms_decoder_close(ms_decoder *decoder);
-
-#endif

@@ -1,6 +1,5 @@
 /* The gzip format, through zlib, which is loaded on first use. */
-#ifndef MS_CODEC_GZIP_H
-#define MS_CODEC_GZIP_H
+#pragma once
 
 #include "base/output.h"
 
@@ -21,5 +20,3 @@ const ms_zlib *ms_load_zlib(void);
 /** Write `bytes` as the whole of `output`. The first `plain_count` are left uncompressed. */
 MS_MUST_USE ms_status ms_write_gzip(ms_output *output, const uint8_t *bytes, size_t count,
                                     unsigned plain_count, ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A file's bytes in order, unpacked if it is gzipped. The system's zlib is loaded only then. */
-#ifndef MS_CODEC_INPUT_H
-#define MS_CODEC_INPUT_H
+#pragma once
 
 #include "base/error.h"
 
@@ -21,5 +20,3 @@ MS_MUST_USE ms_status ms_input_read(ms_input *input, void *bytes, size_t count, 
                                     ms_error *err);
 /** A zeroed input may be closed too. */
 void ms_input_close(ms_input *input);
-
-#endif

@@ -2,8 +2,7 @@
  * Writing JSON as a stream. Each call takes the member's key, or NULL inside an array and at the
  * top. Write errors stay in the FILE, for the caller to check once.
  */
-#ifndef MS_CODEC_JSON_H
-#define MS_CODEC_JSON_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -27,5 +26,3 @@ void ms_json_signed(ms_json *json, const char *key, int64_t value);
 void ms_json_maybe(ms_json *json, const char *key, bool known, uint64_t value);
 /** NULL gives null. A byte that is not UTF-8 gives U+DC80 to U+DCFF, as in Python's file names. */
 void ms_json_text(ms_json *json, const char *key, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading a small JSON text whose shape the caller knows. */
-#ifndef MS_CODEC_JSON_CURSOR_H
-#define MS_CODEC_JSON_CURSOR_H
+#pragma once
 
 #include "base/slice.h"
 
@@ -32,5 +31,3 @@ ms_slice ms_json_take_string(ms_json_cursor *json);
 void ms_json_skip_value(ms_json_cursor *json);
 /** Nothing but blanks may be left. */
 void ms_json_finish(ms_json_cursor *json);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading JSON as a stream of tokens, in bounded memory. */
-#ifndef MS_CODEC_JSON_READER_H
-#define MS_CODEC_JSON_READER_H
+#pragma once
 
 #include "base/slice.h"
 #include "codec/decoder.h"
@@ -39,5 +38,3 @@ void ms_json_reader_close(ms_json_reader *json);
 
 /** A JSON number times 10^`scale`, cut to a whole one. False if it is none, or out of range. */
 bool ms_json_scaled(ms_slice text, int scale, int64_t *number);
-
-#endif

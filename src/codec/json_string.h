@@ -1,6 +1,5 @@
 /* The inside of a JSON string. */
-#ifndef MS_CODEC_JSON_STRING_H
-#define MS_CODEC_JSON_STRING_H
+#pragma once
 
 #include "base/slice.h"
 
@@ -11,5 +10,3 @@ const char *ms_json_string_end(const char *at, const char *end);
  * starts none is text, and U+DC80 to U+DCFF are the bytes that ms_json_text means by them.
  */
 ms_slice ms_json_unescape(ms_slice text, char *out);
-
-#endif

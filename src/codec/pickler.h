@@ -1,6 +1,5 @@
 /* Writing a pickle as a stream, with only the opcodes that PyTorch's memory viewer knows. */
-#ifndef MS_CODEC_PICKLER_H
-#define MS_CODEC_PICKLER_H
+#pragma once
 
 #include "base/map.h"
 
@@ -33,5 +32,3 @@ void ms_pickle_append(ms_pickler *self);
 /** Remember the value just written. The result is never 0. */
 uint32_t ms_pickle_remember(ms_pickler *self);
 void ms_pickle_recall(ms_pickler *self, uint32_t remembered);
-
-#endif

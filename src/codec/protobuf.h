@@ -1,6 +1,5 @@
 /* Writing Protocol Buffers into memory. A zeroed buffer is empty; free(bytes.items) ends it. */
-#ifndef MS_CODEC_PROTOBUF_H
-#define MS_CODEC_PROTOBUF_H
+#pragma once
 
 #include "base/vector.h"
 
@@ -19,5 +18,3 @@ size_t ms_protobuf_open(ms_protobuf *out, unsigned field);
 void ms_protobuf_close(ms_protobuf *out, size_t opened);
 /** An item of a packed list. */
 void ms_protobuf_item(ms_protobuf *out, uint64_t value);
-
-#endif

@@ -4,8 +4,7 @@
  * Offsets count bytes of the text that ms_decoder gives, and never go back. The first failure to
  * read is kept, and ms_splicer_finish returns it. Write errors stay in the FILE.
  */
-#ifndef MS_CODEC_SPLICER_H
-#define MS_CODEC_SPLICER_H
+#pragma once
 
 #include "codec/decoder.h"
 
@@ -32,5 +31,3 @@ void ms_splicer_skip_to(ms_splicer *splicer, uint64_t offset);
 void ms_splicer_insert(ms_splicer *splicer, const char *text);
 /** Copy the rest if `status` is MS_OK, and close the input. Returns the first failure. */
 MS_MUST_USE ms_status ms_splicer_finish(ms_splicer *splicer, ms_status status);
-
-#endif

@@ -1,6 +1,5 @@
 /* The system's SQLite, loaded on first use. */
-#ifndef MS_CODEC_SQLITE_H
-#define MS_CODEC_SQLITE_H
+#pragma once
 
 #include "base/error.h"
 
@@ -41,5 +40,3 @@ typedef struct {
 
 /** If the library is missing, the error names `path` and the package to install. */
 MS_MUST_USE ms_status ms_load_sqlite(const char *path, const ms_sqlite **sqlite, ms_error *err);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * What the pickle shares stays shared, and so may contain itself. All of it is held in memory.
  */
-#ifndef MS_CODEC_UNPICKLER_H
-#define MS_CODEC_UNPICKLER_H
+#pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
@@ -45,5 +44,3 @@ static inline size_t ms_value_identity(ms_value value)
 {
     return value & 1 ? 0 : value >> 1;
 }
-
-#endif

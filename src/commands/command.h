@@ -2,8 +2,7 @@
  * What a command is. Its row in commands/table.c holds its options, and the command line, the help
  * and the Python binding all read that row.
  */
-#ifndef MS_COMMANDS_COMMAND_H
-#define MS_COMMANDS_COMMAND_H
+#pragma once
 
 #include "report/check.h"
 #include "report/html/html.h"
@@ -83,5 +82,3 @@ MS_MUST_USE ms_status ms_validate_request(const ms_command *command, const ms_re
 MS_MUST_USE ms_status ms_answer(const ms_command *command, ms_request *request, ms_error *err);
 /** Write what `run` lacks to `request->warnings`. */
 void ms_warn_of_gaps(const ms_request *request, ms_run *run);
-
-#endif

@@ -1,6 +1,5 @@
 /* The commands that write a run to a file: `export`, in each of its formats, and `report`. */
-#ifndef MS_COMMANDS_FORMATS_H
-#define MS_COMMANDS_FORMATS_H
+#pragma once
 
 #include "commands/command.h"
 
@@ -10,5 +9,3 @@ MS_MUST_USE ms_status ms_answer_export(ms_request *request, ms_error *err);
 MS_MUST_USE ms_status ms_answer_page(ms_request *request, ms_error *err);
 /** A line for each format of `export`. */
 void ms_put_formats(FILE *out);
-
-#endif

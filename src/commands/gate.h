@@ -1,6 +1,5 @@
 /* `check` from its options to its answer, for the command line and the Python API alike. */
-#ifndef MS_COMMANDS_GATE_H
-#define MS_COMMANDS_GATE_H
+#pragma once
 
 #include "commands/command.h"
 
@@ -12,5 +11,3 @@ void ms_gate_close(ms_gate *gate);
 MS_MUST_USE ms_status ms_answer_check(ms_request *request, ms_error *err);
 /** For --format, and for --json, whose `text` is NULL. */
 ms_option_parser ms_parse_check_format;
-
-#endif

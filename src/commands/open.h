@@ -2,8 +2,7 @@
  * Opening any input as a run. Other tools' files are converted to traces, so that there is one
  * reader and one replay. The input and its folder are never changed.
  */
-#ifndef MS_COMMANDS_OPEN_H
-#define MS_COMMANDS_OPEN_H
+#pragma once
 
 #include "model/run.h"
 
@@ -15,5 +14,3 @@ MS_MUST_USE ms_status ms_run_open(const char *path, ms_selection selection, ms_r
                                   ms_error *err);
 /** The same, but it replays and selects nothing: a quick check of the input. */
 MS_MUST_USE ms_status ms_run_find(const char *path, ms_run **out, ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Asking a job that is running to search for holders now. */
-#ifndef MS_COMMANDS_REQUEST_HOLDERS_H
-#define MS_COMMANDS_REQUEST_HOLDERS_H
+#pragma once
 
 #include "commands/command.h"
 
@@ -8,5 +7,3 @@ enum { MS_ASK_DEFAULT_MS = 15000 };
 
 /** From seconds, as the user writes them, to a uint64_t of milliseconds. */
 ms_option_parser ms_parse_timeout;
-
-#endif

@@ -1,11 +1,8 @@
 /* The table of commands. A new one is a row in table.c. */
-#ifndef MS_COMMANDS_TABLE_H
-#define MS_COMMANDS_TABLE_H
+#pragma once
 
 #include "commands/command.h"
 
 /** Copy out row `index`, in the order that help lists them. False past the last. */
 bool ms_command_at(size_t index, ms_command *out);
 bool ms_command_named(const char *name, ms_command *out);
-
-#endif

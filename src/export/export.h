@@ -1,6 +1,5 @@
 /* Writing a run for other tools. commands/formats.c lists the formats. */
-#ifndef MS_EXPORT_EXPORT_H
-#define MS_EXPORT_EXPORT_H
+#pragma once
 
 #include "model/run.h"
 
@@ -8,5 +7,3 @@
 typedef ms_status ms_exporter(ms_run *run, const char *path, ms_error *err);
 
 ms_exporter ms_export_perfetto, ms_export_snapshot, ms_export_pprof;
-
-#endif

@@ -1,7 +1,6 @@
 /* What an exported file lacks. The file states it, so that importing it is not mistaken for the
  * whole run. */
-#ifndef MS_EXPORT_OMISSIONS_H
-#define MS_EXPORT_OMISSIONS_H
+#pragma once
 
 #include "model/run.h"
 
@@ -13,5 +12,3 @@ const char *ms_omission_by_ending(const ms_process *process);
 const char *ms_omission_in_trace(const ms_process *process);
 /** Either of those, or that the selection leaves out a process or one of this one's devices. */
 const char *ms_omission_in_export(const ms_run *run, const ms_process *process);
-
-#endif

@@ -1,6 +1,5 @@
 /* A checkpoint's file, built in memory so that it is on the disk only once it is known to fit. */
-#ifndef MS_FOLD_CHECKPOINT_BUFFER_H
-#define MS_FOLD_CHECKPOINT_BUFFER_H
+#pragma once
 
 #include "base/vector.h"
 #include "format/parts.h"
@@ -21,5 +20,3 @@ void ms_checkpoint_buffer_add(ms_checkpoint_buffer *buffer, uint32_t tid, ms_eve
 /** After one event or more. */
 void ms_checkpoint_buffer_finish(ms_checkpoint_buffer *buffer, uint32_t owner, uint64_t last_part,
                                  ms_step_source source);
-
-#endif

@@ -4,8 +4,7 @@
  * One rename puts the new checkpoint in place, and its header says which parts it replaces. So a
  * kill at any moment leaves the old state or the new, and at most some files that no reader opens.
  */
-#ifndef MS_FOLD_FOLD_H
-#define MS_FOLD_FOLD_H
+#pragma once
 
 #include "base/error.h"
 #include "fold/checkpoint_buffer.h"
@@ -22,5 +21,3 @@ MS_MUST_USE ms_status ms_commit_fold(const char *path, uint64_t last_part,
                                      const ms_checkpoint_buffer *buffer, ms_error *err);
 /** Remove what a fold that was killed has left. Returns the last folded part, or 0. */
 uint64_t ms_tidy_fold(const char *path);
-
-#endif

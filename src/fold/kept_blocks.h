@@ -4,8 +4,7 @@
  * The moments are each pool's peak, the failures, the end of the last step, the end of the job's
  * code and the end of the fold. Snapshots are kept too, with their totals but not their blocks.
  */
-#ifndef MS_FOLD_KEPT_BLOCKS_H
-#define MS_FOLD_KEPT_BLOCKS_H
+#pragma once
 
 #include "analysis/leaks/line_history.h"
 #include "analysis/oom/pool_state.h"
@@ -55,5 +54,3 @@ typedef struct {
 extern const ms_observer ms_kept_blocks_observer;
 
 void ms_kept_blocks_clear(ms_kept_blocks *self);
-
-#endif

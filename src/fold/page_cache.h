@@ -2,8 +2,7 @@
  * Evicting a trace's finished files from the page cache, which is charged to the job's cgroup.
  * memscope-fold does it, because starting a write to disk can block, and the job must not wait.
  */
-#ifndef MS_FOLD_PAGE_CACHE_H
-#define MS_FOLD_PAGE_CACHE_H
+#pragma once
 
 #include <stdint.h>
 
@@ -16,5 +15,3 @@ typedef struct {
 /** Call it often: it acts at most once a second, and only for a while after `last_part` rises. */
 void ms_evict_cache(ms_cache_eviction *self, const char *trace, uint64_t first_part,
                     uint64_t last_part);
-
-#endif

@@ -1,6 +1,5 @@
 /* The names on which the launcher, the recorder and Ascend's own libraries have to agree. */
-#ifndef MS_FORMAT_ASCEND_H
-#define MS_FORMAT_ASCEND_H
+#pragma once
 
 /** torch_npu reports its blocks only if a file whose real path ends so is in LD_PRELOAD... */
 #define MS_ASCEND_HOOK_SUFFIX "libascend_kernel_hook.so"
@@ -14,5 +13,3 @@
 
 #define MS_CANN_VARIABLE "ASCEND_HOME_PATH"
 #define MS_INJECTION_VARIABLE "MSTX_INJECTION_PATH"
-
-#endif

@@ -1,6 +1,5 @@
 /* What a source file's path tells about it. Whole components count, never words inside them. */
-#ifndef MS_FORMAT_CODE_PATHS_H
-#define MS_FORMAT_CODE_PATHS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -10,5 +9,3 @@ const char *ms_within_packages(const char *path);
 bool ms_is_in_python_lib(const char *path);
 /** Whether torch.compile's Inductor generated it, wherever TORCHINDUCTOR_CACHE_DIR points. */
 bool ms_is_inductor_output(const char *path);
-
-#endif

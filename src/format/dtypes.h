@@ -1,6 +1,5 @@
 /* PyTorch's element types. */
-#ifndef MS_FORMAT_DTYPES_H
-#define MS_FORMAT_DTYPES_H
+#pragma once
 
 #include <stdint.h>
 
@@ -8,5 +7,3 @@
 const char *ms_dtype_name(uint64_t scalar_type);
 /** The size of one element; 0 likewise. */
 uint8_t ms_dtype_bytes(uint64_t scalar_type);
-
-#endif

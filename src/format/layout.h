@@ -1,6 +1,5 @@
 /* The fixed parts of a trace file. docs/reference/trace-format.md is the specification. */
-#ifndef MS_FORMAT_LAYOUT_H
-#define MS_FORMAT_LAYOUT_H
+#pragma once
 
 #include "base/crc32c.h"
 #include "base/system.h"
@@ -153,5 +152,3 @@ static inline uint32_t ms_chunk_header_crc(const ms_chunk_header *header, uint64
     uint64_t fields[] = {offset, header->stream, header->size_bytes, header->opened_ns};
     return ms_crc32c(0, fields, sizeof fields);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* MSTX, Ascend's interface for marks and memory pools, as a tool sees it. */
-#ifndef MS_FORMAT_MSTX_H
-#define MS_FORMAT_MSTX_H
+#pragma once
 
 typedef void (*ms_mstx_function)(void);
 /** Gives a module's table, whose entries point at MSTX's own slots. Returns 0 on success. */
@@ -19,5 +18,3 @@ enum {
 enum { MS_MSTX_ADD_HEAP = 1, MS_MSTX_DROP_HEAP, MS_MSTX_ADD_REGIONS, MS_MSTX_DROP_REGIONS };
 
 #define MS_MSTX_ENTRY "InitInjectionMstx"
-
-#endif

@@ -2,8 +2,7 @@
  * A trace that outgrows its first file goes on in numbered parts beside it, and the oldest of those
  * are folded into a checkpoint. The first file keeps the header and every definition.
  */
-#ifndef MS_FORMAT_PARTS_H
-#define MS_FORMAT_PARTS_H
+#pragma once
 
 #include "format/layout.h"
 
@@ -82,5 +81,3 @@ typedef struct {
  * gone, and uses `path` as scratch. */
 ms_disk ms_disk_use(char path[PATH_MAX], const char *trace, uint64_t *oldest, uint64_t newest,
                     uint64_t max_bytes);
-
-#endif

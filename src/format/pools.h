@@ -1,7 +1,6 @@
 /* A pool is a device and a layer. These are the names that recorder, importers and readers share.
  */
-#ifndef MS_FORMAT_POOLS_H
-#define MS_FORMAT_POOLS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -54,5 +53,3 @@ void ms_device_name(int type, int index, char name[MS_DEVICE_NAME_BYTES]);
 /** Not for MS_LAYER_CUSTOM. */
 const char *ms_layer_name(ms_layer layer);
 ms_layer ms_layer_named(const char *name);
-
-#endif

@@ -5,11 +5,10 @@
  * A window is the recording that memscope.record() makes; it can be open beside the launcher's.
  * Every function may be called from any thread, keeps errno, and does nothing outside a recording.
  */
-#ifndef MS_FORMAT_RECORDER_API_H
-#define MS_FORMAT_RECORDER_API_H
+#pragma once
 
-#include "format/extras.h"
 #include "format/layout.h"
+#include "format/recording_options.h"
 #include "format/records.h"
 
 #define MS_RECORDER_API_SYMBOL "ms_recorder_api_table"
@@ -130,5 +129,3 @@ typedef struct {
     /** Call once PyTorch's libraries are loaded, holding no lock that their hooks run under. */
     void (*torch_loaded)(void);
 } ms_recorder_api;
-
-#endif

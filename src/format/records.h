@@ -1,6 +1,5 @@
 /* The records inside chunks, with the writer and the reader of each side by side. */
-#ifndef MS_FORMAT_RECORDS_H
-#define MS_FORMAT_RECORDS_H
+#pragma once
 
 #include "base/cursor.h"
 #include "base/hash.h"
@@ -301,5 +300,3 @@ MS_INLINE bool ms_take_event(ms_coder *coder, ms_cursor *in, ms_event *event)
         event->shape = ms_take_signature(coder, tag, in);
     return !in->failed;
 }
-
-#endif

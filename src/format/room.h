@@ -8,8 +8,7 @@
  *
  * Raw system calls only, and little stack: the recorder calls these inside its hooks.
  */
-#ifndef MS_FORMAT_ROOM_H
-#define MS_FORMAT_ROOM_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -57,5 +56,3 @@ uint64_t ms_room_for_trace(const ms_room *room, uint64_t max_bytes);
 /** Update, and say whether a file beside the trace may take `bytes` more. Such files are refused
  * once the run has used half of its allowance, since the traces matter more. */
 bool ms_room_for_extra(ms_room *room, const char *trace, uint64_t written_bytes, uint64_t bytes);
-
-#endif

@@ -6,8 +6,7 @@
  * These functions use libc alone, allocate nothing, and are safe in a signal handler and after
  * vfork. They may change errno.
  */
-#ifndef MS_FORMAT_ROSTER_H
-#define MS_FORMAT_ROSTER_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -60,5 +59,3 @@ const char *ms_roster_path(char path[PATH_MAX], const char *folder, const ms_lau
 void ms_roster_add(const char *folder, const ms_launch_id *launch, ms_roster_entry entry);
 /** When the launch ends: move ms_roster_add's entries in /dev/shm or /tmp into the roster. */
 void ms_roster_collect(const char *folder, const ms_launch_id *launch);
-
-#endif

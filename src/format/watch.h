@@ -1,6 +1,5 @@
 /* What --watch asks for, and what the records of a watched tensor mean. */
-#ifndef MS_FORMAT_WATCH_H
-#define MS_FORMAT_WATCH_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -56,5 +55,3 @@ enum {
     MS_CONTENT_SLOT_SHIFT = 4,
     MS_CONTENT_DEFINITION_SHIFT = 16,
 };
-
-#endif

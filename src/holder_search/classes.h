@@ -1,6 +1,5 @@
 /* Identifying PyTorch's C++ objects by their run-time type information (Itanium ABI). */
-#ifndef MS_HOLDER_SEARCH_CLASSES_H
-#define MS_HOLDER_SEARCH_CLASSES_H
+#pragma once
 
 #include "holder_search/graph.h"
 
@@ -30,5 +29,3 @@ enum { MS_CLASS_NAME_BYTES = 160 };
 uint32_t ms_class_of(ms_graph *graph, uintptr_t object);
 /** Its mangled name. */
 void ms_class_name(ms_graph *graph, uintptr_t object, char name[MS_CLASS_NAME_BYTES]);
-
-#endif

@@ -2,8 +2,7 @@
  * The variables of Python's frames, read in place: `f_locals` would leave a copy of them behind,
  * which keeps a deleted tensor alive.
  */
-#ifndef MS_HOLDER_SEARCH_FRAMES_H
-#define MS_HOLDER_SEARCH_FRAMES_H
+#pragma once
 
 #include "holder_search/safe_read.h"
 
@@ -35,5 +34,3 @@ size_t ms_variable_count(const PyCodeObject *code);
 PyObject *ms_variable_name(const PyCodeObject *code, size_t slot);
 /** The name under which `object` has `value` without having a dictionary, or NULL. */
 PyObject *ms_inline_attribute(ms_safe_reader *reader, PyObject *object, const PyObject *value);
-
-#endif

@@ -4,8 +4,7 @@
  * Everything here needs the GIL and never releases it. It runs no Python code and takes no
  * reference, so the pointers that it hands out are good until the search ends.
  */
-#ifndef MS_HOLDER_SEARCH_GRAPH_H
-#define MS_HOLDER_SEARCH_GRAPH_H
+#pragma once
 
 #include "holder_search/safe_read.h"
 
@@ -103,5 +102,3 @@ bool ms_may_have_object_keys(PyObject *dictionary);
 PyObject *ms_member_of(PyObject *module, const char *name);
 /** The same, but also NULL if the attribute is not a type. */
 PyTypeObject *ms_type_in(PyObject *module, const char *name);
-
-#endif

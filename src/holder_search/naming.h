@@ -1,6 +1,5 @@
 /* One reference of a path, written as Python. Only those that lead to a storage are ever named. */
-#ifndef MS_HOLDER_SEARCH_NAMING_H
-#define MS_HOLDER_SEARCH_NAMING_H
+#pragma once
 
 #include "holder_search/object_text.h"
 #include "holder_search/walk.h"
@@ -26,5 +25,3 @@ typedef struct {
 /** Add to a zeroed `naming`. `part` is what the naming of the reference's parent gave. */
 void ms_name_reference(ms_walk *walk, const ms_reference *reference, ms_object_role part,
                        ms_naming *naming);
-
-#endif

@@ -1,6 +1,5 @@
 /* Python's names and values as short text, without calling any of their methods. */
-#ifndef MS_HOLDER_SEARCH_OBJECT_TEXT_H
-#define MS_HOLDER_SEARCH_OBJECT_TEXT_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -19,5 +18,3 @@ void ms_spell_name(ms_object_text *words, PyObject *name);
 /** As it would be written, if it is a number, a text or a tuple of those; else "<Type>". */
 void ms_spell_value(ms_object_text *words, PyObject *value);
 void ms_spell_type(ms_object_text *words, PyObject *object);
-
-#endif

@@ -1,6 +1,5 @@
 /* From a walk's references, the tree of paths that is written to disk. */
-#ifndef MS_HOLDER_SEARCH_PATHS_H
-#define MS_HOLDER_SEARCH_PATHS_H
+#pragma once
 
 #include "holder_search/walk.h"
 
@@ -9,5 +8,3 @@
  * and `texts`. False if memory runs out.
  */
 MS_MUST_USE bool ms_spell_paths(ms_walk *walk, ms_search *search, ms_arena *texts);
-
-#endif

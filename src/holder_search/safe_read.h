@@ -2,8 +2,7 @@
  * Reading memory that may not be there. Threads without the GIL go on freeing PyTorch's objects
  * during a search, so their bytes are copied by the kernel, which reports a bad address.
  */
-#ifndef MS_HOLDER_SEARCH_SAFE_READ_H
-#define MS_HOLDER_SEARCH_SAFE_READ_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -31,5 +30,3 @@ static inline void *ms_as_pointer(uintptr_t address)
 {
     return (void *)address; // NOLINT(performance-no-int-to-ptr)
 }
-
-#endif

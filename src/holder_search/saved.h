@@ -1,6 +1,5 @@
 /* Where each kind of built-in autograd node keeps the tensors that it has saved. */
-#ifndef MS_HOLDER_SEARCH_SAVED_H
-#define MS_HOLDER_SEARCH_SAVED_H
+#pragma once
 
 #include "holder_search/graph.h"
 
@@ -8,5 +7,3 @@
 void ms_measure_nodes(ms_graph *graph);
 /** Where the node's fields start in `graph->fields`; 0 if it has none. */
 size_t ms_saved_fields(ms_graph *graph, uintptr_t node);
-
-#endif

@@ -5,8 +5,7 @@
  * node, `_saved_*` runs hooks, and each leaves a Python object behind. So we read the objects. No
  * pointer is believed until the run-time type of what it points to has been checked.
  */
-#ifndef MS_HOLDER_SEARCH_TORCH_H
-#define MS_HOLDER_SEARCH_TORCH_H
+#pragma once
 
 #include "holder_search/graph.h"
 
@@ -14,5 +13,3 @@
 void ms_torch_open(ms_graph *graph);
 void ms_torch_expand(ms_graph *graph, PyObject *object, ms_object_kind kind);
 void ms_torch_expand_native(ms_graph *graph, uintptr_t object);
-
-#endif

@@ -2,8 +2,7 @@
  * A set of objects, as one bit for each 16 bytes of memory. Objects that refer to each other mostly
  * lie together, so this stays in the cache where a hash table of them would not.
  */
-#ifndef MS_HOLDER_SEARCH_VISITED_SET_H
-#define MS_HOLDER_SEARCH_VISITED_SET_H
+#pragma once
 
 #include "base/map.h"
 #include "base/vector.h"
@@ -54,5 +53,3 @@ static inline void ms_visited_clear(ms_visited_set *set)
     ms_map_clear(&set->regions);
     free(set->words.items);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* One search: the best path from a root to every storage that Python can reach. */
-#ifndef MS_HOLDER_SEARCH_WALK_H
-#define MS_HOLDER_SEARCH_WALK_H
+#pragma once
 
 #include "holder_search/graph.h"
 #include "holder_search/visited_set.h"
@@ -52,5 +51,3 @@ static inline const ms_reference *ms_reference_at(const ms_walk *walk, uintptr_t
 {
     return &walk->references.items[number - 1];
 }
-
-#endif

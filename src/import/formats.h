@@ -1,6 +1,5 @@
 /* The importers. Each adds processes to `conversion`, and finishes them. */
-#ifndef MS_IMPORT_FORMATS_H
-#define MS_IMPORT_FORMATS_H
+#pragma once
 
 #include "import/writer.h"
 #include "trace/folder.h"
@@ -28,5 +27,3 @@ MS_MUST_USE ms_status ms_dump_find_copies(const ms_paths *files, ms_arena *arena
 bool ms_dump_is_in_tree(const char *path);
 /** Equal for the files that one process wrote for its several devices. */
 uint64_t ms_dump_family(const char *path);
-
-#endif

@@ -1,7 +1,6 @@
 /* A torch.profiler trace is converted in two parts: profile.c parses its events, and
  * profile_events.c writes them in order of time. */
-#ifndef MS_IMPORT_PROFILE_EVENTS_H
-#define MS_IMPORT_PROFILE_EVENTS_H
+#pragma once
 
 #include "import/writer.h"
 
@@ -26,5 +25,3 @@ typedef enum {
 
 /** Adding `base_ns` to a time in the trace gives nanoseconds since 1970. */
 MS_MUST_USE ms_status ms_write_profile_events(ms_conversion *conversion, uint64_t base_ns);
-
-#endif

@@ -1,7 +1,6 @@
 /* The address ranges that a caching allocator has reserved. An expandable segment grows and
    shrinks in parts, so ranges can be joined and split. */
-#ifndef MS_IMPORT_SEGMENTS_H
-#define MS_IMPORT_SEGMENTS_H
+#pragma once
 
 #include "base/error.h"
 
@@ -30,5 +29,3 @@ MS_MUST_USE ms_status ms_segments_watch(ms_segments *segments,
                                         ms_status (*on_change)(void *, ms_interval, bool),
                                         void *self);
 void ms_segments_clear(ms_segments *segments);
-
-#endif

@@ -1,7 +1,6 @@
 /* The `frames` lists of a memory snapshot, as stacks. They also show optimizer steps and torch_npu.
  */
-#ifndef MS_IMPORT_SNAPSHOT_FRAMES_H
-#define MS_IMPORT_SNAPSHOT_FRAMES_H
+#pragma once
 
 #include "codec/unpickler.h"
 #include "import/writer.h"
@@ -25,5 +24,3 @@ typedef struct {
 /** Of the `frames` in the dictionary `owner`. A failure is kept in the conversion. */
 ms_snapshot_stack ms_snapshot_stack_of(ms_snapshot_frames *frames, ms_value owner);
 void ms_snapshot_frames_clear(ms_snapshot_frames *frames);
-
-#endif

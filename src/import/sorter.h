@@ -1,6 +1,5 @@
 /* Other tools do not write their events in order of time. This sorts them in bounded memory. */
-#ifndef MS_IMPORT_SORTER_H
-#define MS_IMPORT_SORTER_H
+#pragma once
 
 #include "base/error.h"
 
@@ -30,5 +29,3 @@ MS_MUST_USE ms_status ms_sorter_add(ms_sorter *sorter, const ms_import_event *ev
 MS_MUST_USE ms_status ms_sorter_each(ms_sorter *sorter, ms_import_event_visitor *visit, void *self,
                                      ms_error *err);
 void ms_sorter_destroy(ms_sorter *sorter);
-
-#endif

@@ -4,8 +4,7 @@
  * The first failure is kept in the conversion's `status` and `err`. Calls after it do no harm, so
  * an importer checks once per event.
  */
-#ifndef MS_IMPORT_WRITER_H
-#define MS_IMPORT_WRITER_H
+#pragma once
 
 #include "base/map.h"
 #include "base/slice.h"
@@ -90,5 +89,3 @@ void ms_write_alloc(ms_writer *writer, const ms_import_event *parsed, uint32_t f
 void ms_write_step(ms_writer *writer, const ms_import_event *parsed, ms_step_source source);
 /** Say that the process's events include this kind. */
 void ms_write_extra(ms_writer *writer, ms_extra extra);
-
-#endif

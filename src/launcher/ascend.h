@@ -1,6 +1,5 @@
 /* The launcher's part in having torch_npu report its tensors. See docs/topics/ascend.md. */
-#ifndef MS_LAUNCHER_ASCEND_H
-#define MS_LAUNCHER_ASCEND_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -21,5 +20,3 @@ typedef struct {
 /** What `memscope run` would meet in this environment. It loads nothing, and the texts need no
  * freeing. */
 ms_ascend_setup ms_examine_ascend(const char *recorder);
-
-#endif

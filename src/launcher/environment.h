@@ -1,6 +1,5 @@
 /* What the launcher adds to the job's environment. */
-#ifndef MS_LAUNCHER_ENVIRONMENT_H
-#define MS_LAUNCHER_ENVIRONMENT_H
+#pragma once
 
 #include "base/error.h"
 #include "format/roster.h"
@@ -24,5 +23,3 @@ MS_MUST_USE ms_status ms_preload(const char *recorder, ms_error *err);
 /** Make every process started from now on load `recorder`, and record into `folder`. */
 MS_MUST_USE ms_status ms_set_job_environment(const char *recorder, const char *folder,
                                              const ms_job_options *options, ms_error *err);
-
-#endif

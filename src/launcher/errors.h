@@ -1,6 +1,5 @@
 /* How the `memscope` and `msmemscope` programs fail: a line on standard error, and a status. */
-#ifndef MS_LAUNCHER_ERRORS_H
-#define MS_LAUNCHER_ERRORS_H
+#pragma once
 
 #include "base/error.h"
 
@@ -14,5 +13,3 @@ enum {
 
 /** Print one line to standard error, and return `status`. */
 int ms_complain(int status, const char *format, ...) MS_PRINTF(2, 3);
-
-#endif

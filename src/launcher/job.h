@@ -1,6 +1,5 @@
 /* Running the job so that its input, output, signals and exit status stay its own. */
-#ifndef MS_LAUNCHER_JOB_H
-#define MS_LAUNCHER_JOB_H
+#pragma once
 
 #include "format/roster.h"
 
@@ -34,5 +33,3 @@ int ms_run_job(const char *path, char *const *arguments, char **own_arguments, m
  * the job did, or if Ctrl-C has come since the job ended.
  */
 void ms_die_if_interrupted(const ms_job_setup *setup);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finding the job's program, and saying why it cannot run. Both return an exit status. */
-#ifndef MS_LAUNCHER_PROGRAM_H
-#define MS_LAUNCHER_PROGRAM_H
+#pragma once
 
 #include <limits.h>
 
@@ -8,5 +7,3 @@
 int ms_find_command(char ***command, char path[PATH_MAX]);
 /** For the errno of ms_run_job. */
 int ms_complain_of_start(const char *name, int error);
-
-#endif

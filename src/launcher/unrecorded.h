@@ -2,8 +2,7 @@
  * Finding the job's processes that use PyTorch and are not being recorded, such as a child that was
  * started with an empty environment. The launcher looks at them through /proc, from outside.
  */
-#ifndef MS_LAUNCHER_UNRECORDED_H
-#define MS_LAUNCHER_UNRECORDED_H
+#pragma once
 
 #include "base/map.h"
 #include "base/vector.h"
@@ -29,5 +28,3 @@ typedef struct {
  * so that looking takes half a percent of a core. */
 uint64_t ms_look_for_unrecorded(ms_unrecorded_search *search);
 void ms_unrecorded_search_clear(ms_unrecorded_search *search);
-
-#endif

@@ -1,6 +1,5 @@
 /* The table of live blocks. */
-#ifndef MS_MODEL_BLOCKS_H
-#define MS_MODEL_BLOCKS_H
+#pragma once
 
 #include "base/map.h"
 #include "base/vector.h"
@@ -104,5 +103,3 @@ static inline ms_page_kind ms_page_of(const ms_block *block)
 const char *ms_page_name(ms_page_kind kind);
 const char *ms_phase_name(ms_phase phase);
 const char *ms_category_name(ms_category category);
-
-#endif

@@ -4,8 +4,7 @@
  * A checkpoint replaces old events. It keeps only the blocks that were live at a peak, at a
  * failure, after the last step or at its end. MS_EVENT_FOLDED carries the totals for the rest.
  */
-#ifndef MS_MODEL_CHECKPOINT_H
-#define MS_MODEL_CHECKPOINT_H
+#pragma once
 
 #include "base/attributes.h"
 
@@ -59,5 +58,3 @@ static inline void ms_member_set(ms_members table, uint64_t index, void *object,
     if (index < table.count && value <= table.items[index].most)
         memcpy((char *)object + table.items[index].offset, &value, table.items[index].size_bytes);
 }
-
-#endif

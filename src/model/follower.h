@@ -1,6 +1,5 @@
 /* The replay of a trace that may still be growing, taken a piece at a time. */
-#ifndef MS_MODEL_FOLLOWER_H
-#define MS_MODEL_FOLLOWER_H
+#pragma once
 
 #include "model/run.h"
 
@@ -26,5 +25,3 @@ typedef struct {
  */
 MS_MUST_USE ms_status ms_follow(ms_follower *follower, uint64_t max_events, ms_error *err);
 void ms_follower_clear(ms_follower *follower);
-
-#endif

@@ -1,6 +1,5 @@
 /* The processes that belong to a run and have no trace in its folder. */
-#ifndef MS_MODEL_MISSING_H
-#define MS_MODEL_MISSING_H
+#pragma once
 
 #include "base/map.h"
 #include "trace/roster_reader.h"
@@ -26,5 +25,3 @@ void ms_present_clear(ms_present *present);
 /** Compare a roster with what is `present`, and append to `missing`. Texts lie in `arena`. */
 MS_MUST_USE ms_status ms_find_missing(const ms_roster *roster, const ms_present *present,
                                       ms_arena *arena, ms_missing_list *missing, ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* One process's definitions, resolved: what the ids in its events stand for. */
-#ifndef MS_MODEL_NAMES_H
-#define MS_MODEL_NAMES_H
+#pragma once
 
 #include "model/paths.h"
 #include "model/store.h"
@@ -100,5 +99,3 @@ typedef struct {
 /** Spell a stack out, naming its native frames. It lasts as long as `store`. False if memory runs
  * out. */
 MS_MUST_USE bool ms_stack_of(const ms_names *names, uint32_t id, ms_store *store, ms_stack *stack);
-
-#endif

@@ -1,6 +1,5 @@
 /* What an analysis sees of a replay: its state, and a callback for each kind of event. */
-#ifndef MS_MODEL_OBSERVER_H
-#define MS_MODEL_OBSERVER_H
+#pragma once
 
 #include "model/blocks.h"
 #include "model/names.h"
@@ -135,5 +134,3 @@ static inline uint64_t *ms_slot(const ms_slots *slots, const ms_replay *replay,
 {
     return &slots->items[block - replay->blocks.rows.items];
 }
-
-#endif

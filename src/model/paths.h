@@ -1,6 +1,5 @@
 /* Whose code a source file is, told from its path alone: a trace may be read on another machine. */
-#ifndef MS_MODEL_PATHS_H
-#define MS_MODEL_PATHS_H
+#pragma once
 
 #include "format/code_paths.h"
 
@@ -16,5 +15,3 @@ typedef enum {
 ms_code_kind ms_code_kind_of(const char *path, const char *const *folders, size_t folder_count);
 /** Take ".", ".." and doubled slashes out of an absolute path, in place. */
 void ms_tidy_path(char *path);
-
-#endif

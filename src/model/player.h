@@ -1,6 +1,5 @@
 /* The inside of the replay, which replay.c shares with the files that play its rarer events. */
-#ifndef MS_MODEL_PLAYER_H
-#define MS_MODEL_PLAYER_H
+#pragma once
 
 #include "model/checkpoint.h"
 #include "model/observer.h"
@@ -54,5 +53,3 @@ ms_status ms_play_check(ms_player *play, const ms_event *event);
 
 /* play_checkpoint.c */
 ms_status ms_play_folded(ms_player *play, const ms_event *event);
-
-#endif

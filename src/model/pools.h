@@ -1,6 +1,5 @@
 /* A pool's running totals, and how the pools of one device relate to each other. */
-#ifndef MS_MODEL_POOLS_H
-#define MS_MODEL_POOLS_H
+#pragma once
 
 #include "model/names.h"
 
@@ -49,5 +48,3 @@ static inline uint64_t ms_pool_footprint(const ms_pool *pool)
 uint64_t ms_taken_bytes(const ms_pool *pools, size_t count, const ms_pool *pool);
 /** The device's free bytes now: the latest reading, adjusted for what the process did since. */
 uint64_t ms_device_free_bytes(const ms_pool *pools, size_t count, const ms_pool *pool);
-
-#endif

@@ -1,6 +1,5 @@
 /* The replay: it sends a process's events to observers in order, and tracks the live blocks. */
-#ifndef MS_MODEL_REPLAY_H
-#define MS_MODEL_REPLAY_H
+#pragma once
 
 #include "model/observer.h"
 
@@ -38,5 +37,3 @@ MS_MUST_USE ms_status ms_player_play(ms_player *play, uint64_t until_ns, uint64_
 MS_MUST_USE ms_status ms_player_extend(ms_player *play, bool *goes_on, ms_error *err);
 const ms_replay *ms_player_replay(const ms_player *play);
 void ms_player_close(ms_player *play);
-
-#endif

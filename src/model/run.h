@@ -1,6 +1,5 @@
 /* A run: its processes, who they are to each other, and each one's totals. */
-#ifndef MS_MODEL_RUN_H
-#define MS_MODEL_RUN_H
+#pragma once
 
 #include "model/missing.h"
 #include "model/replay.h"
@@ -121,5 +120,3 @@ static inline bool ms_process_counts_steps(const ms_process *process)
 {
     return process->step_source != MS_STEPS_NONE || ms_process_has(process, MS_FLAG_PYTHON_LAYER);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Which segment each live block of a caching pool lies in. */
-#ifndef MS_MODEL_SEGMENT_LAYOUT_H
-#define MS_MODEL_SEGMENT_LAYOUT_H
+#pragma once
 
 #include "model/observer.h"
 
@@ -31,5 +30,3 @@ void ms_segment_layout_clear(ms_segment_layout *layout);
 /** The largest gap in a pool's segments. `*known` is false unless all of them were recorded. */
 MS_MUST_USE ms_status ms_find_largest_free(const ms_replay *replay, unsigned pool, bool *known,
                                            uint64_t *bytes);
-
-#endif

@@ -1,7 +1,6 @@
 /* Analyses of a whole run that share one replay of each process, and whose results the run keeps.
  */
-#ifndef MS_MODEL_SHARED_PASS_H
-#define MS_MODEL_SHARED_PASS_H
+#pragma once
 
 #include "model/run.h"
 
@@ -27,5 +26,3 @@ MS_MUST_USE ms_status ms_share_pass(ms_run *run, const ms_shared_analysis *const
 /** Copy out an analysis's result, after running it if need be. Its arrays belong to the run. */
 MS_MUST_USE ms_status ms_shared_result(ms_run *run, const ms_shared_analysis *analysis,
                                        void *result, size_t result_bytes, ms_error *err);
-
-#endif

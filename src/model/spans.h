@@ -1,6 +1,5 @@
 /* Pairing the beginnings and ends of operators, autograd nodes and calls. */
-#ifndef MS_MODEL_SPANS_H
-#define MS_MODEL_SPANS_H
+#pragma once
 
 #include "model/blocks.h"
 #include "model/names.h"
@@ -53,5 +52,3 @@ void ms_spans_add_bytes(ms_spans *spans, uint32_t tid, uint64_t change_bytes);
 /** Deliver those still open. */
 MS_MUST_USE ms_status ms_spans_finish(ms_spans *spans);
 void ms_spans_clear(ms_spans *spans);
-
-#endif

@@ -1,6 +1,5 @@
 /* Texts and frames shared by all processes of a run. Equal ones are the same pointer. */
-#ifndef MS_MODEL_STORE_H
-#define MS_MODEL_STORE_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/map.h"
@@ -43,5 +42,3 @@ static inline bool ms_same_place(ms_place a, ms_place b)
 {
     return a.site == b.site && a.origin == b.origin;
 }
-
-#endif

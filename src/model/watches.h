@@ -1,6 +1,5 @@
 /* The tensors that a process watches, and what each held when it was last read. */
-#ifndef MS_MODEL_WATCHES_H
-#define MS_MODEL_WATCHES_H
+#pragma once
 
 #include "format/watch.h"
 #include "model/blocks.h"
@@ -41,5 +40,3 @@ bool ms_watch_has_lost_block(const ms_watch *watch, const ms_blocks *blocks);
 /** The file with the bytes of `content`. False if they were not kept. */
 bool ms_contents_path(const ms_trace *trace, const ms_watched *what, ms_content content,
                       char path[PATH_MAX]);
-
-#endif

@@ -1,6 +1,5 @@
 /* The parts of the extension module `memscope._core`. python/memscope/_core.pyi documents it. */
-#ifndef MS_PYTHON_CORE_H
-#define MS_PYTHON_CORE_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -48,5 +47,3 @@ static inline bool ms_is_recording(void)
 {
     return ms_recorder && atomic_load_explicit(ms_recorder->recording, memory_order_relaxed);
 }
-
-#endif

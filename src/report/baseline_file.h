@@ -1,6 +1,5 @@
 /* A baseline as a small JSON file that people commit. docs/commands/check.md has the format. */
-#ifndef MS_REPORT_BASELINE_FILE_H
-#define MS_REPORT_BASELINE_FILE_H
+#pragma once
 
 #include "analysis/check/baseline.h"
 #include "base/slice.h"
@@ -17,5 +16,3 @@ MS_MUST_USE ms_status ms_baseline_parse(ms_slice text, const char *path, ms_base
 /** The same from a file. If that is something else, such as a run, `*found` is false. */
 MS_MUST_USE ms_status ms_baseline_load(const char *path, ms_baseline *baseline, bool *found,
                                        ms_error *err);
-
-#endif

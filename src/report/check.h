@@ -1,6 +1,5 @@
 /* The result of `check`, and the forms that it is written in. commands/gate.h fills it in. */
-#ifndef MS_REPORT_CHECK_H
-#define MS_REPORT_CHECK_H
+#pragma once
 
 #include "analysis/check/check.h"
 
@@ -28,5 +27,3 @@ typedef struct {
 /** Write errors stay in `out`, for the caller to check. False if memory runs out. */
 typedef bool ms_gate_writer(const ms_gate *gate, FILE *out);
 ms_gate_writer ms_gate_text, ms_gate_json, ms_gate_markdown, ms_gate_junit;
-
-#endif

@@ -1,6 +1,5 @@
 /* The reports, as text and as JSON. Each has a row in commands/table.c. */
-#ifndef MS_REPORT_REPORT_H
-#define MS_REPORT_REPORT_H
+#pragma once
 
 #include "model/run.h"
 
@@ -36,5 +35,3 @@ ms_reporter ms_report_summary, ms_report_peak, ms_report_leaks, ms_report_holder
 ms_reporter ms_report_findings;
 /** The few lines that follow a job. Text only. */
 ms_reporter ms_report_verdict;
-
-#endif

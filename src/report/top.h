@@ -1,6 +1,5 @@
 /* The live view, as lines of text and as JSON. */
-#ifndef MS_REPORT_TOP_H
-#define MS_REPORT_TOP_H
+#pragma once
 
 #include "analysis/live/live_run.h"
 
@@ -15,5 +14,3 @@ void ms_put_top_rows(FILE *out, const ms_live_run *live, size_t first, size_t co
 /** A heading, then up to `count` of the row's lines. */
 void ms_put_top_lines(FILE *out, const ms_live_row *row, size_t count, size_t columns);
 void ms_put_top_json(FILE *out, const ms_live_run *live);
-
-#endif

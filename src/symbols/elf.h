@@ -1,6 +1,5 @@
 /* The functions and the build id of a 64-bit little-endian ELF file. */
-#ifndef MS_SYMBOLS_ELF_H
-#define MS_SYMBOLS_ELF_H
+#pragma once
 
 #include "base/build_id.h"
 #include "base/vector.h"
@@ -25,5 +24,3 @@ MS_MUST_USE bool ms_elf_read(ms_elf *elf, const uint8_t *bytes, size_t count);
 const ms_elf_function *ms_elf_function_around(const ms_elf *elf, uint64_t address);
 /** The mangled name of that function, or NULL. */
 const char *ms_elf_function_at(const ms_elf *elf, uint64_t address);
-
-#endif

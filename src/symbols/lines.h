@@ -1,6 +1,5 @@
 /* Source lines from DWARF, through libdw if this machine has it. */
-#ifndef MS_SYMBOLS_LINES_H
-#define MS_SYMBOLS_LINES_H
+#pragma once
 
 #include <stdint.h>
 
@@ -11,5 +10,3 @@ ms_dwarf_lines *ms_dwarf_lines_open(int fd);
 /** The source file, valid until closing, or NULL. `lines` may be NULL. */
 const char *ms_dwarf_lines_find(ms_dwarf_lines *lines, uint64_t address, uint64_t *line);
 void ms_dwarf_lines_close(ms_dwarf_lines *lines);
-
-#endif

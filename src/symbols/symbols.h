@@ -1,6 +1,5 @@
 /* Naming native addresses, from the files that the job had loaded. */
-#ifndef MS_SYMBOLS_SYMBOLS_H
-#define MS_SYMBOLS_SYMBOLS_H
+#pragma once
 
 #include "base/attributes.h"
 #include "base/vector.h"
@@ -31,5 +30,3 @@ MS_MUST_USE bool ms_symbols_find(ms_symbols *symbols, const char *path, const ch
 MS_MUST_USE bool ms_symbols_locate(ms_symbols *symbols, const char *path, const char *build_id,
                                    uint64_t address, const char **function, uint64_t *offset);
 void ms_symbols_clear(ms_symbols *symbols);
-
-#endif

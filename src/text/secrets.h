@@ -3,8 +3,7 @@
  * value's name (`--api-key x`), by its place (a URL's password) and by its shape (`ghp_...`).
  * docs/topics/sharing.md has the rules.
  */
-#ifndef MS_TEXT_SECRETS_H
-#define MS_TEXT_SECRETS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -22,5 +21,3 @@ bool ms_mask_secrets(char *text, ms_text_syntax syntax);
 
 /** The same for a command's arguments. Each `separator` between them becomes a space. */
 void ms_mask_arguments(char *text, char separator);
-
-#endif

@@ -1,6 +1,5 @@
 /* Draws a series of values as one row of characters. */
-#ifndef MS_TEXT_SPARKLINE_H
-#define MS_TEXT_SPARKLINE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,5 +16,3 @@ bool ms_shows_unicode(void);
 
 /** At most `cells` characters, on a scale from zero. A cell shows the highest of its values. */
 ms_sparkline ms_draw_sparkline(const uint64_t *values, size_t count, size_t cells, bool unicode);
-
-#endif

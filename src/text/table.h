@@ -1,6 +1,5 @@
 /* Tables of a report that are wider than the terminal. */
-#ifndef MS_TEXT_TABLE_H
-#define MS_TEXT_TABLE_H
+#pragma once
 
 #include "text/typeset.h"
 
@@ -10,5 +9,3 @@
  * is shown in parts, each with the first column.
  */
 void ms_typeset_table(FILE *out, ms_marked_text rows, size_t count, ms_terminal_page page);
-
-#endif

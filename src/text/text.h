@@ -1,6 +1,5 @@
 /* Makes text from the job or from a file safe to print. */
-#ifndef MS_TEXT_TEXT_H
-#define MS_TEXT_TEXT_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -24,5 +23,3 @@ ms_piece ms_next_utf8_piece(const char **text);
 void ms_put_text(FILE *out, const char *text, size_t max_characters);
 /** The same for a path that the reader may paste into a shell. */
 void ms_put_shell_word(FILE *out, const char *text);
-
-#endif

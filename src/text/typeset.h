@@ -1,6 +1,5 @@
 /* A line of a report, fitted to a terminal's width and coloured. */
-#ifndef MS_TEXT_TYPESET_H
-#define MS_TEXT_TYPESET_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -38,5 +37,3 @@ typedef struct {
  * beneath the line's last column. Only spaces at a break are lost.
  */
 void ms_typeset(FILE *out, ms_marked_text line, ms_terminal_page page);
-
-#endif

@@ -5,8 +5,7 @@
  * takes note of the marks, and uses them to colour and wrap. Marks travel beside the text and never
  * in it, so no file name or label can imitate one.
  */
-#ifndef MS_TEXT_WRITER_H
-#define MS_TEXT_WRITER_H
+#pragma once
 
 #include "base/attributes.h"
 #include "text/typeset.h"
@@ -45,5 +44,3 @@ void ms_stop_typesetting(FILE *out);
  * and they last until the process ends. Returns `out` itself on failure.
  */
 FILE *ms_open_typesetter(FILE *out, size_t columns, bool colour, void (*before_output)(void));
-
-#endif

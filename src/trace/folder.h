@@ -1,6 +1,5 @@
 /* A run's folder: a marker file, and one trace for each process. */
-#ifndef MS_TRACE_FOLDER_H
-#define MS_TRACE_FOLDER_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/error.h"
@@ -37,5 +36,3 @@ MS_MUST_USE ms_status ms_folder_list(const char *path, ms_arena *arena, ms_paths
                                      ms_error *err);
 /** The run in the current folder that was started last, or else the current folder if it is one. */
 MS_MUST_USE ms_status ms_folder_newest(char path[PATH_MAX], ms_error *err);
-
-#endif

@@ -1,12 +1,11 @@
 /* An open trace, and finding the chunks in one of its files. trace.h opens and closes it. */
-#ifndef MS_TRACE_INDEX_H
-#define MS_TRACE_INDEX_H
+#pragma once
 
 #include "base/error.h"
 #include "base/map.h"
 #include "base/vector.h"
-#include "format/extras.h"
 #include "format/parts.h"
+#include "format/recording_options.h"
 
 typedef struct {
     uint64_t offset, opened_ns;
@@ -73,5 +72,3 @@ typedef struct ms_full_chunks {
 
 /** Fill `numbers` from `trace`. False if memory runs out. */
 MS_MUST_USE bool ms_list_full_chunks(ms_full_chunks *known);
-
-#endif

@@ -1,6 +1,5 @@
 /* A Slurm step or torchrun launch, whose tasks each start a recording and share one run. */
-#ifndef MS_TRACE_LAUNCH_H
-#define MS_TRACE_LAUNCH_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -12,5 +11,3 @@ typedef struct {
 } ms_launch;
 
 ms_launch ms_find_launch(void);
-
-#endif

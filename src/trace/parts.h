@@ -1,6 +1,5 @@
 /* The files that a long trace has beside its first: see format/parts.h. */
-#ifndef MS_TRACE_PARTS_H
-#define MS_TRACE_PARTS_H
+#pragma once
 
 #include "trace/index.h"
 
@@ -22,5 +21,3 @@ typedef struct {
 size_t ms_read_part(const ms_trace *trace, ms_open_part *open, const ms_chunk *chunk,
                     uint8_t *bytes);
 void ms_close_part(ms_open_part *open);
-
-#endif

@@ -1,6 +1,5 @@
 /* A trace's records: its definitions, and the events of all its threads in order of time. */
-#ifndef MS_TRACE_READER_H
-#define MS_TRACE_READER_H
+#pragma once
 
 #include "format/records.h"
 #include "trace/trace.h"
@@ -43,5 +42,3 @@ MS_MUST_USE ms_status ms_reader_wake(ms_reader *reader, ms_error *err);
 /** Continue in a later snapshot of the trace, after a batch came back short. The earlier snapshot's
  * chunks must still exist, and all that has been folded since must have been read. */
 MS_MUST_USE ms_status ms_reader_extend(ms_reader *reader, ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading the rosters of a run's folder: see format/roster.h. */
-#ifndef MS_TRACE_ROSTER_READER_H
-#define MS_TRACE_ROSTER_READER_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/error.h"
@@ -19,5 +18,3 @@ MS_MUST_USE ms_status ms_roster_read(const char *path, ms_arena *arena, ms_roste
 /** The same for all rosters in a folder. Traces of formats 1 and 2 come with none. */
 MS_MUST_USE ms_status ms_roster_read_all(const char *folder, ms_arena *arena, ms_roster *roster,
                                          ms_error *err);
-
-#endif

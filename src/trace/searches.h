@@ -2,8 +2,7 @@
  * What searches inside a job have found: a path to every storage. They lie in a file beside the
  * process's trace, which docs/reference/trace-format.md specifies.
  */
-#ifndef MS_TRACE_SEARCHES_H
-#define MS_TRACE_SEARCHES_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/error.h"
@@ -72,5 +71,3 @@ MS_MUST_USE bool ms_searches_parse(ms_searches *searches, const uint8_t *bytes, 
 MS_MUST_USE ms_status ms_searches_read(ms_searches *searches, const char *trace_path,
                                        ms_error *err);
 void ms_searches_clear(ms_searches *searches);
-
-#endif

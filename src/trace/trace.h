@@ -4,8 +4,7 @@
  * Opening takes a snapshot, so every later reading gives the same events even while the job still
  * writes. No descriptor stays open, and the file is never changed.
  */
-#ifndef MS_TRACE_TRACE_H
-#define MS_TRACE_TRACE_H
+#pragma once
 
 #include "trace/index.h"
 
@@ -28,5 +27,3 @@ static inline bool ms_trace_asked_for(const ms_trace *trace, ms_extra extra)
 {
     return trace->words[MS_WORD_FLAGS] >> (MS_FLAG_EXTRAS_SHIFT + extra) & 1;
 }
-
-#endif

@@ -1,4 +1,4 @@
-"""Ascend, over stand-ins for its libraries. tests/npu has the same with the real torch_npu."""
+"""Ascend, over stand-ins for its libraries. tests/real_npu has the same with the real torch_npu."""
 
 import shutil
 import sys

@@ -1,4 +1,4 @@
-"""The CUDA hooks, over stand-ins and without PyTorch. tests/cuda has the real allocator."""
+"""The CUDA hooks, over stand-ins and without PyTorch. tests/real_cuda has the real allocator."""
 
 import json
 import os

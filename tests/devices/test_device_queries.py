@@ -1,6 +1,6 @@
 """The Python hooks' queries, over a model of PyTorch 2.8's CUDA functions.
 
-tests/cuda checks the same on real CUDA builds, which are too large for every run of the tests.
+tests/real_cuda checks the same on real CUDA builds, which are too large for every run of the tests.
 """
 
 import sys

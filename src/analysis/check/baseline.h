@@ -1,6 +1,5 @@
 /* The peaks that a gate compares a run with: one for each rank, device and layer. */
-#ifndef MS_ANALYSIS_CHECK_BASELINE_H
-#define MS_ANALYSIS_CHECK_BASELINE_H
+#pragma once
 
 #include "analysis/compare/matching.h"
 #include "analysis/peak/peak.h"
@@ -36,5 +35,3 @@ ms_baseline_peak *ms_baseline_find(const ms_baseline *baseline, int64_t rank, co
 /** The fingerprint of a frame among a figure's lines; 0 if it is not known. */
 uint64_t ms_fingerprint_in(const ms_match_line_set *lines, const ms_frame *frame);
 void ms_baseline_clear(ms_baseline *baseline);
-
-#endif

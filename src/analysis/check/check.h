@@ -1,6 +1,5 @@
 /* A gate for CI: a budget, no leaks, and growth against a baseline. See docs/commands/check.md. */
-#ifndef MS_ANALYSIS_CHECK_CHECK_H
-#define MS_ANALYSIS_CHECK_CHECK_H
+#pragma once
 
 #include "analysis/check/baseline.h"
 #include "analysis/leaks/leaks.h"
@@ -63,5 +62,3 @@ MS_MUST_USE ms_status ms_parse_allowance(const char *text, ms_allowance *allowan
 MS_MUST_USE ms_status ms_check_run(ms_run *run, const ms_rules *rules, ms_check *check,
                                    ms_error *err);
 void ms_check_clear(ms_check *check);
-
-#endif

@@ -1,6 +1,5 @@
 /* Aligning two sequences by a shortest edit script (Myers, 1986), in linear space. */
-#ifndef MS_ANALYSIS_COMPARE_ALIGN_H
-#define MS_ANALYSIS_COMPARE_ALIGN_H
+#pragma once
 
 #include "base/error.h"
 
@@ -21,5 +20,3 @@ typedef struct {
  */
 MS_MUST_USE ms_status ms_align(ms_sequence a, ms_sequence b, uint32_t *partners, bool *is_shortest,
                                ms_error *err);
-
-#endif

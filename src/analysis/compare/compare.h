@@ -1,6 +1,5 @@
 /* What changed between two runs. Wherever there are two of a thing, the base's comes first. */
-#ifndef MS_ANALYSIS_COMPARE_COMPARE_H
-#define MS_ANALYSIS_COMPARE_COMPARE_H
+#pragma once
 
 #include "analysis/compare/matching.h"
 #include "analysis/compare/operators.h"
@@ -51,5 +50,3 @@ MS_MUST_USE ms_status ms_compare(ms_run *runs[2], bool with_operators, ms_compar
  * `arena`. */
 MS_MUST_USE bool ms_compare_sites(const ms_peak *const peaks[2], const ms_match_line_set lines[2],
                                   ms_arena *arena, ms_peak_deltas *changes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which line of one run is which of another, though files were edited, renamed or moved. */
-#ifndef MS_ANALYSIS_COMPARE_MATCHING_H
-#define MS_ANALYSIS_COMPARE_MATCHING_H
+#pragma once
 
 #include "model/run.h"
 
@@ -27,5 +26,3 @@ MS_MUST_USE ms_status ms_match_lines(ms_match_line_set sides[2], ms_error *err);
 /** After matching. 0 for NULL, and for a frame that was not added. */
 uint32_t ms_identity_of(const ms_match_line_set *lines, const ms_frame *frame);
 void ms_match_line_set_clear(ms_match_line_set *lines);
-
-#endif

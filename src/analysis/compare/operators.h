@@ -1,6 +1,5 @@
 /* Two processes' operators, side by side. */
-#ifndef MS_ANALYSIS_COMPARE_OPERATORS_H
-#define MS_ANALYSIS_COMPARE_OPERATORS_H
+#pragma once
 
 #include "model/run.h"
 
@@ -26,5 +25,3 @@ MS_MUST_USE ms_status ms_align_operators(const ms_side sides[2], ms_operator_row
                                          bool *is_shortest, ms_error *err);
 /** Whether both have operators, or else both have kernel launches, which then stand in for them. */
 bool ms_can_align(const ms_side sides[2]);
-
-#endif

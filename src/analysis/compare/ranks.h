@@ -1,6 +1,5 @@
 /* One pool in every rank, and the rank that is unlike the rest. See docs/commands/ranks.md. */
-#ifndef MS_ANALYSIS_COMPARE_RANKS_H
-#define MS_ANALYSIS_COMPARE_RANKS_H
+#pragma once
 
 #include "analysis/leaks/leaks.h"
 #include "analysis/peak/peak.h"
@@ -26,5 +25,3 @@ typedef struct {
 /** Of the pools that correspond to `model`. The result lasts as long as the run. */
 MS_MUST_USE ms_status ms_compare_ranks(ms_run *run, const ms_peaks *peaks, const ms_leaks *leaks,
                                        const ms_pool *model, ms_ranks *ranks, ms_error *err);
-
-#endif

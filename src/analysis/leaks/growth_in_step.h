@@ -4,8 +4,7 @@
  * A validation pass that leaks and gradient accumulation both build memory up call by call. The
  * difference is whether the job frees that build-up and goes on to another step.
  */
-#ifndef MS_ANALYSIS_LEAKS_GROWTH_IN_STEP_H
-#define MS_ANALYSIS_LEAKS_GROWTH_IN_STEP_H
+#pragma once
 
 #include "analysis/leaks/trend.h"
 
@@ -38,5 +37,3 @@ bool ms_growth_in_step_judge(ms_growth_in_step *in_step, uint64_t step, bool fin
 /** Whether the build-up still live after `steps` finished steps is a leak. */
 bool ms_growth_in_step_is_leak(const ms_growth_in_step *in_step, uint64_t steps,
                                ms_trend_kind by_steps);
-
-#endif

@@ -8,8 +8,7 @@
  * 3. By the mean rate: ms_mean_growth. It needs two levels, so `top` can show it while the job
  *    runs. It is a measurement and gives no verdict.
  */
-#ifndef MS_ANALYSIS_LEAKS_GROWTH_RULES_H
-#define MS_ANALYSIS_LEAKS_GROWTH_RULES_H
+#pragma once
 
 #include "analysis/leaks/trend.h"
 #include "model/blocks.h"
@@ -29,5 +28,3 @@ bool ms_ages_show_growth(const ms_block_ages *ages, uint64_t steps);
 /** Net bytes a step between the ends of two steps. INT64_MIN unless 0 < `from_step` < `to_step`. */
 int64_t ms_mean_growth(uint64_t from_step, uint64_t from_bytes, uint64_t to_step,
                        uint64_t to_bytes);
-
-#endif

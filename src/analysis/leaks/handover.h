@@ -1,6 +1,5 @@
 /* Finding a line that falls as another rises, without trying every pair of lines. */
-#ifndef MS_ANALYSIS_LEAKS_HANDOVER_H
-#define MS_ANALYSIS_LEAKS_HANDOVER_H
+#pragma once
 
 #include "analysis/leaks/series.h"
 #include "base/vector.h"
@@ -19,5 +18,3 @@ MS_MUST_USE bool ms_add_giver(ms_givers *givers, const ms_series *series);
 void ms_sort_givers(ms_givers *givers);
 /** Whether ms_is_handover holds between `rising` and another of the lines. */
 bool ms_is_handed_over(const ms_givers *givers, const ms_series *rising);
-
-#endif

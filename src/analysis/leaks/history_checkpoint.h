@@ -2,8 +2,7 @@
  * Saving each line's history in a checkpoint, and reading it back. A fold drops the blocks that the
  * history came from, so leak detection continues from these records.
  */
-#ifndef MS_ANALYSIS_LEAKS_HISTORY_CHECKPOINT_H
-#define MS_ANALYSIS_LEAKS_HISTORY_CHECKPOINT_H
+#pragma once
 
 #include "analysis/leaks/line_history.h"
 
@@ -16,5 +15,3 @@ MS_MUST_USE bool ms_write_history(ms_tracker *self, const ms_replay *replay, ms_
 /** The tracker's `on_history_record`. */
 MS_MUST_USE ms_status ms_read_history_record(void *state, const ms_replay *replay,
                                              const uint64_t *fields);
-
-#endif

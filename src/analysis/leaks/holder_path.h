@@ -1,7 +1,6 @@
 /* Picks, from the paths that a search found to a line's blocks, the one that explains the growth.
  */
-#ifndef MS_ANALYSIS_LEAKS_HOLDER_PATH_H
-#define MS_ANALYSIS_LEAKS_HOLDER_PATH_H
+#pragma once
 
 #include "analysis/leaks/types.h"
 #include "trace/searches.h"
@@ -20,5 +19,3 @@ typedef struct {
 MS_MUST_USE bool ms_pick_holder_path(const ms_search *search, const ms_suspect *suspects,
                                      size_t count, ms_arena *arena, ms_holder *holder,
                                      const char **root);
-
-#endif

@@ -1,6 +1,5 @@
 /* What keeps a line's growing blocks alive. docs/commands/holders.md has the rules. */
-#ifndef MS_ANALYSIS_LEAKS_HOLDERS_H
-#define MS_ANALYSIS_LEAKS_HOLDERS_H
+#pragma once
 
 #include "analysis/leaks/types.h"
 
@@ -22,5 +21,3 @@ typedef struct {
 MS_MUST_USE ms_status ms_find_holders(ms_run *run, const ms_process *process,
                                       const ms_holder_question *questions, size_t count,
                                       ms_search_cost *cost, ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* What grows, how fast, and where it was allocated. docs/commands/leaks.md has the rules. */
-#ifndef MS_ANALYSIS_LEAKS_LEAKS_H
-#define MS_ANALYSIS_LEAKS_LEAKS_H
+#pragma once
 
 #include "analysis/leaks/trend.h"
 #include "analysis/leaks/types.h"
@@ -11,5 +10,3 @@ extern const ms_shared_analysis ms_leak_analysis;
 
 /** The run keeps the result, so a second call costs nothing. */
 MS_MUST_USE ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err);
-
-#endif

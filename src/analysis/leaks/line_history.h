@@ -2,8 +2,7 @@
  * Tracks each source line's live memory through one process, by tick and by module call. A tick is
  * a step of the process or, in a DataLoader worker, a step of its parent.
  */
-#ifndef MS_ANALYSIS_LEAKS_LINE_HISTORY_H
-#define MS_ANALYSIS_LEAKS_LINE_HISTORY_H
+#pragma once
 
 #include "analysis/leaks/growth_in_step.h"
 #include "analysis/leaks/types.h"
@@ -71,5 +70,3 @@ static inline uint64_t ms_tick_at(const ms_tracker *self, uint64_t time_ns)
 {
     return (time_ns - MS_MIN(time_ns, self->trace->header.monotonic_ns)) / 1000000;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A line's live memory at the end of each tick (a step, or a call), in bounded room. */
-#ifndef MS_ANALYSIS_LEAKS_SERIES_H
-#define MS_ANALYSIS_LEAKS_SERIES_H
+#pragma once
 
 #include "base/attributes.h"
 
@@ -33,5 +32,3 @@ static inline size_t ms_series_length(const ms_series *series)
 {
     return series->ticks / ms_series_stride(series->ticks);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Telling growth that goes on from growth that ends, by the shape of one series. */
-#ifndef MS_ANALYSIS_LEAKS_TREND_H
-#define MS_ANALYSIS_LEAKS_TREND_H
+#pragma once
 
 #include "analysis/leaks/series.h"
 
@@ -37,5 +36,3 @@ ms_trend ms_trend_of(const ms_series *series, const uint64_t *survivors, uint64_
 
 /** Whether `falling` loses just what `rising` gains, as when two lines fill one buffer in turn. */
 bool ms_is_handover(const ms_series *rising, const ms_series *falling);
-
-#endif

@@ -1,6 +1,5 @@
 /* The results of the leak analysis. */
-#ifndef MS_ANALYSIS_LEAKS_TYPES_H
-#define MS_ANALYSIS_LEAKS_TYPES_H
+#pragma once
 
 #include "analysis/leaks/series.h"
 #include "model/run.h"
@@ -72,5 +71,3 @@ typedef struct {
     size_t growth_count;
     ms_process_verdict *process_verdicts; /* one for each selected process */
 } ms_leaks;
-
-#endif

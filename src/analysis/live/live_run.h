@@ -1,6 +1,5 @@
 /* A whole run as it stands now: a row for each process and pool, kept up as the job goes on. */
-#ifndef MS_ANALYSIS_LIVE_LIVE_RUN_H
-#define MS_ANALYSIS_LIVE_LIVE_RUN_H
+#pragma once
 
 #include "analysis/live/live_usage.h"
 
@@ -32,5 +31,3 @@ typedef struct {
 
 /** The row's `most` largest lines, now or when the last step ended. Returns how many there are. */
 size_t ms_live_lines(const ms_live_row *row, ms_live_line *lines, size_t most);
-
-#endif

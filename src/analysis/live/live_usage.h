@@ -1,6 +1,5 @@
 /* Live bytes and their growth, kept up as events come and with no second pass. */
-#ifndef MS_ANALYSIS_LIVE_LIVE_USAGE_H
-#define MS_ANALYSIS_LIVE_LIVE_USAGE_H
+#pragma once
 
 #include "model/follower.h"
 
@@ -41,5 +40,3 @@ uint64_t ms_usage_at_step_end(const ms_usage_counter *counter, uint64_t steps);
     INT64_MIN until two steps have ended. */
 int64_t ms_usage_growth(const ms_usage_counter *counter, const ms_process_usage *usages,
                         uint64_t steps);
-
-#endif

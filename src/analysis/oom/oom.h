@@ -1,6 +1,5 @@
 /* Why an allocation failed, and what a killed process held. docs/commands/oom.md has the rules. */
-#ifndef MS_ANALYSIS_OOM_OOM_H
-#define MS_ANALYSIS_OOM_OOM_H
+#pragma once
 
 #include "analysis/oom/pool_state.h"
 
@@ -37,5 +36,3 @@ typedef struct {
 
 /** `leaks` is NULL if they have not been found yet. The result lasts as long as the run. */
 MS_MUST_USE ms_status ms_find_oom(ms_run *run, const ms_leaks *leaks, ms_oom *oom, ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* What one pool holds at one moment of a replay. */
-#ifndef MS_ANALYSIS_OOM_POOL_STATE_H
-#define MS_ANALYSIS_OOM_POOL_STATE_H
+#pragma once
 
 #include "analysis/leaks/leaks.h"
 #include "analysis/peak/peak.h"
@@ -40,5 +39,3 @@ MS_MUST_USE bool ms_note_eviction(ms_leak_evidence *evidence, const ms_replay *r
 MS_MUST_USE ms_status ms_take_pool_state(ms_run *run, const ms_process *process,
                                          const ms_leak_evidence *evidence, const ms_replay *replay,
                                          unsigned pool, ms_pool_state *moment);
-
-#endif

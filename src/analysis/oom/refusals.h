@@ -1,7 +1,6 @@
 /* Telling which refused requests were failures. An allocator answers its driver's refusal by
  * emptying its cache and asking again, and a retry that succeeds is no failure. */
-#ifndef MS_ANALYSIS_OOM_REFUSALS_H
-#define MS_ANALYSIS_OOM_REFUSALS_H
+#pragma once
 
 #include "model/run.h"
 
@@ -21,5 +20,3 @@ MS_MUST_USE ms_status ms_find_final_refusals(ms_run *run, const ms_process *proc
 /** The same, for any trace. */
 MS_MUST_USE ms_status ms_judge_refusals(const ms_trace *trace, ms_store *store,
                                         ms_final_refusals *found, ms_error *err);
-
-#endif

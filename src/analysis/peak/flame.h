@@ -1,6 +1,5 @@
 /* A pool's peak as a tree of calls. */
-#ifndef MS_ANALYSIS_PEAK_FLAME_H
-#define MS_ANALYSIS_PEAK_FLAME_H
+#pragma once
 
 #include "analysis/timeline/scan.h"
 
@@ -18,5 +17,3 @@ typedef struct {
 } ms_flame;
 
 ms_listener ms_listen_for_flame(const ms_scan *scan, ms_flame *flame);
-
-#endif

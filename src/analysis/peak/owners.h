@@ -1,6 +1,5 @@
 /* A peak's owners as a tree, split at each '@'. */
-#ifndef MS_ANALYSIS_PEAK_OWNERS_H
-#define MS_ANALYSIS_PEAK_OWNERS_H
+#pragma once
 
 #include "analysis/peak/peak.h"
 
@@ -14,5 +13,3 @@ typedef struct ms_owner_node {
 MS_MUST_USE bool ms_owner_tree(const ms_peak *peak, ms_arena *arena, ms_owner_node **roots);
 /** The same of its modules, split at each '.', beneath the classes of their roots. */
 MS_MUST_USE bool ms_module_tree(const ms_peak *peak, ms_arena *arena, ms_owner_node **roots);
-
-#endif

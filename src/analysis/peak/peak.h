@@ -1,6 +1,5 @@
 /* What filled memory at its highest. */
-#ifndef MS_ANALYSIS_PEAK_PEAK_H
-#define MS_ANALYSIS_PEAK_PEAK_H
+#pragma once
 
 #include "model/shared_pass.h"
 
@@ -55,5 +54,3 @@ extern const ms_shared_analysis ms_peak_analysis;
 
 /** The run keeps the result, so a second call costs nothing. */
 MS_MUST_USE ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where a pool's blocks lie in its segments, at one moment. */
-#ifndef MS_ANALYSIS_TIMELINE_ADDRESSES_H
-#define MS_ANALYSIS_TIMELINE_ADDRESSES_H
+#pragma once
 
 #include "analysis/timeline/scan.h"
 
@@ -29,5 +28,3 @@ typedef struct {
 } ms_address_map;
 
 ms_listener ms_listen_for_addresses(const ms_scan *scan, ms_address_map *map);
-
-#endif

@@ -2,8 +2,7 @@
  * What each column of a timeline is made of, in four ways. It takes two scans: the first picks the
  * groups that deserve a band, and the second adds each block up when its group is certain.
  */
-#ifndef MS_ANALYSIS_TIMELINE_BANDS_H
-#define MS_ANALYSIS_TIMELINE_BANDS_H
+#pragma once
 
 #include "analysis/timeline/timeline.h"
 
@@ -34,5 +33,3 @@ ms_listener ms_listen_to_pick_bands(const ms_scan *scan, ms_bands *bands);
 /** After the scan that made `timeline` and picked the bands. */
 ms_listener ms_listen_to_fill_bands(const ms_scan *scan, ms_bands *bands,
                                     const ms_timeline *timeline);
-
-#endif

@@ -1,6 +1,5 @@
 /* The blocks that begin or end in a step, for a bounded number of steps. */
-#ifndef MS_ANALYSIS_TIMELINE_LIFETIMES_H
-#define MS_ANALYSIS_TIMELINE_LIFETIMES_H
+#pragma once
 
 #include "analysis/timeline/scan.h"
 
@@ -29,5 +28,3 @@ typedef struct {
 } ms_lifetimes;
 
 ms_listener ms_listen_for_lifetimes(const ms_scan *scan, ms_lifetimes *lifetimes);
-
-#endif

@@ -1,6 +1,5 @@
 /* What each line allocated in one pool, over the whole run. */
-#ifndef MS_ANALYSIS_TIMELINE_LINE_TOTALS_H
-#define MS_ANALYSIS_TIMELINE_LINE_TOTALS_H
+#pragma once
 
 #include "analysis/timeline/scan.h"
 
@@ -18,5 +17,3 @@ typedef struct {
 } ms_line_totals_table;
 
 ms_listener ms_listen_for_line_totals(const ms_scan *scan, ms_line_totals_table *table);
-
-#endif

@@ -2,8 +2,7 @@
  * A replay filtered to one pool. It also numbers the pool's allocations and frees, and these
  * positions are the horizontal axis that the report's charts share.
  */
-#ifndef MS_ANALYSIS_TIMELINE_SCAN_H
-#define MS_ANALYSIS_TIMELINE_SCAN_H
+#pragma once
 
 #include "model/run.h"
 
@@ -50,5 +49,3 @@ static inline bool ms_was_at_peak(const ms_scan *scan, const ms_block *block)
     return block->id <= scan->totals->peak_block &&
            scan->replay->now.last_block >= scan->totals->peak_block;
 }
-
-#endif

@@ -4,8 +4,7 @@
  * A column shows its highest instant, so no peak is lost. A new one begins after a fixed number of
  * events or a fixed time, and a long pause gets its own. So the axis can be either events or time.
  */
-#ifndef MS_ANALYSIS_TIMELINE_TIMELINE_H
-#define MS_ANALYSIS_TIMELINE_TIMELINE_H
+#pragma once
 
 #include "analysis/timeline/scan.h"
 
@@ -32,5 +31,3 @@ typedef struct {
 } ms_timeline;
 
 ms_listener ms_listen_for_timeline(const ms_scan *scan, ms_timeline *timeline);
-
-#endif

@@ -3,8 +3,7 @@
  * once. An absence is known only when it is over, so levels and absences are logged and then read
  * backwards.
  */
-#ifndef MS_ANALYSIS_WASTE_SAVINGS_H
-#define MS_ANALYSIS_WASTE_SAVINGS_H
+#pragma once
 
 #include "base/spill.h"
 
@@ -24,5 +23,3 @@ MS_MUST_USE ms_status ms_savings_absence(ms_savings *savings, uint32_t proposal,
 MS_MUST_USE ms_status ms_savings_finish(ms_savings *savings, uint64_t *saved_bytes, size_t count,
                                         ms_error *err);
 void ms_savings_clear(ms_savings *savings);
-
-#endif

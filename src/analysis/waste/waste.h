@@ -1,6 +1,5 @@
 /* Memory held earlier or longer than it is used. docs/commands/waste.md has the rules. */
-#ifndef MS_ANALYSIS_WASTE_WASTE_H
-#define MS_ANALYSIS_WASTE_WASTE_H
+#pragma once
 
 #include "model/run.h"
 
@@ -33,5 +32,3 @@ typedef struct {
 bool ms_has_accesses(const ms_run *run);
 /** The result lasts as long as the run. Without accesses this is MS_ERR_USAGE. */
 MS_MUST_USE ms_status ms_find_waste(ms_run *run, ms_waste *waste, ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* What changed the watched tensors, and where two runs first differ. */
-#ifndef MS_ANALYSIS_WATCH_WATCH_HISTORY_H
-#define MS_ANALYSIS_WATCH_WATCH_HISTORY_H
+#pragma once
 
 #include "model/run.h"
 
@@ -61,5 +60,3 @@ typedef struct {
  */
 MS_MUST_USE ms_status ms_find_difference(ms_run *const runs[2], const ms_watch_history changes[2],
                                          ms_difference *difference, ms_error *err);
-
-#endif

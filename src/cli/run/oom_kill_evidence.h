@@ -1,6 +1,5 @@
 /* Evidence that the kernel killed one of the job's processes for lack of memory. */
-#ifndef MS_CLI_RUN_OOM_KILL_EVIDENCE_H
-#define MS_CLI_RUN_OOM_KILL_EVIDENCE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,5 +14,3 @@ typedef struct {
 ms_kill_counter ms_read_kill_counter(void);
 /** If the counter has risen since `before`, note that in the traces of as many killed processes. */
 void ms_note_kills(const char *folder, const ms_kill_counter *before);
-
-#endif

@@ -1,6 +1,5 @@
 /* What may go wrong with a recording, and can be seen before the job starts. */
-#ifndef MS_CLI_RUN_PREFLIGHT_H
-#define MS_CLI_RUN_PREFLIGHT_H
+#pragma once
 
 #define MS_LOCAL_DISK_ADVICE "pass -o with a folder on a local disk"
 
@@ -8,5 +7,3 @@
 const char *ms_disk_warning(const char *folder);
 /** A line on standard error for each. */
 void ms_print_preflight_notes(const char *program, const char *folder);
-
-#endif

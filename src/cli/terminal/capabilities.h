@@ -1,6 +1,5 @@
 /* What the terminal behind a file descriptor can do. */
-#ifndef MS_CLI_TERMINAL_CAPABILITIES_H
-#define MS_CLI_TERMINAL_CAPABILITIES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -11,5 +10,3 @@ bool ms_is_smart_terminal(int fd);
 bool ms_takes_colour(int fd);
 /** Its width, or COLUMNS if it reports none; 0 if it is not a terminal. */
 size_t ms_terminal_columns(int fd);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where answers go: on a terminal they are wrapped and coloured, and elsewhere left as they are. */
-#ifndef MS_CLI_TERMINAL_DISPLAY_H
-#define MS_CLI_TERMINAL_DISPLAY_H
+#pragma once
 
 #include "cli/terminal/capabilities.h"
 
@@ -9,5 +8,3 @@
 void ms_open_display(void);
 /** Wipe the progress bar, and write any table rows that are held back. */
 void ms_close_display(void);
-
-#endif

@@ -1,10 +1,7 @@
 /* A progress bar on standard error while a long read goes on, if that is a terminal. */
-#ifndef MS_CLI_TERMINAL_PROGRESS_H
-#define MS_CLI_TERMINAL_PROGRESS_H
+#pragma once
 
 /** It appears after half a second, drawn by a thread of its own. */
 void ms_progress_start(void);
 /** Wipe it. This may be called at any time, and again. */
 void ms_progress_stop(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Full-screen drawing through ncurses, which is loaded at run time. */
-#ifndef MS_CLI_TERMINAL_SCREEN_H
-#define MS_CLI_TERMINAL_SCREEN_H
+#pragma once
 
 #include "base/error.h"
 
@@ -28,5 +27,3 @@ void ms_screen_begin(size_t *rows, size_t *columns);
 void ms_screen_put(size_t row, const char *text, ms_style style);
 /** Show the frame, and wait for a key. A resize counts as one. */
 int ms_screen_wait(int milliseconds);
-
-#endif

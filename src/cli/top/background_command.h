@@ -1,6 +1,5 @@
 /* Runs another memscope command in a child process, so that the live view need not wait for it. */
-#ifndef MS_CLI_TOP_BACKGROUND_COMMAND_H
-#define MS_CLI_TOP_BACKGROUND_COMMAND_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -18,5 +17,3 @@ void ms_background_command_start(ms_background_command *command, char *const *ar
 void ms_background_command_collect(ms_background_command *command);
 /** End it if need be, and forget its output. */
 void ms_background_command_clear(ms_background_command *command);
-
-#endif

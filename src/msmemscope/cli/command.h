@@ -1,6 +1,5 @@
 /* The parts of the `msmemscope` command. All return an exit status. */
-#ifndef MS_MSMEMSCOPE_CLI_COMMAND_H
-#define MS_MSMEMSCOPE_CLI_COMMAND_H
+#pragma once
 
 #include "msmemscope/session/arguments.h"
 
@@ -12,5 +11,3 @@ int ms_compat_launch(const ms_compat_settings *settings, char **command, char **
 int ms_compat_print_environment(bool load);
 /** Print `[msmemscope] Error: text` on standard output, where msMemScope's users look for it. */
 int ms_compat_refuse(const ms_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* A dump is converted in two passes: dump.c parses each row into an ms_import_event, and events.c
  * writes the events in order of time. */
-#ifndef MS_MSMEMSCOPE_READ_EVENTS_H
-#define MS_MSMEMSCOPE_READ_EVENTS_H
+#pragma once
 
 #include "import/writer.h"
 #include "msmemscope/read/rows.h"
@@ -56,5 +55,3 @@ uint32_t ms_dump_define_operator(ms_writer *writer, ms_slice name);
 uint32_t ms_dump_view(ms_writer *writer, ms_slice dtype, ms_slice shape);
 /** Fills `labels` and `category`. */
 ms_dump_traits ms_dump_owner(ms_writer *writer, ms_slice owner);
-
-#endif

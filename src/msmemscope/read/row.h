@@ -1,6 +1,5 @@
 /* One row of an msMemScope dump. */
-#ifndef MS_MSMEMSCOPE_READ_ROW_H
-#define MS_MSMEMSCOPE_READ_ROW_H
+#pragma once
 
 #include "base/slice.h"
 
@@ -87,5 +86,3 @@ static inline bool ms_row_is_shadow(const ms_dump_row *row)
 {
     return ms_slice_is(ms_row_text(row, "shadow"), "true");
 }
-
-#endif

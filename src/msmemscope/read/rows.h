@@ -4,8 +4,7 @@
  * It is a stream: memory does not grow with the file. Neither the file nor its folder is changed.
  * docs/topics/importing.md lists what is accepted, and the limits.
  */
-#ifndef MS_MSMEMSCOPE_READ_ROWS_H
-#define MS_MSMEMSCOPE_READ_ROWS_H
+#pragma once
 
 #include "base/error.h"
 #include "msmemscope/read/row.h"
@@ -31,5 +30,3 @@ const char *ms_dump_rows_table(const ms_dump_rows *rows);
 bool ms_dump_rows_has(const ms_dump_rows *rows, ms_dump_column column);
 /** Known at the end: the line of a last row that the file ends inside, which was left out; or 0. */
 uint64_t ms_dump_rows_cut_at(const ms_dump_rows *rows);
-
-#endif

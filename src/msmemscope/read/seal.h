@@ -5,8 +5,7 @@
  * counts the file's rows and names the process's other files. The closing row also reports any gap
  * in the recording. Other tools already know these row types.
  */
-#ifndef MS_MSMEMSCOPE_READ_SEAL_H
-#define MS_MSMEMSCOPE_READ_SEAL_H
+#pragma once
 
 #include "import/writer.h"
 #include "msmemscope/read/rows.h"
@@ -31,5 +30,3 @@ typedef struct {
 bool ms_dump_take_seal(ms_dump_file_tally *file, const ms_dump_row *row, ms_writer *writer);
 /** Record a gap if the file has fewer rows than its seal states. */
 void ms_dump_end_file(const ms_dump_file_tally *file);
-
-#endif

@@ -1,6 +1,5 @@
 /* What rows.c needs of a CSV file and of a database: each row's cells, as text. */
-#ifndef MS_MSMEMSCOPE_READ_SOURCE_H
-#define MS_MSMEMSCOPE_READ_SOURCE_H
+#pragma once
 
 #include "base/error.h"
 #include "msmemscope/read/row.h"
@@ -48,5 +47,3 @@ void ms_dump_db_close(ms_dump_db *db);
 
 /** Fill `attrs` from the Attr cell. `scratch` has room for that cell, and lasts as the row does. */
 void ms_dump_split_attr(ms_dump_row *row, char *scratch);
-
-#endif

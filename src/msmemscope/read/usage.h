@@ -5,8 +5,7 @@
  * job's dump lacks exactly the blocks that leak, and only `used` still shows them. Gaps in the IDs
  * prove nothing, since whole dumps have them too.
  */
-#ifndef MS_MSMEMSCOPE_READ_USAGE_H
-#define MS_MSMEMSCOPE_READ_USAGE_H
+#pragma once
 
 #include "import/sorter.h"
 #include "msmemscope/read/rows.h"
@@ -38,5 +37,3 @@ static inline bool ms_dump_lacks_rows(const ms_dump_usage *usage)
 {
     return usage->lacks_rows || usage->doubtful_rows;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* msMemScope's --compare: two dumps, launch by launch. */
-#ifndef MS_MSMEMSCOPE_RULES_COMPARE_DUMPS_H
-#define MS_MSMEMSCOPE_RULES_COMPARE_DUMPS_H
+#pragma once
 
 #include "msmemscope/session/log.h"
 
@@ -14,5 +13,3 @@ MS_MUST_USE ms_status ms_check_compared_file(const char *path, ms_error *err);
 MS_MUST_USE ms_status ms_compare_launches(const char *base, const char *other, uint32_t levels,
                                           const char *result, ms_log *log, uint64_t *rows,
                                           ms_error *err);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * Time is a count of operators. An event outside any operator advances the clock by one too.
  */
-#ifndef MS_MSMEMSCOPE_RULES_INEFFICIENT_H
-#define MS_MSMEMSCOPE_RULES_INEFFICIENT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -42,5 +41,3 @@ typedef struct {
 
 /** The value of `inefficient_type`, from those of `found` that are among `kinds`; or "". */
 ms_inefficiency ms_name_inefficiency(const uint8_t found[MS_INEFFICIENCIES], uint32_t kinds);
-
-#endif

@@ -1,6 +1,5 @@
 /* msMemScope's check_leaks: driver blocks made between two marks that outlive a third. */
-#ifndef MS_MSMEMSCOPE_RULES_MARKED_LEAKS_H
-#define MS_MSMEMSCOPE_RULES_MARKED_LEAKS_H
+#pragma once
 
 #include "base/error.h"
 
@@ -12,5 +11,3 @@
 /** Uses the marks whose text is `mark`, from index `first` on. Check `out` for write errors. */
 MS_MUST_USE ms_status ms_check_marked_leaks(const char *path, const char *mark, uint64_t first,
                                             FILE *out, ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* msMemScope's `leaks` analysis, with its rules and wording. `memscope leaks` is separate. */
-#ifndef MS_MSMEMSCOPE_RULES_STEP_LEAKS_H
-#define MS_MSMEMSCOPE_RULES_STEP_LEAKS_H
+#pragma once
 
 #include "msmemscope/session/log.h"
 
@@ -11,5 +10,3 @@
 MS_MUST_USE ms_status ms_find_step_leaks(ms_run *run, const ms_process *process,
                                          const ms_dump_options *options, ms_log *log, FILE *out,
                                          ms_error *err);
-
-#endif

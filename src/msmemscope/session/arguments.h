@@ -1,6 +1,5 @@
 /* The command line of `msmemscope`. */
-#ifndef MS_MSMEMSCOPE_SESSION_ARGUMENTS_H
-#define MS_MSMEMSCOPE_SESSION_ARGUMENTS_H
+#pragma once
 
 #include "msmemscope/session/settings.h"
 
@@ -25,5 +24,3 @@ typedef struct {
  */
 MS_MUST_USE ms_status ms_parse_arguments(char **words, ms_arguments *arguments, FILE *warnings,
                                          ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The keywords of msmemscope.config(). */
-#ifndef MS_MSMEMSCOPE_SESSION_KEYWORDS_H
-#define MS_MSMEMSCOPE_SESSION_KEYWORDS_H
+#pragma once
 
 #include "msmemscope/session/settings.h"
 
@@ -19,5 +18,3 @@ typedef struct {
 MS_MUST_USE ms_status ms_parse_keywords(const ms_keyword *given, size_t count, bool is_fixed,
                                         ms_compat_settings *settings, FILE *warnings,
                                         ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A process's log, in msMemScope's form: `date time [LEVEL] [file:line] text`. */
-#ifndef MS_MSMEMSCOPE_SESSION_LOG_H
-#define MS_MSMEMSCOPE_SESSION_LOG_H
+#pragma once
 
 #include "format/room.h"
 #include "msmemscope/session/process_folder.h"
@@ -29,5 +28,3 @@ MS_MUST_USE ms_status ms_log_close(ms_log *log, ms_status status, ms_error *err)
 void ms_log_at(ms_log *log, ms_log_level level, const char *file, int line, const char *format, ...)
     MS_PRINTF(5, 6);
 #define MS_LOG(log, level, ...) ms_log_at(log, MS_LOG_##level, __FILE__, __LINE__, __VA_ARGS__)
-
-#endif

@@ -5,8 +5,7 @@
  * Beside them, each process may leave a record of its folder and its settings, for the process that
  * finishes the recording.
  */
-#ifndef MS_MSMEMSCOPE_SESSION_PROCESS_FOLDER_H
-#define MS_MSMEMSCOPE_SESSION_PROCESS_FOLDER_H
+#pragma once
 
 #include "msmemscope/session/settings.h"
 
@@ -46,5 +45,3 @@ bool ms_process_record_find_settings(const char *traces, ms_process_id id,
 MS_MUST_USE ms_status ms_process_record_add_settings(const char *traces, ms_process_id id,
                                                      const ms_compat_settings *settings,
                                                      ms_error *err);
-
-#endif

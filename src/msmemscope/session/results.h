@@ -1,6 +1,5 @@
 /* Turning a recording's traces into msMemScope's files and analyses. */
-#ifndef MS_MSMEMSCOPE_SESSION_RESULTS_H
-#define MS_MSMEMSCOPE_SESSION_RESULTS_H
+#pragma once
 
 #include "msmemscope/session/process_folder.h"
 
@@ -19,5 +18,3 @@ MS_MUST_USE ms_status ms_flush_results(const char *traces, const ms_compat_setti
 MS_MUST_USE ms_status ms_finish_results(const char *traces, const ms_compat_settings *settings,
                                         ms_process_ids *running, FILE *out, FILE *warnings,
                                         ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* msMemScope's settings and their grammar, shared by the command and config(). */
-#ifndef MS_MSMEMSCOPE_SESSION_SETTINGS_H
-#define MS_MSMEMSCOPE_SESSION_SETTINGS_H
+#pragma once
 
 #include "base/slice.h"
 #include "msmemscope/write/dump.h"
@@ -62,5 +61,3 @@ MS_MUST_USE ms_status ms_settings_read(const char *path, ms_compat_settings *set
                                        ms_error *err);
 /** The same from its text. False if that is no JSON object, or a value is out of range. */
 MS_MUST_USE bool ms_settings_parse(ms_slice text, ms_compat_settings *settings);
-
-#endif

@@ -1,6 +1,5 @@
 /* Building a row's Attr: `{key:value,...}` for CSV, and a JSON object of strings for a database. */
-#ifndef MS_MSMEMSCOPE_WRITE_ATTR_H
-#define MS_MSMEMSCOPE_WRITE_ATTR_H
+#pragma once
 
 #include "base/slice.h"
 #include "base/vector.h"
@@ -29,5 +28,3 @@ typedef struct {
 ms_digits ms_decimal(uint64_t number);
 /** `0x` and 16 digits. */
 ms_digits ms_address(uint64_t address);
-
-#endif

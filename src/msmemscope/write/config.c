@@ -1,7 +1,7 @@
 /* msMemScope's defaults, and config.json. */
 #include "base/output.h"
 #include "codec/json.h"
-#include "msmemscope/write/file.h"
+#include "msmemscope/write/csv_and_db.h"
 
 #include <inttypes.h>
 #include <time.h>

@@ -1,6 +1,5 @@
 /* msMemScope's files, as a view of the replay: for `memscope export` and for `msmemscope`. */
-#ifndef MS_MSMEMSCOPE_WRITE_DUMP_H
-#define MS_MSMEMSCOPE_WRITE_DUMP_H
+#pragma once
 
 #include "model/run.h"
 
@@ -123,5 +122,3 @@ typedef struct {
  */
 MS_MUST_USE ms_status ms_dump_check_inefficient(const char *path, const ms_dump_check *check,
                                                 ms_dump_checked *checked, ms_error *err);
-
-#endif

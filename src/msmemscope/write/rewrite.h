@@ -1,6 +1,5 @@
 /* Setting `inefficient_type` on some rows of a dump that exists. All else in it stays. */
-#ifndef MS_MSMEMSCOPE_WRITE_REWRITE_H
-#define MS_MSMEMSCOPE_WRITE_REWRITE_H
+#pragma once
 
 #include "base/error.h"
 #include "base/vector.h"
@@ -20,5 +19,3 @@ MS_MUST_USE ms_status ms_dump_rewrite_csv(const char *path, const ms_dump_change
 /** In one transaction. */
 MS_MUST_USE ms_status ms_dump_rewrite_db(const char *path, const char *table,
                                          const ms_dump_changes *changes, ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Formats a stack for the `Call Stack(Python)` and `Call Stack(C)` columns. */
-#ifndef MS_MSMEMSCOPE_WRITE_STACKS_H
-#define MS_MSMEMSCOPE_WRITE_STACKS_H
+#pragma once
 
 #include "model/names.h"
 
@@ -21,5 +20,3 @@ typedef struct {
 const char *ms_stack_text(ms_stack_texts *texts, const ms_names *names, ms_store *store,
                           uint32_t stack, bool native, uint32_t depth);
 void ms_stack_texts_clear(ms_stack_texts *texts);
-
-#endif

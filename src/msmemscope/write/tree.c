@@ -1,6 +1,6 @@
 /* `memscope export --to csv|db`: a folder for each process, with all that it recorded. */
 #include "base/output.h"
-#include "msmemscope/write/file.h"
+#include "msmemscope/write/csv_and_db.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,11 +1,10 @@
 /* What the parts of the writer share. process.c drives them from the replay. */
-#ifndef MS_MSMEMSCOPE_WRITE_WRITER_H
-#define MS_MSMEMSCOPE_WRITE_WRITER_H
+#pragma once
 
 #include "analysis/oom/refusals.h"
 #include "msmemscope/rules/inefficient.h"
 #include "msmemscope/write/attr.h"
-#include "msmemscope/write/file.h"
+#include "msmemscope/write/csv_and_db.h"
 #include "msmemscope/write/stacks.h"
 
 /** Zeroed, it has written nothing. */
@@ -205,5 +204,3 @@ MS_MUST_USE ms_status ms_watch_dump_add(ms_watch_dump *dump, ms_dump_writer *wri
                                         const ms_reading *reading);
 /** As ms_output_close. */
 MS_MUST_USE ms_status ms_watch_dump_close(ms_watch_dump *dump, ms_status status, ms_error *err);
-
-#endif

@@ -13,8 +13,7 @@
  * The decision is made in C, so that no second exception can arrive and be lost meanwhile.
  * Everything here needs the GIL.
  */
-#ifndef MS_PYTHON_JOB_GUARD_H
-#define MS_PYTHON_JOB_GUARD_H
+#pragma once
 
 #include "python/core.h"
 
@@ -34,5 +33,3 @@ bool ms_call_hook(PyObject *hook, PyObject *argument);
  * the job's is raised again at the thread's next Python instruction. Ours is printed.
  */
 void ms_call_deferring(PyObject *function, PyObject *argument);
-
-#endif

@@ -1,6 +1,5 @@
 /* When the job searches for holders: by a schedule under --holders, and whenever it is asked. */
-#ifndef MS_PYTHON_JOB_HOLDER_SCHEDULE_H
-#define MS_PYTHON_JOB_HOLDER_SCHEDULE_H
+#pragma once
 
 #include "python/core.h"
 
@@ -19,5 +18,3 @@ extern PyMethodDef ms_search_methods[];
 void ms_search_start(void);
 /** Search now if that is due or asked for. Needs the GIL, and no exception pending. */
 void ms_search_tick(ms_tick tick);
-
-#endif

@@ -6,8 +6,7 @@
  * job finds its own handlers, and tracebacks gain no frame. What the kernel knows of each signal
  * stays as it was.
  */
-#ifndef MS_PYTHON_JOB_SIGNAL_HANDLERS_H
-#define MS_PYTHON_JOB_SIGNAL_HANDLERS_H
+#pragma once
 
 #include "python/core.h"
 
@@ -16,5 +15,3 @@
  * with the exception set, if a handler has run meanwhile and raised.
  */
 bool ms_observe_signal_handlers(void (*on_exception)(void));
-
-#endif

@@ -2,8 +2,7 @@
  * A device's backward pass runs on autograd's own threads, which have no Python frames. They
  * inherit the stack and the labels of the thread that waits in backward().
  */
-#ifndef MS_RECORDER_CORE_BACKWARD_H
-#define MS_RECORDER_CORE_BACKWARD_H
+#pragma once
 
 #include "recorder/core/thread.h"
 #include "recorder/stacks/capture.h"
@@ -21,5 +20,3 @@ MS_INLINE uint32_t ms_stack_of_thread(ms_thread *self)
         self->stacks.base = (uint32_t)ms_inherited_stack();
     return ms_capture_stack(&self->stacks, self->context.python_thread);
 }
-
-#endif

@@ -9,8 +9,7 @@
  * evicted entry gets a new id if it comes again. A trace opened later gets only the permanent
  * entries.
  */
-#ifndef MS_RECORDER_CORE_DICTIONARY_H
-#define MS_RECORDER_CORE_DICTIONARY_H
+#pragma once
 
 #include "recorder/core/name_limits.h"
 #include "recorder/core/thread.h"
@@ -35,5 +34,3 @@ uint32_t ms_define_cached_text(ms_thread *self, const char *text);
 uint32_t ms_define_evictable_text(ms_thread *self, const char *text);
 /** Create the slot's trace, and write every permanent definition to it. */
 void ms_open_with_definitions(ms_trace_slot slot);
-
-#endif

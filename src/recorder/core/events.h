@@ -1,6 +1,5 @@
 /* Writing events. Until a chunk fills: no lock, no allocation, no system call. errno is kept. */
-#ifndef MS_RECORDER_CORE_EVENTS_H
-#define MS_RECORDER_CORE_EVENTS_H
+#pragma once
 
 #include "recorder/core/thread.h"
 
@@ -34,5 +33,3 @@ void ms_emit_begin(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t
 void ms_emit_end(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t stack);
 void ms_emit_access(ms_thread *self, uint32_t traces, uint64_t address, uint32_t mode,
                     uint32_t view);
-
-#endif

@@ -1,10 +1,7 @@
 /* How much host memory the process may have. */
-#ifndef MS_RECORDER_CORE_HOST_H
-#define MS_RECORDER_CORE_HOST_H
+#pragma once
 
 #include <stdint.h>
 
 /** Record that a CPU allocation has failed, with the tightest limit on the host's memory. */
 void ms_record_host_failure(uint64_t requested_bytes);
-
-#endif

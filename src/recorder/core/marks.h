@@ -4,8 +4,7 @@
  * Every function may be called from any thread, keeps errno, and copies its text, which may be
  * NULL.
  */
-#ifndef MS_RECORDER_CORE_MARKS_H
-#define MS_RECORDER_CORE_MARKS_H
+#pragma once
 
 #include "recorder/core/thread.h"
 
@@ -29,5 +28,3 @@ void ms_record_kernel(uint32_t pool, const char *name, uint64_t stream);
 void ms_record_notice(const char *text);
 /** The same for unrecorded blocks. It also stops reports from saying that nothing leaks. */
 void ms_record_unseen_blocks(const char *text);
-
-#endif

@@ -5,8 +5,7 @@
  * fill the cap. So each group has a budget. Once it is spent, new stacks are shortened and new
  * names are replaced, the trace gets a notice, and recording goes on. All of it needs the lock.
  */
-#ifndef MS_RECORDER_CORE_NAME_LIMITS_H
-#define MS_RECORDER_CORE_NAME_LIMITS_H
+#pragma once
 
 #include "recorder/core/state.h"
 
@@ -18,5 +17,3 @@ void ms_count_names_of_code(const char *file);
 const char *ms_spent_budget_notice(void);
 /** For a trace that starts while no other is open. */
 void ms_renew_name_budgets(void);
-
-#endif

@@ -4,8 +4,7 @@
  * Every function may be called from any thread, under an allocator's lock too. It keeps errno, and
  * does nothing outside a recording or for MS_NO_POOL.
  */
-#ifndef MS_RECORDER_CORE_POOLS_H
-#define MS_RECORDER_CORE_POOLS_H
+#pragma once
 
 #include "recorder/core/thread.h"
 
@@ -46,5 +45,3 @@ void ms_record_limit(uint32_t pool, uint64_t bytes);
  * is known.
  */
 void ms_record_failure(uint32_t pool, uint64_t requested_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which traces want which extra events in the current step. */
-#ifndef MS_RECORDER_CORE_SCHEDULE_H
-#define MS_RECORDER_CORE_SCHEDULE_H
+#pragma once
 
 #include "recorder/core/state.h"
 
@@ -14,5 +13,3 @@ MS_INLINE uint32_t ms_traces_wanting(ms_extra extra)
 void ms_schedule_update_locked(void);
 /** Count a step. True if a trace records only chosen steps, so that an update is due. */
 bool ms_schedule_step(ms_step_source source);
-
-#endif

@@ -5,8 +5,7 @@
  * use. thread exit: the thread's state, open chunks included, waits for the next new thread. exit:
  * nothing is torn down, since daemon threads go on allocating.
  */
-#ifndef MS_RECORDER_CORE_STATE_H
-#define MS_RECORDER_CORE_STATE_H
+#pragma once
 
 #include "format/parts.h"
 #include "format/recorder_api.h"
@@ -184,5 +183,3 @@ MS_INLINE void ms_stream_divert(ms_stream *stream)
     if (stream->end > stream->at)
         stream->end = (uint8_t *)stream->chunk;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* How a hook enters the recorder: the calling thread's state, the re-entry guard and the lock. */
-#ifndef MS_RECORDER_CORE_THREAD_H
-#define MS_RECORDER_CORE_THREAD_H
+#pragma once
 
 #include "recorder/core/state.h"
 
@@ -45,5 +44,3 @@ int ms_lock(void);
 void ms_unlock(int saved_errno);
 /** Take the lock and call ms_schedule_update_locked. */
 void ms_schedule_update(void);
-
-#endif

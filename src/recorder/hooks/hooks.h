@@ -5,8 +5,7 @@
  * memscope.record() loads it late, it writes its hooks into the other objects' global offset
  * tables.
  */
-#ifndef MS_RECORDER_HOOKS_HOOKS_H
-#define MS_RECORDER_HOOKS_HOOKS_H
+#pragma once
 
 #include "base/attributes.h"
 
@@ -59,5 +58,3 @@ void ms_patch_if_deeply_bound(void);
  * the loader's lock deadlocks with a library whose constructor waits for the hook's thread.
  */
 void ms_prepare_hooks(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Operators and autograd nodes, from PyTorch's RecordFunction callbacks. No Python runs for them.
  */
-#ifndef MS_RECORDER_OPERATORS_OPERATORS_H
-#define MS_RECORDER_OPERATORS_OPERATORS_H
+#pragma once
 
 #include "format/recorder_api.h"
 
@@ -10,5 +9,3 @@
 bool ms_end_operator_probe(void);
 /** Put the callbacks in or take them out, as the schedule now asks. Hold no lock. */
 void ms_sync_operator_callbacks(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* One thread's operators in flight. Zeroed, it has none. */
-#ifndef MS_RECORDER_OPERATORS_THREAD_H
-#define MS_RECORDER_OPERATORS_THREAD_H
+#pragma once
 
 #include "format/records.h"
 #include "recorder/operators/traits.h"
@@ -40,5 +39,3 @@ typedef struct {
     ms_known_definition names[1 << MS_OP_CACHE_BITS], views[1 << MS_OP_CACHE_BITS];
     ms_pending_input inputs[MS_MAX_PENDING_INPUTS];
 } ms_op_thread;
-
-#endif

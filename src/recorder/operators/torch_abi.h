@@ -5,8 +5,7 @@
  * operator whose arguments we know. PyTorch's C shim is no substitute: it prints an error for a
  * sparse or wrapper tensor, and before 2.10 it copies a copy-on-write one.
  */
-#ifndef MS_RECORDER_OPERATORS_TORCH_ABI_H
-#define MS_RECORDER_OPERATORS_TORCH_ABI_H
+#pragma once
 
 #include "format/recorder_api.h"
 
@@ -145,6 +144,4 @@ void ms_drop_storage(const char *storage);
         return result;                                                                             \
     }                                                                                              \
     static void (*const name)(void) = (void (*)(void))name##_body
-#endif
-
 #endif

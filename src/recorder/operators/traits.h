@@ -1,6 +1,5 @@
 /* What an operator's name says about how it treats its arguments. */
-#ifndef MS_RECORDER_OPERATORS_TRAITS_H
-#define MS_RECORDER_OPERATORS_TRAITS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -23,5 +22,3 @@ typedef struct {
 } ms_op_traits;
 
 ms_op_traits ms_traits_of(const char *name, const char *overload);
-
-#endif

@@ -9,8 +9,7 @@
  * The kernel kills a process whose faulting thread blocks SIGBUS, whatever the handler. So such a
  * thread unblocks it for each access to a trace, between ms_begin_mapped_access and its end.
  */
-#ifndef MS_RECORDER_OUTPUT_BUS_ERRORS_H
-#define MS_RECORDER_OUTPUT_BUS_ERRORS_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -35,5 +34,3 @@ void ms_forget_signal_mask(void);
 /** Returns true if it had to unblock SIGBUS; pass that on. They nest, and keep errno. */
 bool ms_begin_mapped_access(void);
 void ms_end_mapped_access(bool unblocked);
-
-#endif

@@ -1,6 +1,5 @@
 /* The recorder's entries in a run's roster (format/roster.h). */
-#ifndef MS_RECORDER_OUTPUT_ENROLMENT_H
-#define MS_RECORDER_OUTPUT_ENROLMENT_H
+#pragma once
 
 #include "recorder/core/state.h"
 
@@ -15,5 +14,3 @@ void ms_enrol_trace(ms_trace_slot slot, const ms_file_header *header, const char
 void ms_enrol_program(pid_t pid, const char *program, char *const *environment);
 /** Note that the child `pid` has ended, having used this much CPU time. It keeps errno. */
 void ms_enrol_ended_child(pid_t pid, const struct rusage *usage);
-
-#endif

@@ -5,8 +5,7 @@
  * before it is mapped, so a full disk is usually an error here; bus_errors.h has the rest. Any
  * failure stops that trace for all threads, is noted in its header, and leaves the job running.
  */
-#ifndef MS_RECORDER_OUTPUT_FILE_H
-#define MS_RECORDER_OUTPUT_FILE_H
+#pragma once
 
 #include "recorder/core/state.h"
 
@@ -31,5 +30,3 @@ MS_INLINE void ms_stream_commit(ms_stream *stream, uint8_t *end, uint32_t crc)
     atomic_store_explicit(&stream->chunk->commit, used_bytes << 32 | stream->crc,
                           memory_order_release);
 }
-
-#endif

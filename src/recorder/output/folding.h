@@ -2,8 +2,7 @@
  * The process that folds a long trace: see src/fold. The job is not its parent, so it gets no
  * SIGCHLD for it and wait() never returns it. It ends with the trace.
  */
-#ifndef MS_RECORDER_OUTPUT_FOLDING_H
-#define MS_RECORDER_OUTPUT_FOLDING_H
+#pragma once
 
 #include "recorder/core/state.h"
 
@@ -19,5 +18,3 @@ uint64_t ms_folding_cpu_ticks(const ms_file *file);
 void ms_wake_folding(const ms_file *file);
 /** Call it after marking the trace as ended. It waits while a fold is replacing files. */
 void ms_end_folding(const ms_file *file);
-
-#endif

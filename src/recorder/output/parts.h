@@ -3,8 +3,7 @@
  * the room that a fold makes. See format/parts.h and format/room.h. All of these need the process's
  * lock.
  */
-#ifndef MS_RECORDER_OUTPUT_PARTS_H
-#define MS_RECORDER_OUTPUT_PARTS_H
+#pragma once
 
 #include "recorder/core/state.h"
 
@@ -16,5 +15,3 @@ bool ms_has_room_for_header(ms_file *file);
 int ms_find_room(ms_file *file, bool for_definitions, uint64_t bytes);
 /** Store to a header word of the part that `fd` is open on. Returns 0 or an errno. */
 int ms_set_part_word(int fd, ms_part_word word, uint64_t value);
-
-#endif

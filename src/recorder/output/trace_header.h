@@ -2,8 +2,7 @@
  * The words of a trace's header that change while it is recorded. These functions need no lock, are
  * safe in a signal handler, and do nothing before the file exists.
  */
-#ifndef MS_RECORDER_OUTPUT_TRACE_HEADER_H
-#define MS_RECORDER_OUTPUT_TRACE_HEADER_H
+#pragma once
 
 #include "recorder/core/state.h"
 
@@ -16,5 +15,3 @@ void ms_file_clear_asked(ms_file *file);
 void ms_flag_open_traces(uint32_t flags);
 /** The same, and to every trace that this process opens later. */
 void ms_record_flags(uint32_t flags);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writing files without harming the job. Safe in a signal handler. */
-#ifndef MS_RECORDER_OUTPUT_WRITE_H
-#define MS_RECORDER_OUTPUT_WRITE_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -12,5 +11,3 @@ int ms_open_for_writing(const char *path, int flags);
 int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset);
 /** The same for up to MS_CHUNK_MAX_BYTES zeros. */
 int ms_write_zeros(int fd, size_t count, uint64_t offset);
-
-#endif

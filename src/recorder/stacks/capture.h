@@ -5,8 +5,7 @@
  * walk down the frames, or a check that the callers are the last ones again, and one look-up by
  * their 64-bit hash.
  */
-#ifndef MS_RECORDER_STACKS_CAPTURE_H
-#define MS_RECORDER_STACKS_CAPTURE_H
+#pragma once
 
 #include "recorder/stacks/unwind.h"
 
@@ -20,5 +19,3 @@ uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread);
 uint32_t ms_capture_mixed_stack(ms_stack_cache *cache, uint32_t python_stack);
 /** From now on only the caller's frames are read. Returns when no other thread is reading. */
 void ms_stop_reading_other_threads(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* CPython's private structures, read without the GIL and without its headers. */
-#ifndef MS_RECORDER_STACKS_INTERPRETER_H
-#define MS_RECORDER_STACKS_INTERPRETER_H
+#pragma once
 
 #include "recorder/stacks/lines.h"
 
@@ -71,5 +70,3 @@ static inline int32_t ms_int_at(const char *object, int offset)
     memcpy(&value, object + offset, sizeof value);
     return value;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The line of an instruction, from a code object's co_linetable. `index` counts 2-byte units. */
-#ifndef MS_RECORDER_STACKS_LINES_H
-#define MS_RECORDER_STACKS_LINES_H
+#pragma once
 
 #include "base/cursor.h"
 
@@ -18,5 +17,3 @@ typedef struct {
 uint32_t ms_line_in_310(ms_cursor table, int32_t first_line, int64_t index, ms_line_bookmark *mark);
 /** For 3.11 and later. */
 uint32_t ms_line_in_311(ms_cursor table, int32_t first_line, int64_t index, ms_line_bookmark *mark);
-
-#endif

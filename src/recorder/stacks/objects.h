@@ -1,6 +1,5 @@
 /* Which loaded object a code address lies in. Names are found later, outside the job. */
-#ifndef MS_RECORDER_STACKS_OBJECTS_H
-#define MS_RECORDER_STACKS_OBJECTS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -17,5 +16,3 @@ enum { MS_OBJECTS_EPOCH_SHIFT = 52 /* no code lies that high */ };
  * lock.
  */
 uint32_t ms_define_native_frame(uintptr_t address, const void *interpreter);
-
-#endif

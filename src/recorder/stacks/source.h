@@ -1,11 +1,8 @@
 /* A fingerprint of each line of the user's code, so that runs compare even after the file is
  * edited. */
-#ifndef MS_RECORDER_STACKS_SOURCE_H
-#define MS_RECORDER_STACKS_SOURCE_H
+#pragma once
 
 #include <stdint.h>
 
 /** Define it for a frame that is new, if its file is the user's. Needs the process's lock. */
 void ms_define_source(uint32_t frame, const char *path, uint64_t line);
-
-#endif

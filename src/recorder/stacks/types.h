@@ -1,6 +1,5 @@
 /* What the recorder's state holds for capturing stacks. */
-#ifndef MS_RECORDER_STACKS_TYPES_H
-#define MS_RECORDER_STACKS_TYPES_H
+#pragma once
 
 #include <stdint.h>
 
@@ -46,5 +45,3 @@ typedef struct {
     ms_native_frame natives[MS_NATIVE_MAX_FRAMES];
     uintptr_t evaluated_at[MS_STACK_MAX_FRAMES];
 } ms_stack_cache;
-
-#endif

@@ -1,6 +1,5 @@
 /* The calling thread's C and C++ frames, by the unwinder of libgcc_s, found at run time. */
-#ifndef MS_RECORDER_STACKS_UNWIND_H
-#define MS_RECORDER_STACKS_UNWIND_H
+#pragma once
 
 #include "recorder/stacks/types.h"
 
@@ -8,5 +7,3 @@
 void ms_find_unwinder(void);
 /** Innermost first. Returns how many; without an unwinder, 0, and sets MS_FLAG_NO_UNWINDER. */
 uint32_t ms_unwind(ms_native_frame frames[MS_NATIVE_MAX_FRAMES]);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keeping a watched tensor's bytes beside the traces, within a limit. One thread at a time. */
-#ifndef MS_RECORDER_WATCH_CONTENTS_H
-#define MS_RECORDER_WATCH_CONTENTS_H
+#pragma once
 
 #include "recorder/core/thread.h"
 
@@ -19,5 +18,3 @@ void ms_contents_begin(ms_contents *contents, uint32_t traces, uint64_t size_byt
 void ms_contents_add(ms_contents *contents, const uint8_t *bytes, size_t count);
 /** Name the files if they are `whole`, else remove them. Returns the traces that have them. */
 uint32_t ms_contents_end(ms_contents *contents, bool whole, uint64_t checksum);
-
-#endif

@@ -1,6 +1,5 @@
 /* A checksum of a tensor's elements, and counts of those that are not finite. */
-#ifndef MS_RECORDER_WATCH_DIGEST_H
-#define MS_RECORDER_WATCH_DIGEST_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -13,5 +12,3 @@ typedef struct {
 
 /** Continue over whole elements of a c10::ScalarType. One thread at a time. */
 void ms_digest_add(ms_digest *digest, unsigned dtype, const uint8_t *bytes, size_t count);
-
-#endif

@@ -2,8 +2,7 @@
  * Copying memory that is not ours. No address is ever dereferenced: the host's is copied by the
  * kernel and a device's by its driver, so one that has just become invalid is only a failure.
  */
-#ifndef MS_RECORDER_WATCH_MEMORY_H
-#define MS_RECORDER_WATCH_MEMORY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -25,5 +24,3 @@ ms_device ms_device_at(uint64_t address);
  */
 uint64_t ms_wait_for(uint64_t devices);
 bool ms_copy_from(ms_device device, uint64_t address, void *to, size_t size_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* The elements of one tensor, found through its storage at every reading. */
-#ifndef MS_RECORDER_WATCH_REGION_H
-#define MS_RECORDER_WATCH_REGION_H
+#pragma once
 
 #include "format/records.h"
 #include "recorder/watch/memory.h"
@@ -38,5 +37,3 @@ typedef void ms_piece_taker(void *self, const uint8_t *bytes, size_t count);
  */
 bool ms_region_read(const ms_region *region, ms_region_buffers *buffers, ms_piece_taker *take,
                     void *self);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * All but the first two functions are called between ms_watches_enter and ms_watches_leave.
  */
-#ifndef MS_RECORDER_WATCH_TABLE_H
-#define MS_RECORDER_WATCH_TABLE_H
+#pragma once
 
 #include "recorder/watch/contents.h"
 #include "recorder/watch/region.h"
@@ -64,5 +63,3 @@ bool ms_watches_move(ms_watch_visit *visit, ms_watch_slot *slot, const ms_region
 void ms_watches_end(ms_watch_visit *visit, ms_watch_slot *slot, ms_watch_ending ending);
 /** Record its contents if they have changed, with these MS_CONTENT_ flags; or its free. */
 void ms_watches_read(ms_watch_visit *visit, ms_watch_slot *slot, unsigned flags);
-
-#endif

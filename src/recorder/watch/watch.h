@@ -3,8 +3,7 @@
  *
  * Call these outside ms_enter and ms_leave, with no lock. They keep errno.
  */
-#ifndef MS_RECORDER_WATCH_WATCH_H
-#define MS_RECORDER_WATCH_WATCH_H
+#pragma once
 
 #include "recorder/core/thread.h"
 
@@ -35,5 +34,3 @@ bool ms_watch_names(const ms_thread *self, const char *call);
 /** `level` is the thread's innermost, in its start callback and in its end callback. */
 void ms_watch_before(ms_op_level *level);
 void ms_watch_after(const ms_op_level *level);
-
-#endif

@@ -1,6 +1,5 @@
 /* JSON members that several reports share. */
-#ifndef MS_REPORT_COMMON_FIELDS_H
-#define MS_REPORT_COMMON_FIELDS_H
+#pragma once
 
 #include "analysis/peak/peak.h"
 #include "codec/json.h"
@@ -21,5 +20,3 @@ void ms_json_categories(ms_json *json, const uint64_t bytes[MS_CATEGORIES]);
 void ms_json_sites(ms_json *json, const ms_site_share *sites, size_t count);
 /** `site` and `origin`. */
 void ms_json_place(ms_json *json, ms_place place);
-
-#endif

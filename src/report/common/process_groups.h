@@ -1,6 +1,5 @@
 /* Groups processes with similar results into one row, and names the groups. */
-#ifndef MS_REPORT_COMMON_PROCESS_GROUPS_H
-#define MS_REPORT_COMMON_PROCESS_GROUPS_H
+#pragma once
 
 #include "model/run.h"
 
@@ -44,5 +43,3 @@ static inline bool ms_is_close(uint64_t a, uint64_t b, unsigned percent)
 {
     return (double)(MS_MAX(a, b) - MS_MIN(a, b)) * 100 <= (double)MS_MAX(a, b) * percent;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A process's named snapshots, for the summary. There can be millions, so they are streamed. */
-#ifndef MS_REPORT_COMMON_SNAPSHOTS_H
-#define MS_REPORT_COMMON_SNAPSHOTS_H
+#pragma once
 
 #include "codec/json.h"
 #include "model/run.h"
@@ -11,5 +10,3 @@ MS_MUST_USE ms_status ms_json_snapshots(ms_json *json, ms_run *run, const ms_pro
 /** A table, if there are any: only the first and last few, unless `all`. */
 MS_MUST_USE ms_status ms_put_snapshots(FILE *out, ms_run *run, const ms_process *process, bool all,
                                        ms_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Shows a stack frame as a short path and line number, and quotes that line of source. */
-#ifndef MS_REPORT_COMMON_SOURCE_H
-#define MS_REPORT_COMMON_SOURCE_H
+#pragma once
 
 #include "model/run.h"
 #include "text/text.h"
@@ -59,5 +58,3 @@ ms_command_line ms_command_of(const ms_process *process);
 
 /** A line for each frame. */
 void ms_put_stack(FILE *out, const ms_stack *stack, int indent);
-
-#endif

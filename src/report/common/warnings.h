@@ -1,6 +1,5 @@
 /* What is missing from a recording, in words. Every report carries these. */
-#ifndef MS_REPORT_COMMON_WARNINGS_H
-#define MS_REPORT_COMMON_WARNINGS_H
+#pragma once
 
 #include "model/run.h"
 
@@ -21,5 +20,3 @@ bool ms_put_warnings(FILE *out, ms_run *run, const char *title);
 void ms_log_warnings(FILE *out, ms_run *run);
 /** Only those about processes that have no trace. They need no replay. */
 const ms_warning *ms_missing_warnings_of(ms_run *run);
-
-#endif

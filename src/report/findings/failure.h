@@ -1,9 +1,6 @@
-#ifndef MS_REPORT_FINDINGS_FAILURE_H
-#define MS_REPORT_FINDINGS_FAILURE_H
+#pragma once
 
 #include "report/findings/findings.h"
 
 /** A failed allocation in words: what happened, why, and what to do. */
 ms_finding ms_describe_failure(ms_findings *list, const ms_failure *failure);
-
-#endif

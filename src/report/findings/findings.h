@@ -3,8 +3,7 @@
  * in this folder, which has a row in kinds.c. The exit summary, the commands' text and JSON, and
  * the page only lay the list out.
  */
-#ifndef MS_REPORT_FINDINGS_FINDINGS_H
-#define MS_REPORT_FINDINGS_FINDINGS_H
+#pragma once
 
 #include "analysis/compare/compare.h"
 #include "analysis/compare/ranks.h"
@@ -92,5 +91,3 @@ const char *ms_format_run_path(ms_findings *list);
 /** " (rank 1)", or for a group " (`several`ranks 0-3)". Empty if the run has one process. */
 const char *ms_format_group(ms_findings *list, const struct ms_process_group *group,
                             const char *several);
-
-#endif

@@ -1,6 +1,5 @@
 /* The table of the kinds of findings. CONTRIBUTING.md shows how to add one. */
-#ifndef MS_REPORT_FINDINGS_KINDS_H
-#define MS_REPORT_FINDINGS_KINDS_H
+#pragma once
 
 #include "report/findings/findings.h"
 
@@ -16,5 +15,3 @@ extern const ms_finding_kind ms_finding_kinds[];
 
 /** Add the findings of the kind `name` to `list`, or with NULL those of every kind. */
 MS_MUST_USE ms_status ms_collect_findings(ms_findings *list, const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* Findings as text and JSON. layout.c also has ms_report_findings, the command for any kind. */
-#ifndef MS_REPORT_FINDINGS_LAYOUT_H
-#define MS_REPORT_FINDINGS_LAYOUT_H
+#pragma once
 
 #include "codec/json.h"
 #include "report/findings/kinds.h"
@@ -20,5 +19,3 @@ void ms_put_findings(FILE *out, const ms_findings *list, const ms_report_options
 
 /** The members `figures` and, if it has them, `by_category`. */
 void ms_json_figures(ms_json *json, const ms_finding *finding);
-
-#endif

@@ -5,8 +5,7 @@
  * customer's name, as the key of a ModuleDict), and the trace does not say which. So a name stays
  * only if it is an identifier in the run's Python files. Others are numbered, as in "name3".
  */
-#ifndef MS_REPORT_HTML_ANONYMOUS_H
-#define MS_REPORT_HTML_ANONYMOUS_H
+#pragma once
 
 #include "model/run.h"
 
@@ -28,5 +27,3 @@ void ms_put_anonymous_name(FILE *out, ms_anonymizer *self, const char *name);
 void ms_put_anonymous_path(FILE *out, ms_anonymizer *self, const char *path);
 /** A warning, without the hosts' names and without the job's part of a notice. */
 void ms_put_anonymous_warning(FILE *out, const ms_run *run, const char *warning);
-
-#endif

@@ -1,6 +1,5 @@
 /* A run as one page that needs no network. web/ draws it; web/types.d.ts describes its data. */
-#ifndef MS_REPORT_HTML_HTML_H
-#define MS_REPORT_HTML_HTML_H
+#pragma once
 
 #include "report/html/options.h"
 
@@ -10,5 +9,3 @@ MS_MUST_USE ms_status ms_html_add_step(ms_html_options *options, int64_t step, m
 /** What fails leaves no half-written file. */
 MS_MUST_USE ms_status ms_write_html(ms_run *run, const ms_html_options *options, const char *path,
                                     ms_error *err);
-
-#endif

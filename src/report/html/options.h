@@ -1,5 +1,4 @@
-#ifndef MS_REPORT_HTML_OPTIONS_H
-#define MS_REPORT_HTML_OPTIONS_H
+#pragma once
 
 #include "model/run.h"
 
@@ -11,5 +10,3 @@ typedef struct {
     uint64_t steps[MS_HTML_MAX_STEPS]; /* whose blocks are wanted besides the usual ones */
     size_t step_count;
 } ms_html_options;
-
-#endif

@@ -2,8 +2,7 @@
  * The page's data while it is being written: a list of parts, each one JSON object. A part cites
  * frames by number, and ends with those that it was the first to cite.
  */
-#ifndef MS_REPORT_HTML_PAGE_H
-#define MS_REPORT_HTML_PAGE_H
+#pragma once
 
 #include "codec/json.h"
 #include "report/common/source.h"
@@ -80,5 +79,3 @@ MS_MUST_USE ms_status ms_page_view(ms_page *page, const ms_peak *peak, size_t co
 
 /** The page around its data, made from web/ by CMake. */
 extern const unsigned char ms_page_head[], ms_page_tail[];
-
-#endif

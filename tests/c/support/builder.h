@@ -1,10 +1,9 @@
 /* Traces made in memory. No other test code knows the fields of a record. */
-#ifndef TESTS_BUILDER_H
-#define TESTS_BUILDER_H
+#pragma once
 
 #include "base/vector.h"
-#include "format/extras.h"
 #include "format/layout.h"
+#include "format/recording_options.h"
 #include "format/records.h"
 #include "random.h"
 
@@ -96,5 +95,3 @@ void repair_checksums(uint8_t *bytes, size_t count);
 byte_vector build_pack(const builder *trace);
 /** The reverse, for any bytes. Each chunk goes to `parent`, `worker` or both. */
 void build_unpack(builder *parent, builder *worker, const uint8_t *bytes, size_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* Turning a built trace into a long one, with parts and a checkpoint. */
-#ifndef TESTS_PARTS_H
-#define TESTS_PARTS_H
+#pragma once
 
 #include "builder.h"
 
@@ -11,5 +10,3 @@ void split_into_parts(const char *path, uint64_t count, dice *random);
 void fold_through(const char *path, uint64_t last_part, uint64_t max_bytes);
 /** The caller frees the bytes. */
 byte_vector read_whole(const char *path);
-
-#endif

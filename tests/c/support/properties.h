@@ -2,8 +2,7 @@
  * What must hold for any input to each of our parsers. The tests feed these seeded bytes, and
  * each check_ function is also a libFuzzer target. They abort on a fault.
  */
-#ifndef TESTS_PROPERTIES_H
-#define TESTS_PROPERTIES_H
+#pragma once
 
 #include "commands/open.h"
 
@@ -43,5 +42,3 @@ void check_import(const uint8_t *bytes, size_t count);
 #define check_database check_import
 #define check_snapshot check_import
 #define check_profile check_import
-
-#endif

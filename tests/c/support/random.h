@@ -1,6 +1,5 @@
 /* Seeded numbers that are the same on every machine (splitmix64). */
-#ifndef TESTS_RANDOM_H
-#define TESTS_RANDOM_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -47,5 +46,3 @@ static inline size_t roll_text(dice *random, const char *const *pieces, uint8_t 
             text[length++] = (uint8_t)*at;
     return length;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* An assertion for code that the tests share with the fuzz targets. It ignores NDEBUG. */
-#ifndef TESTS_REQUIRE_H
-#define TESTS_REQUIRE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -14,5 +13,3 @@ _Noreturn static inline void requirement_failed(const char *file, int line, cons
 
 #define REQUIRE(condition)                                                                         \
     ((condition) ? (void)0 : requirement_failed(__FILE__, __LINE__, #condition))
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading back what a test has built. */
-#ifndef TESTS_RUNS_H
-#define TESTS_RUNS_H
+#pragma once
 
 #include "builder.h"
 #include "commands/open.h"
@@ -14,5 +13,3 @@ ms_run *run_of(builder *trace);
 ms_run *run_at(const char *path, ms_selection selection);
 /** A report that has to succeed, for the caller to free. */
 char *report_of(ms_run *run, ms_reporter *write, ms_report_options options);
-
-#endif

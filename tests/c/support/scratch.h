@@ -1,6 +1,5 @@
 /* A private folder for a test's files, removed at exit, and output captured in memory. */
-#ifndef TESTS_SCRATCH_H
-#define TESTS_SCRATCH_H
+#pragma once
 
 #include "require.h"
 
@@ -22,5 +21,3 @@ typedef struct {
 FILE *capture_begin(capture *output);
 /** What was written, for the caller to free. */
 char *capture_end(capture *output);
-
-#endif

@@ -1,6 +1,5 @@
 /* What every test file needs. */
-#ifndef TESTS_TESTING_H
-#define TESTS_TESTING_H
+#pragma once
 
 #include "base/attributes.h"
 #include "random.h"
@@ -20,5 +19,3 @@ static inline void assert_contains(const char *text, const char *part)
     if (!strstr(text, part))
         fail_msg("\"%s\" is not in:\n%s", part, text);
 }
-
-#endif

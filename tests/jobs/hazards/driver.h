@@ -1,6 +1,5 @@
 /* A job in C over the stand-in for c10: `DRIVER SCENE [ARGUMENT...]` runs one row of its table. */
-#ifndef MS_TESTS_HAZARDS_DRIVER_H
-#define MS_TESTS_HAZARDS_DRIVER_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -73,5 +72,3 @@ static inline int play(const scene *scenes, char **argv)
         scenes->play(argv + 2);
     return scenes->name ? 0 : 2;
 }
-
-#endif

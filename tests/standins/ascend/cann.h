@@ -1,6 +1,5 @@
 /* What the stand-ins for Ascend's libraries offer to each other. None of this is shipped. */
-#ifndef STAND_IN_CANN_H
-#define STAND_IN_CANN_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -141,5 +140,3 @@ void npu_empty_cache(void);
 /** Take the stream's workspace, grown if need be, and give it back. */
 void npu_use_workspace(size_t size_bytes);
 const npu_counters *npu_stats(void);
-
-#endif

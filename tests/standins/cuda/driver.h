@@ -3,8 +3,7 @@
  * runs. STAND_IN_OTHERS_MIB is what other processes hold of each device. With
  * STAND_IN_NO_MEMORY_INFO set, every query for a device's free memory fails.
  */
-#ifndef STAND_IN_DRIVER_H
-#define STAND_IN_DRIVER_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -59,5 +58,3 @@ int cuLaunchKernel(const char *kernel, unsigned grid_x, unsigned grid_y, unsigne
                    void *stream, void **parameters, void **extra);
 int cuLaunchKernelEx(const launch_config *config, const char *kernel, void **parameters,
                      void **extra);
-
-#endif

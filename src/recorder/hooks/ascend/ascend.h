@@ -4,8 +4,7 @@
  *
  * A device is always named by the number that the job uses. The driver's number is its "card".
  */
-#ifndef MS_RECORDER_HOOKS_ASCEND_ASCEND_H
-#define MS_RECORDER_HOOKS_ASCEND_ASCEND_H
+#pragma once
 
 #include "recorder/hooks/hooks.h"
 
@@ -52,5 +51,3 @@ void ms_ascend_check_window(void);
 void ms_ascend_ending(void);
 /** Record a notice that the job called a function that CANN lacks. Returns `status`. */
 int ms_ascend_lacks(const ms_hook *hook, int status);
-
-#endif

@@ -2,8 +2,7 @@
  * A lock-free map from some thousands of addresses to 64-bit values. A zeroed table is empty.
  * Threads may use it at once, but not for the same address.
  */
-#ifndef MS_RECORDER_HOOKS_ASCEND_TABLE_H
-#define MS_RECORDER_HOOKS_ASCEND_TABLE_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -24,5 +23,3 @@ bool ms_table_put(ms_table *table, const void *address, uint64_t value);
 /** Both return 0 for an address that is not there. */
 uint64_t ms_table_get(ms_table *table, const void *address);
 uint64_t ms_table_take(ms_table *table, const void *address);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * The runtime's, the driver's and HIP's functions take the same leading arguments, each a word.
  */
-#ifndef MS_RECORDER_HOOKS_CUDA_CALLS_H
-#define MS_RECORDER_HOOKS_CUDA_CALLS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -50,5 +49,3 @@ void ms_cuda_after(const ms_cuda_call *call);
 void ms_cuda_check_reserved(int device, uint64_t reserved_bytes);
 /** Calls may have gone unseen until now. */
 void ms_cuda_forget_reserved(void);
-
-#endif

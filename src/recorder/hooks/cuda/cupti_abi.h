@@ -1,6 +1,5 @@
-/* What we use of CUPTI's headers. tests/cuda/abi.c compares it with the real ones. */
-#ifndef MS_RECORDER_HOOKS_CUDA_CUPTI_ABI_H
-#define MS_RECORDER_HOOKS_CUDA_CUPTI_ABI_H
+/* What we use of CUPTI's headers. tests/real_cuda/abi.c compares it with the real ones. */
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -53,5 +52,3 @@ enum { MS_LAUNCH_GRAPH = 1, MS_LAUNCH_CONFIG = 4, MS_LAUNCH_PLAIN = 5 };
     X(cuLaunchKernelEx_ptsz, 653, CONFIG)                                                          \
     X(cuGraphLaunch, 514, GRAPH)                                                                   \
     X(cuGraphLaunch_ptsz, 515, GRAPH)
-
-#endif

@@ -3,8 +3,7 @@
  * created and retained, and it is mapped nowhere: NCCL retains handles, and others release theirs
  * right after mapping. Handles whose creation was not seen, such as imported ones, are ignored.
  */
-#ifndef MS_RECORDER_HOOKS_CUDA_HANDLES_H
-#define MS_RECORDER_HOOKS_CUDA_HANDLES_H
+#pragma once
 
 #include <stdint.h>
 
@@ -14,5 +13,3 @@ void ms_cuda_handle_mapped(uint64_t handle, uint64_t address, uint64_t size_byte
 /** These two record the free of each block that they end. */
 void ms_cuda_handle_released(uint64_t handle);
 void ms_cuda_range_unmapped(uint64_t address, uint64_t size_bytes);
-
-#endif

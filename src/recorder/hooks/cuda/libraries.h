@@ -1,6 +1,5 @@
 /* Which library a CUDA call comes from, and which copy of the runtime it was meant for. */
-#ifndef MS_RECORDER_HOOKS_CUDA_LIBRARIES_H
-#define MS_RECORDER_HOOKS_CUDA_LIBRARIES_H
+#pragma once
 
 /**
  * The runtime's function `name`, as the loader would have bound it for the code at `caller` without
@@ -14,5 +13,3 @@ void *ms_loaded_library(const char *prefix);
 const char *ms_cuda_owner_at(const void *caller);
 /** The same for whoever has called into CUDA on this thread. It unwinds the stack. */
 const char *ms_cuda_owner_of_thread(void);
-
-#endif

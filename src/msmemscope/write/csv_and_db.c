@@ -1,4 +1,4 @@
-#include "msmemscope/write/file.h"
+#include "msmemscope/write/csv_and_db.h"
 
 #include "base/output.h"
 #include "codec/csv.h"

@@ -184,7 +184,7 @@ def test_random_threads_give_pytorchs_own_counters(tmp_path, anywhere, settings,
 
 
 def test_fragmentation(tmp_path, stand_in):
-    script = ROOT / "tests/cuda/fragmentation.py"
+    script = ROOT / "tests/real_cuda/fragmentation.py"
     result = memscope("run", "-o", tmp_path / "run", sys.executable, script, env=stand_in)
     run, truth = Recording(tmp_path / "run"), json.loads(result.stdout)
     (failure,) = run.json("oom")["failures"]
@@ -546,11 +546,11 @@ def includes():
 
 
 def test_our_layouts_are_those_of_nvidias_headers():
-    call(["cc", "-fsyntax-only", *includes(), ROOT / "tests/cuda/abi.c"])
+    call(["cc", "-fsyntax-only", *includes(), ROOT / "tests/real_cuda/abi.c"])
 
 
 def test_every_form_in_nvidias_nvtx_headers(tmp_path):
-    call(["cc", *includes(), "-o", tmp_path / "job", ROOT / "tests/cuda/nvtx.c", "-ldl"])
+    call(["cc", *includes(), "-o", tmp_path / "job", ROOT / "tests/real_cuda/nvtx.c", "-ldl"])
     memscope("run", "-o", tmp_path / "run", tmp_path / "job")
     run = Recording(tmp_path / "run")
     assert [mark["name"] for mark in events(run, "mark")] == ["ascii", "wide", "event", "domain"]

@@ -1,7 +1,6 @@
 /* What --events, --native, --steps and --max-size ask for. The launcher checks the text; the job
  * reads it again. */
-#ifndef MS_FORMAT_EXTRAS_H
-#define MS_FORMAT_EXTRAS_H
+#pragma once
 
 #include "format/roster.h"
 #include "format/watch.h"
@@ -45,5 +44,3 @@ bool ms_parse_events(const char *text, ms_extras *extras);
 bool ms_parse_steps(const char *text, ms_extras *extras);
 /** The kinds to record in this step. Native frames are part of stacks, so they are always on. */
 uint32_t ms_extras_in_step(const ms_extras *extras, uint64_t step);
-
-#endif

@@ -1,4 +1,4 @@
-#include "format/extras.h"
+#include "format/recording_options.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
 /* One device's dump and its Python trace: two CSV files, or two tables of one database. */
-#ifndef MS_MSMEMSCOPE_WRITE_FILE_H
-#define MS_MSMEMSCOPE_WRITE_FILE_H
+#pragma once
 
 #include "msmemscope/write/dump.h"
 
@@ -38,5 +37,3 @@ MS_MUST_USE ms_status ms_dump_file_close(ms_dump_file *file, ms_status status, m
 MS_MUST_USE ms_status ms_dump_join(char *path, const char *folder, const char *name, ms_error *err);
 
 enum { MS_DUMP_FILE_MODE = 0600 };
-
-#endif
