@@ -1,6 +1,7 @@
 /*
- * What in the recorder depends on the processor, for tests/recording/test_aarch64.py. With -DLIBRARY this is
- * the stand-in for PyTorch, and without it the job: `job`, or `job RECORDER FOLDER` for a window.
+ * What in the recorder depends on the processor, for tests/recording/test_aarch64.py. With
+ * -DLIBRARY this is the stand-in for PyTorch, and without it the job: `job`, or `job RECORDER
+ * FOLDER` for a window.
  */
 #include "format/recorder_api.h"
 

@@ -1,6 +1,7 @@
 /*
  * Two ranks of a training job on NPUs of 256 MiB, each a forked child. Rank 1 leaks. Each prints
- * its allocator's own counters as a note (tests/helpers/support.py), and exits with 1 if a call misbehaves.
+ * its allocator's own counters as a note (tests/helpers/support.py), and exits with 1 if a call
+ * misbehaves.
  */
 #include "cann.h"
 

@@ -1,6 +1,7 @@
 /*
  * What the real torch_npu needs of ACL beyond acl.c. Work is done at once, so streams and events
- * are mere handles. tests/real_npu/suite.py adds a function that does nothing for every other import.
+ * are mere handles. tests/real_npu/suite.py adds a function that does nothing for every other
+ * import.
  */
 #include "cann.h"
 
