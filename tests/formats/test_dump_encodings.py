@@ -23,7 +23,7 @@ def test_another_encoding_gives_the_same_figures_and_one_warning(tmp_path, encod
     assert "\\x" in Recording(saved).text("events")
     memscope("check", saved, "--max-peak", "1g")
     (warning,) = Recording(saved).json("summary")["warnings"]
-    command = warning.split("run: ")[1].replace("GBK", encoding)
+    command = warning[warning.index("iconv ") :].replace("GBK", encoding)
     call(["sh", "-c", command], cwd=tmp_path)
     assert (tmp_path / "utf8.csv").read_bytes() == clean.read_bytes()
     assert not Recording(clean).json("summary")["warnings"]

@@ -161,6 +161,8 @@ def interrupt(command, folder, number):
             with suppress(OSError):
                 files = [os.readlink(fd) for fd in Path(f"/proc/{job.pid}/fd").iterdir()]
                 if any(file.startswith(f"{folder}/") for file in files):
+                    if number == signal.SIGKILL and "db" in command:
+                        time.sleep(0.05)  # SQLite can only open a file that has a name.
                     job.send_signal(number)
                     break
             time.sleep(0.001)

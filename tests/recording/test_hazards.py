@@ -1,5 +1,6 @@
 """The hazards of docs/internals/hazards.md that no other file covers. Most use jobs/hazards."""
 
+import contextlib
 import ctypes
 import ctypes.util
 import json
@@ -309,6 +310,14 @@ def cached_bytes(path):
     return sum(page & 1 for page in pages.raw) * mmap.PAGESIZE
 
 
+def cached_bytes_of_remaining(files):
+    total = 0
+    for file in files:
+        with contextlib.suppress(FileNotFoundError):  # A fold has removed it.
+            total += cached_bytes(file)
+    return total
+
+
 def test_a_long_trace_leaves_the_page_cache(build, tmp_path):
     with (tmp_path / "probe").open("wb", buffering=0) as probe:
         probe.write(bytes(1 << 16))
@@ -321,7 +330,7 @@ def test_a_long_trace_leaves_the_page_cache(build, tmp_path):
         assert running.stdout.readline() == "ready\n"
         files, deadline = list(tmp_path.glob("run/*.mstrace*")), time.monotonic() + 60
         assert sum(file.stat().st_size for file in files) > 6 << 20
-        while sum(map(cached_bytes, files)) > 2 << 20:
+        while cached_bytes_of_remaining(files) > 2 << 20:
             assert time.monotonic() < deadline
             time.sleep(0.1)
 

@@ -233,6 +233,7 @@ def test_the_job_goes_on_without_the_folding_program(tmp_path, busy):
     assert_stopped_unfolded(tmp_path / "run", 2 * 2000001 - 61)
 
 
+@pytest.mark.slow
 def test_the_recorders_memory_stays_flat():
     sizes = "--events", 200000, "--rounds", 10000, "--padding", 1000  # 20 MB of names
     call([sys.executable, ROOT / "bench/footprint.py", *sizes])

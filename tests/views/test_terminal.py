@@ -75,7 +75,8 @@ def test_every_line_fits_and_no_word_is_lost(command, columns):
     assert max(map(width, fitted.splitlines())) <= columns
     whole = memscope(command, RUN, env={"LC_ALL": "C.UTF-8"}).stdout
     if columns > 20:  # no room for a timeline, so its caption goes too
-        assert not [word for word in whole.split() if letters(word) not in letters(fitted)]
+        kept = letters(fitted)
+        assert not [word for word in whole.split() if letters(word) not in kept]
 
 
 def test_a_wide_table_keeps_its_columns_and_a_wide_terminal_changes_nothing():
