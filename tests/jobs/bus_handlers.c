@@ -9,6 +9,7 @@ static void say(const char *who, int code)
 {
     sigset_t mask;
     sigprocmask(SIG_BLOCK, NULL, &mask);
+    // NOLINTNEXTLINE(bugprone-signal-handler): the signal never interrupts stdio here
     dprintf(1, "%s: code %d, blocks %d %d\n", who, code, sigismember(&mask, SIGBUS),
             sigismember(&mask, SIGUSR1));
 }

@@ -86,7 +86,7 @@ static size_t escape_length(const char *at, bool is_quoted)
 static ms_status edit_cell(editor *self, const ms_csv_reader *csv, ms_slice raw,
                            const ms_dump_change *change, ms_splicer *out)
 {
-    if (!MS_EXTEND(self->cell, raw.length + 1))
+    if (!MS_EXTEND(self->cell, raw.length + 1) || !self->cell.items)
         return ms_out_of_memory(self->err);
     bool is_quoted = raw.at > csv->text && raw.at[-1] == '"';
     size_t length = 0;

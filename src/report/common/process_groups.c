@@ -17,7 +17,7 @@ static const size_t *chain_by_place(ms_arena *arena, const ms_grouping *rules)
         const char *item = (const char *)rules->items + i * rules->item_bytes;
         ms_place place =
             rules->place_offset ? *(const ms_place *)(item + rules->place_offset) : (ms_place){0};
-        uint64_t key = ms_hash_bytes(&place, sizeof place);
+        uint64_t key = ms_hash_word((uintptr_t)place.site, 64) ^ (uintptr_t)place.origin;
         uint32_t later = ms_map_get(&firsts, key);
         next[i] = later ? later - 1 : rules->count;
         next = ms_map_put(&firsts, key, (uint32_t)i + 1) ? next : NULL;
