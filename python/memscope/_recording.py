@@ -130,13 +130,13 @@ def window(
         at_end.callback(_core.want_holders, False)
         if refresher := _install_hooks():
             from memscope.frameworks import automatic
-            from memscope.hooks import census, devices, npu
+            from memscope.hooks import devices, initial_scan, npu
 
             after_closing.callback(automatic.stop)
             after_closing.callback(refresher.extras.update, None)
-            _core.run_guarded(devices.take_census, None)
-            _core.run_guarded(npu.take_census, None)
-            _core.run_guarded(census.take, refresher)
+            _core.run_guarded(devices.adopt_existing_blocks, None)
+            _core.run_guarded(npu.adopt_existing_blocks, None)
+            _core.run_guarded(initial_scan.take, refresher)
             _core.run_guarded(refresher.extras.update, None)
             automatic.start(refresher.modules)
             at_end.callback(_core.search_at_end)

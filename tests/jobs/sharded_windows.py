@@ -13,7 +13,7 @@ import memscope
 
 
 def recording(name):
-    gc.collect()  # The census would find the previous variant's model.
+    gc.collect()  # The initial scan would find the previous variant's model.
     return memscope.record(f"{name}/{distributed.get_rank()}")
 
 
@@ -82,7 +82,7 @@ def compiled(name):
 
 
 distributed.init_process_group("gloo")
-gc.freeze()  # or each variant's collection and census would walk all that PyTorch has imported
+gc.freeze()  # or each variant's collection and initial scan would walk all of PyTorch's objects
 for request in sys.argv[1:]:
     function, variant = request.split(":")
     globals()[function](variant)

@@ -57,7 +57,7 @@ def run(rank):
 
 
 if __name__ == "__main__":
-    gc.freeze()  # for a quick census and exit
+    gc.freeze()  # for a quick initial scan and exit
     children = []
     for rank in range(2):
         if not (pid := os.fork()):

@@ -93,7 +93,7 @@ def test_a_window_has_its_own_steps_and_verdict(window):
 
 
 @pytest.mark.parametrize("name", ["first", "second"])
-def test_the_census_counts_an_earlier_model(window, name):
+def test_the_initial_scan_counts_an_earlier_model(window, name):
     run = window(name)
     (peak,) = run.json("peak")["peaks"]
     for category in ("weight", "optimizer_state"):

@@ -147,7 +147,7 @@ def adopt_segments(kind: int, segments: list[dict[str, Any]]) -> None:
             address += block["size"]
 
 
-def take_census(_: object) -> None:
+def adopt_existing_blocks(_: object) -> None:
     """Record existing blocks from the allocators' tables, even those that Python cannot reach."""
     if torch.cuda.is_initialized():
         _note_start(None)

@@ -48,7 +48,7 @@ def _pool_segments(module: Any) -> Iterator[dict[str, Any]]:
             yield segment
 
 
-def take_census(_: object) -> None:
+def adopt_existing_blocks(_: object) -> None:
     """Record existing blocks, but only if the recorder is preloaded and so will see their frees."""
     module = sys.modules.get(_MODULE)
     preloaded = _core.RECORDER_LIBRARY in os.environ.get("LD_PRELOAD", "")

@@ -16,13 +16,13 @@ def _adopt_older_tensors(_: object) -> None:
     Garbage is collected first, or it would lower the level whenever the collector happened to run.
     """
     from memscope import hooks
-    from memscope.hooks import census, devices, npu
+    from memscope.hooks import devices, initial_scan, npu
 
     gc.collect()
-    found = census.all_tensors(hooks.install())
-    devices.take_census(None)
-    npu.take_census(None)
-    for block in census.blocks_of(found):
+    found = initial_scan.all_tensors(hooks.install())
+    devices.adopt_existing_blocks(None)
+    npu.adopt_existing_blocks(None)
+    for block in initial_scan.blocks_of(found):
         _core.adopt(*block)
 
 

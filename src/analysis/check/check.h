@@ -14,8 +14,8 @@ typedef struct {
 
 typedef struct {
     bool has_budget, no_leaks;
-    /* The run is a test's body. Its budget counts from the level that the census found, and it need
-       not allocate at all. It has no baseline. */
+    /* The run is a test's body. Its budget counts from the level that the initial scan found, and
+       it need not allocate at all. It has no baseline. */
     bool is_test;
     uint64_t budget_bytes;
     ms_baseline *baseline; /* or NULL */

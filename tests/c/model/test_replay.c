@@ -81,7 +81,7 @@ TEST(a_reused_address_ends_the_block_whose_free_was_lost)
     assert_int_equal(pool.live_blocks, 1);
 }
 
-TEST(the_census_counts_as_live_but_not_as_allocations)
+TEST(the_initial_scan_counts_as_live_but_not_as_allocations)
 {
     builder *trace = build_process(7);
     build_alloc(trace, A, 100, plain);
@@ -214,7 +214,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unmatched_frees_are_counted_and_change_nothing),
         cmocka_unit_test(a_reused_address_ends_the_block_whose_free_was_lost),
-        cmocka_unit_test(the_census_counts_as_live_but_not_as_allocations),
+        cmocka_unit_test(the_initial_scan_counts_as_live_but_not_as_allocations),
         cmocka_unit_test(a_block_takes_its_best_role_and_passes_none_on),
         cmocka_unit_test(only_shared_memory_is_tagged_from_behind_its_header),
         cmocka_unit_test(weights_cover_each_byte_of_a_mapped_file_once),

@@ -1,7 +1,7 @@
 """The initial scan: the tensors, modules and optimizers that exist when `record()` begins.
 
-Device blocks come from `devices.take_census`. That must run first, because a category can only be
-given to a block that is already recorded.
+Device blocks come from `devices.adopt_existing_blocks`. That must run first, because a category
+can only be given to a block that is already recorded.
 """
 
 import ctypes
