@@ -14,7 +14,9 @@ static inline uint64_t ms_hash_word(uint64_t word, unsigned bits)
 static inline uint64_t ms_hash_bytes(const void *bytes, size_t count)
 {
     uint64_t hash = 0xCBF29CE484222325U;
+    /* The analyzer takes the upper bytes of an initialised word for garbage. */
     for (size_t i = 0; i < count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult)
         hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001B3U;
     return hash;
 }

@@ -21,9 +21,9 @@ typedef struct {
 static line_index *index_of(const struct stat *file)
 {
     static line_index indexes[1 << INDEX_BITS]; /* under the lock */
-    uint64_t flags[] = {file->st_dev, file->st_ino, (uint64_t)file->st_size,
-                        (uint64_t)file->st_mtim.tv_sec, (uint64_t)file->st_mtim.tv_nsec};
-    uint64_t version = ms_hash_bytes(flags, sizeof flags);
+    uint64_t identity[] = {file->st_dev, file->st_ino, (uint64_t)file->st_size,
+                           (uint64_t)file->st_mtim.tv_sec, (uint64_t)file->st_mtim.tv_nsec};
+    uint64_t version = ms_hash_bytes(identity, sizeof identity);
     line_index *index = &indexes[ms_hash_word(version, INDEX_BITS)];
     index->last_block = index->version == version ? index->last_block : 0;
     index->version = version;
