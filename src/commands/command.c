@@ -85,9 +85,11 @@ ms_status ms_answer(const ms_command *command, ms_request *request, ms_error *er
     ms_run *run = NULL;
     ms_report_options options = request->report;
     options.kind = command->name;
-    ms_status status = ms_run_open(request->runs[0], request->selection, &run, err);
+    ms_status status =
+        ms_run_open_for(request->runs[0], request->selection, command->analyses, &run, err);
     if (status == MS_OK && request->runs[1])
-        status = ms_run_open(request->runs[1], request->selection, &options.other, err);
+        status = ms_run_open_for(request->runs[1], request->selection, command->analyses,
+                                 &options.other, err);
     if (status == MS_OK && options.json && command->in_lines)
         ms_warn_of_gaps(request, run);
     if (status == MS_OK && command->write == ms_report_holders) /* it must ask the job only once */

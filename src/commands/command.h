@@ -73,6 +73,7 @@ typedef struct {
     bool in_lines;            /* its JSON is one object a line */
     const ms_option *options; /* ends with a row that has no name; may be NULL */
     ms_reporter *write;       /* answers from the opened runs, as text or JSON */
+    ms_analyses analyses;     /* that `write` always needs of each run, so they can start early */
     ms_status (*answer)(ms_request *request, ms_error *err);
     void (*put_choices)(FILE *out); /* a list that its help shows above the options */
 } ms_command;

@@ -67,10 +67,12 @@ ms_status ms_answer_page(ms_request *request, ms_error *err)
     ms_html_options options = request->page;
     ms_selection selection = request->selection;
     request->written_page = request->output ? request->output : MS_DEFAULT_PAGE;
-    ms_status status = ms_run_open(request->runs[0], selection, &run, err);
+    ms_status status = ms_run_open_for(
+        request->runs[0], selection, MS_ANALYSES(&ms_peak_analysis, &ms_leak_analysis), &run, err);
     selection.pid = -1; /* it means nothing in another run */
     if (status == MS_OK && request->baseline)
-        status = ms_run_open(request->baseline, selection, &options.baseline, err);
+        status = ms_run_open_for(request->baseline, selection, MS_ANALYSES(&ms_peak_analysis),
+                                 &options.baseline, err);
     if (status == MS_OK) {
         ms_warn_of_gaps(request, run);
         status = ms_write_html(run, &options, request->written_page, err);

@@ -59,7 +59,8 @@ static ms_status open_baseline(ms_gate *gate, ms_error *err)
     if (is_file)
         return MS_OK;
     ms_peaks peaks;
-    MS_TRY(ms_run_open(path, MS_SELECT_ALL, &gate->baseline_run, err));
+    MS_TRY(ms_run_open_for(path, MS_SELECT_ALL, MS_ANALYSES(&ms_peak_analysis), &gate->baseline_run,
+                           err));
     MS_TRY(ms_find_peaks(gate->baseline_run, &peaks, err));
     MS_TRY(ms_baseline_of(gate->baseline_run, &peaks, &gate->baseline, err));
     if (!gate->baseline.figures.count)
@@ -90,9 +91,14 @@ ms_status ms_gate_judge(ms_gate *gate, ms_error *err)
         rules.baseline_run = gate->baseline_run;
     }
     ms_selection selection = request->selection;
-    if (request->is_test) /* a test need not use the device that its rule names */
+    ms_analyses analyses =
+        MS_ANALYSES(&ms_peak_analysis, rules.no_leaks || rules.survives ? &ms_leak_analysis : NULL);
+    if (request->is_test &&
+        selection.device) { /* a test need not use the device that its rule names */
         selection.device = NULL;
-    MS_TRY(ms_run_open(request->run, selection, &gate->run, err));
+        analyses = NULL; /* they must wait for the real selection */
+    }
+    MS_TRY(ms_run_open_for(request->run, selection, analyses, &gate->run, err));
     gate->run->selection = request->selection;
     MS_TRY(ms_check_not_input(gate->run, request->save_baseline, err));
     MS_TRY(ms_check_not_input(gate->baseline_run, request->save_baseline, err));

@@ -133,8 +133,14 @@ ms_status ms_run_find(const char *path, ms_run **out, ms_error *err)
     return ms_run_load(*out, err);
 }
 
-ms_status ms_run_open(const char *path, ms_selection selection, ms_run **out, ms_error *err)
+ms_status ms_run_open_for(const char *path, ms_selection selection, ms_analyses analyses,
+                          ms_run **out, ms_error *err)
 {
     MS_TRY(ms_run_find(path, out, err));
-    return ms_run_select(*out, selection, err);
+    return ms_run_select_for(*out, selection, analyses, err);
+}
+
+ms_status ms_run_open(const char *path, ms_selection selection, ms_run **out, ms_error *err)
+{
+    return ms_run_open_for(path, selection, NULL, out, err);
 }

@@ -50,7 +50,7 @@ static const ms_member of_pool[] = {
     [MS_POOL_LIVE_BYTES] = MS_MEMBER(ms_pool, live_bytes),
     [MS_POOL_LIVE_BLOCKS] = MS_MEMBER(ms_pool, live_blocks),
     [MS_POOL_PEAK_BYTES] = MS_MEMBER(ms_pool, peak_bytes),
-    MS_MEMBER(ms_pool, allocs),
+    [MS_POOL_ALLOCS] = MS_MEMBER(ms_pool, allocs),
     MS_MEMBER(ms_pool, frees),
     MS_MEMBER(ms_pool, unmatched_frees),
     MS_MEMBER(ms_pool, allocated_bytes),

@@ -49,7 +49,11 @@ extern const ms_members ms_block_members, ms_total_members, ms_pool_members;
  * of usage. Those of a sampled pool's peak are totals, because its samples are not kept.
  */
 enum { MS_POOL_LIVE_BYTES, MS_POOL_LIVE_BLOCKS, MS_POOL_PEAK_BYTES, MS_POOL_FIRST_TOTAL };
-enum { MS_POOL_SAMPLED_PEAK = 15, MS_POOL_SAMPLED_PEAK_END = 19 };
+enum {
+    MS_POOL_ALLOCS = MS_POOL_FIRST_TOTAL,
+    MS_POOL_SAMPLED_PEAK = 15,
+    MS_POOL_SAMPLED_PEAK_END = 19
+};
 /** The number of `samples` in ms_total_members. */
 enum { MS_TOTAL_SAMPLES = 18 };
 

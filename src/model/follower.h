@@ -26,7 +26,6 @@ typedef struct {
 MS_MUST_USE ms_status ms_follow(ms_follower *follower, uint64_t max_events, ms_error *err);
 void ms_follower_clear(ms_follower *follower);
 
-typedef void ms_event_taker(void *self, const ms_event *event);
 /** Each thread's last one or two chunks of events, in order of time and without a replay. */
 MS_MUST_USE ms_status ms_read_last_events(const ms_trace *trace, ms_event_taker *take, void *self,
                                           ms_error *err);

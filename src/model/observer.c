@@ -1,7 +1,8 @@
 #include "model/observer.h"
 
-/* Each callback, the condition on a listener for receiving it, and its parameters after `replay`.
- */
+#include <stdlib.h>
+
+/* Each callback, the condition on a handler for receiving it, and its parameters after `replay`. */
 #define CALLBACKS(X)                                                                               \
     X(on_begin, true, (), ())                                                                      \
     X(on_time, true, (), ())                                                                       \
@@ -31,40 +32,65 @@
     X(on_unfreed, sees(each, block->pool), (, const ms_block *block), (, block))                   \
     X(on_end, true, (), ())
 
-static bool sees(const ms_listener *listener, unsigned pool)
+/* One callback of one listener. Each callback has a row of these, ended by a zeroed one. */
+typedef struct ms_handler {
+    void (*call)(void);
+    void *self;
+    unsigned pool; /* or MS_NO_POOL for all */
+} handler;
+
+static bool sees(const handler *each, unsigned pool)
 {
-    return !listener->is_filtered || listener->pool == pool;
+    return each->pool == MS_NO_POOL || each->pool == pool;
+}
+
+static handler *row_of(const ms_listeners *all, size_t number)
+{
+    return all->handlers + number * (size_t)(all->end - all->first + 1);
+}
+
+static void add_handler(handler *row, const ms_listener *listener, void (*call)(void))
+{
+    while (row->call)
+        row++;
+    *row = (handler){call, listener->self, listener->is_filtered ? listener->pool : MS_NO_POOL};
 }
 
 #define LIST(...) __VA_ARGS__
 // NOLINTBEGIN(bugprone-macro-parentheses): these arguments are names and lists
+#define NAME(callback, ...) callback##_number,
 #define FORWARD(callback, condition, parameters, arguments)                                        \
     static ms_status callback(void *state, const ms_replay *replay LIST parameters)                \
     {                                                                                              \
-        const ms_listeners all = *(const ms_listeners *)state;                                     \
-        for (const ms_listener *each = all.first; each < all.end; each++)                          \
-            if (each->observer->callback && (condition))                                           \
-                MS_TRY(each->observer->callback(each->self, replay LIST arguments));               \
+        for (const handler *each = row_of(state, callback##_number); each->call; each++)           \
+            if (condition)                                                                         \
+                MS_TRY(((__typeof__(&callback))each->call)(each->self, replay LIST arguments));    \
         return MS_OK;                                                                              \
     }
 #define ADOPT(callback, ...)                                                                       \
-    combined->callback = each->observer->callback ? callback : combined->callback;
-#define NAME(callback, ...) callback##_number,
+    if (each->observer->callback) {                                                                \
+        combined->callback = callback;                                                             \
+        add_handler(row_of(all, callback##_number), each,                                          \
+                    (void (*)(void))each->observer->callback);                                     \
+    }
 // NOLINTEND(bugprone-macro-parentheses)
+
+enum { CALLBACKS(NAME) CALLBACK_COUNT };
+_Static_assert(offsetof(ms_observer, on_close) == CALLBACK_COUNT * sizeof(void (*)(void)),
+               "every callback of ms_observer needs a row in CALLBACKS");
 
 CALLBACKS(FORWARD)
 
-enum { CALLBACKS(NAME) CALLBACK_COUNT };
-_Static_assert(offsetof(ms_observer, on_close) == CALLBACK_COUNT * sizeof &on_end,
-               "every callback of ms_observer needs a row in CALLBACKS");
-
 void *ms_combine_listeners(ms_listeners *all, ms_observer *combined)
 {
-    if (all->end - all->first == 1 && !all->first->is_filtered) { /* it is called directly */
+    size_t count = (size_t)(all->end - all->first);
+    if (count == 1 && !all->first->is_filtered) { /* it is called directly */
         *combined = *all->first->observer;
         return all->first->self;
     }
     *combined = (ms_observer){0};
+    if (!(all->handlers = calloc(CALLBACK_COUNT * (count + 1), sizeof(handler))))
+        return NULL;
     for (const ms_listener *each = all->first; each < all->end; each++) {
         CALLBACKS(ADOPT)
     }

@@ -170,11 +170,13 @@ typedef struct {
 
 typedef struct {
     const ms_listener *first, *end;
+    struct ms_handler *handlers; /* NULL at first; free it afterwards */
 } ms_listeners;
 
 /**
  * Make one observer that forwards each event to `all`, and return its `self`. It has only the
- * callbacks that some listener has, so the replay does no work for the others.
+ * callbacks that some listener has, so the replay does no work for the others. NULL if memory
+ * runs out.
  */
 void *ms_combine_listeners(ms_listeners *all, ms_observer *combined);
 

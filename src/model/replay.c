@@ -377,7 +377,7 @@ static void close_listeners(ms_listeners all)
 ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_listener *listeners,
                          size_t count, ms_player **out, ms_error *err)
 {
-    ms_listeners all = {listeners, listeners + count};
+    ms_listeners all = {.first = listeners, .end = listeners + count};
     ms_player *play = *out = malloc(sizeof *play);
     if (!play) {
         close_listeners(all);
@@ -400,7 +400,8 @@ ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_listen
     for (const ms_listener *each = all.first; each < all.end; each++)
         if (!each->self || (each->slots && !MS_PUSH(play->replay.blocks.slots, each->slots)))
             return ms_out_of_memory(err);
-    play->self = ms_combine_listeners(&play->listeners, &play->observer);
+    if (!(play->self = ms_combine_listeners(&play->listeners, &play->observer)))
+        return ms_out_of_memory(err);
     MS_TRY(ms_reader_open(trace, &play->replay.now.damage, &play->reader, err));
     MS_TRY(read_names(play));
     return MS_NOTIFY(play, on_begin, &play->replay);
@@ -453,6 +454,7 @@ void ms_player_close(ms_player *play)
     free(play->replay.fresh.items);
     free(play->replay.watches.items);
     close_listeners(play->listeners);
+    free(play->listeners.handlers);
     free(play);
 }
 

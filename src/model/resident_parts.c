@@ -46,8 +46,7 @@ ms_resident_parts ms_resident_parts_of(const ms_replay_totals *now)
                                              MS_PART_NATIVE,         MS_PART_ALLOCATOR_OVERHEAD,
                                              MS_PART_ALLOCATOR_FREE, MS_PART_EARLIER};
     const uint64_t *usage = now->usage;
-    ms_resident_parts parts = {.resident_bytes = usage[MS_USAGE_ANONYMOUS] + usage[MS_USAGE_FILES] +
-                                                 usage[MS_USAGE_SHARED]};
+    ms_resident_parts parts = {.resident_bytes = ms_read_resident_bytes(now)};
     uint64_t *bytes = parts.bytes;
     bytes[MS_PART_RUNTIME] = usage[MS_USAGE_LIBRARY_DATA] + usage[MS_USAGE_STACKS];
     bytes[MS_PART_TENSOR] = ms_less(heap_tensor_bytes(now), usage[MS_USAGE_UNTOUCHED_TENSOR]);

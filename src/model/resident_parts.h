@@ -24,6 +24,13 @@ typedef struct {
     uint64_t bytes[MS_RESIDENT_PARTS];
 } ms_resident_parts;
 
+/** The total at the latest reading of usage. */
+static inline uint64_t ms_read_resident_bytes(const ms_replay_totals *now)
+{
+    return now->usage[MS_USAGE_ANONYMOUS] + now->usage[MS_USAGE_FILES] +
+           now->usage[MS_USAGE_SHARED];
+}
+
 /** From the latest reading of usage, so it is best asked in an observer's on_usage. */
 ms_resident_parts ms_resident_parts_of(const ms_replay_totals *now);
 /** As in JSON. */

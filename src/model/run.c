@@ -2,8 +2,10 @@
 
 #include "base/parallel.h"
 #include "base/read_progress.h"
+#include "model/resident_parts.h"
 #include "trace/folder.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -330,6 +332,11 @@ uint64_t ms_length_of_step_ns(const ms_process *process, uint64_t step)
 static ms_status note_reading(void *self, const ms_replay *replay)
 {
     ms_process *process = self;
+    uint64_t bytes = ms_read_resident_bytes(&replay->now);
+    process->readings++;
+    if (bytes > process->highest_reading.bytes)
+        process->highest_reading =
+            (ms_numbered_reading){process->readings, bytes, replay->now.time_ns};
     ms_note_cgroup_reading(&process->cgroup, &replay->now);
     return ms_pacer_of(process) == process || ms_note_usage(&process->usage, &replay->now)
                ? MS_OK
@@ -362,29 +369,40 @@ static ms_status note_step(void *self, const ms_replay *replay)
 
 static ms_status keep_totals(void *self, const ms_replay *replay)
 {
-    ((ms_process *)self)->totals = replay->now;
-    return MS_OK;
-}
-
-static ms_status count(void *state, size_t index, ms_error *err)
-{
-    static const ms_observer observer = {
-        .on_usage = note_reading, .on_step = note_step, .on_end = keep_totals};
-    ms_run *run = state;
-    ms_process *process = &run->all.items[index];
-    if (!process->counted)
-        return MS_OK;
-    process->step_times.stride = 1;
-    process->cgroup = (ms_cgroup_readings){0};
-    process->ended = ms_ending_of(process); /* first, while the header's snapshot is fresh */
-    MS_TRY(ms_replay_trace(&process->trace, &run->store, &observer, process, err));
+    ms_process *process = self;
+    process->totals = replay->now;
+    process->has_totals = true;
     if (process->ended == MS_ENDED_KILLED)
         process->ended = ms_ending_of(process);
     return MS_OK;
 }
 
-static ms_status choose(ms_run *run, ms_error *err)
+ms_status ms_count_process(ms_run *run, ms_process *process, const ms_listener *others,
+                           size_t count, ms_error *err)
 {
+    static const ms_observer observer = {
+        .on_usage = note_reading, .on_step = note_step, .on_end = keep_totals};
+    ms_listener listeners[1 + MS_MAX_EARLY_LISTENERS] = {{&observer, .self = process}};
+    assert(count <= MS_MAX_EARLY_LISTENERS);
+    for (size_t i = 0; i < count; i++)
+        listeners[1 + i] = others[i];
+    process->step_times.stride = 1;
+    process->cgroup = (ms_cgroup_readings){0};
+    process->ended = ms_ending_of(process); /* first, while the header's snapshot is fresh */
+    return ms_replay_all(&process->trace, &run->store, listeners, 1 + count, err);
+}
+
+static ms_status count_if_wanted(void *state, size_t index, ms_error *err)
+{
+    ms_run *run = state;
+    ms_process *process = &run->all.items[index];
+    return process->counted && !process->has_totals ? ms_count_process(run, process, NULL, 0, err)
+                                                    : MS_OK;
+}
+
+ms_status ms_run_choose(ms_run *run, ms_selection selection, ms_error *err)
+{
+    run->selection = selection;
     uint64_t pass_bytes = 0;
     for (ms_process *process = run->all.items; process < run->all.items + run->all.count;
          process++) {
@@ -402,13 +420,11 @@ static ms_status choose(ms_run *run, ms_error *err)
     return MS_OK;
 }
 
-ms_status ms_run_select(ms_run *run, ms_selection selection, ms_error *err)
+ms_status ms_run_count(ms_run *run, ms_error *err)
 {
-    run->selection = selection;
     const ms_selection *wanted = &run->selection;
     bool has_device = !wanted->device;
-    MS_TRY(choose(run, err));
-    MS_TRY(ms_in_parallel(run->all.count, count, run, err));
+    MS_TRY(ms_in_parallel(run->all.count, count_if_wanted, run, err));
     ms_find_cgroup_kills(run->all.items, run->all.count);
     for (size_t i = 0; i < run->selected.count; i++) {
         ms_process *process = run->selected.items[i];
@@ -430,6 +446,12 @@ ms_status ms_run_select(ms_run *run, ms_selection selection, ms_error *err)
             "%s: nothing was recorded on device '%s'; `memscope summary` lists the devices",
             run->path, wanted->device);
     return MS_OK;
+}
+
+ms_status ms_run_select(ms_run *run, ms_selection selection, ms_error *err)
+{
+    MS_TRY(ms_run_choose(run, selection, err));
+    return ms_run_count(run, err);
 }
 
 static ms_status find_missing(ms_run *run, const ms_roster *roster, ms_error *err)

@@ -10,13 +10,18 @@
 
 typedef enum { MS_ENDED_EXIT, MS_ENDED_KILLED, MS_ENDED_RUNNING } ms_ending;
 
-enum { MS_MAX_STEP_TIMES = 16384 };
+enum { MS_MAX_STEP_TIMES = 16384, MS_MAX_EARLY_LISTENERS = 9 };
 
 /** When steps ended: every `stride`th of them, so that a long history takes bounded memory. */
 typedef struct {
     MS_VECTOR(uint64_t) times_ns;
     uint64_t stride;
 } ms_step_times;
+
+/** A reading of a process's usage. They count from 1. */
+typedef struct {
+    uint64_t number, bytes, time_ns;
+} ms_numbered_reading;
 
 typedef struct ms_process {
     ms_trace trace;
@@ -32,11 +37,13 @@ typedef struct ms_process {
     const char *omission; /* the first of those that tells of more than lost detail, or NULL */
     ms_map fingerprints;  /* of its frames' lines, by the frame's address */
     /* The rest is known for the selected processes, and for the parents of selected workers. */
-    bool counted;
+    bool counted, has_totals; /* it is one of those; its first replay has ended */
     ms_ending ended;
     ms_replay_totals totals;
     ms_step_times step_times;
     ms_usage_history usage; /* noted at its steps if it sets its own pace, else at each reading */
+    uint64_t readings;
+    ms_numbered_reading highest_reading; /* the first with the most resident bytes */
     ms_cgroup_readings cgroup;
     /* If it died as its cgroup ran out, and no launcher saw it: whose readings show that. */
     const struct ms_process *cgroup_witness;
@@ -79,6 +86,15 @@ MS_MUST_USE ms_status ms_run_select(ms_run *run, ms_selection selection, ms_erro
 MS_MUST_USE ms_status ms_run_open_traces(const char *path, ms_selection selection, ms_run **out,
                                          ms_error *err);
 void ms_run_close(ms_run *run);
+
+/* ms_run_select in parts, for model/shared_pass.h. */
+MS_MUST_USE ms_status ms_run_choose(ms_run *run, ms_selection selection, ms_error *err);
+/** A process's first replay, with `others` listening too. Its totals are set before their `on_end`.
+ */
+MS_MUST_USE ms_status ms_count_process(ms_run *run, ms_process *process, const ms_listener *others,
+                                       size_t count, ms_error *err);
+/** Count the chosen processes that have no totals yet, and check the selection. */
+MS_MUST_USE ms_status ms_run_count(ms_run *run, ms_error *err);
 
 /** Set who a process is, from its trace and its names. */
 void ms_identify(ms_process *process, const ms_names *names);

@@ -185,6 +185,36 @@ void ms_next_events(ms_reader *reader, uint64_t until_ns, size_t most, ms_batch 
     batch->count = count;
 }
 
+static bool skim_chunk(ms_cursor in, uint32_t old_flag, ms_alloc_counts *counts,
+                       ms_event_taker *take, void *self)
+{
+    ms_coder coder = {0};
+    for (ms_event event; in.at != in.end;) {
+        if (MS_UNLIKELY(!ms_take_event(&coder, &in, &event)))
+            return false;
+        if (event.kind == MS_EVENT_ALLOC) {
+            uint32_t flags = event.shape->flags | old_flag;
+            counts->all[(uint8_t)(flags >> MS_BLOCK_POOL_SHIFT)]++;
+            counts->new[(uint8_t)(flags >> MS_BLOCK_POOL_SHIFT)] += !(flags & MS_BLOCK_EARLIER);
+        } else if (MS_UNLIKELY(event.kind == MS_EVENT_STEP || event.kind == MS_EVENT_FOLDED)) {
+            ms_event copy = event; /* so that `event` can stay in registers */
+            take(self, &copy);
+        }
+    }
+    return true;
+}
+
+void ms_skim_events(ms_reader *reader, ms_alloc_counts *counts, ms_event_taker *take, void *self)
+{
+    for (size_t i = 0; i < reader->streams.count; i++) {
+        stream *source = reader->streams.items[i];
+        uint32_t old_flag = source->id == MS_CHECKPOINT_STREAM ? MS_BLOCK_EARLIER : 0;
+        for (; fill(reader, source); source->in = (ms_cursor){0})
+            if (!skim_chunk(source->in, old_flag, counts, take, self))
+                lose(reader, source, source->chunk->used_bytes);
+    }
+}
+
 /* Streams come in order of their ids, so the search goes on from `*at`. */
 static stream *stream_numbered(ms_reader *reader, uint32_t id, size_t *at)
 {

@@ -35,6 +35,19 @@ typedef struct {
 /** The next `most` events, or fewer if no more have happened by `until_ns`. */
 void ms_next_events(ms_reader *reader, uint64_t until_ns, size_t most, ms_batch *batch);
 
+/** By the number of the pool that the events cite. */
+typedef struct {
+    uint64_t all[256];
+    uint64_t new[256]; /* without those of a checkpoint, and blocks older than the recording */
+} ms_alloc_counts;
+
+typedef void ms_event_taker(void *self, const ms_event *event);
+/**
+ * In place of reading the events in order, and several times as fast: add the allocations to
+ * `counts`, and pass each MS_EVENT_STEP and MS_EVENT_FOLDED to `take`, one stream after another.
+ */
+void ms_skim_events(ms_reader *reader, ms_alloc_counts *counts, ms_event_taker *take, void *self);
+
 /* For following a trace that grows. */
 /** Close the reader's descriptors. Wake it before any other use. */
 void ms_reader_rest(ms_reader *reader);

@@ -45,18 +45,18 @@ uint64_t ms_fingerprint_in(const ms_match_line_set *lines, const ms_frame *frame
 
 /* Only the lines at the peak, which are all that a file keeps: both kinds of baseline then agree.
  */
-static ms_status name_lines(ms_run *run, ms_baseline_peak *figure, ms_error *err)
+static bool name_lines(ms_baseline_peak *figure)
 {
-    ms_match_line_set all = {0};
-    ms_status status = ms_collect_lines(run, figure->process, &all, err);
-    for (size_t i = 0; status == MS_OK && i < figure->site_count; i++) {
+    const ms_map *fingerprints = &figure->process->fingerprints;
+    for (size_t i = 0; i < figure->site_count; i++) {
         ms_place place = figure->sites[i].place;
-        if (!ms_add_line(&figure->lines, place.site, ms_fingerprint_in(&all, place.site), 0) ||
-            !ms_add_line(&figure->lines, place.origin, ms_fingerprint_in(&all, place.origin), 0))
-            status = ms_out_of_memory(err);
+        if (!ms_add_line(&figure->lines, place.site,
+                         ms_map_get(fingerprints, (uintptr_t)place.site), 0) ||
+            !ms_add_line(&figure->lines, place.origin,
+                         ms_map_get(fingerprints, (uintptr_t)place.origin), 0))
+            return false;
     }
-    ms_match_line_set_clear(&all);
-    return status;
+    return true;
 }
 
 ms_status ms_baseline_of(ms_run *run, const ms_peaks *peaks, ms_baseline *baseline, ms_error *err)
@@ -78,7 +78,8 @@ ms_status ms_baseline_of(ms_run *run, const ms_peaks *peaks, ms_baseline *baseli
     }
     MS_SORT(baseline->figures, by_name);
     for (size_t i = 0; i < baseline->figures.count; i++)
-        MS_TRY(name_lines(run, &baseline->figures.items[i], err));
+        if (!name_lines(&baseline->figures.items[i]))
+            return ms_out_of_memory(err);
     return MS_OK;
 }
 

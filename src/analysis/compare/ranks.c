@@ -6,7 +6,7 @@ typedef struct {
     const ms_ranks *ranks;
     ms_curve *curve;
     uint8_t pool;
-    uint64_t start_ns, level_bytes;
+    uint64_t level_bytes;
 } tracer;
 
 static uint64_t bytes_of(const ms_curve *curve)
@@ -59,7 +59,7 @@ static ms_status follow(void *state, const ms_replay *replay)
     uint64_t wall_ns = ms_wall_ns(curve->peak->process, now->time_ns);
     /* What follows the last step joins it. */
     uint64_t at = self->ranks->by_step ? MS_MIN(now->steps, curve->peak->process->totals.steps - 1)
-                                       : wall_ns - MS_MIN(wall_ns, self->start_ns);
+                                       : wall_ns - MS_MIN(wall_ns, self->ranks->start_ns);
     at = MS_MIN(at, self->ranks->length - 1);
     size_t point = (size_t)((unsigned __int128)at * self->ranks->points / self->ranks->length);
     if (!curve->to)
@@ -77,8 +77,7 @@ static ms_status follow_block(void *state, const ms_replay *replay, const ms_blo
     return follow(state, replay);
 }
 
-/* Returns when the first of them began. */
-static uint64_t choose_axis(ms_ranks *ranks)
+static void choose_axis(ms_ranks *ranks)
 {
     uint64_t start_ns = UINT64_MAX, end_ns = 0, fewest = UINT64_MAX, most = 0;
     for (size_t i = 0; i < ranks->count; i++) {
@@ -92,7 +91,7 @@ static uint64_t choose_axis(ms_ranks *ranks)
     ranks->length = MS_MAX(ranks->by_step ? most : end_ns - MS_MIN(end_ns, start_ns), (uint64_t)1);
     ranks->points = MS_MIN(MS_MIN(ALL_POINTS / MS_MAX(ranks->count, (size_t)1), (size_t)MAX_POINTS),
                            ranks->length);
-    return start_ns;
+    ranks->start_ns = start_ns;
 }
 
 static int by_rank(const void *left, const void *right)
@@ -117,8 +116,6 @@ static void gather(const ms_peaks *peaks, const ms_pool *model, ms_ranks *ranks)
 ms_status ms_compare_ranks(ms_run *run, const ms_peaks *peaks, const ms_leaks *leaks,
                            const ms_pool *model, ms_ranks *ranks, ms_error *err)
 {
-    static const ms_observer observer = {
-        .on_alloc = follow_block, .on_free = follow_block, .on_end = follow};
     ms_arena *arena = &run->store.arena;
     *ranks = (ms_ranks){.curves = ms_arena_alloc(arena, peaks->count, sizeof(ms_curve))};
     if (!ranks->curves)
@@ -131,15 +128,19 @@ ms_status ms_compare_ranks(ms_run *run, const ms_peaks *peaks, const ms_leaks *l
         if (ranks->curves[--ranks->count].peak == ranks->odd)
             ranks->curves[ranks->count - 1].peak = ranks->odd;
     ms_sort(ranks->curves, ranks->count, sizeof(ms_curve), by_rank);
-    uint64_t start_ns = choose_axis(ranks);
-    for (ms_curve *curve = ranks->curves; curve < ranks->curves + ranks->count; curve++) {
-        const ms_process *process = curve->peak->process;
-        tracer self = {ranks, curve, (uint8_t)(curve->peak->pool - process->totals.pools), start_ns,
-                       0};
-        curve->high_bytes = ms_arena_alloc(arena, ranks->points, sizeof *curve->high_bytes);
-        ms_listener listener = {&observer, curve->high_bytes ? &self : NULL, .is_filtered = true,
-                                .pool = self.pool};
-        MS_TRY(ms_replay_all(&process->trace, &run->store, &listener, 1, err));
-    }
+    choose_axis(ranks);
     return MS_OK;
+}
+
+ms_listener ms_listen_for_curve(ms_run *run, const ms_ranks *ranks, ms_curve *curve)
+{
+    static const ms_observer observer = {
+        .on_alloc = follow_block, .on_free = follow_block, .on_end = follow};
+    ms_arena *arena = &run->store.arena;
+    tracer self = {ranks, curve, (uint8_t)(curve->peak->pool - curve->peak->process->totals.pools),
+                   0};
+    curve->high_bytes = ms_arena_alloc(arena, ranks->points, sizeof *curve->high_bytes);
+    return (ms_listener){&observer,
+                         curve->high_bytes ? ms_arena_copy(arena, &self, 1, sizeof self) : NULL,
+                         .is_filtered = true, .pool = self.pool};
 }

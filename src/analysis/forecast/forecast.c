@@ -471,7 +471,8 @@ ms_status ms_forecast_run(ms_run *run, uint64_t limit_bytes, ms_outlooks *outloo
     forecaster self = {.run = run, .given_bytes = limit_bytes};
     if (run->selected.count < run->all.count && !run->imported.file) {
         if (!run->whole)
-            MS_TRY(ms_run_open_traces(run->path, MS_SELECT_ALL, &run->whole, err));
+            MS_TRY(ms_run_open_traces_for(run->path, MS_ANALYSES(&ms_leak_analysis), &run->whole,
+                                          err));
         self.run = run->whole;
     }
     ms_status status = forecast(&self, run, outlooks, err);

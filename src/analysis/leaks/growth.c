@@ -330,9 +330,14 @@ static bool works_beside_parent(const ms_process *process)
 {
     const ms_step_times *steps = &process->parent->step_times;
     size_t count = steps->times_ns.count;
-    return process->step_source == MS_STEPS_NONE && count >= MS_MIN_TICKS &&
+    return count >= MS_MIN_TICKS &&
            process->trace.header.monotonic_ns < steps->times_ns.items[count / 2] &&
            end_of_work_ns(process) > steps->times_ns.items[count - 1 - count / 8];
+}
+
+bool ms_is_judged_by_own_steps(const ms_process *process)
+{
+    return !process->parent || ms_pacer_of(process) == process;
 }
 
 static void on_close(void *state)
@@ -356,9 +361,7 @@ ms_listener ms_listen_for_growth(ms_run *run, ms_process_verdict *verdict, ms_gr
                        .intact_steps = process->totals.intact_steps,
                        .intact_until_ns = process->totals.damage.from_ns,
                        .follows_calls = process->step_source > MS_STEPS_MODULE};
-    /* A worker's module calls are its transforms, which say nothing of the job's pace. */
-    if (process->parent && (process->is_worker || works_beside_parent(process)) &&
-        !self.follows_calls)
+    if (!ms_is_judged_by_own_steps(process) && (process->is_worker || works_beside_parent(process)))
         borrow_steps(&self, process);
     /* A checkpoint's history cannot be cut back to where the damage begins. */
     if (process->trace.folded_part && (!process->totals.folded.until_ns ||

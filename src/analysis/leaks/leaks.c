@@ -231,7 +231,8 @@ static ms_listener listen_to(void *state, size_t index)
 {
     const survey *all = state;
     ms_process_verdict *verdict = &all->leaks.process_verdicts[index];
-    verdict->process = all->run->selected.items[index];
+    *verdict = (ms_process_verdict){.process = all->run->selected.items[index]};
+    all->found[index].count = 0;
     return verdict->process->trace.is_one_sided
                ? (ms_listener){0}
                : ms_listen_for_growth(all->run, verdict, &all->found[index]);
@@ -261,7 +262,8 @@ static ms_status finish(void *state, ms_status status, ms_error *err)
     return leaks->reason ? MS_OK : ms_out_of_memory(err);
 }
 
-const ms_shared_analysis ms_leak_analysis = {sizeof(survey), begin, listen_to, finish};
+const ms_shared_analysis ms_leak_analysis = {sizeof(survey), begin, listen_to, finish,
+                                             ms_is_judged_by_own_steps};
 
 ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
 {

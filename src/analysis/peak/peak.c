@@ -1,7 +1,8 @@
 /*
- * The pool's totals say which allocation reached the peak. A block was live then if it was
- * allocated no later and ends after it. It is counted when it ends, because only then is its
- * category final.
+ * A block was live at the highest level so far if it was allocated no later and ended after it.
+ * Those that have ended since are kept aside until there is a higher level, so they are never more
+ * than were live at once. They are added up at the end, when the peak and their categories are
+ * final.
  */
 #include "analysis/peak/peak.h"
 
@@ -12,25 +13,48 @@ typedef struct {
     bool in_peak_step;
 } site_tally;
 
+/* What count_block reads of a block: a third of its size. */
 typedef struct {
-    ms_peak *peak; /* NULL for a pool that is not shown */
-    ms_arena *results;
+    uint64_t size_bytes, weight_bytes, step, call;
+    const ms_labels *labels;
+    uint32_t stack, module;
+    uint8_t flags, category;
+    bool is_segment;
+} ended_block;
+
+/* Of one pool. */
+typedef struct {
+    ms_peak peak;
+    double cells_per_alloc;
+    ms_block highest;         /* the allocation that reached the peak, and */
+    ms_job_progress progress; /* how far the job had come */
+    MS_VECTOR(ended_block) ended;
     MS_VECTOR(site_tally) sites;      /* by place */
     MS_VECTOR(uint64_t) module_bytes; /* by id */
     MS_VECTOR(ms_owner_share) owners;
     ms_map owner_numbers;
-    double cells_per_alloc;
-    uint64_t peak_call;
 } finder;
 
-static ms_status begin(finder *self, const ms_replay *replay)
+typedef struct {
+    ms_run *run;
+    const ms_process *process;
+    ms_peaks *found;
+    finder pools[MS_MAX_POOLS];
+} process_finder;
+
+static ms_status on_begin(void *state, const ms_replay *replay)
 {
-    uint64_t allocs = self->peak->pool->allocs;
-    self->peak->outline_count = MS_MIN(allocs, (uint64_t)MS_OUTLINE_CELLS);
-    self->cells_per_alloc = allocs ? (double)self->peak->outline_count / (double)allocs : 0;
-    bool ok = MS_EXTEND(self->sites, replay->names.places.count) &&
-              MS_EXTEND(self->module_bytes, replay->names.rows.count);
-    return ok ? MS_OK : ms_out_of_memory(replay->err);
+    process_finder *all = state;
+    const ms_replay_totals *totals = &all->process->totals;
+    (void)replay;
+    for (size_t i = 0; i < totals->pool_count; i++) {
+        finder *self = &all->pools[i];
+        uint64_t allocs = totals->pools[i].allocs;
+        self->peak = (ms_peak){all->process, &totals->pools[i],
+                               .outline_count = MS_MIN(allocs, (uint64_t)MS_OUTLINE_CELLS)};
+        self->cells_per_alloc = allocs ? (double)self->peak.outline_count / (double)allocs : 0;
+    }
+    return MS_OK;
 }
 
 static bool count_owner(finder *self, const char *owner, uint64_t bytes)
@@ -44,27 +68,24 @@ static bool count_owner(finder *self, const char *owner, uint64_t bytes)
            ms_map_put(&self->owner_numbers, (uintptr_t)owner, (uint32_t)self->owners.count);
 }
 
-static ms_status count_block(void *state, const ms_replay *replay, const ms_block *block)
+static ms_status count_block(finder *self, const ms_replay *replay, const ms_block *block)
 {
-    finder *self = (finder *)state + block->pool;
-    const ms_pool *pool = self->peak ? self->peak->pool : NULL;
-    if (!pool || replay->now.last_block < pool->peak_block || block->id > pool->peak_block)
-        return MS_OK;
+    ms_peak *peak = &self->peak;
     if (!count_owner(self, ms_owner_of(block), block->size_bytes))
         return ms_out_of_memory(replay->err);
-    self->peak->by_phase[ms_phase_of(block)] += block->size_bytes;
-    if (self->peak->trainer_loop && ms_is_gathered_output(&replay->names, block, self->peak_call))
-        self->peak->gathered_bytes += block->size_bytes;
+    peak->by_phase[ms_phase_of(block)] += block->size_bytes;
+    if (peak->trainer_loop && ms_is_gathered_output(&replay->names, block, self->highest.call))
+        peak->gathered_bytes += block->size_bytes;
     uint32_t module = block->setting.module;
-    ms_add_to_categories(self->peak->by_category, block);
+    ms_add_to_categories(peak->by_category, block);
     if (block->flags & MS_BLOCK_HANDLE && !block->is_segment)
-        self->peak->hand_mapped_bytes += block->size_bytes;
+        peak->hand_mapped_bytes += block->size_bytes;
     self->module_bytes.items[ms_name_of(&replay->names, module)->module.path ? module : 0] +=
         block->size_bytes;
     site_tally *site = &self->sites.items[ms_name_of(&replay->names, block->stack)->place];
     site->bytes += block->size_bytes;
     site->blocks++;
-    if (block->step == pool->peak_step) {
+    if (block->step == peak->pool->peak_step) {
         site->first_call = site->in_peak_step ? MS_MIN(site->first_call, block->call) : block->call;
         site->last_call = MS_MAX(site->last_call, block->call);
         site->in_peak_step = true;
@@ -86,21 +107,56 @@ static void look_around(ms_peak *peak, const ms_replay_totals *now, const ms_poo
 
 static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
-    finder *self = (finder *)state + block->pool;
-    const ms_pool *pool = &replay->now.pools[block->pool];
-    ms_peak *peak = self->peak;
-    if (!peak)
-        return MS_OK;
+    finder *self = &((process_finder *)state)->pools[block->pool];
+    const ms_replay_totals *now = &replay->now;
+    const ms_pool *pool = &now->pools[block->pool];
+    ms_peak *peak = &self->peak;
     double place = (double)pool->allocs * self->cells_per_alloc - self->cells_per_alloc / 2;
-    size_t cell = MS_MIN((size_t)MS_MAX(place, 0.0), (size_t)MS_OUTLINE_CELLS - 1);
+    int cell = place < MS_OUTLINE_CELLS ? (int)MS_MAX(place, 0.0) : MS_OUTLINE_CELLS - 1;
     peak->outline[cell] = MS_MAX(peak->outline[cell], pool->live_bytes);
-    if (block->id != peak->pool->peak_block)
+    if (MS_LIKELY(block->id != pool->peak_block))
         return MS_OK;
-    peak->stage = ms_stage_of(peak->process, replay, block);
-    peak->trainer_loop = ms_trainer_loop_of(&replay->names, block->stack);
-    self->peak_call = block->call;
+    self->ended.count = 0;
+    self->highest = *block;
+    self->progress = (ms_job_progress){now->steps, now->calls, now->activity};
     if (block->pool != MS_POOL_CPU)
-        look_around(peak, &replay->now, pool);
+        look_around(peak, now, pool);
+    return MS_OK;
+}
+
+static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
+{
+    finder *self = &((process_finder *)state)->pools[block->pool];
+    if (block->id > self->highest.id)
+        return MS_OK;
+    ended_block ended = {
+        block->size_bytes, block->weight_bytes,   block->step,  block->call,     block->labels,
+        block->stack,      block->setting.module, block->flags, block->category, block->is_segment};
+    return MS_PUSH(self->ended, ended) ? MS_OK : ms_out_of_memory(replay->err);
+}
+
+static ms_status count_blocks(finder *self, unsigned pool, const ms_replay *replay)
+{
+    if (!MS_EXTEND(self->sites, replay->names.places.count) ||
+        !MS_EXTEND(self->module_bytes, replay->names.rows.count))
+        return ms_out_of_memory(replay->err);
+    for (size_t i = 0; i < self->ended.count; i++) {
+        const ended_block *ended = &self->ended.items[i];
+        MS_TRY(count_block(self, replay,
+                           &(ms_block){.size_bytes = ended->size_bytes,
+                                       .weight_bytes = ended->weight_bytes,
+                                       .step = ended->step,
+                                       .call = ended->call,
+                                       .labels = ended->labels,
+                                       .stack = ended->stack,
+                                       .setting.module = ended->module,
+                                       .flags = ended->flags,
+                                       .category = ended->category,
+                                       .is_segment = ended->is_segment}));
+    }
+    MS_EACH_LIVE_BLOCK (&replay->blocks, block)
+        if (block->pool == pool && block->id <= self->highest.id)
+            MS_TRY(count_block(self, replay, block));
     return MS_OK;
 }
 
@@ -132,20 +188,20 @@ void ms_sort_sites(ms_site_share *sites, size_t count)
     ms_sort(sites, count, sizeof *sites, by_site_bytes);
 }
 
-static ms_status finish(finder *self, const ms_replay *replay)
+static ms_status list_shares(finder *self, ms_arena *results, const ms_replay *replay)
 {
-    ms_peak *peak = self->peak;
+    ms_peak *peak = &self->peak;
     size_t sites = 0, modules = 0;
     for (size_t i = 0; i < self->sites.count; i++)
         sites += self->sites.items[i].bytes > 0;
     for (size_t i = 0; i < self->module_bytes.count; i++)
         modules += self->module_bytes.items[i] > 0;
-    peak->sites = ms_arena_alloc(self->results, sites, sizeof *peak->sites);
-    peak->modules = ms_arena_alloc(self->results, modules, sizeof *peak->modules);
+    peak->sites = ms_arena_alloc(results, sites, sizeof *peak->sites);
+    peak->modules = ms_arena_alloc(results, modules, sizeof *peak->modules);
     MS_SORT(self->owners, by_owner_bytes);
     peak->owner_count = self->owners.count;
     peak->owners =
-        ms_arena_copy(self->results, self->owners.items, peak->owner_count, sizeof *peak->owners);
+        ms_arena_copy(results, self->owners.items, peak->owner_count, sizeof *peak->owners);
     if (!peak->sites || !peak->modules || !peak->owners)
         return ms_out_of_memory(replay->err);
     for (size_t i = 0; i < self->sites.count; i++) {
@@ -166,21 +222,46 @@ static ms_status finish(finder *self, const ms_replay *replay)
     return MS_OK;
 }
 
-static ms_status begin_all(void *state, const ms_replay *replay)
+static bool is_shown(const ms_run *run, const ms_process *process, size_t number)
 {
-    for (finder *self = state; self < (finder *)state + MS_MAX_POOLS; self++)
-        if (self->peak)
-            MS_TRY(begin(self, replay));
+    const ms_pool *pool = &process->totals.pools[number];
+    return ms_run_shows_pool(run, pool) && (number == MS_POOL_CPU || pool->peak_block);
+}
+
+static ms_status on_end(void *state, const ms_replay *replay)
+{
+    process_finder *all = state;
+    ms_arena *results = &all->run->store.arena;
+    size_t count = all->process->totals.pool_count;
+    if (!(all->found->items = ms_arena_alloc(results, count, sizeof(ms_peak))))
+        return ms_out_of_memory(replay->err);
+    for (unsigned i = 0; i < count; i++) {
+        finder *self = &all->pools[i];
+        if (!is_shown(all->run, all->process, i))
+            continue;
+        if (self->highest.id) {
+            self->peak.stage =
+                ms_stage_of(all->process, &replay->names, &self->progress, &self->highest);
+            self->peak.trainer_loop = ms_trainer_loop_of(&replay->names, self->highest.stack);
+        }
+        MS_TRY(count_blocks(self, i, replay));
+        MS_TRY(list_shares(self, results, replay));
+        all->found->items[all->found->count++] = self->peak;
+    }
     return MS_OK;
 }
 
-static ms_status finish_all(void *state, const ms_replay *replay)
+static void on_close(void *state)
 {
-
-    for (finder *self = state; self < (finder *)state + MS_MAX_POOLS; self++)
-        if (self->peak)
-            MS_TRY(finish(self, replay));
-    return MS_OK;
+    process_finder *all = state;
+    for (finder *self = all->pools; self < all->pools + MS_MAX_POOLS; self++) {
+        free(self->ended.items);
+        free(self->sites.items);
+        free(self->owners.items);
+        ms_map_clear(&self->owner_numbers);
+        free(self->module_bytes.items);
+    }
+    free(all);
 }
 
 static int by_peak_bytes(const void *left, const void *right)
@@ -193,71 +274,64 @@ static int by_peak_bytes(const void *left, const void *right)
 typedef struct {
     ms_peaks peaks;
     ms_run *run;
-    size_t *starts; /* where each selected process's peaks begin, and last where they all end */
+    ms_peaks *found; /* for each selected process */
 } survey;
 
-static void close_all(void *state)
+static bool begin(void *state, ms_run *run)
 {
-    for (finder *self = state; self < (finder *)state + MS_MAX_POOLS; self++) {
-        free(self->sites.items);
-        free(self->owners.items);
-        ms_map_clear(&self->owner_numbers);
-        free(self->module_bytes.items);
-    }
-    free(state);
+    survey *all = state;
+    all->run = run;
+    return (all->found =
+                ms_arena_alloc(&run->store.arena, run->selected.count, sizeof *all->found));
 }
 
 static ms_listener listen_to(void *state, size_t index)
 {
-    static const ms_observer observer = {.on_begin = begin_all,
+    static const ms_observer observer = {.on_begin = on_begin,
                                          .on_alloc = on_alloc,
-                                         .on_free = count_block,
-                                         .on_unfreed = count_block,
-                                         .on_end = finish_all,
-                                         .on_close = close_all};
+                                         .on_free = on_free,
+                                         .on_end = on_end,
+                                         .on_close = on_close};
     const survey *all = state;
-    if (all->starts[index] == all->starts[index + 1])
+    const ms_process *process = all->run->selected.items[index];
+    bool may_show = !process->has_totals;
+    for (size_t i = 0; !may_show && i < process->totals.pool_count; i++)
+        may_show = is_shown(all->run, process, i);
+    all->found[index].count = 0;
+    if (!may_show)
         return (ms_listener){0};
-    finder *finders = calloc(MS_MAX_POOLS, sizeof *finders);
-    for (size_t i = all->starts[index]; finders && i < all->starts[index + 1]; i++) {
-        ms_peak *peak = &all->peaks.items[i];
-        finders[peak->pool - peak->process->totals.pools] =
-            (finder){.peak = peak, .results = &all->run->store.arena};
+    process_finder *self = calloc(1, sizeof *self);
+    if (self) {
+        self->run = all->run;
+        self->process = process;
+        self->found = &all->found[index];
     }
-    return (ms_listener){.observer = &observer, .self = finders};
+    return (ms_listener){.observer = &observer, .self = self};
 }
 
-static bool list_pools(void *state, ms_run *run)
+static ms_status finish(void *state, ms_status status, ms_error *err)
 {
     survey *all = state;
-    ms_peaks *peaks = &all->peaks;
-    size_t pools = 0;
-    for (size_t i = 0; i < run->selected.count; i++)
-        pools += run->selected.items[i]->totals.pool_count;
-    all->run = run;
-    peaks->items = ms_arena_alloc(&run->store.arena, pools, sizeof(ms_peak));
-    all->starts = ms_arena_alloc(&run->store.arena, run->selected.count + 1, sizeof(size_t));
-    if (!peaks->items || !all->starts)
-        return false;
-    for (size_t i = 0; i < run->selected.count; i++) {
-        const ms_process *process = run->selected.items[i];
-        for (const ms_pool *pool = process->totals.pools;
-             pool < process->totals.pools + process->totals.pool_count; pool++)
-            if (ms_run_shows_pool(run, pool) && (pool == process->totals.pools || pool->peak_block))
-                peaks->items[peaks->count++] = (ms_peak){.process = process, .pool = pool};
-        all->starts[i + 1] = peaks->count;
-    }
+    size_t count = 0;
+    MS_TRY(status);
+    for (size_t i = 0; i < all->run->selected.count; i++)
+        count += all->found[i].count;
+    if (!(all->peaks.items = ms_arena_alloc(&all->run->store.arena, count, sizeof(ms_peak))))
+        return ms_out_of_memory(err);
+    for (size_t i = 0; i < all->run->selected.count; i++)
+        for (size_t j = 0; j < all->found[i].count; j++)
+            all->peaks.items[all->peaks.count++] = all->found[i].items[j];
+    MS_SORT(all->peaks, by_peak_bytes);
+    return MS_OK;
+}
+
+static bool always(const ms_process *process)
+{
+    (void)process;
     return true;
 }
 
-static ms_status sort_peaks(void *state, ms_status status, ms_error *err)
-{
-    (void)err;
-    MS_SORT(((survey *)state)->peaks, by_peak_bytes);
-    return status;
-}
-
-const ms_shared_analysis ms_peak_analysis = {sizeof(survey), list_pools, listen_to, sort_peaks};
+const ms_shared_analysis ms_peak_analysis = {sizeof(survey), begin, listen_to, finish, always};
 
 ms_status ms_find_peaks(ms_run *run, ms_peaks *peaks, ms_error *err)
 {

@@ -89,13 +89,13 @@ static bool is_in_call(const ms_block *block)
 }
 
 /* Nothing shows where set-up ends in a job that runs no module. */
-static ms_stage stage_before_calls(const ms_process *process, const ms_replay *replay,
-                                   const ms_block *block)
+static ms_stage stage_before_calls(const ms_process *process, const ms_names *names,
+                                   const ms_job_progress *now, const ms_block *block)
 {
     static const frame_pattern building[] = {
         {"*/torch/nn/modules/*", "__init__"}, {"*", "from_pretrained"}, {"*", "load"}, {0}};
-    bool is_setup = process->totals.calls > replay->now.calls ||
-                    runs_through(&replay->names, block->stack, building);
+    bool is_setup =
+        process->totals.calls > now->calls || runs_through(names, block->stack, building);
     return is_setup && !is_in_call(block) ? MS_STAGE_SETUP : MS_STAGE_UNKNOWN;
 }
 
@@ -106,29 +106,29 @@ static ms_stage stage_without_training(const ms_process *process, ms_activity la
     return has_grad && process->totals.calls < 3 ? MS_STAGE_UNKNOWN : MS_STAGE_INFERENCE;
 }
 
-static ms_stage stage_after_training(const ms_process *process, const ms_replay *replay,
-                                     const ms_block *block)
+static ms_stage stage_after_training(const ms_process *process, const ms_names *names,
+                                     const ms_job_progress *now, const ms_block *block)
 {
     static const frame_pattern autograd[] = {{"*/torch/autograd/function.py", "apply"}, {0}};
-    const ms_replay_totals *now = &replay->now, *end = &process->totals;
+    const ms_replay_totals *end = &process->totals;
     bool is_over = now->activity.backward_passes == end->activity.backward_passes;
     /* A compiled function calls no module that could show that evaluation has begun. */
     bool is_bare_graph = !block->setting.module && block->category == MS_CATEGORY_ACTIVATION &&
-                         !runs_through(&replay->names, block->stack, autograd);
+                         !runs_through(names, block->stack, autograd);
     if (is_bare_graph ||
         (is_over && now->activity.latest == MS_ACTIVITY_BACKWARD && now->steps >= end->steps))
         return MS_STAGE_UNKNOWN;
     return MS_STAGE_TRAINING;
 }
 
-static ms_stage stage_by_activity(const ms_process *process, const ms_replay *replay,
-                                  const ms_block *block)
+static ms_stage stage_by_activity(const ms_process *process, const ms_names *names,
+                                  const ms_job_progress *now, const ms_block *block)
 {
     const ms_activity_totals *all = &process->totals.activity;
-    ms_activity latest = (ms_activity)replay->now.activity.latest;
+    ms_activity latest = (ms_activity)now->activity.latest;
     switch (latest) {
     case MS_ACTIVITY_BUILDING:
-        return stage_before_calls(process, replay, block);
+        return stage_before_calls(process, names, now, block);
     case MS_ACTIVITY_STATE_DICT:
         if (is_in_call(block))
             return MS_STAGE_UNKNOWN;
@@ -144,15 +144,15 @@ static ms_stage stage_by_activity(const ms_process *process, const ms_replay *re
         if (latest == MS_ACTIVITY_EVAL_CALL ||
             (latest == MS_ACTIVITY_SIDE_CALL && !is_routine(all, all->side_stretches)))
             return MS_STAGE_EVALUATION;
-        return stage_after_training(process, replay, block);
+        return stage_after_training(process, names, now, block);
     default:
         return MS_STAGE_UNKNOWN;
     }
 }
 
-ms_stage ms_stage_of(const ms_process *process, const ms_replay *replay, const ms_block *block)
+ms_stage ms_stage_of(const ms_process *process, const ms_names *names, const ms_job_progress *now,
+                     const ms_block *block)
 {
-    const ms_names *names = &replay->names;
     if (process->is_worker || block->flags & MS_BLOCK_EARLIER)
         return MS_STAGE_UNKNOWN;
     if (runs_through(names, block->stack, compiling))
@@ -165,7 +165,7 @@ ms_stage ms_stage_of(const ms_process *process, const ms_replay *replay, const m
     if (!is_in_call(block) && runs_through(names, block->stack, saving))
         return MS_STAGE_SAVING;
     /* Imported files and traces before format 3 have no record of activity. */
-    return process->totals.activity.events ? stage_by_activity(process, replay, block)
+    return process->totals.activity.events ? stage_by_activity(process, names, now, block)
                                            : MS_STAGE_UNKNOWN;
 }
 

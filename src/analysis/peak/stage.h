@@ -15,8 +15,15 @@ typedef enum {
 /** The loop of Hugging Face's Trainer that gathers a model's outputs. */
 typedef enum { MS_TRAINER_NONE, MS_TRAINER_EVALUATE, MS_TRAINER_PREDICT } ms_trainer_loop;
 
-/** Call it as `block` is allocated, in a replay of `process`, whose totals must be final. */
-ms_stage ms_stage_of(const ms_process *process, const ms_replay *replay, const ms_block *block);
+/** How far a process had come at some moment, as in ms_replay_totals. */
+typedef struct {
+    uint64_t steps, calls;
+    ms_activity_totals activity;
+} ms_job_progress;
+
+/** `now` and `block` are as they were at its allocation. The totals of `process` must be final. */
+ms_stage ms_stage_of(const ms_process *process, const ms_names *names, const ms_job_progress *now,
+                     const ms_block *block);
 ms_trainer_loop ms_trainer_loop_of(const ms_names *names, uint32_t stack);
 /** Whether the Trainer made `block` for its store of outputs, or keeps it from an earlier batch
  * than that of module call number `call`. */

@@ -1,10 +1,8 @@
 /*
- * The first replay finds each process's highest reading. The second looks at what was live then,
- * and adds up all processes at a set of instants: evenly spaced ones, and each one's highest.
+ * Looks at what was live at each process's highest reading, and adds up all processes at a set of
+ * instants: evenly spaced ones, and each one's highest.
  */
 #include "analysis/resident/resident.h"
-
-#include "base/parallel.h"
 
 #include <stdlib.h>
 
@@ -19,67 +17,50 @@ typedef struct {
 } instant;
 
 typedef struct {
+    ms_resident result;
     ms_run *run;
-    ms_host_memory *items;
-    struct walk *walks;
     instant *instants;
     size_t instant_count;
 } survey;
 
-typedef struct walk {
+typedef struct {
     const survey *all;
     ms_host_memory *memory;
-    uint64_t readings, highest_reading, highest_bytes, highest_ns; /* readings count from 1 */
+    uint64_t readings, highest_reading, highest_bytes; /* readings count from 1 */
     bool is_taken;
-    ms_untouched *untouched;
+    ms_untouched untouched;
     size_t next_instant;
     uint64_t resident_bytes, proportional_bytes, others_bytes;
     uint64_t parents_bytes; /* what it still shares with the process that forked it */
+    ms_observer observer;
+    ms_history_builder history;
 } walk;
 
-static uint64_t read_total(const ms_replay_totals *now)
+static bool has_readings(const ms_process *process)
 {
-    return now->usage[MS_USAGE_ANONYMOUS] + now->usage[MS_USAGE_FILES] +
-           now->usage[MS_USAGE_SHARED];
+    return process->totals.usage[MS_USAGE_ANONYMOUS];
 }
 
-static ms_status note_if_highest(void *state, const ms_replay *replay)
+/* Its number is 0 if the highest moment is at no reading. */
+static ms_numbered_reading highest_of(const ms_process *process)
 {
-    walk *self = state;
-    self->readings++;
-    if (read_total(&replay->now) > self->highest_bytes) {
-        self->highest_bytes = read_total(&replay->now);
-        self->highest_reading = self->readings;
-        self->highest_ns = replay->now.time_ns;
-    }
-    return MS_OK;
-}
-
-static ms_status find_highest(void *state, size_t index, ms_error *err)
-{
-    static const ms_observer observer = {.on_usage = note_if_highest};
-    const survey *all = state;
-    walk *self = &all->walks[index];
-    const ms_process *process = all->items[index].process = all->run->selected.items[index];
+    ms_numbered_reading highest =
+        has_readings(process) ? process->highest_reading : (ms_numbered_reading){0};
     uint64_t peak_bytes = process->totals.peak_resident_bytes;
-    *self = (walk){.all = all, .memory = &all->items[index]};
-    if (process->totals.usage[MS_USAGE_ANONYMOUS])
-        MS_TRY(ms_replay_trace(&process->trace, &all->run->store, &observer, self, err));
     /* The total alone is sampled more often than its parts, and may have caught a brief peak. */
-    bool is_near = self->highest_bytes >= peak_bytes - peak_bytes / 100;
-    if (is_near || !self->highest_reading || !process->totals.folded.until_ns) {
-        self->highest_reading = is_near ? self->highest_reading : 0;
-        self->highest_bytes = MS_MAX(self->highest_bytes, peak_bytes);
+    bool is_near = highest.bytes >= peak_bytes - peak_bytes / 100;
+    if (is_near || !highest.number || !process->totals.folded.until_ns) {
+        highest.number = is_near ? highest.number : 0;
+        highest.bytes = MS_MAX(highest.bytes, peak_bytes);
     }
-    self->readings = 0;
-    return MS_OK;
+    return highest;
 }
 
 static ms_status take(walk *self, const ms_replay *replay)
 {
     self->is_taken = true;
     self->memory->parts = ms_parts_of_total(&replay->now, self->highest_bytes);
-    return ms_take_host_memory(self->memory, replay, self->untouched, &self->all->run->store);
+    return ms_take_host_memory(self->memory, replay, &self->untouched, &self->all->run->store);
 }
 
 /* Count the process, as it last was, at the instants before `time_ns`. */
@@ -113,8 +94,8 @@ static ms_status on_usage(void *state, const ms_replay *replay)
     walk *self = state;
     const ms_replay_totals *now = &replay->now;
     count_until(self, now->time_ns);
-    ms_untouched_read(self->untouched, now);
-    self->resident_bytes = read_total(now);
+    ms_untouched_read(&self->untouched, now);
+    self->resident_bytes = ms_read_resident_bytes(now);
     if (now->usage[MS_USAGE_PROPORTIONAL] != self->proportional_bytes) {
         self->proportional_bytes = now->usage[MS_USAGE_PROPORTIONAL];
         self->others_bytes = ms_less(self->resident_bytes, self->proportional_bytes);
@@ -122,19 +103,21 @@ static ms_status on_usage(void *state, const ms_replay *replay)
     if (now->usage[MS_USAGE_INHERITED])
         self->parents_bytes = ms_less(now->usage[MS_USAGE_INHERITED], now->usage[MS_USAGE_COPIED]) +
                               now->usage[MS_USAGE_FILES];
+    if (has_readings(self->memory->process))
+        ms_add_reading_to_history(&self->history, now);
     return ++self->readings == self->highest_reading ? take(self, replay) : MS_OK;
 }
 
 static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *block)
 {
-    ms_untouched_add(((walk *)state)->untouched, &replay->now, block);
+    ms_untouched_add(&((walk *)state)->untouched, &replay->now, block);
     return MS_OK;
 }
 
 static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
 {
     (void)replay;
-    ms_untouched_remove(((walk *)state)->untouched, block);
+    ms_untouched_remove(&((walk *)state)->untouched, block);
     return MS_OK;
 }
 
@@ -146,6 +129,8 @@ static ms_status follow_total(void *state, const ms_replay *replay)
         count_until(self, now->time_ns);
         self->resident_bytes = now->resident_bytes;
     }
+    if (!has_readings(self->memory->process))
+        ms_add_total_to_history(&self->history, replay);
     return !self->is_taken && !self->highest_reading && now->resident_bytes == self->highest_bytes
                ? take(self, replay)
                : MS_OK;
@@ -190,29 +175,44 @@ static ms_status on_end(void *state, const ms_replay *replay)
                            : last_counted_ns(self->all->run, process);
     count_until(self, replay->now.time_ns + 1 +
                           ms_less(last_ns, ms_wall_ns(process, replay->now.time_ns)));
-    if (self->is_taken)
-        return MS_OK;
-    /* A fold has dropped the blocks of that moment, so the end stands in for it. */
-    self->highest_bytes = MS_MAX(read_total(&replay->now), replay->now.resident_bytes);
-    return take(self, replay);
+    if (!self->is_taken) { /* a fold has dropped the blocks of that moment, so the end stands in */
+        self->highest_bytes =
+            MS_MAX(ms_read_resident_bytes(&replay->now), replay->now.resident_bytes);
+        MS_TRY(take(self, replay));
+    }
+    ms_run *run = self->all->run;
+    return ms_finish_history(&self->history, &run->store.arena,
+                             &self->all->result.histories[process - run->all.items])
+               ? MS_OK
+               : ms_out_of_memory(replay->err);
 }
 
-static ms_status examine(void *state, size_t index, ms_error *err)
+static ms_listener listen_to(void *state, size_t index)
 {
+    static const ms_observer observer = {.on_time = follow_total,
+                                         .on_alloc = on_alloc,
+                                         .on_free = on_free,
+                                         .on_sample = on_alloc,
+                                         .on_sample_free = on_free,
+                                         .on_usage = on_usage,
+                                         .on_end = on_end,
+                                         .on_close = free};
     const survey *all = state;
-    ms_untouched untouched = {0};
-    walk self = all->walks[index];
-    self.untouched = &untouched;
-    ms_observer observer = {.on_time = self.highest_reading ? NULL : follow_total,
-                            .on_alloc = on_alloc,
-                            .on_free = on_free,
-                            .on_sample = on_alloc,
-                            .on_sample_free = on_free,
-                            .on_usage = on_usage,
-                            .on_end = on_end};
-    return self.highest_bytes ? ms_replay_trace(&self.memory->process->trace, &all->run->store,
-                                                &observer, &self, err)
-                              : MS_OK;
+    ms_host_memory *memory = &all->result.items[index];
+    ms_numbered_reading highest = highest_of(memory->process);
+    if (!highest.bytes)
+        return (ms_listener){0};
+    walk *self = malloc(sizeof *self);
+    if (!self)
+        return (ms_listener){.observer = &observer};
+    *self = (walk){all,
+                   memory,
+                   .highest_reading = highest.number,
+                   .highest_bytes = highest.bytes,
+                   .observer = observer,
+                   .history.highest = memory};
+    self->observer.on_time = highest.number ? NULL : follow_total;
+    return (ms_listener){&self->observer, .self = self};
 }
 
 static int by_time(const void *left, const void *right)
@@ -224,12 +224,13 @@ static void choose_instants(survey *all)
 {
     uint64_t from_ns = UINT64_MAX, to_ns = 0;
     for (size_t i = 0; i < all->run->selected.count; i++) {
-        const ms_process *process = all->items[i].process;
+        const ms_process *process = all->run->selected.items[i];
+        uint64_t highest_ns = highest_of(process).time_ns;
         uint64_t end_ns = ms_wall_ns(process, process->totals.time_ns);
         from_ns = MS_MIN(from_ns, ms_wall_ns(process, process->trace.header.monotonic_ns));
         to_ns = MS_MAX(to_ns, end_ns);
         all->instants[all->instant_count++].wall_ns =
-            all->walks[i].highest_ns ? ms_wall_ns(process, all->walks[i].highest_ns) : end_ns;
+            highest_ns ? ms_wall_ns(process, highest_ns) : end_ns;
     }
     uint64_t span_ns = (to_ns - MS_MIN(from_ns, to_ns)) / EVEN_INSTANTS;
     for (uint64_t i = 0; i < EVEN_INSTANTS; i++)
@@ -260,34 +261,44 @@ static int by_resident_bytes(const void *left, const void *right)
     return order ? order : MS_ORDER(a->process->rank, b->process->rank);
 }
 
-static ms_status replay_twice(survey *all, ms_error *err)
+static bool begin(void *state, ms_run *run)
 {
-    if (!all->items || !all->walks || !all->instants)
-        return ms_out_of_memory(err);
-    MS_TRY(ms_in_parallel(all->run->selected.count, find_highest, all, err));
+    survey *all = state;
+    ms_arena *arena = &run->store.arena;
+    size_t count = run->selected.count;
+    all->run = run;
+    all->result.items = ms_arena_alloc(arena, count, sizeof(ms_host_memory));
+    all->result.histories = ms_arena_alloc(arena, run->all.count, sizeof(ms_resident_history));
+    all->instants = ms_arena_alloc(arena, count + EVEN_INSTANTS, sizeof(instant));
+    if (!all->result.items || !all->result.histories || !all->instants)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        all->result.items[i].process = run->selected.items[i];
     choose_instants(all);
-    return ms_in_parallel(all->run->selected.count, examine, all, err);
+    return true;
 }
+
+static ms_status finish(void *state, ms_status status, ms_error *err)
+{
+    survey *all = state;
+    ms_resident *resident = &all->result;
+    size_t count = all->run->selected.count;
+    (void)err;
+    MS_TRY(status);
+    resident->total = find_total(all);
+    ms_sort(resident->items, count, sizeof *resident->items, by_resident_bytes);
+    while (resident->count < count && resident->items[resident->count].parts.resident_bytes)
+        resident->count++;
+    if (resident->total.unique_bytes)
+        resident->total.unique_bytes =
+            MS_MAX(resident->total.unique_bytes, resident->items->parts.resident_bytes);
+    return MS_OK;
+}
+
+const ms_shared_analysis ms_resident_analysis = {sizeof(survey), begin, listen_to,
+                                                 .finish = finish};
 
 ms_status ms_find_resident(ms_run *run, ms_resident *resident, ms_error *err)
 {
-    size_t count = run->selected.count;
-    survey all = {.run = run,
-                  .items = ms_arena_alloc(&run->store.arena, count, sizeof *all.items),
-                  .walks = calloc(count + 1, sizeof *all.walks),
-                  .instants = calloc(count + EVEN_INSTANTS, sizeof *all.instants)};
-    ms_status status = replay_twice(&all, err);
-    *resident = (ms_resident){.items = all.items};
-    if (status == MS_OK) {
-        resident->total = find_total(&all);
-        ms_sort(all.items, count, sizeof *all.items, by_resident_bytes);
-        while (resident->count < count && all.items[resident->count].parts.resident_bytes)
-            resident->count++;
-        if (resident->total.unique_bytes)
-            resident->total.unique_bytes =
-                MS_MAX(resident->total.unique_bytes, all.items->parts.resident_bytes);
-    }
-    free(all.walks);
-    free(all.instants);
-    return status;
+    return ms_shared_result(run, &ms_resident_analysis, resident, sizeof *resident, err);
 }

@@ -1,7 +1,7 @@
 /* What each process's resident memory consisted of at its highest, and the whole job's total. */
 #pragma once
 
-#include "analysis/resident/host_memory.h"
+#include "analysis/resident/history.h"
 
 /** The processes that were alive at one time, when together they had the most. */
 typedef struct {
@@ -14,7 +14,11 @@ typedef struct {
     ms_host_memory *items; /* of the selected processes that have a sample, largest first */
     size_t count;
     ms_job_total total;
+    ms_resident_history *histories; /* of the same processes, by their index in `run->all` */
 } ms_resident;
 
-/** It takes two replays. The result lasts as long as the run. */
+/** Its result is an ms_resident. */
+extern const ms_shared_analysis ms_resident_analysis;
+
+/** The run keeps the result, so a second call costs nothing. */
 MS_MUST_USE ms_status ms_find_resident(ms_run *run, ms_resident *resident, ms_error *err);

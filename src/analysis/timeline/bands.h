@@ -1,6 +1,6 @@
 /*
- * What each column of a timeline is made of, in four ways. It takes two scans: the first picks the
- * groups that deserve a band, and the second adds each block up when its group is certain.
+ * What each column of a timeline is made of, in four ways. Which groups deserve a band is known
+ * only at the end, so every group's columns are filled, as far as there is room.
  */
 #pragma once
 
@@ -24,12 +24,13 @@ typedef struct {
 } ms_band;
 
 typedef struct {
-    size_t limit;                 /* set by the caller: bands by line; the others have half */
+    /* Set by the caller. */
+    size_t limit;                 /* of bands by line; the others have half */
+    size_t most_groups;           /* whose columns are kept during a scan */
     ms_band *bands[MS_GROUPINGS]; /* largest first; smaller groups get no band */
     size_t counts[MS_GROUPINGS];
+    bool is_unfilled; /* a band had no room. A second scan, with this result, fills them all */
 } ms_bands;
 
-ms_listener ms_listen_to_pick_bands(const ms_scan *scan, ms_bands *bands);
-/** After the scan that made `timeline` and picked the bands. */
-ms_listener ms_listen_to_fill_bands(const ms_scan *scan, ms_bands *bands,
-                                    const ms_timeline *timeline);
+/** It must come after the listener for `timeline`, in the same scan. */
+ms_listener ms_listen_for_bands(const ms_scan *scan, ms_bands *bands, const ms_timeline *timeline);

@@ -1,7 +1,5 @@
 #include "analysis/timeline/scan.h"
 
-#include <assert.h>
-
 static uint8_t pool_of(const ms_scan *scan)
 {
     return (uint8_t)(scan->totals - scan->process->totals.pools);
@@ -39,13 +37,9 @@ ms_listener ms_scan_listener(const ms_scan *scan, const ms_observer *observer, c
                          .is_filtered = true, .pool = pool_of(scan)};
 }
 
-ms_status ms_scan_pool(ms_scan *scan, const ms_listener *listeners, size_t count, ms_error *err)
+ms_listener ms_listen_for_positions(ms_scan *scan)
 {
     static const ms_observer counter = {
         .on_begin = on_begin, .on_alloc = on_alloc, .on_free = on_free};
-    ms_listener all[1 + MS_MAX_SCAN_LISTENERS] = {
-        {&counter, scan, &scan->alloc_positions, true, pool_of(scan)}};
-    assert(count <= MS_MAX_SCAN_LISTENERS);
-    memcpy(all + 1, listeners, count * sizeof *listeners);
-    return ms_replay_all(&scan->process->trace, &scan->run->store, all, 1 + count, err);
+    return (ms_listener){&counter, scan, &scan->alloc_positions, true, pool_of(scan)};
 }

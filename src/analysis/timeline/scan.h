@@ -1,12 +1,10 @@
 /*
- * A replay filtered to one pool. It also numbers the pool's allocations and frees, and these
+ * One pool's part of a replay. It also numbers the pool's allocations and frees, and these
  * positions are the horizontal axis that the report's charts share.
  */
 #pragma once
 
 #include "model/run.h"
-
-enum { MS_MAX_SCAN_LISTENERS = 15 };
 
 typedef struct {
     ms_run *run;
@@ -23,8 +21,8 @@ typedef struct {
 /** A listener to the scan's pool. Its state is a copy of `self` in the scan's arena. */
 ms_listener ms_scan_listener(const ms_scan *scan, const ms_observer *observer, const void *self,
                              size_t self_bytes);
-MS_MUST_USE ms_status ms_scan_pool(ms_scan *scan, const ms_listener *listeners, size_t count,
-                                   ms_error *err);
+/** It must come before the scan's other listeners. */
+ms_listener ms_listen_for_positions(ms_scan *scan);
 
 static inline uint64_t ms_alloc_position(const ms_scan *scan, const ms_block *block)
 {

@@ -9,11 +9,6 @@ typedef struct {
     const char *label; /* of the latest allocation */
 } builder;
 
-static size_t capacity_of(const ms_timeline *timeline)
-{
-    return 4 * timeline->resolution + 4;
-}
-
 static ms_column *last_of(const builder *self)
 {
     return &self->out->columns[self->out->column_count - 1];
@@ -25,7 +20,8 @@ static ms_status begin(void *state, const ms_replay *replay)
     ms_timeline *out = self->out;
     self->stride = ms_pool_changes(self->scan->totals) / out->resolution + 1;
     self->step_stride = self->scan->process->totals.steps / out->resolution + 1;
-    out->columns = ms_arena_alloc(self->scan->arena, capacity_of(out), sizeof *out->columns);
+    out->column_count = out->step_count = 0;
+    out->columns = ms_arena_alloc(self->scan->arena, ms_most_columns(out), sizeof *out->columns);
     out->steps = ms_arena_alloc(self->scan->arena, out->resolution, sizeof *out->steps);
     return out->columns && out->steps ? MS_OK : ms_out_of_memory(replay->err);
 }
@@ -33,7 +29,7 @@ static ms_status begin(void *state, const ms_replay *replay)
 /* The array can fill only if the trace is still growing, or its clock runs backwards. */
 static void open_column(builder *self, const ms_scan *scan, uint64_t time_ns)
 {
-    if (self->out->column_count == capacity_of(self->out))
+    if (self->out->column_count == ms_most_columns(self->out))
         return;
     if (self->out->column_count)
         time_ns = MS_MAX(time_ns, last_of(self)->at_ns);

@@ -30,4 +30,9 @@ typedef struct {
     uint64_t end, end_ns;
 } ms_timeline;
 
+static inline size_t ms_most_columns(const ms_timeline *timeline)
+{
+    return 4 * timeline->resolution + 4;
+}
+
 ms_listener ms_listen_for_timeline(const ms_scan *scan, ms_timeline *timeline);

@@ -1,4 +1,6 @@
 /* memscope attach: record a job that is running already, leave it, and say what was found. */
+#include "analysis/leaks/leaks.h"
+#include "analysis/peak/peak.h"
 #include "base/installed.h"
 #include "cli/attach/processes.h"
 #include "cli/attach/rights.h"
@@ -275,7 +277,8 @@ static int give_verdict(const char *folder)
 {
     ms_error err;
     ms_run *run = NULL;
-    ms_status status = ms_run_open(folder, MS_SELECT_ALL, &run, &err);
+    ms_status status = ms_run_open_for(
+        folder, MS_SELECT_ALL, MS_ANALYSES(&ms_peak_analysis, &ms_leak_analysis), &run, &err);
     if (status == MS_OK)
         status = ms_report_verdict(run, NULL, stdout, &err);
     ms_run_close(run);

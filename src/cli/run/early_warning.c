@@ -149,7 +149,8 @@ static void look(follower *self, outline now)
     self->soonest = NULL;
     self->searched_ns = now.searched_ns;
     self->looked_s = ms_budget_elapsed_s();
-    if (ms_run_open_traces(self->setup.folder, MS_SELECT_ALL, &self->run, &ignored) != MS_OK ||
+    if (ms_run_open_traces_for(self->setup.folder, MS_ANALYSES(&ms_leak_analysis), &self->run,
+                               &ignored) != MS_OK ||
         ms_forecast_run(self->run, 0, &self->outlooks, &ignored) != MS_OK)
         self->outlooks.count = 0;
     for (size_t i = 0; !self->soonest && i < self->outlooks.count; i++) {

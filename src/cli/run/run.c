@@ -1,4 +1,6 @@
 /* memscope run: start the job under the recorder, then say what it found. */
+#include "analysis/leaks/leaks.h"
+#include "analysis/peak/peak.h"
 #include "cli/cli.h"
 #include "cli/run/early_warning.h"
 #include "cli/run/oom_kill_evidence.h"
@@ -32,7 +34,9 @@ static void write_verdict(const char *folder)
                                  ms_takes_colour(STDERR_FILENO), NULL);
     ms_error err = {"out of memory"};
     ms_run *run = NULL;
-    if (out && ms_run_open_traces(folder, MS_SELECT_ALL, &run, &err) == MS_OK &&
+    if (out &&
+        ms_run_open_traces_for(folder, MS_ANALYSES(&ms_peak_analysis, &ms_leak_analysis), &run,
+                               &err) == MS_OK &&
         ms_report_verdict(run, NULL, out, &err) == MS_OK && fflush(out) == 0) {
         alarm(0);
         fputs(text ? text : "", stderr); /* NULL if nothing was written */

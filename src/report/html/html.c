@@ -108,8 +108,42 @@ static ms_status analyse(ms_page *page)
         MS_TRY(ms_compare((ms_run *[]){baseline, run}, false, &page->found.comparison, page->err));
     if (page->options->no_source)
         MS_TRY(ms_anonymizer_read(&page->anonymizer, run, page->err));
-    MS_TRY(ms_page_choose_resident(page));
     return order_views(page);
+}
+
+typedef struct {
+    ms_page *page;
+    ms_view *items[MAX_VIEWS];
+    size_t count;
+} view_list;
+
+static bool listen_to_process(void *state, const ms_process *process, ms_listener_list *list)
+{
+    const view_list *views = state;
+    ms_page *page = views->page;
+    const ms_ranks *ranks = &page->found.ranks;
+    bool ok = true;
+    for (size_t i = 0; ok && i < views->count; i++)
+        ok = page->views[i]->process != process || ms_listen_for_view(views->items[i], list);
+    for (size_t i = 0; ok && i < ranks->count; i++)
+        ok = ranks->curves[i].peak->process != process ||
+             MS_PUSH(*list, ms_listen_for_curve(page->run, ranks, &ranks->curves[i]));
+    return ok;
+}
+
+/* All that is drawn comes from one replay of each process. */
+static ms_status replay_for_charts(view_list *views)
+{
+    ms_page *page = views->page;
+    size_t count = MS_MIN(page->view_count, (size_t)MAX_VIEWS);
+    size_t usual = MS_MIN((count + FULL_VIEWS - 1) / FULL_VIEWS, (size_t)MAX_COARSENESS);
+    for (size_t i = 0; i < count; i++)
+        if (!(views->items[views->count++] = ms_view_create(page, page->views[i], i ? usual : 1)))
+            return ms_out_of_memory(page->err);
+    ms_analyses others =
+        ms_run_shows_device(page->run, "cpu") ? MS_ANALYSES(&ms_resident_analysis) : NULL;
+    MS_TRY(ms_share_pass_with(page->run, others, listen_to_process, views, page->err));
+    return ms_page_choose_resident(page);
 }
 
 static void put_warnings_of(ms_page *page, ms_run *run, const char *prefix)
@@ -169,32 +203,36 @@ static void put_overview(ms_page *page)
     ms_json_close(json, ']');
 }
 
-static ms_status add_view(ms_page *page, size_t index, size_t coarseness, bool *kept)
+static ms_status add_view(ms_page *page, ms_view *view, bool *kept)
 {
+    if (!view)
+        return ms_out_of_memory(page->err);
     MS_TRY(ms_page_open_part(page));
-    MS_TRY(ms_page_view(page, page->views[index], coarseness));
+    MS_TRY(ms_put_view(view));
     return ms_page_close_part(page, MAX_DATA_BYTES, kept);
 }
 
-static ms_status gather(ms_page *page)
+static ms_status gather(ms_page *page, view_list *views)
 {
     bool kept = true;
     MS_TRY(analyse(page));
+    MS_TRY(replay_for_charts(views));
     MS_TRY(ms_page_open_part(page));
     put_overview(page);
     put_warnings(page);
     MS_TRY(ms_page_findings(page));
-    MS_TRY(ms_page_resident(page));
+    ms_page_resident(page);
     ms_page_ranks(page);
     ms_page_comparison(page);
     ms_page_fit(page);
     MS_TRY(ms_page_close_part(page, SIZE_MAX, &kept));
-    size_t count = MS_MIN(page->view_count, (size_t)MAX_VIEWS);
-    size_t usual = MS_MIN((count + FULL_VIEWS - 1) / FULL_VIEWS, (size_t)MAX_COARSENESS);
-    for (size_t i = 0; kept && i < count; i++) {
-        MS_TRY(add_view(page, i, i ? usual : 1, &kept));
-        for (size_t coarser = 2; !i && !kept && coarser <= LAST_RESORT; coarser *= 4)
-            MS_TRY(add_view(page, i, coarser, &kept));
+    for (size_t i = 0; kept && i < views->count; i++) {
+        MS_TRY(add_view(page, views->items[i], &kept));
+        for (size_t coarser = 2; !i && !kept && coarser <= LAST_RESORT; coarser *= 4) {
+            ms_view_destroy(views->items[i]);
+            views->items[i] = ms_view_create(page, page->views[i], coarser);
+            MS_TRY(add_view(page, views->items[i], &kept));
+        }
     }
     return MS_OK;
 }
@@ -208,7 +246,10 @@ ms_status ms_write_html(ms_run *run, const ms_html_options *options, const char 
     MS_TRY(ms_check_not_input(options->baseline, path, err));
     MS_TRY(ms_output_open_as(&output, path, MS_OUTPUT_PAGE, err));
     ms_page page = {.run = run, .options = options, .err = err, .found = {.run = run, .err = err}};
-    ms_status status = gather(&page);
+    view_list views = {.page = &page};
+    ms_status status = gather(&page, &views);
+    for (size_t i = 0; i < views.count; i++)
+        ms_view_destroy(views.items[i]);
     if (status == MS_OK) {
         fputs((const char *)ms_page_head, output.file);
         fwrite(page.data.items, 1, page.data.count, output.file);

@@ -79,15 +79,24 @@ MS_MUST_USE ms_status ms_page_choose_resident(ms_page *page);
 /** An index into `resident_views`, or their number. */
 size_t ms_resident_view_of(const ms_page *page, const ms_process *process);
 /** The members `resident` and `job_resident_bytes`. */
-MS_MUST_USE ms_status ms_page_resident(ms_page *page);
+void ms_page_resident(ms_page *page);
 /** The member `ranks`. */
 void ms_page_ranks(ms_page *page);
 /** The member `comparison`. */
 void ms_page_comparison(ms_page *page);
 /** The member `fit`. */
 void ms_page_fit(ms_page *page);
-/** The member `view`, with one `coarseness`th of the full detail. */
-MS_MUST_USE ms_status ms_page_view(ms_page *page, const ms_peak *peak, size_t coarseness);
+
+/** One pool in detail. */
+typedef struct ms_view ms_view;
+/** With one `coarseness`th of the full detail, once the failures are known. NULL if memory runs
+ * out. */
+ms_view *ms_view_create(ms_page *page, const ms_peak *peak, size_t coarseness);
+/** Append what must listen to a replay of its process. False if memory runs out. */
+MS_MUST_USE bool ms_listen_for_view(ms_view *self, ms_listener_list *list);
+/** The member `view`. It replays the process if no replay has told it all that it needs. */
+MS_MUST_USE ms_status ms_put_view(ms_view *self);
+void ms_view_destroy(ms_view *self);
 
 /** The page around its data, made from web/ by CMake. */
 extern const unsigned char ms_page_head[], ms_page_tail[];

@@ -1,10 +1,9 @@
 /* The parts of resident memory over time, for the processes that matter most. */
-#include "analysis/resident/history.h"
 #include "report/common/host_memory.h"
 #include "report/common/process_groups.h"
 #include "report/html/page.h"
 
-enum { COLUMNS = 400, MAX_PROCESSES = 12, MAX_LINES = 8, MAX_IMPORTS = 5 };
+enum { MAX_PROCESSES = 12, MAX_LINES = 8, MAX_IMPORTS = 5 };
 
 static void choose(ms_page *page, const ms_process *process)
 {
@@ -89,12 +88,11 @@ static void put_failure(ms_page *page, const ms_process *process, uint64_t start
     ms_json_close(&page->json, '}');
 }
 
-static ms_status put_process(ms_page *page, const ms_host_memory *memory)
+static void put_process(ms_page *page, const ms_host_memory *memory)
 {
     ms_json *json = &page->json;
     const ms_process *process = memory->process;
-    ms_resident_history history = {.resolution = COLUMNS};
-    MS_TRY(ms_find_resident_history(page->run, memory, &history, page->err));
+    ms_resident_history history = page->resident.histories[process - page->run->all.items];
     const ms_resident_column *first = history.columns;
     ms_json_open(json, NULL, '{');
     ms_page_text(page, "name", ms_name_process(process).text);
@@ -116,17 +114,15 @@ static ms_status put_process(ms_page *page, const ms_host_memory *memory)
     put_failure(page, process, first->time_ns);
     put_highest(page, memory);
     ms_json_close(json, '}');
-    return MS_OK;
 }
 
-ms_status ms_page_resident(ms_page *page)
+void ms_page_resident(ms_page *page)
 {
     const ms_job_total *total = &page->resident.total;
     ms_json_maybe(&page->json, "job_resident_bytes",
                   total->process_count > 1 && total->unique_bytes, total->unique_bytes);
     ms_json_open(&page->json, "resident", '[');
     for (size_t i = 0; i < page->resident_view_count; i++)
-        MS_TRY(put_process(page, page->resident_views[i]));
+        put_process(page, page->resident_views[i]);
     ms_json_close(&page->json, ']');
-    return MS_OK;
 }

@@ -9,6 +9,7 @@
 #include "report/html/page.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* The most of each that a view has, at full detail. */
 enum {
@@ -20,15 +21,19 @@ enum {
     EXTENTS = 2000,
     OWNERS = 1000,
 };
+enum { MAX_GROUPS = 1024 }; /* their columns take 20 to 77 KB each, at full detail */
 enum { MIN_BANDS = 16, MAX_MARKS = 300, MAX_LABELS = 200, MAX_FAILURES = 100, MAX_MAPS = 3 };
 
-typedef struct {
+typedef struct ms_view {
     ms_page *page;
     ms_json *json;
     const ms_peak *peak;
     size_t coarseness;
     ms_arena arena;
     const ms_failure *failure; /* the pool's last failure, or NULL */
+    uint64_t wanted_steps[MS_HTML_MAX_STEPS + 2];
+    ms_scan scan;
+    bool has_listened;
     ms_timeline timeline;
     ms_bands bands;
     ms_line_totals_table line_totals;
@@ -59,41 +64,72 @@ static void plan_maps(view *self)
     self->maps[self->map_count++].occasion = MS_AT_LAST_STEP;
 }
 
-/* The bands can be filled only after the first scan has chosen them and the timeline's columns. */
-static ms_status scan_twice(view *self)
+ms_view *ms_view_create(ms_page *page, const ms_peak *peak, size_t coarseness)
 {
-    const ms_html_options *options = self->page->options;
-    uint64_t wanted[MS_HTML_MAX_STEPS + 2] = {self->peak->pool->peak_step};
-    size_t wanted_count = 1, part = self->coarseness;
+    view *self = malloc(sizeof *self);
+    if (!self)
+        return NULL;
+    *self = (view){.page = page,
+                   .json = &page->json,
+                   .peak = peak,
+                   .coarseness = coarseness,
+                   .wanted_steps = {peak->pool->peak_step},
+                   .scan = {.run = page->run,
+                            .process = peak->process,
+                            .totals = peak->pool,
+                            .arena = &self->arena},
+                   .timeline.resolution = COLUMNS / coarseness,
+                   .bands = {.limit = MS_MAX(BANDS / coarseness, (size_t)MIN_BANDS),
+                             .most_groups = MAX_GROUPS},
+                   .flame.limit = FLAME_NODES / coarseness,
+                   .lifetimes = {self->wanted_steps, 1, .max_blocks = STEP_BLOCKS / coarseness}};
+    for (size_t i = 0; i < page->found.oom.failure_count; i++)
+        if (failed_here(self, &page->found.oom.failures[i]))
+            self->failure = &page->found.oom.failures[i];
     if (self->failure)
-        wanted[wanted_count++] = self->failure->moment.step;
-    for (size_t i = 0; i < options->step_count; i++)
-        wanted[wanted_count++] = options->steps[i];
-    self->timeline.resolution = COLUMNS / part;
-    self->bands.limit = MS_MAX(BANDS / part, (size_t)MIN_BANDS);
-    self->flame.limit = FLAME_NODES / part;
-    self->lifetimes = (ms_lifetimes){wanted, wanted_count, .max_blocks = STEP_BLOCKS / part};
+        self->wanted_steps[self->lifetimes.wanted_count++] = self->failure->moment.step;
+    for (size_t i = 0; i < page->options->step_count; i++)
+        self->wanted_steps[self->lifetimes.wanted_count++] = page->options->steps[i];
     plan_maps(self);
+    for (size_t i = 0; i < self->map_count; i++)
+        self->maps[i].limit = EXTENTS / coarseness;
+    return self;
+}
 
-    ms_scan scan = {.run = self->page->run,
-                    .process = self->peak->process,
-                    .totals = self->peak->pool,
-                    .arena = &self->arena};
-    enum { ALWAYS = 5 };
-    ms_listener listeners[ALWAYS + MAX_MAPS] = {
-        ms_listen_for_timeline(&scan, &self->timeline),
-        ms_listen_to_pick_bands(&scan, &self->bands),
-        ms_listen_for_line_totals(&scan, &self->line_totals),
-        ms_listen_for_flame(&scan, &self->flame), ms_listen_for_lifetimes(&scan, &self->lifetimes)};
-    for (size_t i = 0; i < self->map_count; i++) {
-        self->maps[i].limit = EXTENTS / part;
-        listeners[ALWAYS + i] = ms_listen_for_addresses(&scan, &self->maps[i]);
-    }
-    ms_status status = ms_scan_pool(&scan, listeners, ALWAYS + self->map_count, self->page->err);
-    self->lifetimes.wanted = NULL;
-    MS_TRY(status);
-    listeners[0] = ms_listen_to_fill_bands(&scan, &self->bands, &self->timeline);
-    return ms_scan_pool(&scan, listeners, 1, self->page->err);
+void ms_view_destroy(ms_view *self)
+{
+    if (self)
+        ms_arena_clear(&self->arena);
+    free(self);
+}
+
+bool ms_listen_for_view(ms_view *self, ms_listener_list *list)
+{
+    ms_scan *scan = &self->scan;
+    bool ok = MS_PUSH(*list, ms_listen_for_positions(scan)) &&
+              MS_PUSH(*list, ms_listen_for_timeline(scan, &self->timeline)) &&
+              MS_PUSH(*list, ms_listen_for_bands(scan, &self->bands, &self->timeline));
+    if (self->has_listened) /* only bands are missing */
+        return ok;
+    self->has_listened = true;
+    ok = ok && MS_PUSH(*list, ms_listen_for_line_totals(scan, &self->line_totals)) &&
+         MS_PUSH(*list, ms_listen_for_flame(scan, &self->flame)) &&
+         MS_PUSH(*list, ms_listen_for_lifetimes(scan, &self->lifetimes));
+    for (size_t i = 0; ok && i < self->map_count; i++)
+        ok = MS_PUSH(*list, ms_listen_for_addresses(scan, &self->maps[i]));
+    return ok;
+}
+
+static ms_status replay_alone(view *self)
+{
+    ms_page *page = self->page;
+    ms_listener_list list = {0};
+    ms_status status = ms_listen_for_view(self, &list)
+                           ? ms_replay_all(&self->peak->process->trace, &page->run->store,
+                                           list.items, list.count, page->err)
+                           : ms_out_of_memory(page->err);
+    free(list.items);
+    return status;
 }
 
 static void put_module(view *self, ms_module module)
@@ -384,26 +420,23 @@ static void put_maps(view *self)
     ms_json_close(json, ']');
 }
 
-ms_status ms_page_view(ms_page *page, const ms_peak *peak, size_t coarseness)
+ms_status ms_put_view(ms_view *self)
 {
-    view self = {.page = page, .json = &page->json, .peak = peak, .coarseness = coarseness};
-    for (size_t i = 0; i < page->found.oom.failure_count; i++)
-        if (failed_here(&self, &page->found.oom.failures[i]))
-            self.failure = &page->found.oom.failures[i];
-    ms_status status = scan_twice(&self);
-    if (status == MS_OK) {
-        ms_json_open(self.json, "view", '{');
-        ms_page_pool_name(page, peak->process, peak->pool);
-        ms_json_process(self.json, peak->process);
-        ms_page_text(page, "device", peak->pool->device);
-        ms_json_number(self.json, "steps", peak->process->totals.steps);
-        put_timeline(&self);
-        put_peak(&self);
-        put_lines(&self);
-        put_lifetimes(&self);
-        put_maps(&self);
-        ms_json_close(self.json, '}');
-    }
-    ms_arena_clear(&self.arena);
-    return status;
+    const ms_peak *peak = self->peak;
+    if (!self->has_listened)
+        MS_TRY(replay_alone(self));
+    if (self->bands.is_unfilled)
+        MS_TRY(replay_alone(self));
+    ms_json_open(self->json, "view", '{');
+    ms_page_pool_name(self->page, peak->process, peak->pool);
+    ms_json_process(self->json, peak->process);
+    ms_page_text(self->page, "device", peak->pool->device);
+    ms_json_number(self->json, "steps", peak->process->totals.steps);
+    put_timeline(self);
+    put_peak(self);
+    put_lines(self);
+    put_lifetimes(self);
+    put_maps(self);
+    ms_json_close(self->json, '}');
+    return MS_OK;
 }
