@@ -353,3 +353,20 @@ MS_INLINE bool ms_take_event(ms_coder *coder, ms_cursor *in, ms_event *event)
         event->shape = ms_take_signature(coder, tag, in);
     return !in->failed;
 }
+
+/** The same, but faster, as it gives no address. A coder must be used for only one of the two. */
+MS_INLINE bool ms_skim_event(ms_coder *coder, ms_cursor *in, ms_event *event)
+{
+    uint8_t tag = in->at < in->end ? *in->at : 0;
+    event->kind = (ms_event_kind)(tag & ~MS_TAG_FLAGS);
+    if (event->kind != MS_EVENT_ALLOC && event->kind != MS_EVENT_FREE)
+        return ms_take_event(coder, in, event);
+    in->at++;
+    event->time_ns = coder->time_ns += ms_take_varint(in);
+    (void)(tag & MS_ADDRESS_CACHED ? ms_take_byte(in) : ms_take_varint(in));
+    if (event->kind == MS_EVENT_ALLOC)
+        event->shape = ms_take_signature(coder, tag, in);
+    else if (tag & MS_FREE_POOLED)
+        ms_take_byte(in);
+    return !in->failed;
+}

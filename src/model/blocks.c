@@ -30,34 +30,45 @@ const char *ms_page_name(ms_page_kind kind)
     return names[kind];
 }
 
-void ms_blocks_expect(const ms_blocks *blocks, const ms_batch *batch)
+static uint64_t key_of(const ms_event *event)
 {
-    enum { CACHED_BLOCKS = 4096, LINE_BYTES = 64 };
-    const ms_map *map = &blocks->by_address;
-    if (map->count < CACHED_BLOCKS)
+    uint64_t pool = event->kind == MS_EVENT_FREE
+                        ? event->fields[1]
+                        : (uint8_t)(event->shape->flags >> MS_BLOCK_POOL_SHIFT);
+    return ms_block_key((unsigned)pool, event->fields[0]);
+}
+
+MS_INLINE void prefetch_entry(const ms_map *map, const ms_event *event)
+{
+    if (event->kind < MS_EVENT_FREE)
         return;
-    uint64_t freed[MS_BATCH_EVENTS];
-    size_t count = 0;
-    for (const ms_event *event = batch->events; event < batch->events + batch->count; event++) {
-        if (event->kind < MS_EVENT_FREE)
-            continue;
-        uint64_t pool = event->kind == MS_EVENT_FREE
-                            ? event->fields[1]
-                            : (uint8_t)(event->shape->flags >> MS_BLOCK_POOL_SHIFT);
-        freed[count] = ms_block_key((unsigned)pool, event->fields[0]);
-        size_t first = ms_hash_word(freed[count], map->bits);
-        __builtin_prefetch(&map->slots[first]);
-        __builtin_prefetch(&map->slots[(first + 3) & map->mask]); /* probing goes on there */
-        count += event->kind == MS_EVENT_FREE;
-    }
-    for (size_t i = 0; i < count; i++) {
-        uint32_t number = ms_map_get(map, freed[i]);
-        for (size_t at = 0; number && at < sizeof(ms_block) + LINE_BYTES - 1; at += LINE_BYTES)
-            __builtin_prefetch((const char *)&blocks->rows.items[number - 1] +
-                               MS_MIN(at, sizeof(ms_block) - 1));
-        for (size_t j = 0; number && j < blocks->slots.count; j++)
-            __builtin_prefetch(&blocks->slots.items[j]->items[number - 1]);
-    }
+    size_t first = ms_hash_word(key_of(event), map->bits);
+    __builtin_prefetch(&map->slots[first]);
+    __builtin_prefetch(&map->slots[(first + 3) & map->mask]); /* probing goes on there */
+}
+
+MS_INLINE void prefetch_row(const ms_blocks *blocks, const ms_event *event)
+{
+    enum { LINE_BYTES = 64 };
+    uint32_t number =
+        event->kind == MS_EVENT_FREE ? ms_map_get(&blocks->by_address, key_of(event)) : 0;
+    if (!number)
+        return;
+    for (size_t at = 0; at < sizeof(ms_block) + LINE_BYTES - 1; at += LINE_BYTES)
+        __builtin_prefetch((const char *)&blocks->rows.items[number - 1] +
+                           MS_MIN(at, sizeof(ms_block) - 1));
+    if (blocks->slots_per_row)
+        __builtin_prefetch(&blocks->slot_values.items[(number - 1) * blocks->slots_per_row]);
+}
+
+/* A few at a time, because a CPU drops prefetches when too many are under way. */
+void ms_blocks_expect(const ms_blocks *blocks, const ms_batch *batch, size_t next)
+{
+    enum { ENTRY_LEAD = 12, ROW_LEAD = 6 };
+    for (size_t i = next ? next + ENTRY_LEAD : 0; i <= next + ENTRY_LEAD && i < batch->count; i++)
+        prefetch_entry(&blocks->by_address, &batch->events[i]);
+    for (size_t i = next ? next + ROW_LEAD : 0; i <= next + ROW_LEAD && i < batch->count; i++)
+        prefetch_row(blocks, &batch->events[i]);
 }
 
 static ms_block *find_tensor(const ms_blocks *blocks, uint64_t address)
@@ -139,10 +150,8 @@ bool ms_blocks_find_around(ms_blocks *blocks, uint64_t address, ms_block **found
 static bool add_row(ms_blocks *blocks)
 {
     size_t count = blocks->rows.count + 1;
-    for (size_t i = 0; i < blocks->slots.count; i++)
-        if (!MS_EXTEND(*blocks->slots.items[i], count))
-            return false;
-    return count <= UINT32_MAX && MS_EXTEND(blocks->rows, count);
+    return count <= UINT32_MAX && MS_EXTEND(blocks->slot_values, count * blocks->slots_per_row) &&
+           MS_EXTEND(blocks->rows, count);
 }
 
 ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block)
@@ -163,8 +172,8 @@ ms_block *ms_blocks_add(ms_blocks *blocks, const ms_block *block)
     if (!ms_map_put(&blocks->by_address, ms_block_key(block->pool, block->address),
                     (uint32_t)row + 1))
         return NULL;
-    for (size_t i = blocks->slots.count; i-- > 0;)
-        blocks->slots.items[i]->items[row] = 0;
+    for (size_t i = 0; i < blocks->slots_per_row; i++)
+        blocks->slot_values.items[row * blocks->slots_per_row + i] = 0;
     blocks->rows.items[row] = *block;
     return &blocks->rows.items[row];
 }
@@ -235,11 +244,7 @@ void ms_blocks_clear(ms_blocks *blocks)
 {
     for (size_t i = 0; i < blocks->files.count; i++)
         free(blocks->files.items[i].weights.items);
-    for (size_t i = 0; i < blocks->slots.count; i++) {
-        free(blocks->slots.items[i]->items);
-        *blocks->slots.items[i] = (ms_slots){0};
-    }
-    free((void *)blocks->slots.items);
+    free(blocks->slot_values.items);
     tdestroy(blocks->by_range, free);
     free(blocks->files.items);
     free(blocks->rows.items);

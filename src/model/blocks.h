@@ -43,14 +43,18 @@ typedef struct {
     uint64_t from, to;
 } ms_range;
 
-/** One number for each row of the table, for one observer. The table grows and frees it. */
-typedef MS_VECTOR(uint64_t) ms_slots;
+/** One number for each row of the table, for one observer. The replay sets it. */
+typedef struct {
+    size_t column; /* in `slot_values` */
+} ms_slots;
 
 /** Zeroed, it is empty. */
 typedef struct {
     MS_VECTOR(ms_block) rows;
     MS_VECTOR(uint32_t) unused_rows;
-    MS_VECTOR(ms_slots *) slots;
+    MS_VECTOR(uint64_t)
+        slot_values; /* those of one row lie together, to share a line of the cache */
+    size_t slots_per_row;
     MS_VECTOR(struct ms_mapped_file) files;
     ms_map by_address;
     uint8_t device_pools[MS_MAX_POOLS]; /* the tensor pools other than the CPU's */
@@ -73,9 +77,14 @@ static inline ms_block *ms_blocks_find(const ms_blocks *blocks, unsigned pool, u
     return number ? &blocks->rows.items[number - 1] : NULL;
 }
 
-/** Prefetch the rows that these events will touch, if the table is too large for the CPU's cache.
- */
-void ms_blocks_expect(const ms_blocks *blocks, const ms_batch *batch);
+/** Whether the table is too large for the CPU's cache. */
+static inline bool ms_blocks_need_prefetching(const ms_blocks *blocks)
+{
+    return blocks->by_address.count >= 4096;
+}
+
+/** If so, call this before each event of a batch. It prefetches what later ones will touch. */
+void ms_blocks_expect(const ms_blocks *blocks, const ms_batch *batch, size_t next);
 /** The tensor block, on any device, whose storage starts at `address`, or NULL. */
 ms_block *ms_blocks_find_storage(const ms_blocks *blocks, uint64_t address);
 /** The tensor block that holds `address` anywhere in it, or NULL. False if memory runs out. */

@@ -44,11 +44,6 @@ static bool sees(const handler *each, unsigned pool)
     return each->pool == MS_NO_POOL || each->pool == pool;
 }
 
-static handler *row_of(const ms_listeners *all, size_t number)
-{
-    return all->handlers + number * (size_t)(all->end - all->first + 1);
-}
-
 static void add_handler(handler *row, const ms_listener *listener, void (*call)(void))
 {
     while (row->call)
@@ -60,39 +55,37 @@ static void add_handler(handler *row, const ms_listener *listener, void (*call)(
 // NOLINTBEGIN(bugprone-macro-parentheses): these arguments are names and lists
 #define NAME(callback, ...) callback##_number,
 #define FORWARD(callback, condition, parameters, arguments)                                        \
-    static ms_status callback(void *state, const ms_replay *replay LIST parameters)                \
+    static ms_status callback(void *row, const ms_replay *replay LIST parameters)                  \
     {                                                                                              \
-        for (const handler *each = row_of(state, callback##_number); each->call; each++)           \
+        for (const handler *each = row; each->call; each++)                                        \
             if (condition)                                                                         \
                 MS_TRY(((__typeof__(&callback))each->call)(each->self, replay LIST arguments));    \
         return MS_OK;                                                                              \
     }
+/* A listener that is alone with a callback, and has no filter, is called directly. */
 #define ADOPT(callback, ...)                                                                       \
     if (each->observer->callback) {                                                                \
-        combined->callback = callback;                                                             \
-        add_handler(row_of(all, callback##_number), each,                                          \
-                    (void (*)(void))each->observer->callback);                                     \
+        handler *row = all->handlers + callback##_number * row_length;                             \
+        bool is_direct = !row->call && !each->is_filtered;                                         \
+        all->combined.callback = is_direct ? each->observer->callback : callback;                  \
+        all->selves[MS_CALLBACK_NUMBER(callback)] = is_direct ? each->self : row;                  \
+        add_handler(row, each, (void (*)(void))each->observer->callback);                          \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-enum { CALLBACKS(NAME) CALLBACK_COUNT };
-_Static_assert(offsetof(ms_observer, on_close) == CALLBACK_COUNT * sizeof(void (*)(void)),
-               "every callback of ms_observer needs a row in CALLBACKS");
-
 CALLBACKS(FORWARD)
 
-void *ms_combine_listeners(ms_listeners *all, ms_observer *combined)
+enum { CALLBACKS(NAME) CALLBACK_COUNT };
+_Static_assert(MS_CALLBACK_NUMBER(on_close) == CALLBACK_COUNT,
+               "every callback of ms_observer needs a row in CALLBACKS");
+
+bool ms_combine_listeners(ms_listeners *all)
 {
-    size_t count = (size_t)(all->end - all->first);
-    if (count == 1 && !all->first->is_filtered) { /* it is called directly */
-        *combined = *all->first->observer;
-        return all->first->self;
-    }
-    *combined = (ms_observer){0};
-    if (!(all->handlers = calloc(CALLBACK_COUNT * (count + 1), sizeof(handler))))
-        return NULL;
+    size_t row_length = (size_t)(all->end - all->first) + 1;
+    if (!(all->handlers = calloc(CALLBACK_COUNT * row_length, sizeof(handler))))
+        return false;
     for (const ms_listener *each = all->first; each < all->end; each++) {
         CALLBACKS(ADOPT)
     }
-    return all;
+    return true;
 }

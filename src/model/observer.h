@@ -163,26 +163,30 @@ typedef struct {
 typedef struct {
     const ms_observer *observer;
     void *self;       /* NULL means that it could not be allocated, which fails the replay */
-    ms_slots *slots;  /* zeroed, or NULL if the observer keeps nothing per block */
+    ms_slots *slots;  /* NULL if the observer keeps nothing per block */
     bool is_filtered; /* the callbacks that take a block get only the blocks of `pool` */
     uint8_t pool;
 } ms_listener;
 
+#define MS_CALLBACK_NUMBER(callback) (offsetof(ms_observer, callback) / sizeof(void (*)(void)))
+
 typedef struct {
     const ms_listener *first, *end;
-    struct ms_handler *handlers; /* NULL at first; free it afterwards */
+    /* One observer that forwards each event to them all, and its `self` for each callback. It has
+       only the callbacks that some listener has, so the replay does no work for the others. */
+    ms_observer combined;
+    void *selves[MS_CALLBACK_NUMBER(on_close)];
+    struct ms_handler *handlers; /* for the caller to free */
 } ms_listeners;
 
-/**
- * Make one observer that forwards each event to `all`, and return its `self`. It has only the
- * callbacks that some listener has, so the replay does no work for the others. NULL if memory
- * runs out.
- */
-void *ms_combine_listeners(ms_listeners *all, ms_observer *combined);
+/** Fill the zeroed rest from `first` and `end`. False if memory runs out. */
+MS_MUST_USE bool ms_combine_listeners(ms_listeners *all);
 
 /** An observer's own number for a live block. It starts at 0. */
 static inline uint64_t *ms_slot(const ms_slots *slots, const ms_replay *replay,
                                 const ms_block *block)
 {
-    return &slots->items[block - replay->blocks.rows.items];
+    const ms_blocks *blocks = &replay->blocks;
+    return &blocks->slot_values.items[(size_t)(block - blocks->rows.items) * blocks->slots_per_row +
+                                      slots->column];
 }

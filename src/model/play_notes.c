@@ -25,7 +25,8 @@ ms_status ms_play_span(ms_player *play, const ms_event *event, uint32_t tid)
                                     .stack = (uint32_t)event->fields[2],
                                     .step = now->steps + 1,
                                     .start_ns = event->time_ns}));
-    return play->observer.on_span ? ms_spans_take(&play->spans, event, tid, now->steps + 1) : MS_OK;
+    return MS_IS_OBSERVED(play, on_span) ? ms_spans_take(&play->spans, event, tid, now->steps + 1)
+                                         : MS_OK;
 }
 
 ms_status ms_play_access(ms_player *play, const ms_event *event, uint32_t tid)
@@ -50,7 +51,7 @@ ms_status ms_play_access(ms_player *play, const ms_event *event, uint32_t tid)
         access.pool = block->pool;
     }
     MS_TRY(MS_NOTIFY(play, on_access, replay, &access));
-    return play->observer.on_span ? ms_spans_add_access(&play->spans, tid, access) : MS_OK;
+    return MS_IS_OBSERVED(play, on_span) ? ms_spans_add_access(&play->spans, tid, access) : MS_OK;
 }
 
 ms_status ms_play_expose(ms_replay *replay, uint64_t address)

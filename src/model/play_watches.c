@@ -53,7 +53,7 @@ ms_status ms_play_content(ms_player *play, const ms_event *event)
 ms_status ms_play_check(ms_player *play, const ms_event *event)
 {
     ms_replay *replay = &play->replay;
-    if (!play->observer.on_check)
+    if (!MS_IS_OBSERVED(play, on_check))
         return MS_OK;
     for (size_t i = 0; i < replay->watches.count; i++)
         if (ms_watch_has_lost_block(&replay->watches.items[i], &replay->blocks))

@@ -9,8 +9,6 @@ typedef struct ms_player {
     ms_reader *reader;
     ms_store *store;
     ms_listeners listeners;
-    ms_observer observer; /* all the listeners, combined */
-    void *self;
     uint64_t step_key;        /* of the steps that count */
     ms_spans spans;           /* kept only for an observer of them */
     bool counts_folded_steps; /* the checkpoint's are of that source too */
@@ -20,8 +18,12 @@ typedef struct ms_player {
     uint64_t shown[MS_MAX_POOLS][MS_POOL_FIRST_TOTAL]; /* by a snapshot or a reading of usage */
 } ms_player;
 
+#define MS_IS_OBSERVED(play, callback) ((play)->listeners.combined.callback != NULL)
 #define MS_NOTIFY(play, callback, ...)                                                             \
-    ((play)->observer.callback ? (play)->observer.callback((play)->self, __VA_ARGS__) : MS_OK)
+    (MS_IS_OBSERVED(play, callback)                                                                \
+         ? (play)->listeners.combined.callback(                                                    \
+               (play)->listeners.selves[MS_CALLBACK_NUMBER(callback)], __VA_ARGS__)                \
+         : MS_OK)
 
 /* A pool that is used before it is defined, after damage or in a running job, has no name. */
 static inline ms_pool *ms_pool_numbered(ms_replay_totals *now, uint64_t number)

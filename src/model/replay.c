@@ -29,7 +29,7 @@ static ms_status end_block(ms_player *play, ms_block *block)
         pool->private_live_bytes -= block->size_bytes;
     if (MS_UNLIKELY(pool->is_sampled || block->flags & MS_BLOCK_MAPPED))
         ms_sum_block(&play->sums, pool, block, -1);
-    if (play->observer.on_span && pool->kind == MS_LAYER_TENSOR)
+    if (MS_IS_OBSERVED(play, on_span) && pool->kind == MS_LAYER_TENSOR)
         ms_spans_add_bytes(&play->spans, replay->tid, 0 - block->size_bytes);
     if (MS_UNLIKELY(block->is_segment)) { /* empty_cache() reports nothing itself */
         ms_pool *cache = &replay->now.pools[block->segment_of];
@@ -181,7 +181,7 @@ MS_INLINE ms_status play_alloc(ms_player *play, const ms_event *event, uint32_t 
     pool->live_blocks++;
     if (MS_UNLIKELY(pool->is_sampled || flags & MS_BLOCK_MAPPED))
         ms_sum_block(&play->sums, pool, block, 1);
-    if (play->observer.on_span && pool->kind == MS_LAYER_TENSOR)
+    if (MS_IS_OBSERVED(play, on_span) && pool->kind == MS_LAYER_TENSOR)
         ms_spans_add_bytes(&play->spans, tid, block->size_bytes);
     pool->live_bytes += block->size_bytes;
     if (pool->live_bytes > pool->peak_bytes) {
@@ -367,9 +367,9 @@ static ms_status read_names(ms_player *play)
     return MS_OK;
 }
 
-static void close_listeners(ms_listeners all)
+static void close_listeners(const ms_listeners *all)
 {
-    for (const ms_listener *each = all.first; each < all.end; each++)
+    for (const ms_listener *each = all->first; each < all->end; each++)
         if (each->self && each->observer->on_close)
             each->observer->on_close(each->self);
 }
@@ -380,7 +380,7 @@ ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_listen
     ms_listeners all = {.first = listeners, .end = listeners + count};
     ms_player *play = *out = malloc(sizeof *play);
     if (!play) {
-        close_listeners(all);
+        close_listeners(&all);
         return ms_out_of_memory(err);
     }
     *play = (ms_player){
@@ -397,10 +397,13 @@ ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_listen
             (trace->words[MS_WORD_FLAGS] & (MS_FLAG_HEAP | MS_FLAG_WINDOW)) == MS_FLAG_HEAP,
         .counts_folded_steps = trace->folded_step_key == ms_step_key_of(trace),
         .spans = {.names = &play->replay.names, .deliver = deliver_span, .self = play, .err = err}};
-    for (const ms_listener *each = all.first; each < all.end; each++)
-        if (!each->self || (each->slots && !MS_PUSH(play->replay.blocks.slots, each->slots)))
+    for (const ms_listener *each = all.first; each < all.end; each++) {
+        if (!each->self)
             return ms_out_of_memory(err);
-    if (!(play->self = ms_combine_listeners(&play->listeners, &play->observer)))
+        if (each->slots)
+            each->slots->column = play->replay.blocks.slots_per_row++;
+    }
+    if (!ms_combine_listeners(&play->listeners))
         return ms_out_of_memory(err);
     MS_TRY(ms_reader_open(trace, &play->replay.now.damage, &play->reader, err));
     MS_TRY(read_names(play));
@@ -417,9 +420,12 @@ ms_status ms_player_play(ms_player *play, uint64_t until_ns, uint64_t max_events
         size_t wanted = MS_MIN(max_events, (uint64_t)MS_BATCH_EVENTS);
         ms_next_events(play->reader, until_ns, wanted, &batch);
         *caught_up = batch.count < wanted;
-        ms_blocks_expect(&play->replay.blocks, &batch);
-        for (size_t i = 0; i < batch.count; i++)
+        bool prefetches = ms_blocks_need_prefetching(&play->replay.blocks);
+        for (size_t i = 0; i < batch.count; i++) {
+            if (prefetches)
+                ms_blocks_expect(&play->replay.blocks, &batch, i);
             MS_TRY(play_event(play, &batch.events[i], batch.tids[i]));
+        }
     }
     ms_reader_rest(play->reader);
     return MS_OK;
@@ -453,7 +459,7 @@ void ms_player_close(ms_player *play)
     ms_waiting_clear(&play->replay.waiting);
     free(play->replay.fresh.items);
     free(play->replay.watches.items);
-    close_listeners(play->listeners);
+    close_listeners(&play->listeners);
     free(play->listeners.handlers);
     free(play);
 }
@@ -463,9 +469,9 @@ static ms_status play_to_end(ms_player *play, ms_error *err)
     MS_TRY(ms_player_play(play, UINT64_MAX, UINT64_MAX, &(bool){false}, err));
     MS_TRY(ms_spans_finish(&play->spans));
     play->replay.has_ended = true;
-    if (play->observer.on_unfreed)
+    if (MS_IS_OBSERVED(play, on_unfreed))
         MS_EACH_LIVE_BLOCK (&play->replay.blocks, block)
-            MS_TRY(play->observer.on_unfreed(play->self, &play->replay, block));
+            MS_TRY(MS_NOTIFY(play, on_unfreed, &play->replay, block));
     return MS_NOTIFY(play, on_end, &play->replay);
 }
 

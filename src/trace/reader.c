@@ -185,23 +185,35 @@ void ms_next_events(ms_reader *reader, uint64_t until_ns, size_t most, ms_batch 
     batch->count = count;
 }
 
+static void add_allocs(ms_alloc_counts *counts, uint32_t flags, uint64_t count)
+{
+    counts->all[flags >> MS_BLOCK_POOL_SHIFT] += count;
+    counts->new[flags >> MS_BLOCK_POOL_SHIFT] += flags & MS_BLOCK_EARLIER ? 0 : count;
+}
+
 static bool skim_chunk(ms_cursor in, uint32_t old_flag, ms_alloc_counts *counts,
                        ms_event_taker *take, void *self)
 {
+    enum { COUNTED_FLAGS = 0xFF << MS_BLOCK_POOL_SHIFT | MS_BLOCK_EARLIER };
     ms_coder coder = {0};
-    for (ms_event event; in.at != in.end;) {
-        if (MS_UNLIKELY(!ms_take_event(&coder, &in, &event)))
-            return false;
+    uint32_t flags = 0; /* of a series of allocations, which is counted in a register */
+    uint64_t count = 0;
+    bool is_sound = true;
+    for (ms_event event; in.at != in.end && (is_sound = ms_skim_event(&coder, &in, &event));) {
         if (event.kind == MS_EVENT_ALLOC) {
-            uint32_t flags = event.shape->flags | old_flag;
-            counts->all[(uint8_t)(flags >> MS_BLOCK_POOL_SHIFT)]++;
-            counts->new[(uint8_t)(flags >> MS_BLOCK_POOL_SHIFT)] += !(flags & MS_BLOCK_EARLIER);
+            if (MS_UNLIKELY((event.shape->flags & COUNTED_FLAGS) != flags)) {
+                add_allocs(counts, flags | old_flag, count);
+                flags = event.shape->flags & COUNTED_FLAGS;
+                count = 0;
+            }
+            count++;
         } else if (MS_UNLIKELY(event.kind == MS_EVENT_STEP || event.kind == MS_EVENT_FOLDED)) {
             ms_event copy = event; /* so that `event` can stay in registers */
             take(self, &copy);
         }
     }
-    return true;
+    add_allocs(counts, flags | old_flag, count);
+    return is_sound;
 }
 
 void ms_skim_events(ms_reader *reader, ms_alloc_counts *counts, ms_event_taker *take, void *self)

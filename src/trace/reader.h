@@ -23,7 +23,7 @@ bool ms_next_definition(ms_reader *reader, ms_defined *defined);
 /** NULL at the end. The event is valid until the next call; `tid` says whose it is. */
 const ms_event *ms_next_event(ms_reader *reader, uint32_t *tid);
 
-enum { MS_BATCH_EVENTS = 64 };
+enum { MS_BATCH_EVENTS = 128 };
 
 typedef struct {
     size_t count;

@@ -102,7 +102,7 @@ ms_status ms_follow_time(void *state, const ms_replay *replay)
     return MS_OK;
 }
 
-static bool before_change(ms_tracker *self, const ms_replay *replay, ms_line_history *row)
+MS_INLINE bool before_change(ms_tracker *self, const ms_replay *replay, ms_line_history *row)
 {
     if (MS_UNLIKELY(replay->in_checkpoint))
         return true; /* the checkpoint has the history */
@@ -169,18 +169,24 @@ static ms_status on_sample(void *state, const ms_replay *replay, const ms_block 
     return on_alloc(state, replay, sample);
 }
 
-/* A segment only repeats the growth of the pool that has taken it. */
-static ms_status on_segment(void *state, const ms_replay *replay, const ms_block *block)
+MS_INLINE bool take_from_line(ms_tracker *self, const ms_replay *replay, ms_line_history *row,
+                              const ms_block *block)
 {
-    ms_tracker *self = state;
-    ms_line_history *row = line_of(self, replay, block);
     if (!before_change(self, replay, row))
-        return ms_out_of_memory(replay->err);
+        return false;
     row->level.bytes -= block->size_bytes;
     row->level.blocks--;
     if (is_after_warm_up(self, replay, block))
         *kept_by(self, block->stack) -= block->size_bytes;
-    return MS_OK;
+    return true;
+}
+
+/* A segment only repeats the growth of the pool that has taken it. */
+static ms_status on_segment(void *self, const ms_replay *replay, const ms_block *block)
+{
+    return take_from_line(self, replay, line_of(self, replay, block), block)
+               ? MS_OK
+               : ms_out_of_memory(replay->err);
 }
 
 static void note_age(const ms_tracker *self, const ms_replay *replay, ms_line_history *row,
@@ -204,12 +210,14 @@ static ms_status on_free(void *state, const ms_replay *replay, const ms_block *b
     ms_line_history *row = line_of(self, replay, block);
     if (block->is_segment)
         return MS_OK;
-    MS_TRY(on_segment(self, replay, block));
+    if (!take_from_line(self, replay, row, block))
+        return ms_out_of_memory(replay->err);
     if (MS_UNLIKELY(replay->in_checkpoint))
         return MS_OK;
-    ms_pile_line line = ms_pile_line_of(row, block->pool);
-    if (follows_piles(self, replay))
+    if (row->pile.is_pile && follows_piles(self, replay)) {
+        ms_pile_line line = ms_pile_line_of(row, block->pool);
         ms_piles_note_free(replay, &line);
+    }
     note_age(self, replay, row, block);
     row->has_freed_model_state |=
         !ms_is_sample(block) && block->category <= MS_CATEGORY_OPTIMIZER_STATE;

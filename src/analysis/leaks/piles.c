@@ -184,7 +184,7 @@ bool ms_piles_note_alloc(ms_piles *self, const ms_replay *replay, const ms_pile_
 void ms_piles_note_free(const ms_replay *replay, const ms_pile_line *row)
 {
     ms_pile *pile = row->pile;
-    if (!pile->is_pile || row->level->blocks > MS_MAX(pile->joined.blocks / 4, (uint64_t)1))
+    if (row->level->blocks > MS_MAX(pile->joined.blocks / 4, (uint64_t)1))
         return;
     if (pile->joined.blocks) {
         pile->released.count++;

@@ -49,7 +49,7 @@ typedef struct {
 /** Call before `block` is added to its line's level. False if memory runs out. */
 MS_MUST_USE bool ms_piles_note_alloc(ms_piles *self, const ms_replay *replay,
                                      const ms_pile_line *row, const ms_block *block);
-/** Call after a block has been taken from the line's level. */
+/** Call after a block has been taken from the level of a line that is a pile. */
 void ms_piles_note_free(const ms_replay *replay, const ms_pile_line *row);
 /** Put the line on the list if it is a pile. False if memory runs out. */
 MS_MUST_USE bool ms_list_pile(ms_piles *self, const ms_pile_line *row);

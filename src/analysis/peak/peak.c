@@ -113,7 +113,8 @@ static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *
     ms_peak *peak = &self->peak;
     double place = (double)pool->allocs * self->cells_per_alloc - self->cells_per_alloc / 2;
     int cell = place < MS_OUTLINE_CELLS ? (int)MS_MAX(place, 0.0) : MS_OUTLINE_CELLS - 1;
-    peak->outline[cell] = MS_MAX(peak->outline[cell], pool->live_bytes);
+    if (MS_UNLIKELY(pool->live_bytes > peak->outline[cell]))
+        peak->outline[cell] = pool->live_bytes;
     if (MS_LIKELY(block->id != pool->peak_block))
         return MS_OK;
     self->ended.count = 0;

@@ -14,17 +14,12 @@ typedef struct {
     bool taken;
     uint64_t last_block;
     extents blocks, segments;
+    MS_VECTOR(uint32_t) numbers; /* in `blocks`, by the row that a block has in the replay */
 } map_builder;
 
 static uint64_t end_of(const ms_address_range *extent)
 {
     return extent->address + MS_MIN(extent->size_bytes, UINT64_MAX - extent->address);
-}
-
-static int by_address(const void *left, const void *right)
-{
-    return MS_ORDER(((const ms_address_range *)left)->address,
-                    ((const ms_address_range *)right)->address);
 }
 
 static ms_address_range range_of(const map_builder *self, const ms_block *block, uint64_t offset)
@@ -53,11 +48,14 @@ static bool add_segment(map_builder *self, const ms_segment *next, bool follows_
     else if (!MS_PUSH(self->segments, added))
         return false;
     last = &self->segments.items[self->segments.count - 1];
-    for (size_t i = 0; i < next->count; i++)
+    for (size_t i = 0; i < next->count; i++) {
+        const ms_block *block = next->blocks[i];
+        self->numbers.items[block - self->scan->replay->blocks.rows.items] =
+            (uint32_t)self->blocks.count;
         if (!MS_PUSH(self->blocks,
-                     range_of(self, next->blocks[i],
-                              last->offset + (next->blocks[i]->address - last->address))))
+                     range_of(self, block, last->offset + (block->address - last->address))))
             return false;
+    }
     return true;
 }
 
@@ -75,6 +73,7 @@ static bool take(map_builder *self, const ms_scan *scan)
     ms_segment_layout layout = {0};
     bool ok = ms_find_largest_free(replay, pool, &out->has_largest_free,
                                    &out->largest_free_bytes) == MS_OK &&
+              MS_EXTEND(self->numbers, replay->blocks.rows.count) &&
               ms_lay_out_segments(replay, pool, &layout);
     for (size_t i = 0; ok && i < layout.segments.count; i++)
         ok = add_segment(self, &layout.segments.items[i],
@@ -110,14 +109,9 @@ static ms_status at_step(void *state, const ms_replay *replay)
 static ms_status learn_category(void *state, const ms_replay *replay, const ms_block *block)
 {
     map_builder *self = state;
-    (void)replay;
-    ms_address_range *extent =
-        block->id > self->last_block || !self->blocks.count
-            ? NULL
-            : bsearch(&(ms_address_range){.address = block->address}, self->blocks.items,
-                      self->blocks.count, sizeof *extent, by_address);
-    if (extent && extent->id == block->id)
-        extent->category = block->category;
+    if (block->id <= self->last_block)
+        self->blocks.items[self->numbers.items[block - replay->blocks.rows.items]].category =
+            block->category;
     return MS_OK;
 }
 
@@ -169,6 +163,7 @@ static void clear(void *state)
 {
     free(((map_builder *)state)->blocks.items);
     free(((map_builder *)state)->segments.items);
+    free(((map_builder *)state)->numbers.items);
 }
 
 ms_listener ms_listen_for_addresses(const ms_scan *scan, ms_address_map *map)

@@ -8,7 +8,7 @@ typedef struct {
     uint64_t largest_bytes;
     size_t order;
     bool is_unfilled;
-    /* Freed since the highest instant of the column that was open, and counted in it. */
+    /* Freed since the highest instant of the column that was open, and not yet taken off. */
     uint64_t doubtful_bytes, doubtful_at;
     size_t doubtful_column;
 } group;
@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     size_t from, to;
     bool is_last_doubtful; /* the last is still open, and may yet find a higher instant */
+    uint64_t last_at;      /* than this one */
 } column_range;
 
 static ms_module module_of(const ms_scan *scan, const ms_block *block)
@@ -74,34 +75,39 @@ MS_COLD static group *add_group(band_builder *self, const ms_block *block, ms_ba
     return !was_picked(self, by, added.band.key) || make_columns(self, &last->band) ? last : NULL;
 }
 
+/* They count in that column, unless it has found a higher instant after them. */
 static void settle(const band_builder *self, group *one)
 {
-    if (one->doubtful_bytes &&
-        self->timeline->columns[one->doubtful_column].at != one->doubtful_at) {
-        one->band.bytes[one->doubtful_column] -= one->doubtful_bytes;
-        one->band.bytes[one->doubtful_column + 1] += one->doubtful_bytes;
-    }
+    size_t column = one->doubtful_column;
+    if (one->doubtful_bytes)
+        one->band.bytes[column + (self->timeline->columns[column].at == one->doubtful_at)] -=
+            one->doubtful_bytes;
     one->doubtful_bytes = 0;
 }
 
-static bool spread(band_builder *self, group *one, const column_range *range, uint64_t bytes)
+MS_COLD static bool find_room(band_builder *self, group *one)
 {
-    if (MS_UNLIKELY(!one->band.bytes)) {
-        if ((one->is_unfilled = !self->room))
-            return true;
-        self->room--;
-        if (!make_columns(self, &one->band))
-            return false;
-    }
-    one->band.bytes[range->from] += bytes;
-    one->band.bytes[range->to] -= bytes;
-    if (!range->is_last_doubtful)
+    if ((one->is_unfilled = !self->room))
         return true;
-    uint64_t at = self->timeline->columns[range->to - 1].at;
-    if (one->doubtful_column != range->to - 1 || one->doubtful_at != at) {
+    self->room--;
+    return make_columns(self, &one->band);
+}
+
+MS_INLINE bool spread(band_builder *self, group *one, const column_range *range, uint64_t bytes)
+{
+    if (MS_UNLIKELY(!one->band.bytes && !one->is_unfilled) && !find_room(self, one))
+        return false;
+    if (one->is_unfilled)
+        return true;
+    one->band.bytes[range->from] += bytes;
+    if (MS_UNLIKELY(!range->is_last_doubtful)) {
+        one->band.bytes[range->to] -= bytes;
+        return true;
+    }
+    if (MS_UNLIKELY(one->doubtful_column != range->to - 1 || one->doubtful_at != range->last_at)) {
         settle(self, one);
         one->doubtful_column = range->to - 1;
-        one->doubtful_at = at;
+        one->doubtful_at = range->last_at;
     }
     one->doubtful_bytes += bytes;
     return true;
@@ -114,9 +120,10 @@ static column_range columns_of(const band_builder *self, const ms_block *block, 
     size_t from = start ? *ms_slot(&self->alloc_columns, replay, block) : 0;
     from += timeline->columns[from].at < start;
     if (replay->has_ended)
-        return (column_range){from, ms_most_columns(timeline), false};
-    bool reaches_last = timeline->columns[timeline->column_count - 1].at < self->scan->position;
-    return (column_range){from, timeline->column_count - !reaches_last, reaches_last};
+        return (column_range){from, .to = ms_most_columns(timeline)};
+    uint64_t last_at = timeline->columns[timeline->column_count - 1].at;
+    bool reaches_last = last_at < self->scan->position;
+    return (column_range){from, timeline->column_count - !reaches_last, reaches_last, last_at};
 }
 
 static ms_status take_alloc(void *state, const ms_replay *replay, const ms_block *block)
@@ -126,20 +133,24 @@ static ms_status take_alloc(void *state, const ms_replay *replay, const ms_block
     return MS_OK;
 }
 
-MS_INLINE bool count_in_group(band_builder *self, const ms_block *block, ms_band_grouping by,
-                              double share, const column_range *range)
+/* NULL if memory runs out. */
+MS_INLINE group *group_of(band_builder *self, const ms_block *block, ms_band_grouping by)
 {
     uint32_t number = ms_map_get(&self->numbers[by], key_of(self->scan, block, by));
-    group *one = number ? &self->groups[by].items[number - 1] : add_group(self, block, by);
-    if (!one)
-        return false;
+    return number ? &self->groups[by].items[number - 1] : add_group(self, block, by);
+}
+
+MS_INLINE bool count_in_group(band_builder *self, group *one, const ms_block *block, double share,
+                              const column_range *range)
+{
     one->weight += share * (double)block->size_bytes;
-    one->largest_bytes = MS_MAX(one->largest_bytes, block->size_bytes);
+    if (MS_UNLIKELY(block->size_bytes > one->largest_bytes))
+        one->largest_bytes = block->size_bytes;
     return range->from >= range->to || spread(self, one, range, block->size_bytes);
 }
 
-static bool count_in_categories(band_builder *self, const ms_block *block,
-                                const column_range *range)
+MS_INLINE bool count_in_categories(band_builder *self, const ms_block *block,
+                                   const column_range *range)
 {
     group *categories = self->groups[MS_BY_CATEGORY].items;
     return range->from >= range->to ||
@@ -153,14 +164,16 @@ static bool count_in_categories(band_builder *self, const ms_block *block,
 static ms_status take_end(void *state, const ms_replay *replay, const ms_block *block)
 {
     band_builder *self = state;
+    group *owner = group_of(self, block, MS_BY_OWNER),
+          *module = group_of(self, block, MS_BY_MODULE), *line = group_of(self, block, MS_BY_LINE);
     uint64_t start = ms_alloc_position(self->scan, block);
     double share = (double)(ms_end_position(self->scan) - start) / self->positions +
                    ms_was_at_peak(self->scan, block);
     column_range range = columns_of(self, block, start);
-    return count_in_categories(self, block, &range) &&
-                   count_in_group(self, block, MS_BY_OWNER, share, &range) &&
-                   count_in_group(self, block, MS_BY_MODULE, share, &range) &&
-                   count_in_group(self, block, MS_BY_LINE, share, &range)
+    return owner && module && line && count_in_categories(self, block, &range) &&
+                   count_in_group(self, owner, block, share, &range) &&
+                   count_in_group(self, module, block, share, &range) &&
+                   count_in_group(self, line, block, share, &range)
                ? MS_OK
                : ms_out_of_memory(replay->err);
 }
