@@ -113,6 +113,23 @@ def storm() -> Callable[[], float]:
     return lambda: descend(20)
 
 
+def tiny() -> Callable[[], float]:
+    """500 optimizer steps of one small layer: the worst case for what is done once a step."""
+    model = nn.Linear(8, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    inputs, targets = torch.randn(16, 8), torch.randn(16, 1)
+
+    def step() -> float:
+        for _ in range(500):
+            optimizer.zero_grad()
+            loss = nn.functional.mse_loss(model(inputs), targets)
+            loss.backward()
+            optimizer.step()
+        return loss.item()
+
+    return step
+
+
 def python_loop() -> Callable[[], float]:
     """Nothing but small Python objects: the worst case for the wrappers around their allocator."""
 
@@ -140,6 +157,7 @@ WORKLOADS = {
     "train": train,
     "decode": decode,
     "storm": storm,
+    "tiny": tiny,
     "python": python_loop,
     "numpy": numpy_loop,
     "train_cuda": train_cuda,

@@ -39,6 +39,9 @@ typedef struct {
 
 #define MS_PROBE_SIZES 3, 5, 7
 
+/** Offsets in a TensorImpl and a StorageImpl. Each user checks them on a tensor that it knows. */
+enum { MS_TENSOR_STORAGE_AT = 16, MS_STORAGE_DATA_AT = 16 };
+
 typedef struct {
     const char *tensor;           /* a TensorImpl; else NULL, and */
     uint64_t address, size_bytes; /* this memory */

@@ -14,7 +14,8 @@ extern PyMethodDef ms_reading_methods[], ms_recording_methods[], ms_intercept_me
 extern PyMethodDef ms_mark_methods[], ms_compat_methods[], ms_writing_methods[],
     ms_children_methods[];
 extern PyMethodDef ms_activity_methods[], ms_inlined_frames_methods[], ms_borrowed_methods[],
-    ms_graph_methods[], ms_metrics_methods[];
+    ms_metrics_methods[];
+extern PyMethodDef ms_tensor_methods[], ms_gradient_methods[], ms_optimizer_methods[];
 
 /** What an intercepted function is. */
 typedef enum {
@@ -35,6 +36,8 @@ extern const ms_recorder_api *ms_recorder;
 ms_context *ms_thread_context(void);
 /** Whether this thread is running one of our own callbacks. */
 bool ms_in_callback(void);
+/** Whether the time of `refresh_at` has come. */
+bool ms_is_refresh_due(void);
 /** For the child of a fork, where the recorder starts afresh. */
 void ms_forget_context(void);
 

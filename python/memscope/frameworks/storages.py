@@ -32,4 +32,4 @@ def count_as_gradients(values: Iterable[object]) -> None:
     from memscope.hooks import tensors
 
     with tensors.quietly():
-        tensors.tag(values, _core.GRADIENT)
+        _core.tag_storages(list(values), _core.GRADIENT)

@@ -47,7 +47,7 @@ def _hook_training(refresher: Refresher) -> None:
         torch.autograd,
         "_engine_run_backward",
         _core.CALL_BACKWARD,
-        after=refresher.gradients.ran_backward,
+        after=refresher.gradients.backward_hook(),
     )
     intercept.attribute(torch.autograd, "_make_grads", _core.CALL_BACKWARD)  # the first gradient
 
@@ -65,6 +65,7 @@ def _hook_workers(_: Refresher) -> None:
 
 def _after_fork(refresher: Refresher) -> None:
     refresher.forked()
+    _core.remember_thread_state()
     _describe_installation()
 
 
@@ -89,6 +90,7 @@ def install() -> Refresher:
         modules.name,
         refresher.refresh,
     )
+    _core.remember_thread_state()
     _describe_installation()
     for hook in (
         _hook_modules,

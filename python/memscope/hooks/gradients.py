@@ -7,24 +7,18 @@ has just run, and the parameters of the optimizer that it has just stepped.
 
 import sys
 import threading
-from time import monotonic_ns
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from memscope import _core
-from memscope.hooks import tensors
 
-# A graph may grow without end, so a huge one is not walked every time.
-_MANY_NODES = 50_000
-_PAUSE_PER_LONG_WALK = 100
-
-_LEAF: Any = torch._C._functions.AccumulateGrad  # type: ignore[attr-defined]
 _PYTHON_NODE: Any = torch._C._FunctionBase
 
 
-def _walk(roots: list[Any]) -> tuple[list[Any], int]:
-    """The leaves of a graph, and its size."""
+def _native_nodes(roots: list[Any]) -> list[Any]:
+    """The first nodes written in C++ on each path from `roots`. C walks on from there."""
     seen = {*roots, None}
     pending = [node for node in seen if node is not None]
     native = []
@@ -36,31 +30,18 @@ def _walk(roots: list[Any]) -> tuple[list[Any], int]:
             if following not in seen:
                 seen.add(following)
                 pending.append(following)
-    return _core.graph_leaves(native, _LEAF.variable)
+    return native
 
 
 class Gradients:
     def __init__(self) -> None:
-        self.latest_count = 0
-        self._next_walk_ns = 0
         self._trainers: set[int] = set()
 
-    def ran_backward(self, outputs: Any) -> None:
-        self.note_trainer()
-        _core.note_activity(_core.ACTIVITY_BACKWARD, None)
-        started_ns = monotonic_ns()
-        if started_ns < self._next_walk_ns:
-            return
-        with tensors.quietly():
-            # An output is a tensor or a GradientEdge.
-            roots = [
-                each.grad_fn if isinstance(each, torch.Tensor) else each.node for each in outputs
-            ]
-            leaves, size = _walk(roots)
-            self.latest_count = tensors.tag(tensors.gradients(leaves), _core.GRADIENT)
-        _core.held(_core.GRADIENT, self.latest_count)
-        if size > _MANY_NODES:
-            self._next_walk_ns = started_ns + (monotonic_ns() - started_ns) * _PAUSE_PER_LONG_WALK
+    def backward_hook(self) -> Callable[[Any], None]:
+        """The callback for the end of a backward pass: see src/python/job/gradients.c."""
+        leaf: Any = torch._C._functions.AccumulateGrad  # type: ignore[attr-defined]
+        _core.configure_gradients(leaf.variable, _PYTHON_NODE, _native_nodes, self._trainers)
+        return _core.ran_backward
 
     def note_trainer(self) -> None:
         self._trainers.add(threading.get_ident())

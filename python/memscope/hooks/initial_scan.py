@@ -51,7 +51,7 @@ def all_tensors(refresher: Refresher) -> list[Any]:
     """Find all tensors, for `blocks_of`. Unlike `take`, it is fast enough for every test."""
     found = _core.instances_of(torch.Tensor)
     with tensors.quietly():
-        return found + (tensors.gradients(found) if refresher.gradients.are_all_ours() else [])
+        return found + (_core.gradients_of(found) if refresher.gradients.are_all_ours() else [])
 
 
 def blocks_of(found: list[Any]) -> set[tuple[int, int, bool]]:
@@ -71,7 +71,7 @@ def take(refresher: Refresher) -> None:
         elif issubclass(kind, torch.optim.Optimizer) and hasattr(kind.step, "hooked"):
             refresher.optimizers.add(item)
     with tensors.quietly():
-        gradients = tensors.gradients(found) if refresher.gradients.are_all_ours() else []
+        gradients = _core.gradients_of(found) if refresher.gradients.are_all_ours() else []
         _adopt(found + gradients, is_weight=False)
         for module in refresher.modules:
             _adopt([*members(module, "_parameters"), *members(module, "_buffers")], is_weight=True)

@@ -3,7 +3,6 @@
 import functools
 import weakref
 from collections.abc import Callable, Iterator
-from itertools import chain
 from typing import Any
 
 from torch.optim import Optimizer
@@ -13,23 +12,6 @@ from memscope.hooks import intercept, tensors
 from memscope.hooks.gradients import Gradients
 from memscope.hooks.pace import Pace
 
-# More tensors than this for one parameter are a history, as in LBFGS, which can grow freely.
-_MAX_STATE_TENSORS = 8
-
-
-def _parameters(optimizer: Optimizer) -> list[Any]:
-    groups = vars(optimizer).get("param_groups", ())
-    return [parameter for group in groups for parameter in group["params"]]
-
-
-def _tag_state(entries: tuple[Any, ...]) -> int:
-    if all(type(entry) is dict and len(entry) <= _MAX_STATE_TENSORS for entry in entries):
-        values = list(chain.from_iterable(map(dict.values, entries)))
-        if tensors.are_plain(values):
-            return tensors.tag(values, _core.OPTIMIZER_STATE)
-    counts = (tensors.tag([entry], _core.OPTIMIZER_STATE) for entry in entries)
-    return sum(min(count, _MAX_STATE_TENSORS) for count in counts)
-
 
 def _share_in_use(optimizer: Optimizer, gradients: int) -> float:
     """How much of its state belongs to parameters that it trains, or that are frozen on purpose."""
@@ -37,8 +19,8 @@ def _share_in_use(optimizer: Optimizer, gradients: int) -> float:
     if not isinstance(state, dict) or len(state) <= gradients:
         return 1
     in_use = sum(
-        not each.requires_grad or any(grad is not None for grad in tensors.gradients([each]))
-        for each in _parameters(optimizer)
+        not each.requires_grad or any(grad is not None for grad in _core.gradients_of([each]))
+        for each in _core.parameters_of(optimizer)
         if each in state
     )
     return in_use / len(state)
@@ -62,11 +44,13 @@ class Optimizers:
         """Observe an optimizer. PyTorch's wrapper calls step() through C, so the hook sees it."""
         forget = functools.partial(self._known.pop, id(optimizer))  # no Python, as for modules
         self._known[id(optimizer)] = weakref.ref(optimizer, forget)
-        intercept.function(type(optimizer).step, _core.CALL_OPTIMIZER_STEP, after=self._stepped)
+        stepped = functools.partial(_core.ran_step, self._stepped)
+        intercept.function(type(optimizer).step, _core.CALL_OPTIMIZER_STEP, after=stepped)
+        _core.expect_step(None)  # It may have the address of a dead one.
         self._tag(optimizer)  # load_state_dict() comes here too
 
     def parameters(self) -> list[Any]:
-        return [parameter for known in self for parameter in _parameters(known)]
+        return [parameter for known in self for parameter in _core.parameters_of(known)]
 
     def survey(self) -> None:
         for optimizer in self:
@@ -74,33 +58,38 @@ class Optimizers:
 
     def restart(self) -> None:
         """Let the next optimizer that steps define the steps."""
+        _core.expect_step(None)
         self._pace = Pace()
+
+    def _inside(self, optimizer: Optimizer) -> list[Optimizer]:
+        """A wrapper such as ZeroRedundancyOptimizer leaves the state to an optimizer inside it."""
+        return [part for part in tuple(vars(optimizer).values()) if id(part) in self._known]
 
     def _tag(self, optimizer: Optimizer) -> int:
         """Tag its weights and state. Returns the number of state tensors, without any history."""
-        # A wrapper such as ZeroRedundancyOptimizer leaves the state to an optimizer inside it.
-        inner = [part for part in tuple(vars(optimizer).values()) if id(part) in self._known]
-        count = 0
         with tensors.quietly():
-            tensors.tag_weights(_parameters(optimizer))
-            for owner in (optimizer, *inner):
-                state = vars(owner).get("state")
-                count += _tag_state(tuple(state.values()) if isinstance(state, dict) else ())
-        return count
+            tensors.tag_weights(_core.parameters_of(optimizer))
+            return sum(map(_core.tag_state, (optimizer, *self._inside(optimizer))))
 
     def _stepped(self, optimizer: Optimizer) -> None:
+        """Runs after each step that is not as `expect_step` has described it."""
         steps = self._pace.steps_ended_by(optimizer)
+        is_alone = not self._counts
         try:
             self._gradients.note_trainer()
             with tensors.quietly():
-                gradients = tensors.tag(tensors.gradients(_parameters(optimizer)), _core.GRADIENT)
-                in_use = _share_in_use(optimizer, gradients)
-            self._counts[id(optimizer)] = gradients, round(self._tag(optimizer) * in_use)
+                found = _core.gradients_of(_core.parameters_of(optimizer))
+                gradients = _core.tag_storages(found, _core.GRADIENT)
+                share = _share_in_use(optimizer, gradients)
+            state = self._tag(optimizer)
+            self._counts[id(optimizer)] = gradients, (in_use := round(state * share))
             self._before_step_ends(optimizer)
+            if steps and is_alone and self._pace.is_settled() and not self._inside(optimizer):
+                _core.expect_step(optimizer, gradients, state, in_use)
         finally:
             if steps:
                 counts, self._counts = tuple(self._counts.values()), {}
-                gradients = max(sum(count for count, _ in counts), self._gradients.latest_count)
+                gradients = max(sum(count for count, _ in counts), _core.latest_gradient_count())
                 _core.held(_core.GRADIENT, gradients)
                 _core.held(_core.OPTIMIZER_STATE, sum(count for _, count in counts))
                 for _ in range(steps):

@@ -31,6 +31,10 @@ class Pace:
         steps = self._others[id(optimizer)] = self._others.get(id(optimizer), 0) + 1
         return self._lead(optimizer, self._leader, steps) if steps > self._patience else 0
 
+    def is_settled(self) -> bool:
+        """True if further steps of the leader, with no other's between, need not be noted."""
+        return not self._others and (self._former is None or self._turn > _LONGEST_TURN)
+
     def _lead(self, optimizer: object, former: "weakref.ref[object] | None", steps: int) -> int:
         self._leader, self._former, self._turn = weakref.ref(optimizer), former, steps
         self._others.clear()

@@ -33,6 +33,7 @@ class Refresher:
         else:
             self.modules.catch_up(everything=True)
             self.note_rank(None)
+            _core.expect_step(None)  # The next step is looked at in full too.
             self._next_survey_ns = started_ns + (monotonic_ns() - started_ns) * _PAUSE_PER_SURVEY
         _core.refresh_at(self._next_survey_ns)
 
@@ -46,7 +47,7 @@ class Refresher:
             for module in self.modules:
                 parameters += members(module, "_parameters")
             with tensors.quietly():
-                tensors.tag(tensors.gradients(parameters), _core.GRADIENT)
+                _core.tag_storages(_core.gradients_of(parameters), _core.GRADIENT)
 
     def made_parameter(self, parameter: object) -> None:
         """Tag it at once, because a job may die while it is still building its model."""

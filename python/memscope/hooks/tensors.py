@@ -25,6 +25,7 @@ _SPARSE_PARTS = {
 }
 _MAX_NESTING = 4
 _address: Any = torch._C._data_address  # type: ignore[attr-defined]
+_storage_address: Any = torch._C._storage_address  # type: ignore[attr-defined]
 _has_storage = torch._C._has_storage
 
 
@@ -70,46 +71,32 @@ def hand_mapped_bytes(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().nbytes() if _core.is_mapped_by_hand(address_of(tensor)) else 0
 
 
-def are_plain(values: list[Any]) -> bool:
-    """True if all are ordinary tensors with a storage. It loops in C, since every step calls it."""
-    return _PLAIN.issuperset(map(id, map(type, values))) and all(map(_has_storage, values))
+class _Addresses:
+    """Finds the storages that C cannot read by itself, and shows it an ordinary tensor's layout."""
+
+    def __init__(self) -> None:
+        self._has_shown = False
+
+    def __call__(self, values: list[Any]) -> list[int]:
+        found = []
+        for part in parts(values):
+            found.append(address := address_of(part))
+            if address and not self._has_shown and id(type(part)) in _PLAIN:
+                self._has_shown = True
+                _core.check_tensor_layout(part, part._cdata, _storage_address(part), address)
+        return found
 
 
-def _addresses(values: list[Any]) -> set[int]:
-    if are_plain(values):
-        found: set[int] | None = _core.attempt(None, set, map(_address, values))
-        if found is not None:
-            return found
-    return set(map(address_of, parts(values)))
-
-
-def tag(values: Iterable[object], category: int) -> int:
-    """Give the storages behind `values` a category. Returns how many there are."""
-    addresses = _addresses(list(values)) - {0}
-    for address in addresses:
-        _core.tag(address, category)
-    return len(addresses)
+_core.configure_tensors(torch.Tensor, torch.nn.Parameter, quietly, _Addresses())
 
 
 def tag_weights(values: Iterable[object]) -> None:
     """Tag weights with their offset and size, since they may cover only part of a mapped file."""
-    listed: list[Any] = list(values)
-    for tensor in listed if are_plain(listed) else parts(listed):
+    for tensor in parts(values):
         if not (address := address_of(tensor)) or tensor.layout is not _STRIDED:
             continue
         if tensor.is_nested:  # It has no single extent.
-            _core.tag(address, _core.WEIGHT)
+            _core.tag_weight(address, 0, 0)
         else:
             offset = int(tensor.storage_offset()) * tensor.element_size()
             _core.tag_weight(address, offset, tensor.nbytes)
-
-
-def _is_leaf(tensor: Any) -> bool:
-    """Never ask a view: that rebuilds its grad_fn, and raises if its base has changed (FSDP1)."""
-    base = tensor._base
-    return (base is None or not base.requires_grad) and bool(tensor.is_leaf)
-
-
-def gradients(parameters: Iterable[Any]) -> list[object]:
-    """The gradients of the leaves. Reading `.grad` of any other tensor would warn."""
-    return [each.grad for each in parameters if each is not None and _is_leaf(each)]

@@ -76,8 +76,7 @@ static PyObject *note_activity(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "iO", &activity, &subject))
         return NULL;
     const ms_context *context = ms_is_recording() ? ms_thread_context() : NULL;
-    if (context && (activity == MS_ACTIVITY_BACKWARD ||
-                    (!context->setting.module && context->phase == MS_PHASE_FORWARD)))
+    if (context && !context->setting.module && context->phase == MS_PHASE_FORWARD)
         ms_recorder->activity((ms_activity)activity);
     Py_RETURN_NONE;
 }

@@ -1,10 +1,4 @@
-/*
- * Finding the leaves of an autograd graph by reading its nodes.
- *
- * `next_functions` would give each node a Python object. Newer releases of PyTorch keep that for
- * the node's life, and then free the graph by recursion, which overflows the stack on a deep one.
- */
-#include "python/core.h"
+#include "python/job/graph_leaves.h"
 
 #include "base/map.h"
 #include "base/vector.h"
@@ -101,11 +95,8 @@ static bool visit(walk *self, const char *node)
            PyErr_NoMemory();
 }
 
-static PyObject *graph_leaves(PyObject *Py_UNUSED(module), PyObject *arguments)
+PyObject *ms_graph_leaves(PyObject *roots, const PyGetSetDescrObject *variable, size_t *node_count)
 {
-    PyObject *roots = NULL, *variable = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!O!", &PyList_Type, &roots, &PyGetSetDescr_Type, &variable))
-        return NULL;
     walk self = {0};
     PyObject *leaves = PyList_New(0);
     bool ok = leaves;
@@ -117,15 +108,14 @@ static PyObject *graph_leaves(PyObject *Py_UNUSED(module), PyObject *arguments)
         const char *node = self.pending.items[--self.pending.count];
         edge_list edges = layout ? edges_of(node, layout) : (edge_list){0};
         if (edges.begin == edges.end && is_accumulator(node))
-            ok = add_leaf(leaves, node, (const PyGetSetDescrObject *)variable);
+            ok = add_leaf(leaves, node, variable);
         for (; ok && edges.begin < edges.end; edges.begin += layout->edge_bytes)
             ok = visit(&self, node_at(edges.begin));
     }
-    PyObject *result = ok ? Py_BuildValue("On", leaves, (Py_ssize_t)self.seen.count) : NULL;
-    Py_XDECREF(leaves);
+    *node_count = self.seen.count;
+    if (!ok)
+        Py_CLEAR(leaves);
     ms_map_clear(&self.seen);
     free((void *)self.pending.items);
-    return result;
+    return leaves;
 }
-
-PyMethodDef ms_graph_methods[] = {{"graph_leaves", graph_leaves, METH_VARARGS, NULL}, {0}};

@@ -46,6 +46,11 @@ bool ms_in_callback(void)
     return thread.in_callback;
 }
 
+bool ms_is_refresh_due(void)
+{
+    return ms_clock_ns(CLOCK_MONOTONIC) >= hooks.refresh_ns;
+}
+
 void ms_forget_context(void)
 {
     thread.context = NULL;
@@ -131,7 +136,7 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
     /* Checkpointing calls modules again during backward; those are no steps. */
     bool outermost =
         !thread.module && !thread.depth[MS_CALL_BACKWARD] && !ms_thread_context()->is_autograd;
-    if (outermost && ms_clock_ns(CLOCK_MONOTONIC) >= hooks.refresh_ns &&
+    if (outermost && ms_is_refresh_due() &&
         !call_back(hooks.refresh, arguments[0]))
         return NULL;
     ms_context *context = ms_thread_context(), outer = *context;
@@ -332,6 +337,28 @@ static PyObject *forget_module(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+static void forget_thread_state(PyObject *capsule)
+{
+    ms_context *context = PyCapsule_GetContext(capsule);
+    if (context && context->python_thread == PyCapsule_GetPointer(capsule, NULL))
+        context->python_thread = NULL;
+}
+
+/* Looking the state up takes three calls for each tensor. Its dictionary is cleared as it ends. */
+static PyObject *remember_thread_state(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    PyObject *attributes = ms_recorder ? PyThreadState_GetDict() : NULL;
+    if (!attributes)
+        Py_RETURN_NONE;
+    PyObject *capsule = PyCapsule_New(PyThreadState_Get(), NULL, forget_thread_state);
+    bool ok = capsule && PyDict_SetItemString(attributes, "memscope", capsule) == 0 &&
+              PyCapsule_SetContext(capsule, ms_thread_context()) == 0;
+    if (ok)
+        ms_thread_context()->python_thread = PyThreadState_Get();
+    Py_XDECREF(capsule);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *refresh_at(PyObject *Py_UNUSED(module), PyObject *time_ns)
 {
     hooks.refresh_ns = PyLong_AsUnsignedLongLongMask(time_ns);
@@ -362,6 +389,7 @@ PyMethodDef ms_intercept_methods[] = {
     {"intercept", intercept, METH_VARARGS, NULL},
     {"name_module", name_module, METH_VARARGS, NULL},
     {"forget_module", forget_module, METH_VARARGS, NULL},
+    {"remember_thread_state", remember_thread_state, METH_NOARGS, NULL},
     {"refresh_at", refresh_at, METH_O, NULL},
     {"at_return", at_return, METH_O, NULL},
     {"run_guarded", run_guarded, METH_VARARGS, NULL},

@@ -126,7 +126,6 @@ FORWARD(close_window, 0, close_window())
 FORWARD(adopt, 3, adopt(n[0], n[1], n[2] ? MS_BLOCK_MAPPED : 0))
 FORWARD(add_flags, 1, add_flags((uint32_t)n[0]))
 FORWARD(set_rank, 1, define(MS_DEFINE_RANK, n, 1))
-FORWARD(tag, 2, tag(n[0], (ms_category)n[1], 0, 0))
 FORWARD(tag_weight, 3, tag(n[0], MS_CATEGORY_WEIGHT, n[1], n[2]))
 FORWARD(npu_refused, 4, npu_refused((int)n[0], n[1], n[2]))
 FORWARD(held, 2, held((ms_category)n[0], n[1]))
@@ -363,7 +362,6 @@ PyMethodDef ms_recording_methods[] = {
     FAST(add_flags),
     FAST(set_rank),
     FAST(step),
-    FAST(tag),
     FAST(tag_weight),
     FAST(npu_refused),
     FAST(held),

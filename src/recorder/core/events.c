@@ -1,6 +1,7 @@
 #include "recorder/core/events.h"
 
 #include "recorder/core/backward.h"
+#include "recorder/core/clock.h"
 #include "recorder/core/dictionary.h"
 #include "recorder/core/levels.h"
 #include "recorder/core/schedule.h"
@@ -15,36 +16,23 @@
 
 enum {
     TAG_BITS = 11,
-    /* A sample costs some 10 us, which is too much for every call of a small module. */
-    ALWAYS_SAMPLED_CALLS = 100,
-    SAMPLE_INTERVAL_NS = 100 * 1000 * 1000,
+    /* A sample of resident memory costs some 10 us, which is too much for every short step. */
+    ALWAYS_SAMPLED_STEPS = 100,
+    CALL_SAMPLE_INTERVAL_NS = 100 * 1000 * 1000,
+    STEP_SAMPLE_INTERVAL_NS = 10 * 1000 * 1000,
 };
 
-/* By hash of address, the latest tag: address * 8 + category + 1. An allocation clears its slot. */
+/*
+ * By hash of address, the latest tag: address * 8 + category + 1, which an allocation at that
+ * address clears. The tag of a part of a storage has its offset added, so any allocation clears it.
+ */
 static _Atomic uint64_t tags[1 << TAG_BITS];
+
+#define TAG_OF_PART (UINT64_C(1) << 63)
 
 MS_INLINE _Atomic uint64_t *tag_slot(uint64_t address)
 {
     return &tags[ms_hash_word(address, TAG_BITS)];
-}
-
-/* Where the clock moves only with the kernel's tick, a shared counter has to order the threads. */
-MS_COLD static uint64_t break_tie(uint64_t time_ns)
-{
-    static _Atomic uint64_t latest_ns;
-    uint64_t old_ns = latest_ns;
-    while (!atomic_compare_exchange_weak(&latest_ns, &old_ns, MS_MAX(time_ns, old_ns + 1))) {
-    }
-    return MS_MAX(time_ns, old_ns + 1);
-}
-
-/* Time alone orders a free on one thread before the next use of its address on another. */
-MS_INLINE uint64_t now(ms_thread *self)
-{
-    uint64_t time_ns = ms_clock_ns(CLOCK_MONOTONIC);
-    if (MS_UNLIKELY(ms_config.coarse_clock))
-        time_ns = break_tie(time_ns);
-    return self->time_ns = MS_MAX(time_ns, self->time_ns);
 }
 
 MS_INLINE void append(ms_thread *self, ms_trace_slot slot, const ms_event *event)
@@ -108,7 +96,7 @@ MS_COLD static bool make_room(ms_thread *self, ms_trace_slot slot, const ms_even
     if (ms_config.active & 1U << slot && file->state == MS_FILE_UNOPENED)
         ms_open_with_definitions(slot);
     bool ready = renew(self, slot);
-    now(self); /* under the lock, so that no event of a later part is earlier */
+    ms_exact_time(self); /* under the lock, so that no event of a later part is earlier */
     if (!ready)
         count_loss(file, event);
     ms_unlock(saved_errno);
@@ -172,7 +160,7 @@ MS_INLINE void emit_to(ms_thread *self, uint32_t traces, ms_event *event)
 
 void ms_emit(ms_thread *self, uint32_t traces, ms_event event)
 {
-    event.time_ns = now(self);
+    event.time_ns = ms_event_time(self);
     emit_to(self, traces, &event);
 }
 
@@ -188,11 +176,12 @@ void ms_record_event(ms_event event)
 MS_INLINE void emit_alloc(ms_thread *self, uint32_t traces, uint64_t address,
                           const ms_alloc_signature *shape)
 {
-    if (atomic_load_explicit(tag_slot(address), memory_order_relaxed))
+    uint64_t tag = atomic_load_explicit(tag_slot(address), memory_order_relaxed);
+    if (tag / 8 == address || tag & TAG_OF_PART)
         atomic_store_explicit(tag_slot(address), 0, memory_order_relaxed);
     emit_to(self, traces,
             &(ms_event){
-                .kind = MS_EVENT_ALLOC, .time_ns = now(self), .fields = {address}, .shape = shape});
+                .kind = MS_EVENT_ALLOC, .time_ns = ms_event_time(self), .fields = {address}, .shape = shape});
 }
 
 uint32_t ms_full_stack(ms_thread *self)
@@ -304,7 +293,7 @@ void ms_record_free(uint64_t address, uint32_t pool)
     if (ms_has_level(pool))
         ms_level_falls(self, address);
     emit_to(self, MS_ALL_TRACES,
-            &(ms_event){.kind = MS_EVENT_FREE, .time_ns = now(self), .fields = {address, pool}});
+            &(ms_event){.kind = MS_EVENT_FREE, .time_ns = ms_event_time(self), .fields = {address, pool}});
     ms_leave(self);
 }
 
@@ -313,13 +302,13 @@ void ms_emit_begin(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t
 {
     emit_to(self, traces,
             &(ms_event){
-                .kind = MS_EVENT_BEGIN, .time_ns = now(self), .fields = {kind, definition, stack}});
+                .kind = MS_EVENT_BEGIN, .time_ns = ms_event_time(self), .fields = {kind, definition, stack}});
 }
 
 void ms_emit_end(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t stack)
 {
     emit_to(self, traces,
-            &(ms_event){.kind = MS_EVENT_END, .time_ns = now(self), .fields = {kind, stack}});
+            &(ms_event){.kind = MS_EVENT_END, .time_ns = ms_event_time(self), .fields = {kind, stack}});
 }
 
 /* At the time of the thread's last event, which is no earlier than its operator's start. */
@@ -344,10 +333,12 @@ void ms_record_unmap(uint64_t address)
 
 void ms_record_tag(uint64_t address, ms_category category, uint64_t offset, uint64_t size_bytes)
 {
-    uint64_t tag = (address + offset) * 8 + category + 1;
-    if (atomic_exchange_explicit(tag_slot(address), tag, memory_order_relaxed) != tag)
-        ms_record_event(
-            (ms_event){.kind = MS_EVENT_TAG, .fields = {address, category, offset, size_bytes}});
+    uint64_t tag = ((address + offset) * 8 + category + 1) | (size_bytes ? TAG_OF_PART : 0);
+    if (atomic_load_explicit(tag_slot(address), memory_order_relaxed) == tag)
+        return;
+    atomic_store_explicit(tag_slot(address), tag, memory_order_relaxed);
+    ms_record_event(
+        (ms_event){.kind = MS_EVENT_TAG, .fields = {address, category, offset, size_bytes}});
 }
 
 void ms_forget_tags(void)
@@ -374,13 +365,14 @@ void ms_record_step(ms_step_source source)
     if (source == MS_STEPS_MODULE)
         ms_sight_loops(self, (ms_loop_sighting){MS_LOOP_CALLS, .is_sure = true}, ms_emit);
     else
-        ms_self->loops.marked |= ms_config.active;
+        ms_self->marked_traces |= ms_config.active;
     if (ms_schedule_step(source))
         ms_schedule_update();
-    bool sample =
-        source != MS_STEPS_MODULE || self->time_ns - self->resident_ns > SAMPLE_INTERVAL_NS;
-    if (!sample && self->module_calls < ALWAYS_SAMPLED_CALLS) {
-        self->module_calls++;
+    bool is_call = source == MS_STEPS_MODULE;
+    bool sample = self->time_ns - self->resident_ns >
+                  (is_call ? CALL_SAMPLE_INTERVAL_NS : STEP_SAMPLE_INTERVAL_NS);
+    if (!sample && self->sampled_steps[is_call] < ALWAYS_SAMPLED_STEPS) {
+        self->sampled_steps[is_call]++;
         sample = true;
     }
     if (sample)

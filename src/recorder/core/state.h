@@ -76,6 +76,16 @@ typedef struct {
     uint32_t texts[MS_LABEL_LEVELS];
 } ms_label_set;
 
+enum { MS_CLOCK_RATE_SHIFT = 24 };
+
+/** A thread's last reading of the kernel's clock: see clock.h. */
+typedef struct {
+    uint64_t ticks, time_ns;
+    uint32_t span_ticks;  /* how long it holds; 0 if the thread did not own the clock */
+    uint32_t scaled_rate; /* nanoseconds for a tick, shifted by MS_CLOCK_RATE_SHIFT */
+    uint64_t base_ticks, base_ns, next_claim_ns;
+} ms_clock_anchor;
+
 typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): hot members first
     uint32_t epoch;
     atomic_bool busy;    /* inside the recorder */
@@ -85,7 +95,9 @@ typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): 
     uint64_t time_ns;
     _Atomic uint64_t net_blocks, net_bytes; /* see levels.h */
     ms_context context;
-    uint32_t tid, module_calls;
+    ms_clock_anchor clock;
+    uint32_t tid;
+    uint8_t sampled_steps[2]; /* marked steps, and module calls */
     bool ends_with_tid; /* it is in use, and is free once `tid` has gone */
     bool has_role;      /* see ms_settle_role */
     uint32_t range_depth;
@@ -142,6 +154,9 @@ typedef struct {
 typedef struct {
     _Atomic uint32_t epoch;    /* differs from the parent's; 0 until first use */
     _Atomic uint32_t id_epoch; /* rises when ids from `evictable` must no longer be cited */
+    ms_thread *_Atomic clock_owner; /* see clock.h */
+    _Atomic uint64_t next_usage_ns; /* when a timed reading is due: see usage/usage.h */
+    _Atomic uint32_t marked_traces; /* a bit for each whose steps the job marks itself */
     pthread_mutex_t lock;      /* never held while calling into the job or the loader */
     pid_t pid;
     ms_thread *_Atomic threads; /* the list only grows, so it can be read without the lock */
@@ -165,7 +180,6 @@ typedef struct {
     ms_label_set inherited_labels[MS_MAX_INHERITED_STACKS];
     _Atomic uint32_t backward_pass;
     struct ms_watch_table *_Atomic watches;
-    _Atomic uint64_t next_usage_ns; /* when a timed reading is due: see usage/usage.h */
     ms_heap_state heap;
     ms_loop_table loops;
 } ms_process_state;

@@ -322,7 +322,7 @@ void ms_sight_loops(ms_thread *self, ms_loop_sighting sighting, ms_step_writer *
 void ms_forget_loops(ms_trace_slot slot)
 {
     ms_loop_table *table = &ms_self->loops;
-    table->marked &= ~(1U << slot);
+    ms_self->marked_traces &= ~(1U << slot);
     table->has_calls &= ~(1U << slot);
     table->choices[slot] = (ms_loop_choice){0};
     for (uint16_t number = 1; number <= table->count; number++)

@@ -11,7 +11,7 @@ typedef void ms_step_writer(ms_thread *self, uint32_t traces, ms_event event);
 MS_INLINE uint32_t ms_traces_without_marks(void)
 {
     return atomic_load_explicit(&ms_config.active, memory_order_relaxed) &
-           ~atomic_load_explicit(&ms_self->loops.marked, memory_order_relaxed);
+           ~atomic_load_explicit(&ms_self->marked_traces, memory_order_relaxed);
 }
 
 /** False in a module, a backward pass or an optimizer, whose work says nothing new of the loop. */

@@ -7,6 +7,7 @@
 #include "recorder/core/schedule.h"
 #include "recorder/operators/accesses.h"
 #include "recorder/operators/dispatcher.h"
+#include "recorder/operators/inner_calls.h"
 #include "recorder/operators/torch_abi.h"
 #include "recorder/output/trace_header.h"
 #include "recorder/watch/watch.h"
@@ -50,15 +51,35 @@ static void claim_nodes(uint64_t first, uint64_t end, uint32_t stack)
     }
 }
 
+MS_INLINE uint64_t mix(uint64_t hash, uint64_t word)
+{
+    return ms_hash_word((hash ^ hash >> 32) + word, 64);
+}
+
+/* By words, since each operator needs it. The last word overlaps the one before. */
+MS_INLINE uint64_t hash_name(uint64_t hash, const char *name, size_t length)
+{
+    uint64_t word = 0;
+    hash = mix(hash, length);
+    if (length < sizeof word) {
+        for (size_t at = 0; at < length; at++)
+            word = word << 8 | (uint8_t)name[at];
+        return mix(hash, word);
+    }
+    for (size_t at = 0; at < length; at += sizeof word) {
+        memcpy(&word, name + MS_MIN(at, length - sizeof word), sizeof word);
+        hash = mix(hash, word);
+    }
+    return hash;
+}
+
 /* An `alias` takes the place of the call's name, and has an entry of its own. */
 static const ms_known_definition *identify_as(ms_thread *self, const char *call, const char *alias)
 {
     const char *name = alias ? alias : ms_torch.name(call),
                *overload = ms_torch.overload ? ms_torch.overload(call) : "";
     size_t name_length = strlen(name), overload_length = strlen(overload);
-    uint64_t hash = ms_hash_word(ms_hash_bytes(name, name_length) * 3 +
-                                     ms_hash_bytes(overload, overload_length) + (alias != NULL),
-                                 64);
+    uint64_t hash = hash_name(hash_name(alias != NULL, name, name_length), overload, overload_length);
     ms_known_definition *known = &self->operators.names[hash >> (64 - MS_OP_CACHE_BITS)];
     if (MS_UNLIKELY(known->hash != hash)) {
         *known = (ms_known_definition){
@@ -108,6 +129,16 @@ static bool is_wanted_though_hidden(ms_thread *self, const char *call)
     if (ms_traces_wanting(MS_EXTRA_DISPATCHED))
         return innermost(self)->inner_depth != MS_BELOW_MODE;
     return MS_UNLIKELY(ms_traces_with_spec()) && ms_watch_names(self, call);
+}
+
+/* True if the next call is hidden, and unwanted whatever it is. */
+static bool is_next_call_ignored(void)
+{
+    ms_thread *self = ms_this_thread;
+    return self && self->epoch == atomic_load_explicit(&ms_self->epoch, memory_order_relaxed) &&
+           is_hidden(self) &&
+           (ms_traces_wanting(MS_EXTRA_DISPATCHED) ? innermost(self)->inner_depth == MS_BELOW_MODE
+                                                   : !ms_traces_with_spec());
 }
 
 /* Most calls are inside another operator, and must cost next to nothing. */
@@ -285,6 +316,7 @@ void ms_sync_operator_callbacks(void)
                                                   .end = end_call,
                                                   .sampling = 1,
                                                   .scopes = {[MS_SCOPE_BACKWARD] = true}});
+    ms_skip_ignored_calls(ms_start_function, is_next_call_ignored);
 }
 
 bool ms_begin_operator_probe(const ms_probe *probe)

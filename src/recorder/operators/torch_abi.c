@@ -8,8 +8,6 @@
 
 /* Offsets that the probe checks rather than seeks. Each object starts with 16 bytes of refcount. */
 enum {
-    TENSOR_STORAGE = 16,
-    STORAGE_DATA = 16,
     STORAGE_CONTEXT = 32,
     STORAGE_DEVICE = 40,
     STORAGE_BYTES = 48,
@@ -93,9 +91,9 @@ ms_ivalues ms_tensor_list(const ms_ivalue *value)
 
 ms_tensor ms_read_tensor(const char *implementation)
 {
-    const char *storage = ms_pointer_at(implementation, TENSOR_STORAGE),
+    const char *storage = ms_pointer_at(implementation, MS_TENSOR_STORAGE_AT),
                *shape = implementation + ms_torch.sizes_at;
-    ms_tensor tensor = {.address = storage ? word_at(storage, STORAGE_DATA) : 0,
+    ms_tensor tensor = {.address = storage ? word_at(storage, MS_STORAGE_DATA_AT) : 0,
                         .dimensions = word_at(shape, 0)};
     tensor.sizes = (const int64_t *)(tensor.dimensions > INLINE_DIMENSIONS ? ms_pointer_at(shape, 8)
                                                                            : shape + 8);
@@ -113,7 +111,7 @@ int ms_device_type_of(const char *implementation)
 uint64_t ms_borrowed_bytes(const char *implementation)
 {
     const char *storage =
-        ms_torch.knows_storages ? ms_pointer_at(implementation, TENSOR_STORAGE) : NULL;
+        ms_torch.knows_storages ? ms_pointer_at(implementation, MS_TENSOR_STORAGE_AT) : NULL;
     ms_storage found = storage ? ms_read_storage(storage) : (ms_storage){0};
     return found.address && found.device_type == MS_DEVICE_CPU &&
                    word_at(storage, STORAGE_CONTEXT) != found.address
@@ -125,7 +123,7 @@ ms_placement ms_read_placement(const char *implementation)
 {
     ms_tensor tensor = ms_read_tensor(implementation);
     return (ms_placement){
-        .storage = ms_pointer_at(implementation, TENSOR_STORAGE),
+        .storage = ms_pointer_at(implementation, MS_TENSOR_STORAGE_AT),
         .strides = tensor.sizes + MS_MAX(tensor.dimensions, (size_t)INLINE_DIMENSIONS),
         .offset = (int64_t)word_at(implementation, ms_torch.sizes_at + SIZES_TO_OFFSET)};
 }
@@ -139,7 +137,7 @@ ms_storage ms_read_storage(const char *storage)
 {
     atomic_thread_fence(memory_order_acquire); /* after any copy of its memory */
     return (ms_storage){.is_alive = *count_at(storage, STRONG_COUNT) != 0,
-                        .address = word_at(storage, STORAGE_DATA),
+                        .address = word_at(storage, MS_STORAGE_DATA_AT),
                         .size_bytes = word_at(storage, STORAGE_BYTES),
                         .device_type = (int8_t)storage[STORAGE_DEVICE],
                         .device_index = (int8_t)storage[STORAGE_DEVICE + 1]};
@@ -174,10 +172,10 @@ static int find_sizes(const ms_probe *probe)
 {
     static const int64_t shape[] = {3, MS_PROBE_SIZES};
     const char *tensor = probe->tensor;
-    if (ms_pointer_at(tensor, TENSOR_STORAGE) != probe->storage ||
-        word_at(probe->storage, STORAGE_DATA) != probe->address)
+    if (ms_pointer_at(tensor, MS_TENSOR_STORAGE_AT) != probe->storage ||
+        word_at(probe->storage, MS_STORAGE_DATA_AT) != probe->address)
         return 0;
-    for (int at = TENSOR_STORAGE + 8; at < TENSOR_SEARCH_BYTES; at += 8)
+    for (int at = MS_TENSOR_STORAGE_AT + 8; at < TENSOR_SEARCH_BYTES; at += 8)
         if (memcmp(tensor + at, shape, sizeof shape) == 0)
             return (uint16_t)ms_int_at(tensor, at + SIZES_TO_DTYPE) == DTYPE_INT16 ? at : 0;
     return 0;

@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <stddef.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -129,7 +130,26 @@ static void read_untouched(uint64_t values[MS_USAGE_MEASURES], bool is_glibc)
         values[MS_USAGE_HEAP_FREE], in_heap_bytes - MS_MIN(in_heap_bytes, absent.in_heap_bytes));
 }
 
-void ms_read_allocator(uint64_t values[MS_USAGE_MEASURES])
+/* Asking for every page is most of a reading's cost, and most steps end as the last one did. */
+static void read_untouched_at_step(uint64_t values[MS_USAGE_MEASURES], bool is_glibc)
+{
+    static const ms_usage_measure results[] = {
+        MS_USAGE_UNTOUCHED_TENSOR,  MS_USAGE_UNTOUCHED_NUMPY, MS_USAGE_UNTOUCHED_PYTHON,
+        MS_USAGE_UNTOUCHED_NATIVE,  MS_USAGE_UNTOUCHED_MAPPING, MS_USAGE_OTHER_HEAPS,
+        MS_USAGE_UNTOUCHED_FREE};
+    static uint64_t last[MS_USAGE_MEASURES];
+    uint64_t now_bytes = values[MS_USAGE_HEAP_IN_USE], then_bytes = last[MS_USAGE_HEAP_IN_USE];
+    if (values[MS_USAGE_ANONYMOUS] != last[MS_USAGE_ANONYMOUS] ||
+        values[MS_USAGE_ADDRESS_SPACE] != last[MS_USAGE_ADDRESS_SPACE] ||
+        MS_MAX(now_bytes, then_bytes) - MS_MIN(now_bytes, then_bytes) >= LEAST_CHECKED_BYTES) {
+        read_untouched(values, is_glibc);
+        memcpy(last, values, sizeof last);
+    }
+    for (size_t i = 0; i < MS_COUNT(results); i++)
+        values[results[i]] = last[results[i]];
+}
+
+void ms_read_allocator(uint64_t values[MS_USAGE_MEASURES], bool is_step)
 {
     uint64_t *in_use_bytes = &values[MS_USAGE_HEAP_IN_USE],
              *free_bytes = &values[MS_USAGE_HEAP_FREE];
@@ -140,5 +160,5 @@ void ms_read_allocator(uint64_t values[MS_USAGE_MEASURES])
         read_jemalloc(in_use_bytes, free_bytes);
     else
         read_tcmalloc(in_use_bytes, free_bytes);
-    read_untouched(values, is_glibc);
+    (is_step ? read_untouched_at_step : read_untouched)(values, is_glibc);
 }

@@ -4,7 +4,8 @@
 
 #include "format/usage.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /** Takes the allocator's locks, so it must not be called inside it, or in a signal handler. */
-void ms_read_allocator(uint64_t values[MS_USAGE_MEASURES]);
+void ms_read_allocator(uint64_t values[MS_USAGE_MEASURES], bool is_step);

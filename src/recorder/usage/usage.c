@@ -57,7 +57,7 @@ static struct {
     uint32_t epoch;
     uint64_t steps, overdrawn_at_step;
     bool may_overdraw; /* in the current reading */
-    uint64_t started_ns, highest_bytes, highest_step_bytes;
+    uint64_t started_ns, highest_bytes, highest_step_bytes, heap_read_at_bytes;
     uint64_t paid_until_ns[SOURCES]; /* when the source will have earned all that it has cost */
     sharing_state sharing;
     uint64_t mappings_ns, mapped_threads, machine_due_ns;
@@ -120,12 +120,16 @@ static bool read_heap(ms_reading_reason reason, uint64_t now_ns)
                      values[MS_USAGE_ANONYMOUS] > process.highest_step_bytes + STEP_CLIMB_BYTES;
     if (is_record)
         process.highest_step_bytes = values[MS_USAGE_ANONYMOUS];
-    if (reason == MS_READING_EXIT ||
+    /* While the total stands still, the steps' readings are enough. */
+    bool is_idle = reason == MS_READING_TIMED && process.steps &&
+                   values[MS_USAGE_ANONYMOUS] == process.heap_read_at_bytes;
+    if (reason == MS_READING_EXIT || is_idle ||
         !can_afford(HEAP, is_record ? MS_READING_LANDMARK : reason, now_ns) ||
         (reason != MS_READING_PYTHON_STEP && may_be_in_handler()))
         return false;
     uint64_t since_ns = cpu_ns();
-    ms_read_allocator(values);
+    ms_read_allocator(values, is_step(reason));
+    process.heap_read_at_bytes = values[MS_USAGE_ANONYMOUS];
     charge(HEAP, now_ns, since_ns);
     return true;
 }

@@ -1,0 +1,185 @@
+#include "python/job/tensor_tags.h"
+
+#include "base/map.h"
+
+/* Set once by `configure_tensors`, and kept for the life of the process. */
+static struct {
+    PyTypeObject *tensor, *parameter;
+    PyObject *without_overrides, *addresses_of;
+    PyObject *enter, *exit, *base, *requires_grad, *is_leaf, *grad;
+} torch;
+
+static size_t implementation_at; /* in a tensor's Python object; 0 until it has been checked */
+
+PyObject *ms_quietly(PyObject *(*work)(PyObject *subject), PyObject *subject)
+{
+    PyObject *manager = PyObject_CallNoArgs(torch.without_overrides);
+    PyObject *entered = manager ? PyObject_CallMethodNoArgs(manager, torch.enter) : NULL;
+    PyObject *result = entered ? work(subject) : NULL;
+    if (entered) {
+        PyObject *type = NULL, *value = NULL, *traceback = NULL;
+        PyErr_Fetch(&type, &value, &traceback);
+        Py_XDECREF(PyObject_VectorcallMethod(
+            torch.exit, (PyObject *[]){manager, Py_None, Py_None, Py_None}, 4, NULL));
+        PyErr_Restore(type, value, traceback);
+    }
+    Py_XDECREF(entered);
+    Py_XDECREF(manager);
+    return result;
+}
+
+bool ms_is_tensor(PyObject *value)
+{
+    return PyObject_TypeCheck(value, torch.tensor);
+}
+
+static uintptr_t word_at(uintptr_t object, size_t offset)
+{
+    return *(const uintptr_t *)(object + offset);
+}
+
+/* Its StorageImpl; 0 for a subclass, a sparse tensor or any other value. */
+static uintptr_t plain_storage(PyObject *value)
+{
+    bool is_plain = Py_TYPE(value) == torch.tensor || Py_TYPE(value) == torch.parameter;
+    return is_plain && implementation_at
+               ? word_at(word_at((uintptr_t)value, implementation_at), MS_TENSOR_STORAGE_AT)
+               : 0;
+}
+
+static bool tag_once(uint64_t address, ms_category category, ms_map *seen)
+{
+    if (address && ms_recorder)
+        ms_recorder->tag(address, category, 0, 0);
+    return !address || !seen || ms_map_put(seen, address, 1) || PyErr_NoMemory();
+}
+
+static bool tag_others(PyObject *others, ms_category category, ms_map *seen)
+{
+    PyObject *addresses = PyObject_CallOneArg(torch.addresses_of, others);
+    bool ok = addresses;
+    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(addresses); i++)
+        ok = tag_once(PyLong_AsUnsignedLongLongMask(PyList_GET_ITEM(addresses, i)), category, seen);
+    Py_XDECREF(addresses);
+    return ok;
+}
+
+bool ms_tag_storages(PyObject *values, ms_category category, size_t *count)
+{
+    ms_map addresses = {0}, *seen = count ? &addresses : NULL;
+    PyObject *others = NULL;
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(values); i++) {
+        PyObject *value = PyList_GET_ITEM(values, i);
+        uintptr_t storage = plain_storage(value);
+        if (storage)
+            ok = tag_once(word_at(storage, MS_STORAGE_DATA_AT), category, seen);
+        else if (value != Py_None && !PyFloat_CheckExact(value) && !PyLong_CheckExact(value))
+            ok = (others || (others = PyList_New(0))) && PyList_Append(others, value) == 0;
+    }
+    ok = ok && (!others || tag_others(others, category, seen));
+    if (count)
+        *count = addresses.count;
+    Py_XDECREF(others);
+    ms_map_clear(&addresses);
+    return ok;
+}
+
+/* 1 or 0; or -1 with an exception. */
+static int truth_of(PyObject *owner, PyObject *name)
+{
+    PyObject *value = PyObject_GetAttr(owner, name);
+    int truth = value ? PyObject_IsTrue(value) : -1;
+    Py_XDECREF(value);
+    return truth;
+}
+
+/* Never ask a view: that rebuilds its grad_fn, and raises if its base has changed (FSDP1). */
+static int is_leaf(PyObject *tensor)
+{
+    PyObject *base = PyObject_GetAttr(tensor, torch.base);
+    int is_tracked = !base ? -1 : base == Py_None ? 0 : truth_of(base, torch.requires_grad);
+    Py_XDECREF(base);
+    return is_tracked < 0 ? -1 : is_tracked ? 0 : truth_of(tensor, torch.is_leaf);
+}
+
+/* Reading `.grad` of any other tensor than a leaf would warn. */
+PyObject *ms_gradients_of(PyObject *tensors)
+{
+    PyObject *gradients = PyList_New(0);
+    for (Py_ssize_t i = 0; gradients && i < PyList_GET_SIZE(tensors); i++) {
+        PyObject *tensor = PyList_GET_ITEM(tensors, i);
+        int answer = tensor == Py_None ? 0 : is_leaf(tensor);
+        PyObject *gradient = answer > 0 ? PyObject_GetAttr(tensor, torch.grad) : NULL;
+        if (answer && (!gradient || PyList_Append(gradients, gradient) < 0))
+            Py_CLEAR(gradients);
+        Py_XDECREF(gradient);
+    }
+    return gradients;
+}
+
+bool ms_tag_gradients(PyObject *tensors, size_t *count)
+{
+    PyObject *gradients = tensors ? ms_gradients_of(tensors) : NULL;
+    bool ok = gradients && ms_tag_storages(gradients, MS_CATEGORY_GRADIENT, count);
+    Py_XDECREF(gradients);
+    return ok;
+}
+
+static PyObject *configure_tensors(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    if (!PyArg_ParseTuple(arguments, "O!O!OO", &PyType_Type, &torch.tensor, &PyType_Type,
+                          &torch.parameter, &torch.without_overrides, &torch.addresses_of))
+        return NULL;
+    Py_INCREF(arguments); /* and with it all of the above */
+    bool ok = (torch.enter = PyUnicode_InternFromString("__enter__")) &&
+              (torch.exit = PyUnicode_InternFromString("__exit__")) &&
+              (torch.base = PyUnicode_InternFromString("_base")) &&
+              (torch.requires_grad = PyUnicode_InternFromString("requires_grad")) &&
+              (torch.is_leaf = PyUnicode_InternFromString("is_leaf")) &&
+              (torch.grad = PyUnicode_InternFromString("grad"));
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+/* No pointer is followed before it has been seen to be the one that PyTorch names. */
+static PyObject *check_tensor_layout(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *tensor = NULL;
+    unsigned long long implementation = 0, storage = 0, address = 0;
+    if (!PyArg_ParseTuple(arguments, "O!KKK", torch.tensor, &tensor, &implementation, &storage,
+                          &address))
+        return NULL;
+    /* In earlier releases, a flag comes before the pointer. */
+    for (size_t at = sizeof(PyObject); at <= sizeof(PyObject) + sizeof(void *); at += sizeof(void *))
+        if (word_at((uintptr_t)tensor, at) == implementation &&
+            word_at(implementation, MS_TENSOR_STORAGE_AT) == storage &&
+            word_at(storage, MS_STORAGE_DATA_AT) == address)
+            implementation_at = at;
+    Py_RETURN_NONE;
+}
+
+static PyObject *tag_storages(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *values = NULL;
+    int category = 0;
+    size_t count = 0;
+    return PyArg_ParseTuple(arguments, "O!i", &PyList_Type, &values, &category) &&
+                   ms_tag_storages(values, (ms_category)category, &count)
+               ? PyLong_FromSize_t(count)
+               : NULL;
+}
+
+static PyObject *gradients_of(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *tensors = NULL;
+    return PyArg_ParseTuple(arguments, "O!", &PyList_Type, &tensors) ? ms_gradients_of(tensors)
+                                                                     : NULL;
+}
+
+PyMethodDef ms_tensor_methods[] = {
+    {"configure_tensors", configure_tensors, METH_VARARGS, NULL},
+    {"check_tensor_layout", check_tensor_layout, METH_VARARGS, NULL},
+    {"tag_storages", tag_storages, METH_VARARGS, NULL},
+    {"gradients_of", gradients_of, METH_VARARGS, NULL},
+    {0},
+};

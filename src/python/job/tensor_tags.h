@@ -1,0 +1,19 @@
+/*
+ * Giving tensors' storages a category. Every step does this for every parameter, so an ordinary
+ * tensor is read directly, and only the others go through memscope/hooks/tensors.py.
+ *
+ * Call these under the guard and inside ms_quietly. They return false or NULL with an exception.
+ */
+#pragma once
+
+#include "python/core.h"
+
+/** `work(subject)`, with `__torch_function__` off. */
+PyObject *ms_quietly(PyObject *(*work)(PyObject *subject), PyObject *subject);
+bool ms_is_tensor(PyObject *value);
+/** Tag the storages behind a list's values. `count`, unless NULL, gets how many there are. */
+bool ms_tag_storages(PyObject *values, ms_category category, size_t *count);
+/** A new list of the gradients of the leaves in a list. */
+PyObject *ms_gradients_of(PyObject *tensors);
+/** Tag the gradients of a list of tensors, which may be NULL after a failure. */
+bool ms_tag_gradients(PyObject *tensors, size_t *count);
