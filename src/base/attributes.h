@@ -7,6 +7,10 @@
 #define MS_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define MS_EXPORT __attribute__((visibility("default")))
 #define MS_COLD __attribute__((noinline, cold))
+/* The job's own work pushes ours out of the CPU's caches, so these gather it in few pages. */
+#define MS_HOT __attribute__((section(".text.hot")))
+#define MS_HOT_DATA __attribute__((section(".data.hot")))
+#define MS_HIDDEN __attribute__((visibility("hidden")))
 #define MS_INLINE static inline __attribute__((always_inline))
 #define MS_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define MS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)

@@ -1,5 +1,7 @@
 #include "base/crc32c.h"
 
+#include <string.h>
+
 #define STEP(crc) ((crc) >> 1 ^ ((crc) & 1 ? 0x82F63B78U : 0))
 #define NIBBLE(n) STEP(STEP(STEP(STEP((uint32_t)(n)))))
 #define FOUR(n) NIBBLE(n), NIBBLE((n) + 1), NIBBLE((n) + 2), NIBBLE((n) + 3)

@@ -254,14 +254,18 @@ MS_INLINE uint64_t ms_take_address(ms_coder *coder, uint8_t tag, ms_cursor *in)
     return coder->addresses[ms_hash_word(coder->address, 8)] = coder->address;
 }
 
+MS_INLINE bool ms_same_signature(const ms_alloc_signature *a, const ms_alloc_signature *b)
+{
+    return a->size_bytes == b->size_bytes && a->stack == b->stack && a->flags == b->flags &&
+           memcmp(&a->setting, &b->setting, sizeof a->setting) == 0;
+}
+
 MS_INLINE uint8_t *ms_put_signature(ms_coder *coder, uint8_t *tag, uint8_t *out,
                                     const ms_alloc_signature *shape)
 {
     size_t slot = ms_signature_slot(shape);
     ms_alloc_signature *cached = &coder->shapes[slot];
-    if (cached->size_bytes == shape->size_bytes && cached->stack == shape->stack &&
-        cached->flags == shape->flags &&
-        memcmp(&cached->setting, &shape->setting, sizeof shape->setting) == 0) {
+    if (ms_same_signature(cached, shape)) {
         *tag |= MS_SHAPE_CACHED;
         *out++ = (uint8_t)slot;
         return out;
@@ -326,6 +330,38 @@ MS_INLINE uint8_t *ms_put_event(ms_coder *coder, uint8_t *start, const ms_event 
     }
     *start = tag;
     return out;
+}
+
+/**
+ * ms_put_event for an allocation or a free that both caches know, as most are. Its bytes stay in a
+ * register, since a checksum that read them back would have to wait for them. Returns how many
+ * there are; or 0, and then nothing has changed.
+ */
+MS_INLINE size_t ms_pack_block_event(ms_coder *coder, const ms_event *event, uint64_t *packed)
+{
+    uint64_t address = event->fields[0], after_ns = event->time_ns - coder->time_ns;
+    uint64_t tag = event->kind | MS_ADDRESS_CACHED, rest = ms_hash_word(address, 8);
+    if (coder->addresses[rest] != address || after_ns >> 21)
+        return 0;
+    size_t count = 4;
+    if (event->kind == MS_EVENT_ALLOC) {
+        size_t slot = ms_signature_slot(event->shape);
+        if (!ms_same_signature(&coder->shapes[slot], event->shape))
+            return 0;
+        tag |= MS_SHAPE_CACHED;
+        rest |= slot << 8;
+    } else {
+        tag |= event->fields[1] ? MS_FREE_POOLED : 0;
+        rest |= (event->fields[1] & 0xFF) << 8;
+        count -= !event->fields[1];
+    }
+    uint64_t has_second = after_ns >> 7 != 0, has_third = after_ns >> 14 != 0;
+    uint64_t varint = (after_ns & 0x7F) | has_second << 7 | (after_ns << 1 & 0x7F00) |
+                      has_third << 15 | (after_ns << 2 & 0x7F0000);
+    *packed = tag | varint << 8 | rest << 8 * (2 + has_second + has_third);
+    coder->time_ns = event->time_ns;
+    coder->address = address;
+    return count + has_second + has_third;
 }
 
 /** False if the bytes are no event. */

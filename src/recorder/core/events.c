@@ -39,8 +39,12 @@ MS_INLINE void append(ms_thread *self, ms_trace_slot slot, const ms_event *event
 {
     ms_stream *stream = &self->traces[slot].stream;
     uint8_t *end = ms_put_event(&self->traces[slot].coder, stream->at, event);
+    size_t count = (size_t)(end - stream->at);
+    uint64_t word = 0;
+    memcpy(&word, stream->at, sizeof word);
     ms_stream_commit(stream, end,
-                     ms_crc32c_short(stream->crc, stream->at, (size_t)(end - stream->at)));
+                     count <= sizeof word ? ms_crc32c_word(stream->crc, word, count)
+                                          : ms_crc32c(stream->crc, stream->at, count));
 }
 
 static void append_field(ms_thread *self, ms_trace_slot slot, ms_event_kind kind, uint64_t value)
@@ -132,35 +136,41 @@ MS_COLD static void emit_slowly(ms_thread *self, ms_trace_slot slot, ms_event ev
     ms_end_mapped_access(unblocked);
 }
 
-MS_INLINE void emit_to_slot(ms_thread *self, ms_trace_slot slot, ms_event *event)
-{
-    if (MS_LIKELY(has_room(self, slot))) {
-        append(self, slot, event);
-        return;
-    }
-    /* Copies, so that the usual path can keep the originals in registers. */
-    ms_alloc_signature shape = event->shape ? *event->shape : (ms_alloc_signature){0};
-    ms_event copy = *event;
-    copy.shape = &shape;
-    emit_slowly(self, slot, copy);
-    event->time_ns = self->time_ns;
-}
-
-_Static_assert(MS_TRACE_SLOTS == 2, "emit_to names each slot");
-
-/* Not a loop: with a constant slot, the compiler knows where each stream lies. */
-MS_INLINE void emit_to(ms_thread *self, uint32_t traces, ms_event *event)
+/* The event gets the time that the thread has last taken. */
+MS_HOT __attribute__((noinline)) static void emit_to(ms_thread *self, uint32_t traces,
+                                                     ms_event *event)
 {
     traces &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
-    if (traces & 1U << MS_SLOT_RUN)
-        emit_to_slot(self, MS_SLOT_RUN, event);
-    if (traces & 1U << MS_SLOT_WINDOW)
-        emit_to_slot(self, MS_SLOT_WINDOW, event);
+    for (; traces; traces &= traces - 1) {
+        ms_trace_slot slot = (ms_trace_slot)__builtin_ctz(traces);
+        event->time_ns = self->time_ns;
+        if (MS_LIKELY(has_room(self, slot)))
+            append(self, slot, event);
+        else
+            emit_slowly(self, slot, *event);
+    }
 }
 
-void ms_emit(ms_thread *self, uint32_t traces, ms_event event)
+/* False, with nothing written, unless the event is a usual one and goes to a single trace. */
+MS_INLINE bool emit_packed(ms_thread *self, const ms_event *event)
 {
-    event.time_ns = ms_event_time(self);
+    uint32_t active = atomic_load_explicit(&ms_config.active, memory_order_relaxed);
+    ms_trace_slot slot = active == 1 << MS_SLOT_WINDOW ? MS_SLOT_WINDOW : MS_SLOT_RUN;
+    if (active != 1U << slot || self->muted || !has_room(self, slot))
+        return false;
+    ms_stream *stream = &self->traces[slot].stream;
+    uint64_t word = 0;
+    size_t count = ms_pack_block_event(&self->traces[slot].coder, event, &word);
+    if (!count)
+        return false;
+    memcpy(stream->at, &word, sizeof word);
+    ms_stream_commit(stream, stream->at + count, ms_crc32c_word(stream->crc, word, count));
+    return true;
+}
+
+MS_HOT void ms_emit(ms_thread *self, uint32_t traces, ms_event event)
+{
+    ms_event_time(self);
     emit_to(self, traces, &event);
 }
 
@@ -179,12 +189,15 @@ MS_INLINE void emit_alloc(ms_thread *self, uint32_t traces, uint64_t address,
     uint64_t tag = atomic_load_explicit(tag_slot(address), memory_order_relaxed);
     if (tag / 8 == address || tag & TAG_OF_PART)
         atomic_store_explicit(tag_slot(address), 0, memory_order_relaxed);
-    emit_to(self, traces,
-            &(ms_event){
-                .kind = MS_EVENT_ALLOC, .time_ns = ms_event_time(self), .fields = {address}, .shape = shape});
+    uint64_t time_ns = ms_event_time(self);
+    if (traces == MS_ALL_TRACES &&
+        MS_LIKELY(emit_packed(self, &(ms_event){MS_EVENT_ALLOC, time_ns, {address}, shape})))
+        return;
+    ms_alloc_signature copy = *shape; /* so that the usual path can keep it in registers */
+    emit_to(self, traces, &(ms_event){.kind = MS_EVENT_ALLOC, .fields = {address}, .shape = &copy});
 }
 
-uint32_t ms_full_stack(ms_thread *self)
+MS_HOT uint32_t ms_full_stack(ms_thread *self)
 {
     uint32_t stack = ms_stack_of_thread(self);
     return MS_UNLIKELY(ms_traces_wanting(MS_EXTRA_NATIVE))
@@ -192,7 +205,7 @@ uint32_t ms_full_stack(ms_thread *self)
                : stack;
 }
 
-void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint32_t labels)
+MS_HOT void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint32_t labels)
 {
     ms_thread *self = ms_enter();
     if (!self)
@@ -200,7 +213,8 @@ void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint
     ms_settle_role(self);
     /* The operator before has pushed these out of the cache. They load while we walk the stack. */
     __builtin_prefetch(tag_slot(address));
-    __builtin_prefetch(ms_size_bucket(address), 1);
+    if (size_bytes >= MS_SIZED_FROM_BYTES)
+        __builtin_prefetch(ms_size_bucket(address), 1);
     __builtin_prefetch(&self->traces[MS_SLOT_RUN].coder.addresses[ms_hash_word(address, 8)]);
     __builtin_prefetch(self->traces[MS_SLOT_RUN].stream.at, 1);
     ms_alloc_signature shape = {.size_bytes = size_bytes,
@@ -285,40 +299,50 @@ void ms_record_earlier_block(uint64_t address, uint64_t size_bytes, uint32_t fla
     ms_leave(self);
 }
 
-void ms_record_free(uint64_t address, uint32_t pool)
+MS_HOT void ms_record_free(uint64_t address, uint32_t pool)
 {
     ms_thread *self = ms_enter();
     if (!self)
         return;
+    __builtin_prefetch(ms_size_bucket(address));
+    uint64_t time_ns = ms_event_time(self);
+    if (MS_UNLIKELY(!emit_packed(self, &(ms_event){MS_EVENT_FREE, time_ns, {address, pool}, NULL})))
+        emit_to(self, MS_ALL_TRACES, &(ms_event){.kind = MS_EVENT_FREE, .fields = {address, pool}});
     if (ms_has_level(pool))
         ms_level_falls(self, address);
-    emit_to(self, MS_ALL_TRACES,
-            &(ms_event){.kind = MS_EVENT_FREE, .time_ns = ms_event_time(self), .fields = {address, pool}});
     ms_leave(self);
+}
+
+/* With the kind known, the compiler leaves little of ms_put_event. */
+MS_INLINE void emit_for_operator(ms_thread *self, uint32_t traces, ms_event_kind kind,
+                                 uint64_t first, uint64_t second, uint64_t third)
+{
+    traces &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
+    ms_trace_slot slot = traces == 1 << MS_SLOT_WINDOW ? MS_SLOT_WINDOW : MS_SLOT_RUN;
+    if (MS_LIKELY(traces == 1U << slot && has_room(self, slot)))
+        append(self, slot, &(ms_event){kind, self->time_ns, {first, second, third}, NULL});
+    else
+        emit_to(self, traces, &(ms_event){.kind = kind, .fields = {first, second, third}});
 }
 
 void ms_emit_begin(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t definition,
                    uint32_t stack)
 {
-    emit_to(self, traces,
-            &(ms_event){
-                .kind = MS_EVENT_BEGIN, .time_ns = ms_event_time(self), .fields = {kind, definition, stack}});
+    ms_event_time(self);
+    emit_for_operator(self, traces, MS_EVENT_BEGIN, kind, definition, stack);
 }
 
 void ms_emit_end(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t stack)
 {
-    emit_to(self, traces,
-            &(ms_event){.kind = MS_EVENT_END, .time_ns = ms_event_time(self), .fields = {kind, stack}});
+    ms_event_time(self);
+    emit_for_operator(self, traces, MS_EVENT_END, kind, stack, 0);
 }
 
 /* At the time of the thread's last event, which is no earlier than its operator's start. */
 void ms_emit_access(ms_thread *self, uint32_t traces, uint64_t address, uint32_t mode,
                     uint32_t view)
 {
-    emit_to(self, traces,
-            &(ms_event){.kind = MS_EVENT_ACCESS,
-                        .time_ns = self->time_ns,
-                        .fields = {address, mode, view}});
+    emit_for_operator(self, traces, MS_EVENT_ACCESS, address, mode, view);
 }
 
 void ms_record_unmap(uint64_t address)

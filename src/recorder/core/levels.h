@@ -12,7 +12,7 @@
 enum { MS_SIZED_FROM_BYTES = 1024, MS_SIZE_BUCKET_BITS = 12, MS_SIZES_PER_BUCKET = 4 };
 
 /** Each entry has a hash of the block's address above its size, or is 0. */
-extern _Atomic uint64_t ms_block_sizes[1 << MS_SIZE_BUCKET_BITS][MS_SIZES_PER_BUCKET];
+extern MS_HIDDEN _Atomic uint64_t ms_block_sizes[1 << MS_SIZE_BUCKET_BITS][MS_SIZES_PER_BUCKET];
 
 #define MS_SIZE_MASK ((UINT64_C(1) << 40) - 1)
 

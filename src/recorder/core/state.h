@@ -202,8 +202,8 @@ typedef struct {
     char start_folder[PATH_MAX];
 } ms_settings;
 
-extern ms_settings ms_config;
-extern ms_process_state *ms_self;
+extern MS_HIDDEN ms_settings ms_config;
+extern MS_HIDDEN ms_process_state *ms_self;
 extern _Thread_local ms_thread *ms_this_thread __attribute__((tls_model("initial-exec")));
 
 enum { MS_WIPE_ON_FORK = 18 }; /* for madvise, from Linux 4.14 */

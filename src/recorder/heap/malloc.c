@@ -30,7 +30,7 @@ MS_COLD static void *note(void *block, size_t size_bytes, const void *caller, bo
         return note(block, size_bytes, CALLER, true);                                              \
     return MS_LIKELY(block) ? block : note(block, size_bytes, CALLER, false)
 
-static void *hook_malloc(size_t size_bytes)
+MS_HOT static void *hook_malloc(size_t size_bytes)
 {
     RETURN_COUNTED(REAL(MALLOC, hook_malloc)(size_bytes), size_bytes);
 }
@@ -56,9 +56,9 @@ __attribute__((noinline)) static void free_marked(void *block)
     REAL(FREE, hook_free)(block);
 }
 
-static void hook_free(void *block)
+MS_HOT static void hook_free(void *block)
 {
-    if (MS_UNLIKELY(ms_filter_mark((uintptr_t)block)))
+    if (MS_UNLIKELY(ms_passes_sieve((uintptr_t)block)))
         free_marked(block);
     else
         REAL(FREE, hook_free)(block);
@@ -93,7 +93,7 @@ static void *hook_reallocarray(void *old, size_t count, size_t item_bytes)
     RETURN_COUNTED(resize(old, size_bytes), size_bytes);
 }
 
-static int hook_posix_memalign(void **out, size_t alignment, size_t size_bytes)
+MS_HOT static int hook_posix_memalign(void **out, size_t alignment, size_t size_bytes)
 {
     int error = REAL(POSIX_MEMALIGN, hook_posix_memalign)(out, alignment, size_bytes);
     if (MS_UNLIKELY(error == ENOMEM))

@@ -39,7 +39,7 @@ static struct {
     ms_code_range code;
 } python;
 
-static allocator real[DOMAINS];
+MS_HOT_DATA static allocator real[DOMAINS];
 static arena_allocator real_arenas;
 static _Atomic int64_t arena_bytes;
 
@@ -107,7 +107,7 @@ MS_INLINE bool runs_out(size_t size_bytes)
 }
 
 #define WRAPPERS(domain)                                                                           \
-    static void *malloc_##domain(void *context, size_t size_bytes)                                 \
+    MS_HOT static void *malloc_##domain(void *context, size_t size_bytes)                                 \
     {                                                                                              \
         if (runs_out(size_bytes))                                                                  \
             return sample(context, size_bytes, NULL, &real[domain], MALLOC);                       \

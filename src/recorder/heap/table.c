@@ -12,6 +12,21 @@ static union {
 
 ms_filter *_Atomic ms_sample_filter = &empty.filter;
 
+/* A forked child keeps its parent's bits, which only costs it a look at the filter. */
+_Alignas(MS_SIEVE_BITS / 8) _Atomic uint64_t ms_sample_sieve[MS_SIEVE_BITS / 64];
+static uint8_t samples_at_bit[MS_SIEVE_BITS]; /* one that gets to its maximum stays there */
+
+static void count_in_sieve(uint64_t address, int change)
+{
+    size_t bit = ms_sieve_bit(address);
+    uint8_t *count = &samples_at_bit[bit];
+    if (*count != UINT8_MAX)
+        *count = (uint8_t)(*count + change);
+    _Atomic uint64_t *word = &ms_sample_sieve[bit / 64];
+    uint64_t others = atomic_load_explicit(word, memory_order_relaxed) & ~(UINT64_C(1) << bit % 64);
+    atomic_store_explicit(word, others | (uint64_t)(*count != 0) << bit % 64, memory_order_relaxed);
+}
+
 void *ms_uninherited_pages(size_t size_bytes)
 {
     void *pages = ms_pages(size_bytes);
@@ -76,6 +91,7 @@ bool ms_insert_sample(ms_heap_state *heap, const ms_sample *sample)
     if (count >= heap->slot_count / 8 * 5 && !grow(heap) && count >= heap->slot_count / 8 * 7)
         return false;
     place(heap, ms_sample_filter, sample);
+    count_in_sieve(sample->address, 1);
     atomic_store_explicit(&heap->sample_count, count + 1, memory_order_relaxed);
     return true;
 }
@@ -111,6 +127,7 @@ bool ms_remove_sample(ms_heap_state *heap, uint64_t address, ms_sample *taken)
         if (heap->samples[slot].address == address) {
             *taken = heap->samples[slot];
             close_gap(heap, slot);
+            count_in_sieve(address, -1);
             renew_mark(heap, mark_of(heap, address));
             atomic_store_explicit(&heap->sample_count, heap->sample_count - 1,
                                   memory_order_relaxed);

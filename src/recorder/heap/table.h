@@ -1,23 +1,37 @@
 /*
  * The live samples, by address. Every free() has to ask whether its block is one, so a filter
- * answers that first, without the lock. Both grow with the number of samples.
+ * answers that first, without the lock. Both grow with the number of samples. Before the filter
+ * comes a sieve of one page, which stays in the CPU's cache and turns most blocks away.
  */
 #pragma once
 
 #include "recorder/core/state.h"
 
-enum { MS_SEVERAL_SAMPLES = 255 };
+enum { MS_SEVERAL_SAMPLES = 255, MS_SIEVE_BITS = 1 << 15 };
 
 typedef struct {
     uint64_t mask;
     _Atomic uint8_t marks[]; /* 0, or a sample's fingerprint, or MS_SEVERAL_SAMPLES */
 } ms_filter;
 
-extern __attribute__((visibility("hidden"))) ms_filter *_Atomic ms_sample_filter;
+extern MS_HIDDEN ms_filter *_Atomic ms_sample_filter;
+extern MS_HIDDEN _Atomic uint64_t ms_sample_sieve[MS_SIEVE_BITS / 64];
 
 MS_INLINE uint64_t ms_filter_hash(uint64_t address)
 {
     return address * 0x4F1BBCDD >> 28; /* a factor that fits in the instruction */
+}
+
+/** Blocks that lie near each other share a line of the cache. */
+MS_INLINE size_t ms_sieve_bit(uint64_t address)
+{
+    return ((address >> 4) + (address >> 19) * 521) % MS_SIEVE_BITS;
+}
+
+MS_INLINE bool ms_passes_sieve(uint64_t address)
+{
+    size_t bit = ms_sieve_bit(address);
+    return atomic_load_explicit(&ms_sample_sieve[bit / 64], memory_order_relaxed) >> bit % 64 & 1;
 }
 
 MS_INLINE uint8_t ms_filter_mark(uint64_t address)
@@ -35,7 +49,7 @@ MS_INLINE uint8_t ms_fingerprint(uint64_t address)
 /** Wrong for under one block in a thousand, and never for a sample. */
 MS_INLINE bool ms_may_be_sample(uint64_t address)
 {
-    uint8_t mark = ms_filter_mark(address);
+    uint8_t mark = MS_UNLIKELY(ms_passes_sieve(address)) ? ms_filter_mark(address) : 0;
     return mark && address && (mark == MS_SEVERAL_SAMPLES || mark == ms_fingerprint(address));
 }
 

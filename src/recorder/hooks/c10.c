@@ -54,7 +54,7 @@ __attribute__((used)) static int notice_refusal(int version, int actions)
 
 /* Without branches, so that the compiler cannot split it into parts with unwind entries of their
  * own. */
-__attribute__((noinline)) static void *ask(void *(*allocate)(size_t), size_t size_bytes)
+MS_HOT __attribute__((noinline)) static void *ask(void *(*allocate)(size_t), size_t size_bytes)
 {
     asked_bytes = size_bytes;
     void *block = allocate(size_bytes);
@@ -62,7 +62,7 @@ __attribute__((noinline)) static void *ask(void *(*allocate)(size_t), size_t siz
     return block;
 }
 
-static void *alloc_cpu(size_t size_bytes)
+MS_HOT static void *alloc_cpu(size_t size_bytes)
 {
     ms_pause pause = ms_pause_sampling(); /* so that the tensor counts once */
     void *block = ask(MS_REAL(ms_c10_hooks[ALLOC], alloc_cpu), size_bytes);
@@ -76,7 +76,7 @@ static void *alloc_cpu(size_t size_bytes)
     return block;
 }
 
-static void free_cpu(void *block)
+MS_HOT static void free_cpu(void *block)
 {
     if (block)
         ms_record_free((uintptr_t)block, MS_POOL_CPU);

@@ -148,10 +148,13 @@ bool ms_follow_iterations(ms_loop_thread *self, const ms_interpreter *python, co
     bool has_same_code = false, has_gone_back = false;
     for (; depth < MS_MIN(stack.depth, self->depth); depth++) {
         live_frame live = frame_at(&stack, depth);
-        ms_seen_frame *seen = &self->frames[depth], before = *seen;
+        ms_seen_frame *seen = &self->frames[depth];
         if (live.code != seen->code)
             break;
         index = ms_instruction_of(python, live.frame, live.code);
+        if (index == seen->index && !seen->is_in_loop)
+            continue;
+        ms_seen_frame before = *seen;
         if (index == seen->index)
             hash_slots(seen, python, &stack, depth);
         has_gone_back =

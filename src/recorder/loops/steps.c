@@ -1,6 +1,6 @@
 #include "recorder/loops/steps.h"
 
-#include "base/system.h"
+#include "recorder/core/clock.h"
 #include "recorder/core/dictionary.h"
 #include "recorder/loops/choice.h"
 #include "recorder/loops/known_code.h"
@@ -15,7 +15,7 @@ enum {
     MOST_TICKS_AT_ONCE = 100 * 1000,
     ROUNDS_THAT_REPEAT = 4,
     LOCK_ATTEMPTS = 1000,
-    MOST_SKIPPED = 32,
+    MOST_SKIPPED = 256,
     NO_NUMBER = UINT16_MAX,
 };
 
@@ -226,23 +226,29 @@ static void note_childs_task(ms_open_loop *first, const ms_open_loop *end)
     listener(true);
 }
 
-/* True if every trace has chosen a loop further out, whose iterations allocate very often. */
-static bool is_busy_inner_loop(const visit *self, const ms_open_loop *first,
-                               const ms_open_loop *end)
+/*
+ * None, unless every trace has chosen a loop further out whose iterations allocate very often. Its
+ * step can then come 1/32 of an iteration late.
+ */
+static uint32_t sightings_to_skip(const visit *self, const ms_open_loop *first,
+                                  const ms_open_loop *end)
 {
-    enum { MANY_SAMPLES = 1024 };
+    enum { MANY_SAMPLES = 1024, SKIPPED_SHARE = 32 };
     uint32_t traces = self->traces;
+    double skipped = MOST_SKIPPED;
     for (const ms_open_loop *open = first; open + 1 < end; open++) {
         uint16_t number = open->loop.numbers[MS_LOOP_ALLOCATES];
         for (ms_trace_slot slot = 0; number && slot < MS_TRACE_SLOTS; slot++) {
             if (ms_self->loops.choices[slot].chosen != number)
                 continue;
             const ms_loop_count *count = &ms_self->loops.loops[number].counts[slot];
-            if (count->samples > MANY_SAMPLES * (double)count->measured)
+            if (count->samples > MANY_SAMPLES * (double)count->measured) {
                 traces &= ~(1U << slot);
+                skipped = MS_MIN(skipped, count->samples / (double)count->measured / SKIPPED_SHARE);
+            }
         }
     }
-    return !traces;
+    return traces ? 0 : (uint32_t)skipped;
 }
 
 /* Only the user's loops count here. */
@@ -268,7 +274,7 @@ static void count_allocation(visit *self, ms_open_loop *first, ms_open_loop *end
     for (const ms_open_loop *open = first; open < end; open++)
         is_due |= open->due & 1U << MS_LOOP_ALLOCATES;
     if (is_due && try_lock()) {
-        uint64_t now_ns = ms_clock_ns(CLOCK_MONOTONIC);
+        uint64_t now_ns = ms_event_time(self->thread);
         for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
             if (self->traces & 1U << slot)
                 ms_note_later_bytes(slot, state->uncounted_bytes);
@@ -280,7 +286,7 @@ static void count_allocation(visit *self, ms_open_loop *first, ms_open_loop *end
             timed->is_new = false;
         }
         state->uncounted_bytes = 0;
-        state->may_skip = is_busy_inner_loop(self, first, end) ? MOST_SKIPPED : 0;
+        state->may_skip = sightings_to_skip(self, first, end);
         state->next_tick_ns = now_ns + ms_loop_period_ns(MS_LOOP_TICKS) / 4;
         unlock();
     }

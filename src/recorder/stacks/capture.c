@@ -22,16 +22,16 @@ enum { UNSEARCHED, READABLE, UNREADABLE };
 /* As a step's caller: its position is the hash of all the positions in a stack. */
 #define WHOLE_STACK UINT32_MAX
 
-static ms_interpreter python;
-static _Atomic int support;
-static ms_stack_cache *_Atomic only_reader; /* set once the interpreter is shutting down */
+MS_HOT_DATA static ms_interpreter python;
+MS_HOT_DATA static _Atomic int support;
+MS_HOT_DATA static ms_stack_cache *_Atomic only_reader; /* set once the interpreter is shutting down */
 
 /*
  * Stacks are cached by code address, and Python reuses addresses, so generated code could get the
  * lines of freed code. The recorder therefore wraps the destructor of code objects, which works on
  * every release, and clears the caches when one that they may hold is freed.
  */
-static _Atomic uint32_t code_epoch;
+MS_HOT_DATA static _Atomic uint32_t code_epoch;
 static _Atomic uint8_t seen_code[1 << (SEEN_BITS - 3)];
 static void (*destroy_code)(void *);
 
@@ -356,7 +356,7 @@ const char *ms_current_frame(const ms_stack_cache *cache, const void *python_thr
                : NULL;
 }
 
-uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread)
+MS_HOT uint32_t ms_capture_stack(ms_stack_cache *cache, const void *python_thread)
 {
     if (MS_UNLIKELY(atomic_load_explicit(&support, memory_order_acquire) != READABLE) &&
         (support == UNREADABLE || !ms_find_python()))

@@ -29,7 +29,10 @@ TEST(every_way_agrees_at_any_length_alignment_and_split)
         size_t count = 1 + turn % 40, split = roll(&random) % count;
         uint32_t seed = (uint32_t)roll(&random), expected = ms_crc32c_portable(seed, at, count);
         assert_int_equal(ms_crc32c(seed, at, count), expected);
-        assert_int_equal(ms_crc32c_short(seed, at, count), expected);
+        uint64_t word = 0;
+        memcpy(&word, at, sizeof word);
+        if (count <= sizeof word)
+            assert_int_equal(ms_crc32c_word(seed, word, count), expected);
         assert_int_equal(ms_crc32c(ms_crc32c(seed, at, split), at + split, count - split),
                          expected);
     }
