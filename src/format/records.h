@@ -226,6 +226,17 @@ static inline size_t ms_signature_slot(const ms_alloc_signature *shape)
         8);
 }
 
+/** What is written for an address that is not in the table. */
+MS_INLINE uint64_t ms_address_step(const ms_coder *coder, uint8_t *tag, uint64_t address)
+{
+    int64_t delta = (int64_t)(address - coder->address);
+    if (delta % 64 == 0) {
+        *tag |= MS_ADDRESS_ALIGNED;
+        delta /= 64;
+    }
+    return (uint64_t)delta << 1 ^ (delta < 0 ? UINT64_MAX : 0);
+}
+
 MS_INLINE uint8_t *ms_put_address(ms_coder *coder, uint8_t *tag, uint8_t *out, uint64_t address)
 {
     size_t slot = ms_hash_word(address, 8);
@@ -233,15 +244,9 @@ MS_INLINE uint8_t *ms_put_address(ms_coder *coder, uint8_t *tag, uint8_t *out, u
         *tag |= MS_ADDRESS_CACHED;
         *out++ = (uint8_t)slot;
     } else {
-        int64_t delta = (int64_t)(address - coder->address);
-        if (delta % 64 == 0) {
-            *tag |= MS_ADDRESS_ALIGNED;
-            delta /= 64;
-        }
-        out = ms_put_varint(out, (uint64_t)delta << 1 ^ (delta < 0 ? UINT64_MAX : 0));
-        coder->addresses[slot] = address;
+        out = ms_put_varint(out, ms_address_step(coder, tag, address));
     }
-    coder->address = address;
+    coder->address = coder->addresses[slot] = address;
     return out;
 }
 
@@ -332,36 +337,58 @@ MS_INLINE uint8_t *ms_put_event(ms_coder *coder, uint8_t *start, const ms_event 
     return out;
 }
 
+/** Up to 8 bytes in a register, lowest first. */
+typedef struct {
+    uint64_t word;
+    size_t count;
+} ms_packed;
+
+enum { MS_PACKED_VARINT_BITS = 21 };
+
+MS_INLINE void ms_pack_byte(ms_packed *out, uint64_t byte)
+{
+    out->word |= byte << 8 * out->count++;
+}
+
+MS_INLINE void ms_pack_varint(ms_packed *out, uint64_t value)
+{
+    if (value < 0x80) {
+        ms_pack_byte(out, value);
+        return;
+    }
+    uint64_t has_third = value >> 14 != 0;
+    out->word |= ((value & 0x7F) | 0x80 | (value << 1 & 0x7F00) | has_third << 15 |
+                  (value << 2 & 0x7F0000))
+                 << 8 * out->count;
+    out->count += 2 + has_third;
+}
+
 /**
- * ms_put_event for an allocation or a free that both caches know, as most are. Its bytes stay in a
- * register, since a checksum that read them back would have to wait for them. Returns how many
- * there are; or 0, and then nothing has changed.
+ * ms_put_event for a usual allocation or free. Its bytes stay in a register, since a checksum that
+ * read them back would have to wait for them. With no bytes, nothing has changed.
  */
-MS_INLINE size_t ms_pack_block_event(ms_coder *coder, const ms_event *event, uint64_t *packed)
+MS_INLINE ms_packed ms_pack_block_event(ms_coder *coder, const ms_event *event)
 {
     uint64_t address = event->fields[0], after_ns = event->time_ns - coder->time_ns;
-    uint64_t tag = event->kind | MS_ADDRESS_CACHED, rest = ms_hash_word(address, 8);
-    if (coder->addresses[rest] != address || after_ns >> 21)
-        return 0;
-    size_t count = 4;
-    if (event->kind == MS_EVENT_ALLOC) {
-        size_t slot = ms_signature_slot(event->shape);
-        if (!ms_same_signature(&coder->shapes[slot], event->shape))
-            return 0;
-        tag |= MS_SHAPE_CACHED;
-        rest |= slot << 8;
-    } else {
-        tag |= event->fields[1] ? MS_FREE_POOLED : 0;
-        rest |= (event->fields[1] & 0xFF) << 8;
-        count -= !event->fields[1];
-    }
-    uint64_t has_second = after_ns >> 7 != 0, has_third = after_ns >> 14 != 0;
-    uint64_t varint = (after_ns & 0x7F) | has_second << 7 | (after_ns << 1 & 0x7F00) |
-                      has_third << 15 | (after_ns << 2 & 0x7F0000);
-    *packed = tag | varint << 8 | rest << 8 * (2 + has_second + has_third);
+    size_t slot = ms_hash_word(address, 8), last = (uint8_t)event->fields[1];
+    bool is_alloc = event->kind == MS_EVENT_ALLOC, is_cached = coder->addresses[slot] == address;
+    uint8_t tag = (uint8_t)(event->kind | (is_cached ? MS_ADDRESS_CACHED : 0));
+    uint64_t step = is_cached ? 0 : ms_address_step(coder, &tag, address);
+    if ((after_ns | step) >> MS_PACKED_VARINT_BITS ||
+        (is_alloc &&
+         !ms_same_signature(&coder->shapes[last = ms_signature_slot(event->shape)], event->shape)))
+        return (ms_packed){0};
+    ms_packed out = {tag | (is_alloc ? MS_SHAPE_CACHED : last ? MS_FREE_POOLED : 0U), 1};
+    ms_pack_varint(&out, after_ns);
+    if (is_cached)
+        ms_pack_byte(&out, slot);
+    else
+        ms_pack_varint(&out, step);
+    if (is_alloc || last)
+        ms_pack_byte(&out, last);
     coder->time_ns = event->time_ns;
-    coder->address = address;
-    return count + has_second + has_third;
+    coder->address = coder->addresses[slot] = address;
+    return out;
 }
 
 /** False if the bytes are no event. */

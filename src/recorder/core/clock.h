@@ -1,33 +1,54 @@
 /*
  * The time of events. It alone orders a free on one thread before the next use of that address on
- * another, and asking the kernel for it was a sixth of an event's cost.
+ * another, and asking the kernel for it is a quarter of an event's cost.
  *
- * So while only one thread writes, that thread owns the clock. It asks the kernel five times in a
- * millisecond, and in between adds the CPU's ticks, a little too slowly. Its times are thus never
- * ahead of the kernel's, and under a microsecond behind. Any other thread that takes a time ends
- * the ownership before it goes on, so the owner's next event gets the kernel's time too.
+ * So while only one thread writes, that thread owns the clock, and may use times that lag behind
+ * the kernel's. Any other thread that takes a time ends the ownership before it goes on, so the
+ * owner's next event gets the kernel's time too. Call these after ms_enter. Each returns a time that
+ * is no earlier than the thread's last, and stores it in `time_ns`.
  */
 #pragma once
 
 #include "recorder/core/state.h"
 
-/** The kernel's time, and no earlier than the thread's last. It is also stored in `time_ns`. */
+enum { MS_BURST_GAP_NS = 3000, MS_READINGS_TO_BURST = 16, MS_EVENTS_PER_READING = 8 };
+
 uint64_t ms_exact_time(ms_thread *self);
 
-/** The same, or an estimate of it. Call both after ms_enter. */
+MS_INLINE bool ms_owns_clock(const ms_thread *self)
+{
+    return atomic_load_explicit(&ms_self->clock_owner, memory_order_relaxed) == self;
+}
+
+/** The owner asks the kernel five times a millisecond, and in between adds the CPU's ticks. It adds
+ * a little too few, so that it is never ahead, and seldom as much as a microsecond behind. */
 MS_INLINE uint64_t ms_event_time(ms_thread *self)
 {
 #ifdef __x86_64__
-    const ms_clock_anchor *anchor = &self->clock;
-    if (MS_LIKELY(anchor->span_ticks)) {
-        uint64_t ticks = __builtin_ia32_rdtsc() - anchor->ticks;
+    const ms_thread_clock *clock = &self->clock;
+    if (MS_LIKELY(clock->span_ticks)) {
+        uint64_t ticks = __builtin_ia32_rdtsc() - clock->ticks;
         atomic_signal_fence(memory_order_seq_cst); /* the ticks first, and then who owns them */
-        if (MS_LIKELY(ticks < anchor->span_ticks &&
-                      atomic_load_explicit(&ms_self->clock_owner, memory_order_relaxed) == self))
-            return self->time_ns =
-                       MS_MAX(anchor->time_ns + (ticks * anchor->scaled_rate >> MS_CLOCK_RATE_SHIFT),
-                              self->time_ns);
+        uint64_t time_ns = clock->time_ns + (ticks * clock->scaled_rate >> MS_CLOCK_RATE_SHIFT);
+        if (MS_LIKELY(ticks < clock->span_ticks && ms_owns_clock(self)))
+            return self->time_ns = MS_MAX(time_ns, self->time_ns);
     }
 #endif
     return ms_exact_time(self);
+}
+
+/** In a burst of blocks, the owner gives seven small ones in eight the time of the event before. */
+MS_INLINE uint64_t ms_block_time(ms_thread *self, bool is_small)
+{
+    ms_thread_clock *clock = &self->clock;
+    if (is_small && clock->streak == MS_READINGS_TO_BURST &&
+        clock->skipped < MS_EVENTS_PER_READING - 1 && ms_owns_clock(self)) {
+        clock->skipped++;
+        return ++self->time_ns;
+    }
+    uint64_t before_ns = self->time_ns;
+    bool is_soon = ms_event_time(self) - before_ns < (clock->skipped + 1U) * MS_BURST_GAP_NS;
+    clock->streak = is_soon ? (uint8_t)MS_MIN(clock->streak + 1, MS_READINGS_TO_BURST) : 0;
+    clock->skipped = 0;
+    return self->time_ns;
 }

@@ -159,12 +159,12 @@ MS_INLINE bool emit_packed(ms_thread *self, const ms_event *event)
     if (active != 1U << slot || self->muted || !has_room(self, slot))
         return false;
     ms_stream *stream = &self->traces[slot].stream;
-    uint64_t word = 0;
-    size_t count = ms_pack_block_event(&self->traces[slot].coder, event, &word);
-    if (!count)
+    ms_packed bytes = ms_pack_block_event(&self->traces[slot].coder, event);
+    if (!bytes.count)
         return false;
-    memcpy(stream->at, &word, sizeof word);
-    ms_stream_commit(stream, stream->at + count, ms_crc32c_word(stream->crc, word, count));
+    memcpy(stream->at, &bytes.word, sizeof bytes.word);
+    ms_stream_commit(stream, stream->at + bytes.count,
+                     ms_crc32c_word(stream->crc, bytes.word, bytes.count));
     return true;
 }
 
@@ -189,7 +189,7 @@ MS_INLINE void emit_alloc(ms_thread *self, uint32_t traces, uint64_t address,
     uint64_t tag = atomic_load_explicit(tag_slot(address), memory_order_relaxed);
     if (tag / 8 == address || tag & TAG_OF_PART)
         atomic_store_explicit(tag_slot(address), 0, memory_order_relaxed);
-    uint64_t time_ns = ms_event_time(self);
+    uint64_t time_ns = ms_block_time(self, shape->size_bytes < MS_SIZED_FROM_BYTES);
     if (traces == MS_ALL_TRACES &&
         MS_LIKELY(emit_packed(self, &(ms_event){MS_EVENT_ALLOC, time_ns, {address}, shape})))
         return;
@@ -304,12 +304,9 @@ MS_HOT void ms_record_free(uint64_t address, uint32_t pool)
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    __builtin_prefetch(ms_size_bucket(address));
-    uint64_t time_ns = ms_event_time(self);
+    uint64_t time_ns = ms_block_time(self, ms_has_level(pool) && !ms_level_falls(self, address));
     if (MS_UNLIKELY(!emit_packed(self, &(ms_event){MS_EVENT_FREE, time_ns, {address, pool}, NULL})))
         emit_to(self, MS_ALL_TRACES, &(ms_event){.kind = MS_EVENT_FREE, .fields = {address, pool}});
-    if (ms_has_level(pool))
-        ms_level_falls(self, address);
     ms_leave(self);
 }
 

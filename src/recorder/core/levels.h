@@ -68,18 +68,22 @@ MS_INLINE void ms_level_rises(ms_thread *self, uint64_t address, uint64_t size_b
         }
 }
 
-MS_INLINE void ms_level_falls(ms_thread *self, uint64_t address)
+/** Whether the block may have been one of the larger ones. */
+MS_INLINE bool ms_level_falls(ms_thread *self, uint64_t address)
 {
     ms_add_to_own(&self->net_blocks, UINT64_MAX);
     _Atomic uint64_t *bucket = ms_size_bucket(address);
+#pragma GCC unroll 4
     for (unsigned i = 0; i < MS_SIZES_PER_BUCKET; i++) {
         uint64_t entry = atomic_load_explicit(&bucket[i], memory_order_relaxed);
-        if (entry && (entry & ~MS_SIZE_MASK) == ms_size_key(address)) {
+        if ((entry & ~MS_SIZE_MASK) == ms_size_key(address) && entry) {
             atomic_store_explicit(&bucket[i], 0, memory_order_relaxed);
             ms_add_to_own(&self->net_bytes, -(entry & MS_SIZE_MASK));
-            return;
+            return true;
         }
     }
+    /* A full bucket may have had no room for it. */
+    return atomic_load_explicit(&bucket[MS_SIZES_PER_BUCKET - 1], memory_order_relaxed) != 0;
 }
 
 /** See `levels` in format/recorder_api.h. It takes no lock. */

@@ -78,13 +78,14 @@ typedef struct {
 
 enum { MS_CLOCK_RATE_SHIFT = 24 };
 
-/** A thread's last reading of the kernel's clock: see clock.h. */
+/** See clock.h. */
 typedef struct {
-    uint64_t ticks, time_ns;
-    uint32_t span_ticks;  /* how long it holds; 0 if the thread did not own the clock */
-    uint32_t scaled_rate; /* nanoseconds for a tick, shifted by MS_CLOCK_RATE_SHIFT */
+    uint8_t streak, skipped; /* readings in a row that came soon; events since the last */
+    uint32_t span_ticks;     /* how long the next three hold; 0 if they do not */
+    uint32_t scaled_rate;    /* nanoseconds for a tick, shifted by MS_CLOCK_RATE_SHIFT */
+    uint64_t ticks, time_ns; /* when the kernel was last asked */
     uint64_t base_ticks, base_ns, next_claim_ns;
-} ms_clock_anchor;
+} ms_thread_clock;
 
 typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): hot members first
     uint32_t epoch;
@@ -95,7 +96,7 @@ typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): 
     uint64_t time_ns;
     _Atomic uint64_t net_blocks, net_bytes; /* see levels.h */
     ms_context context;
-    ms_clock_anchor clock;
+    ms_thread_clock clock;
     uint32_t tid;
     uint8_t sampled_steps[2]; /* marked steps, and module calls */
     bool ends_with_tid; /* it is in use, and is free once `tid` has gone */

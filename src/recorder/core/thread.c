@@ -118,6 +118,7 @@ static ms_thread *take_state(void)
     if (self) {
         ms_self->idle_threads = self->next_idle;
         self->context = (ms_context){0};
+        self->clock.streak = 0;
         self->stacks.pinned_frame = NULL;
         self->stacks.base = self->range_depth = self->operators.depth =
             self->operators.input_count = 0;

@@ -53,6 +53,33 @@ TEST(events_come_back_and_fail_when_cut)
     }
 }
 
+TEST(a_packed_event_has_the_bytes_of_a_written_one)
+{
+    dice random = {1};
+    ms_coder writer = {0}, packer = {0};
+    unsigned packed_count = 0;
+    for (unsigned turn = 0; turn < 20000; turn++) {
+        uint8_t bytes[MS_EVENT_MAX_BYTES], again[MS_EVENT_MAX_BYTES];
+        ms_alloc_signature shape = {.size_bytes = roll(&random) % 300};
+        ms_event event = {.kind = turn % 2 ? MS_EVENT_ALLOC : MS_EVENT_FREE,
+                          .time_ns = writer.time_ns + (roll_any_width(&random) >> 41),
+                          .fields = {roll(&random) % 40 << roll(&random) % 26,
+                                     turn % 2 ? 0 : roll(&random) % 3 * 127},
+                          .shape = &shape};
+        size_t count = (size_t)(ms_put_event(&writer, bytes, &event) - bytes);
+        ms_packed packed = ms_pack_block_event(&packer, &event);
+        if (packed.count) {
+            packed_count++;
+            assert_int_equal(packed.count, count);
+            assert_memory_equal(&packed.word, bytes, count);
+        } else {
+            ms_put_event(&packer, again, &event);
+        }
+        assert_memory_equal(&packer, &writer, sizeof writer);
+    }
+    assert_in_range(packed_count, 5000, 19000);
+}
+
 TEST(zeros_are_no_event)
 {
     const uint8_t bytes[MS_EVENT_MAX_BYTES] = {0};
@@ -78,6 +105,7 @@ int main(void)
         cmocka_unit_test(varints_come_back_and_fail_when_cut),
         cmocka_unit_test(an_endless_varint_and_a_span_past_the_end_fail),
         cmocka_unit_test(events_come_back_and_fail_when_cut),
+        cmocka_unit_test(a_packed_event_has_the_bytes_of_a_written_one),
         cmocka_unit_test(zeros_are_no_event),
         cmocka_unit_test(a_header_word_shows_any_changed_byte),
     };
