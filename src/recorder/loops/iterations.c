@@ -68,6 +68,12 @@ static void open_loop(ms_loop_thread *self, ms_known_loop loop, uint32_t depth, 
                                                          .samples = UINT64_MAX};
 }
 
+static void hash_stack(ms_seen_frame *seen, const ms_seen_frame *caller)
+{
+    seen->stack_hash = ms_hash_word(
+        (caller ? caller->stack_hash * 31 : 0) + (uintptr_t)seen->code + (uint64_t)seen->index, 64);
+}
+
 /* Note the frame at `depth`, and open those of its loops that are not open yet. */
 static void enter_frame(ms_loop_thread *self, const ms_interpreter *python, const live_stack *stack,
                         uint32_t depth)
@@ -84,8 +90,7 @@ static void enter_frame(ms_loop_thread *self, const ms_interpreter *python, cons
                                                      : is_start ? -1
                                                                 : caller->users_depth),
                             .traits = known->traits};
-    seen->stack_hash = ms_hash_word(
-        (caller ? caller->stack_hash * 31 : 0) + (uintptr_t)live.code + (uint64_t)seen->index, 64);
+    hash_stack(seen, caller);
     if (caller)
         seen->traits |= caller->traits & (MS_CODE_IS_CHILD | MS_CODE_IS_LOADER | MS_CODE_BUILDS);
     else if (!self->loop_count && !(known->traits & MS_CODE_IS_START))
@@ -136,8 +141,8 @@ static void note_sighting(ms_loop_thread *self, const ms_loop_sighting *sighting
     self->last_stacks[sighting->kind] = stack_hash;
 }
 
-bool ms_follow_iterations(ms_loop_thread *self, const ms_interpreter *python, const char *frame,
-                          const ms_loop_sighting *sighting)
+static bool follow_stack(ms_loop_thread *self, const ms_interpreter *python, const char *frame,
+                         const ms_loop_sighting *sighting)
 {
     live_stack stack;
     read_stack(&stack, python, frame);
@@ -185,4 +190,57 @@ bool ms_follow_iterations(ms_loop_thread *self, const ms_interpreter *python, co
     self->first_bytes = 0;
     note_sighting(self, sighting);
     return true;
+}
+
+/* True if the innermost frame has gone round one loop many times, and that has none inside it. */
+static bool is_in_long_loop(ms_loop_thread *self, const ms_interpreter *python)
+{
+    const ms_open_loop *open = self->loop_count ? &self->loops[self->loop_count - 1] : NULL;
+    if (!open || open->rounds < UINT8_MAX || open->is_thread || open->depth + 1U != self->depth)
+        return false;
+    const ms_known_code *known = ms_know_code(&self->known, python, self->frames[open->depth].code);
+    const ms_known_loop *loop = &self->known.loops[known->first_loop];
+    for (const ms_known_loop *end = loop + known->loop_count; loop < end; loop++)
+        if (loop->range.first > open->loop.range.first &&
+            contains(open->loop.range, loop->range.first))
+            return false;
+    return true;
+}
+
+/* If the callers have called it anew meanwhile, the next look at the whole stack shows that. */
+static bool follow_long_loop(ms_loop_thread *self, const ms_interpreter *python, const char *frame,
+                             const ms_loop_sighting *sighting)
+{
+    uint32_t depth = self->depth - 1;
+    ms_seen_frame *seen = &self->frames[depth];
+    if (ms_code_of_frame(python, frame) != seen->code)
+        return false;
+    int32_t index = ms_instruction_of(python, frame, seen->code);
+    if (!contains(self->loops[self->loop_count - 1].loop.range, index))
+        return false;
+    if (index < seen->index || (index == seen->index && repeats_block(self, sighting)))
+        come_round(self, depth);
+    if (index != seen->index) {
+        seen->index = index;
+        hash_stack(seen, depth ? seen - 1 : NULL);
+        self->first_bytes = 0;
+    }
+    note_sighting(self, sighting);
+    return true;
+}
+
+bool ms_follow_iterations(ms_loop_thread *self, const ms_interpreter *python, const char *frame,
+                          const ms_loop_sighting *sighting)
+{
+    enum { QUICK_LOOKS = 31 };
+    if (self->quick_looks && self->loop_count && sighting->callers == self->callers &&
+        follow_long_loop(self, python, frame, sighting)) {
+        self->quick_looks--;
+        return true;
+    }
+    bool has_frames = follow_stack(self, python, frame, sighting);
+    self->callers = sighting->callers;
+    self->quick_looks =
+        has_frames && sighting->callers && is_in_long_loop(self, python) ? QUICK_LOOKS : 0;
+    return has_frames;
 }

@@ -16,6 +16,9 @@ enum {
     ROUNDS_THAT_REPEAT = 4,
     LOCK_ATTEMPTS = 1000,
     MOST_SKIPPED = 256,
+    /* The listener takes most of a microsecond, which is too much for each of very short steps. */
+    ALWAYS_HEARD_STEPS = 1024,
+    NEWS_INTERVAL_NS = 100 * 1000,
     NO_NUMBER = UINT16_MAX,
 };
 
@@ -127,9 +130,12 @@ static void make_step(const visit *self, ms_trace_slot slot, uint16_t number)
     /* Until one is chosen, any loop that repeats may be the main one. */
     uint16_t chosen = ms_self->loops.choices[slot].chosen;
     void (*listener)(bool) = iteration_listener;
-    if (listener &&
-        (chosen ? number == chosen : count->steps > 1 && count->steps < MS_ENOUGH_STEPS))
-        listener(chosen);
+    if (!listener ||
+        !(chosen ? number == chosen : count->steps > 1 && count->steps < MS_ENOUGH_STEPS) ||
+        (count->steps > ALWAYS_HEARD_STEPS && self->thread->time_ns < self->state->next_news_ns))
+        return;
+    self->state->next_news_ns = self->thread->time_ns + NEWS_INTERVAL_NS;
+    listener(chosen);
 }
 
 static void measure_iteration(ms_loop_count *count, const ms_loop_thread *state,
@@ -274,7 +280,7 @@ static void count_allocation(visit *self, ms_open_loop *first, ms_open_loop *end
     for (const ms_open_loop *open = first; open < end; open++)
         is_due |= open->due & 1U << MS_LOOP_ALLOCATES;
     if (is_due && try_lock()) {
-        uint64_t now_ns = ms_event_time(self->thread);
+        uint64_t now_ns = ms_block_time(self->thread, !sighting->is_sample);
         for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
             if (self->traces & 1U << slot)
                 ms_note_later_bytes(slot, state->uncounted_bytes);

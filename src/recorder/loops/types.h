@@ -73,6 +73,9 @@ typedef struct {
     uint64_t samples, sure_blocks;
     uint64_t uncounted_bytes; /* allocated since the thread's last step */
     uint64_t next_tick_ns;
+    uint64_t next_news_ns; /* when the listener may next hear of an iteration */
+    uint64_t callers;      /* of the last sighting that looked at the whole stack */
+    uint32_t quick_looks;  /* so many more may look only at the innermost frame */
     uint32_t may_skip; /* so many more allocations of a busy inner loop need no look at the stack */
     struct {
         uint32_t stack, samples;

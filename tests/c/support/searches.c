@@ -18,7 +18,10 @@ static void check_search(const ms_search *search, ms_arena *arena)
     const char *root = NULL;
     REQUIRE(ms_pick_holder_path(search, suspects, count + 1, arena, &holder, &root));
     REQUIRE(holder.bound_items || !holder.held_items);
-    REQUIRE(!holder.path == (!count && !(search->flags & MS_SEARCH_WHOLE)));
+    bool has_unknown = false, is_whole = search->flags & (MS_SEARCH_WHOLE | MS_SEARCH_ALL_TENSORS);
+    for (size_t i = 0; i < search->links.count; i++)
+        has_unknown |= ms_is_unknown_holder(&search->links.items[i]);
+    REQUIRE(count ? holder.path || has_unknown : !holder.path == !is_whole);
     REQUIRE(!holder.path || (holder.bytes && holder.bytes <= 100 * count + 1 &&
                              strncmp(holder.path, root, strlen(root)) == 0));
 }
