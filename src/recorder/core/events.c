@@ -1,6 +1,7 @@
 #include "recorder/core/events.h"
 
 #include "recorder/core/backward.h"
+#include "recorder/core/clock.h"
 #include "recorder/core/dictionary.h"
 #include "recorder/core/levels.h"
 #include "recorder/core/schedule.h"
@@ -15,44 +16,35 @@
 
 enum {
     TAG_BITS = 11,
-    /* A sample costs some 10 us, which is too much for every call of a small module. */
-    ALWAYS_SAMPLED_CALLS = 100,
-    SAMPLE_INTERVAL_NS = 100 * 1000 * 1000,
+    /* A sample of resident memory costs some 10 us, which is too much for every short step. */
+    ALWAYS_SAMPLED_STEPS = 100,
+    CALL_SAMPLE_INTERVAL_NS = 100 * 1000 * 1000,
+    STEP_SAMPLE_INTERVAL_NS = 10 * 1000 * 1000,
 };
 
-/* By hash of address, the latest tag: address * 8 + category + 1. An allocation clears its slot. */
+/*
+ * By hash of address, the latest tag: address * 8 + category + 1, which an allocation at that
+ * address clears. The tag of a part of a storage has its offset added, so any allocation clears it.
+ */
 static _Atomic uint64_t tags[1 << TAG_BITS];
+
+#define TAG_OF_PART (UINT64_C(1) << 63)
 
 MS_INLINE _Atomic uint64_t *tag_slot(uint64_t address)
 {
     return &tags[ms_hash_word(address, TAG_BITS)];
 }
 
-/* Where the clock moves only with the kernel's tick, a shared counter has to order the threads. */
-MS_COLD static uint64_t break_tie(uint64_t time_ns)
-{
-    static _Atomic uint64_t latest_ns;
-    uint64_t old_ns = latest_ns;
-    while (!atomic_compare_exchange_weak(&latest_ns, &old_ns, MS_MAX(time_ns, old_ns + 1))) {
-    }
-    return MS_MAX(time_ns, old_ns + 1);
-}
-
-/* Time alone orders a free on one thread before the next use of its address on another. */
-MS_INLINE uint64_t now(ms_thread *self)
-{
-    uint64_t time_ns = ms_clock_ns(CLOCK_MONOTONIC);
-    if (MS_UNLIKELY(ms_config.coarse_clock))
-        time_ns = break_tie(time_ns);
-    return self->time_ns = MS_MAX(time_ns, self->time_ns);
-}
-
 MS_INLINE void append(ms_thread *self, ms_trace_slot slot, const ms_event *event)
 {
     ms_stream *stream = &self->traces[slot].stream;
     uint8_t *end = ms_put_event(&self->traces[slot].coder, stream->at, event);
+    size_t count = (size_t)(end - stream->at);
+    uint64_t word = 0;
+    memcpy(&word, stream->at, sizeof word);
     ms_stream_commit(stream, end,
-                     ms_crc32c_short(stream->crc, stream->at, (size_t)(end - stream->at)));
+                     count <= sizeof word ? ms_crc32c_word(stream->crc, word, count)
+                                          : ms_crc32c(stream->crc, stream->at, count));
 }
 
 static void append_field(ms_thread *self, ms_trace_slot slot, ms_event_kind kind, uint64_t value)
@@ -108,7 +100,7 @@ MS_COLD static bool make_room(ms_thread *self, ms_trace_slot slot, const ms_even
     if (ms_config.active & 1U << slot && file->state == MS_FILE_UNOPENED)
         ms_open_with_definitions(slot);
     bool ready = renew(self, slot);
-    now(self); /* under the lock, so that no event of a later part is earlier */
+    ms_exact_time(self); /* under the lock, so that no event of a later part is earlier */
     if (!ready)
         count_loss(file, event);
     ms_unlock(saved_errno);
@@ -144,35 +136,41 @@ MS_COLD static void emit_slowly(ms_thread *self, ms_trace_slot slot, ms_event ev
     ms_end_mapped_access(unblocked);
 }
 
-MS_INLINE void emit_to_slot(ms_thread *self, ms_trace_slot slot, ms_event *event)
-{
-    if (MS_LIKELY(has_room(self, slot))) {
-        append(self, slot, event);
-        return;
-    }
-    /* Copies, so that the usual path can keep the originals in registers. */
-    ms_alloc_signature shape = event->shape ? *event->shape : (ms_alloc_signature){0};
-    ms_event copy = *event;
-    copy.shape = &shape;
-    emit_slowly(self, slot, copy);
-    event->time_ns = self->time_ns;
-}
-
-_Static_assert(MS_TRACE_SLOTS == 2, "emit_to names each slot");
-
-/* Not a loop: with a constant slot, the compiler knows where each stream lies. */
-MS_INLINE void emit_to(ms_thread *self, uint32_t traces, ms_event *event)
+/* The event gets the time that the thread has last taken. */
+MS_HOT __attribute__((noinline)) static void emit_to(ms_thread *self, uint32_t traces,
+                                                     ms_event *event)
 {
     traces &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
-    if (traces & 1U << MS_SLOT_RUN)
-        emit_to_slot(self, MS_SLOT_RUN, event);
-    if (traces & 1U << MS_SLOT_WINDOW)
-        emit_to_slot(self, MS_SLOT_WINDOW, event);
+    for (; traces; traces &= traces - 1) {
+        ms_trace_slot slot = (ms_trace_slot)__builtin_ctz(traces);
+        event->time_ns = self->time_ns;
+        if (MS_LIKELY(has_room(self, slot)))
+            append(self, slot, event);
+        else
+            emit_slowly(self, slot, *event);
+    }
 }
 
-void ms_emit(ms_thread *self, uint32_t traces, ms_event event)
+/* False, with nothing written, unless the event is a usual one and goes to a single trace. */
+MS_INLINE bool emit_packed(ms_thread *self, const ms_event *event)
 {
-    event.time_ns = now(self);
+    uint32_t active = atomic_load_explicit(&ms_config.active, memory_order_relaxed);
+    ms_trace_slot slot = active == 1 << MS_SLOT_WINDOW ? MS_SLOT_WINDOW : MS_SLOT_RUN;
+    if (active != 1U << slot || self->muted || !has_room(self, slot))
+        return false;
+    ms_stream *stream = &self->traces[slot].stream;
+    ms_packed bytes = ms_pack_block_event(&self->traces[slot].coder, event);
+    if (!bytes.count)
+        return false;
+    memcpy(stream->at, &bytes.word, sizeof bytes.word);
+    ms_stream_commit(stream, stream->at + bytes.count,
+                     ms_crc32c_word(stream->crc, bytes.word, bytes.count));
+    return true;
+}
+
+MS_HOT void ms_emit(ms_thread *self, uint32_t traces, ms_event event)
+{
+    ms_event_time(self);
     emit_to(self, traces, &event);
 }
 
@@ -188,14 +186,18 @@ void ms_record_event(ms_event event)
 MS_INLINE void emit_alloc(ms_thread *self, uint32_t traces, uint64_t address,
                           const ms_alloc_signature *shape)
 {
-    if (atomic_load_explicit(tag_slot(address), memory_order_relaxed))
+    uint64_t tag = atomic_load_explicit(tag_slot(address), memory_order_relaxed);
+    if (tag / 8 == address || tag & TAG_OF_PART)
         atomic_store_explicit(tag_slot(address), 0, memory_order_relaxed);
-    emit_to(self, traces,
-            &(ms_event){
-                .kind = MS_EVENT_ALLOC, .time_ns = now(self), .fields = {address}, .shape = shape});
+    uint64_t time_ns = ms_block_time(self, shape->size_bytes < MS_SIZED_FROM_BYTES);
+    if (traces == MS_ALL_TRACES &&
+        MS_LIKELY(emit_packed(self, &(ms_event){MS_EVENT_ALLOC, time_ns, {address}, shape})))
+        return;
+    ms_alloc_signature copy = *shape; /* so that the usual path can keep it in registers */
+    emit_to(self, traces, &(ms_event){.kind = MS_EVENT_ALLOC, .fields = {address}, .shape = &copy});
 }
 
-uint32_t ms_full_stack(ms_thread *self)
+MS_HOT uint32_t ms_full_stack(ms_thread *self)
 {
     uint32_t stack = ms_stack_of_thread(self);
     return MS_UNLIKELY(ms_traces_wanting(MS_EXTRA_NATIVE))
@@ -203,7 +205,7 @@ uint32_t ms_full_stack(ms_thread *self)
                : stack;
 }
 
-void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint32_t labels)
+MS_HOT void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint32_t labels)
 {
     ms_thread *self = ms_enter();
     if (!self)
@@ -211,7 +213,8 @@ void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint
     ms_settle_role(self);
     /* The operator before has pushed these out of the cache. They load while we walk the stack. */
     __builtin_prefetch(tag_slot(address));
-    __builtin_prefetch(ms_size_bucket(address), 1);
+    if (size_bytes >= MS_SIZED_FROM_BYTES)
+        __builtin_prefetch(ms_size_bucket(address), 1);
     __builtin_prefetch(&self->traces[MS_SLOT_RUN].coder.addresses[ms_hash_word(address, 8)]);
     __builtin_prefetch(self->traces[MS_SLOT_RUN].stream.at, 1);
     ms_alloc_signature shape = {.size_bytes = size_bytes,
@@ -229,7 +232,7 @@ void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flags, uint
     if (ms_has_level((uint8_t)(flags >> MS_BLOCK_POOL_SHIFT))) {
         if (MS_UNLIKELY(ms_is_in_jobs_loop(self)) &&
             !ms_skips_sighting(&self->loops, shape.stack, size_bytes))
-            ms_sight_loops(self, (ms_loop_sighting){MS_LOOP_ALLOCATES, size_bytes, .is_sure = true},
+            ms_sight_loops(self, (ms_loop_sighting){MS_LOOP_ALLOCATES, size_bytes, self->stacks.callers_hash, .is_sure = true},
                            ms_emit);
         ms_level_rises(self, address, size_bytes);
     }
@@ -296,40 +299,47 @@ void ms_record_earlier_block(uint64_t address, uint64_t size_bytes, uint32_t fla
     ms_leave(self);
 }
 
-void ms_record_free(uint64_t address, uint32_t pool)
+MS_HOT void ms_record_free(uint64_t address, uint32_t pool)
 {
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    if (ms_has_level(pool))
-        ms_level_falls(self, address);
-    emit_to(self, MS_ALL_TRACES,
-            &(ms_event){.kind = MS_EVENT_FREE, .time_ns = now(self), .fields = {address, pool}});
+    uint64_t time_ns = ms_block_time(self, ms_has_level(pool) && !ms_level_falls(self, address));
+    if (MS_UNLIKELY(!emit_packed(self, &(ms_event){MS_EVENT_FREE, time_ns, {address, pool}, NULL})))
+        emit_to(self, MS_ALL_TRACES, &(ms_event){.kind = MS_EVENT_FREE, .fields = {address, pool}});
     ms_leave(self);
+}
+
+/* With the kind known, the compiler leaves little of ms_put_event. */
+MS_INLINE void emit_for_operator(ms_thread *self, uint32_t traces, ms_event_kind kind,
+                                 uint64_t first, uint64_t second, uint64_t third)
+{
+    traces &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
+    ms_trace_slot slot = traces == 1 << MS_SLOT_WINDOW ? MS_SLOT_WINDOW : MS_SLOT_RUN;
+    if (MS_LIKELY(traces == 1U << slot && has_room(self, slot)))
+        append(self, slot, &(ms_event){kind, self->time_ns, {first, second, third}, NULL});
+    else
+        emit_to(self, traces, &(ms_event){.kind = kind, .fields = {first, second, third}});
 }
 
 void ms_emit_begin(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t definition,
                    uint32_t stack)
 {
-    emit_to(self, traces,
-            &(ms_event){
-                .kind = MS_EVENT_BEGIN, .time_ns = now(self), .fields = {kind, definition, stack}});
+    ms_event_time(self);
+    emit_for_operator(self, traces, MS_EVENT_BEGIN, kind, definition, stack);
 }
 
 void ms_emit_end(ms_thread *self, uint32_t traces, ms_span_kind kind, uint32_t stack)
 {
-    emit_to(self, traces,
-            &(ms_event){.kind = MS_EVENT_END, .time_ns = now(self), .fields = {kind, stack}});
+    ms_event_time(self);
+    emit_for_operator(self, traces, MS_EVENT_END, kind, stack, 0);
 }
 
 /* At the time of the thread's last event, which is no earlier than its operator's start. */
 void ms_emit_access(ms_thread *self, uint32_t traces, uint64_t address, uint32_t mode,
                     uint32_t view)
 {
-    emit_to(self, traces,
-            &(ms_event){.kind = MS_EVENT_ACCESS,
-                        .time_ns = self->time_ns,
-                        .fields = {address, mode, view}});
+    emit_for_operator(self, traces, MS_EVENT_ACCESS, address, mode, view);
 }
 
 void ms_record_unmap(uint64_t address)
@@ -344,10 +354,12 @@ void ms_record_unmap(uint64_t address)
 
 void ms_record_tag(uint64_t address, ms_category category, uint64_t offset, uint64_t size_bytes)
 {
-    uint64_t tag = (address + offset) * 8 + category + 1;
-    if (atomic_exchange_explicit(tag_slot(address), tag, memory_order_relaxed) != tag)
-        ms_record_event(
-            (ms_event){.kind = MS_EVENT_TAG, .fields = {address, category, offset, size_bytes}});
+    uint64_t tag = ((address + offset) * 8 + category + 1) | (size_bytes ? TAG_OF_PART : 0);
+    if (atomic_load_explicit(tag_slot(address), memory_order_relaxed) == tag)
+        return;
+    atomic_store_explicit(tag_slot(address), tag, memory_order_relaxed);
+    ms_record_event(
+        (ms_event){.kind = MS_EVENT_TAG, .fields = {address, category, offset, size_bytes}});
 }
 
 void ms_forget_tags(void)
@@ -374,13 +386,14 @@ void ms_record_step(ms_step_source source)
     if (source == MS_STEPS_MODULE)
         ms_sight_loops(self, (ms_loop_sighting){MS_LOOP_CALLS, .is_sure = true}, ms_emit);
     else
-        ms_self->loops.marked |= ms_config.active;
+        ms_self->marked_traces |= ms_config.active;
     if (ms_schedule_step(source))
         ms_schedule_update();
-    bool sample =
-        source != MS_STEPS_MODULE || self->time_ns - self->resident_ns > SAMPLE_INTERVAL_NS;
-    if (!sample && self->module_calls < ALWAYS_SAMPLED_CALLS) {
-        self->module_calls++;
+    bool is_call = source == MS_STEPS_MODULE;
+    bool sample = self->time_ns - self->resident_ns >
+                  (is_call ? CALL_SAMPLE_INTERVAL_NS : STEP_SAMPLE_INTERVAL_NS);
+    if (!sample && self->sampled_steps[is_call] < ALWAYS_SAMPLED_STEPS) {
+        self->sampled_steps[is_call]++;
         sample = true;
     }
     if (sample)

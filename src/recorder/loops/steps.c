@@ -1,6 +1,6 @@
 #include "recorder/loops/steps.h"
 
-#include "base/system.h"
+#include "recorder/core/clock.h"
 #include "recorder/core/dictionary.h"
 #include "recorder/loops/choice.h"
 #include "recorder/loops/known_code.h"
@@ -15,7 +15,10 @@ enum {
     MOST_TICKS_AT_ONCE = 100 * 1000,
     ROUNDS_THAT_REPEAT = 4,
     LOCK_ATTEMPTS = 1000,
-    MOST_SKIPPED = 32,
+    MOST_SKIPPED = 256,
+    /* The listener takes most of a microsecond, which is too much for each of very short steps. */
+    ALWAYS_HEARD_STEPS = 1024,
+    NEWS_INTERVAL_NS = 100 * 1000,
     NO_NUMBER = UINT16_MAX,
 };
 
@@ -127,9 +130,12 @@ static void make_step(const visit *self, ms_trace_slot slot, uint16_t number)
     /* Until one is chosen, any loop that repeats may be the main one. */
     uint16_t chosen = ms_self->loops.choices[slot].chosen;
     void (*listener)(bool) = iteration_listener;
-    if (listener &&
-        (chosen ? number == chosen : count->steps > 1 && count->steps < MS_ENOUGH_STEPS))
-        listener(chosen);
+    if (!listener ||
+        !(chosen ? number == chosen : count->steps > 1 && count->steps < MS_ENOUGH_STEPS) ||
+        (count->steps > ALWAYS_HEARD_STEPS && self->thread->time_ns < self->state->next_news_ns))
+        return;
+    self->state->next_news_ns = self->thread->time_ns + NEWS_INTERVAL_NS;
+    listener(chosen);
 }
 
 static void measure_iteration(ms_loop_count *count, const ms_loop_thread *state,
@@ -226,23 +232,29 @@ static void note_childs_task(ms_open_loop *first, const ms_open_loop *end)
     listener(true);
 }
 
-/* True if every trace has chosen a loop further out, whose iterations allocate very often. */
-static bool is_busy_inner_loop(const visit *self, const ms_open_loop *first,
-                               const ms_open_loop *end)
+/*
+ * None, unless every trace has chosen a loop further out whose iterations allocate very often. Its
+ * step can then come 1/32 of an iteration late.
+ */
+static uint32_t sightings_to_skip(const visit *self, const ms_open_loop *first,
+                                  const ms_open_loop *end)
 {
-    enum { MANY_SAMPLES = 1024 };
+    enum { MANY_SAMPLES = 1024, SKIPPED_SHARE = 32 };
     uint32_t traces = self->traces;
+    double skipped = MOST_SKIPPED;
     for (const ms_open_loop *open = first; open + 1 < end; open++) {
         uint16_t number = open->loop.numbers[MS_LOOP_ALLOCATES];
         for (ms_trace_slot slot = 0; number && slot < MS_TRACE_SLOTS; slot++) {
             if (ms_self->loops.choices[slot].chosen != number)
                 continue;
             const ms_loop_count *count = &ms_self->loops.loops[number].counts[slot];
-            if (count->samples > MANY_SAMPLES * (double)count->measured)
+            if (count->samples > MANY_SAMPLES * (double)count->measured) {
                 traces &= ~(1U << slot);
+                skipped = MS_MIN(skipped, count->samples / (double)count->measured / SKIPPED_SHARE);
+            }
         }
     }
-    return !traces;
+    return traces ? 0 : (uint32_t)skipped;
 }
 
 /* Only the user's loops count here. */
@@ -268,7 +280,7 @@ static void count_allocation(visit *self, ms_open_loop *first, ms_open_loop *end
     for (const ms_open_loop *open = first; open < end; open++)
         is_due |= open->due & 1U << MS_LOOP_ALLOCATES;
     if (is_due && try_lock()) {
-        uint64_t now_ns = ms_clock_ns(CLOCK_MONOTONIC);
+        uint64_t now_ns = ms_block_time(self->thread, !sighting->is_sample);
         for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
             if (self->traces & 1U << slot)
                 ms_note_later_bytes(slot, state->uncounted_bytes);
@@ -280,7 +292,7 @@ static void count_allocation(visit *self, ms_open_loop *first, ms_open_loop *end
             timed->is_new = false;
         }
         state->uncounted_bytes = 0;
-        state->may_skip = is_busy_inner_loop(self, first, end) ? MOST_SKIPPED : 0;
+        state->may_skip = sightings_to_skip(self, first, end);
         state->next_tick_ns = now_ns + ms_loop_period_ns(MS_LOOP_TICKS) / 4;
         unlock();
     }
@@ -322,7 +334,7 @@ void ms_sight_loops(ms_thread *self, ms_loop_sighting sighting, ms_step_writer *
 void ms_forget_loops(ms_trace_slot slot)
 {
     ms_loop_table *table = &ms_self->loops;
-    table->marked &= ~(1U << slot);
+    ms_self->marked_traces &= ~(1U << slot);
     table->has_calls &= ~(1U << slot);
     table->choices[slot] = (ms_loop_choice){0};
     for (uint16_t number = 1; number <= table->count; number++)

@@ -73,6 +73,9 @@ typedef struct {
     uint64_t samples, sure_blocks;
     uint64_t uncounted_bytes; /* allocated since the thread's last step */
     uint64_t next_tick_ns;
+    uint64_t next_news_ns; /* when the listener may next hear of an iteration */
+    uint64_t callers;      /* of the last sighting that looked at the whole stack */
+    uint32_t quick_looks;  /* so many more may look only at the innermost frame */
     uint32_t may_skip; /* so many more allocations of a busy inner loop need no look at the stack */
     struct {
         uint32_t stack, samples;
@@ -115,9 +118,8 @@ typedef struct {
 } ms_loop_choice;
 
 typedef struct {
-    atomic_bool is_busy;        /* guards all but the next two */
-    _Atomic uint32_t marked;    /* a bit for each trace whose steps the job marks itself */
-    _Atomic uint32_t has_calls; /* and for each whose chosen loop calls modules or backward */
+    atomic_bool is_busy;        /* guards all but the next */
+    _Atomic uint32_t has_calls; /* a bit for each trace whose chosen loop calls modules or backward */
     uint16_t count;
     ms_loop_choice choices[MS_LOOP_TRACES];
     ms_counted_loop loops[MS_MAX_LOOP_NUMBER + 1]; /* by number, from 1 */
