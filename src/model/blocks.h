@@ -53,7 +53,7 @@ typedef struct {
     MS_VECTOR(ms_block) rows;
     MS_VECTOR(uint32_t) unused_rows;
     MS_VECTOR(uint64_t)
-        slot_values; /* those of one row lie together, to share a line of the cache */
+    slot_values; /* those of one row lie together, to share a line of the cache */
     size_t slots_per_row;
     MS_VECTOR(struct ms_mapped_file) files;
     ms_map by_address;

@@ -6,7 +6,7 @@ typedef struct {
     ms_preview *out;
     uint64_t step_key;
     bool counts_folded_steps;
-    uint64_t folded_allocs[MS_MAX_POOLS];
+    ms_alloc_counts counts;
 } previewer;
 
 static void take_note(void *state, const ms_event *event)
@@ -18,7 +18,7 @@ static void take_note(void *state, const ms_event *event)
     else if (fields[0] == MS_FOLDED_SKIP && self->counts_folded_steps)
         self->out->steps += fields[2];
     else if (fields[0] == MS_FOLDED_POOL && fields[1] == MS_POOL_ALLOCS)
-        self->folded_allocs[MS_MIN(fields[3], (uint64_t)MS_MAX_POOLS - 1)] = fields[2];
+        self->counts.new[MS_MIN(fields[3], (uint64_t)MS_MAX_POOLS - 1)] = fields[2];
     else if (fields[0] == MS_FOLDED_END)
         self->out->folded_until_ns = event->time_ns;
 }
@@ -28,16 +28,15 @@ ms_status ms_take_preview(const ms_trace *trace, ms_preview *preview, ms_error *
     previewer self = {preview, ms_step_key_of(trace),
                       .counts_folded_steps = trace->folded_step_key == ms_step_key_of(trace)};
     ms_damage damage = trace->damage;
-    ms_alloc_counts counts = {0};
     ms_reader *reader = NULL;
     *preview = (ms_preview){.pool_count = 1};
     MS_TRY(ms_reader_open(trace, &damage, &reader, err));
-    ms_skim_events(reader, &counts, take_note, &self);
+    ms_skim_events(reader, &self.counts, take_note, &self);
     ms_reader_close(reader);
-    for (size_t cited = 0; cited < MS_COUNT(counts.all); cited++) {
+    for (size_t cited = 0; cited < MS_COUNT(self.counts.all); cited++) {
         size_t pool = MS_MIN(cited, (size_t)MS_MAX_POOLS - 1);
-        preview->allocs[pool] += counts.new[cited] + (pool == cited ? self.folded_allocs[pool] : 0);
-        preview->pool_count = counts.all[cited] ? pool + 1 : preview->pool_count;
+        preview->allocs[pool] += self.counts.new[cited];
+        preview->pool_count = self.counts.all[cited] ? pool + 1 : preview->pool_count;
     }
     preview->is_damaged = damage.from_ns != UINT64_MAX;
     return MS_OK;

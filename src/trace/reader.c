@@ -191,8 +191,7 @@ static void add_allocs(ms_alloc_counts *counts, uint32_t flags, uint64_t count)
     counts->new[flags >> MS_BLOCK_POOL_SHIFT] += flags & MS_BLOCK_EARLIER ? 0 : count;
 }
 
-static bool skim_chunk(ms_cursor in, uint32_t old_flag, ms_alloc_counts *counts,
-                       ms_event_taker *take, void *self)
+static bool skim_chunk(ms_cursor in, ms_alloc_counts *counts, ms_event_taker *take, void *self)
 {
     enum { COUNTED_FLAGS = 0xFF << MS_BLOCK_POOL_SHIFT | MS_BLOCK_EARLIER };
     ms_coder coder = {0};
@@ -202,27 +201,28 @@ static bool skim_chunk(ms_cursor in, uint32_t old_flag, ms_alloc_counts *counts,
     for (ms_event event; in.at != in.end && (is_sound = ms_skim_event(&coder, &in, &event));) {
         if (event.kind == MS_EVENT_ALLOC) {
             if (MS_UNLIKELY((event.shape->flags & COUNTED_FLAGS) != flags)) {
-                add_allocs(counts, flags | old_flag, count);
+                add_allocs(counts, flags, count);
                 flags = event.shape->flags & COUNTED_FLAGS;
                 count = 0;
             }
             count++;
         } else if (MS_UNLIKELY(event.kind == MS_EVENT_STEP || event.kind == MS_EVENT_FOLDED)) {
             ms_event copy = event; /* so that `event` can stay in registers */
+            add_allocs(counts, flags, count);
+            count = 0;
             take(self, &copy);
         }
     }
-    add_allocs(counts, flags | old_flag, count);
+    add_allocs(counts, flags, count);
     return is_sound;
 }
 
 void ms_skim_events(ms_reader *reader, ms_alloc_counts *counts, ms_event_taker *take, void *self)
 {
-    for (size_t i = 0; i < reader->streams.count; i++) {
+    for (size_t i = reader->streams.count; i-- > 0;) { /* a checkpoint has the highest id */
         stream *source = reader->streams.items[i];
-        uint32_t old_flag = source->id == MS_CHECKPOINT_STREAM ? MS_BLOCK_EARLIER : 0;
         for (; fill(reader, source); source->in = (ms_cursor){0})
-            if (!skim_chunk(source->in, old_flag, counts, take, self))
+            if (!skim_chunk(source->in, counts, take, self))
                 lose(reader, source, source->chunk->used_bytes);
     }
 }

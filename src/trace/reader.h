@@ -38,13 +38,13 @@ void ms_next_events(ms_reader *reader, uint64_t until_ns, size_t most, ms_batch 
 /** By the number of the pool that the events cite. */
 typedef struct {
     uint64_t all[256];
-    uint64_t new[256]; /* without those of a checkpoint, and blocks older than the recording */
+    uint64_t new[256]; /* without blocks older than the recording */
 } ms_alloc_counts;
 
 typedef void ms_event_taker(void *self, const ms_event *event);
 /**
- * In place of reading the events in order, and several times as fast: add the allocations to
- * `counts`, and pass each MS_EVENT_STEP and MS_EVENT_FOLDED to `take`, one stream after another.
+ * Much faster than reading in order: add the allocations to `counts`, and pass each MS_EVENT_STEP
+ * and MS_EVENT_FOLDED to `take` as it is reached. It goes stream by stream, the checkpoint first.
  */
 void ms_skim_events(ms_reader *reader, ms_alloc_counts *counts, ms_event_taker *take, void *self);
 

@@ -93,29 +93,30 @@ static ms_status check_budget(judge *self, const ms_peak *peak)
     return add(self, outcome);
 }
 
-static bool is_same_memory(const ms_growth *a, const ms_growth *b)
+/* Equal for the leaks that make one outcome. */
+static uint64_t memory_key(const ms_growth *growth)
 {
-    return a->process == b->process && a->memory == b->memory &&
-           (a->pool == b->pool || !ms_growth_is_exact(a));
+    uintptr_t holder =
+        ms_growth_is_exact(growth) ? (uintptr_t)growth->pool : (uintptr_t)growth->process;
+    return holder * MS_MEMORY_KINDS + growth->memory;
 }
 
-/* The leaks of the same memory as `growths[first]`, unless an earlier one has taken them in. */
-static ms_status add_leaks(judge *self, const ms_growth *growths, size_t first, size_t count)
+/* `first`, and the later leaks of the same memory. */
+static ms_status add_leaks(judge *self, const ms_growth *first)
 {
     ms_outcome outcome = {.rule = MS_RULE_NO_LEAKS,
                           .ruling = MS_RULING_FAILED,
-                          .process = growths[first].process,
-                          .pool = growths[first].pool,
-                          .memory = growths[first].memory};
+                          .process = first->process,
+                          .pool = first->pool,
+                          .memory = first->memory};
     size_t lines = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (is_same_memory(&growths[i], &growths[first]) && i < first)
-            return MS_OK;
-        lines += is_same_memory(&growths[i], &growths[first]);
-    }
+    for (const ms_growth *growth = first; growth && growth->kind == MS_GROWTH_LEAK;
+         growth = growth->next_of_process)
+        lines += memory_key(growth) == memory_key(first);
     MS_TRY(make_lines(self, &outcome, lines));
-    for (const ms_growth *growth = growths + first; growth < growths + count; growth++)
-        if (is_same_memory(growth, &growths[first]))
+    for (const ms_growth *growth = first; growth && outcome.line_count < lines;
+         growth = growth->next_of_process)
+        if (memory_key(growth) == memory_key(first))
             outcome.lines[outcome.line_count++] = (ms_responsible_line){
                 .place = growth->place, .bytes = growth->live.bytes, .leak = growth};
     outcome.message = outcome.memory > MS_MEMORY_NATIVE
@@ -172,8 +173,15 @@ static ms_status check_leaks(judge *self)
     size_t count = 0;
     while (count < leaks.growth_count && leaks.growths[count].kind == MS_GROWTH_LEAK)
         count++;
-    for (size_t i = 0; i < count; i++)
-        MS_TRY(add_leaks(self, leaks.growths, i, count));
+    ms_map added = {0};
+    ms_status status = MS_OK;
+    for (size_t i = 0; status == MS_OK && i < count; i++)
+        if (!ms_map_get(&added, memory_key(&leaks.growths[i])))
+            status = ms_map_put(&added, memory_key(&leaks.growths[i]), 1)
+                         ? add_leaks(self, &leaks.growths[i])
+                         : ms_out_of_memory(self->err);
+    ms_map_clear(&added);
+    MS_TRY(status);
     size_t before = self->check->outcomes.count;
     for (size_t i = 0; !count && i < self->run->selected.count; i++)
         if (is_unjudged_rank(self->run, &leaks, i))

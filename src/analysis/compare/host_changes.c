@@ -216,17 +216,42 @@ static bool could_have_seen(const ms_run *base, const ms_leaks *leaks, const ms_
     return false;
 }
 
-static bool is_known(const comparer *self, const ms_leaks *base, const ms_growth *leak)
+static uint64_t leak_key(const comparer *self, size_t side, const ms_growth *growth)
 {
-    bool has_line = leak->memory <= MS_MEMORY_NATIVE;
-    for (const ms_growth *old = base->growths; old < base->growths + base->growth_count; old++)
-        if (old->memory == leak->memory && old->kind != MS_GROWTH_ENDED &&
-            old->kind != MS_GROWTH_FILLING && old->kind != MS_GROWTH_COLLECTED &&
-            (old->kind != MS_GROWTH_MINOR || leak->bytes_per_step < 2 * old->bytes_per_step) &&
-            (!has_line || ms_identity_of(&self->lines[0], old->place.site) ==
-                              ms_identity_of(&self->lines[1], leak->place.site)))
-            return true;
-    return false;
+    bool has_line = growth->memory <= MS_MEMORY_NATIVE;
+    return key_of(
+        self, side,
+        &(heap_line){.site = has_line ? growth->place.site : NULL, .memory = growth->memory});
+}
+
+/* The rate from which a leak on the same line is news. */
+static uint64_t excused_rate(const ms_growth *old)
+{
+    if (old->kind == MS_GROWTH_ENDED || old->kind == MS_GROWTH_FILLING ||
+        old->kind == MS_GROWTH_COLLECTED)
+        return 0;
+    return old->kind == MS_GROWTH_MINOR ? 2 * old->bytes_per_step : UINT64_MAX;
+}
+
+static bool add_new_leaks(comparer *self, const ms_leaks *base, const ms_leaks *other)
+{
+    ms_map known = {0}; /* by leak_key: the base's growth that excuses most, plus one */
+    bool ok = true;
+    for (size_t i = 0; ok && i < base->growth_count; i++) {
+        uint64_t key = leak_key(self, 0, &base->growths[i]);
+        uint32_t most = ms_map_get(&known, key);
+        if (!most || excused_rate(&base->growths[i]) > excused_rate(&base->growths[most - 1]))
+            ok = ms_map_put(&known, key, (uint32_t)i + 1);
+    }
+    for (size_t i = 0; ok && i < other->growth_count; i++) {
+        const ms_growth *leak = &other->growths[i];
+        uint32_t most = ms_map_get(&known, leak_key(self, 1, leak));
+        bool is_known = most && leak->bytes_per_step < excused_rate(&base->growths[most - 1]);
+        if (leak->kind == MS_GROWTH_LEAK && !is_known && could_have_seen(self->runs[0], base, leak))
+            ok = MS_PUSH(self->changes->new_leaks, leak);
+    }
+    ms_map_clear(&known);
+    return ok;
 }
 
 static ms_status find_new_leaks(comparer *self)
@@ -237,11 +262,7 @@ static ms_status find_new_leaks(comparer *self)
         return MS_OK;
     MS_TRY(ms_find_leaks(self->runs[0], &base, self->err));
     MS_TRY(match_lines(self));
-    for (const ms_growth *leak = other.growths; leak < other.growths + other.growth_count; leak++)
-        if (leak->kind == MS_GROWTH_LEAK && could_have_seen(self->runs[0], &base, leak) &&
-            !is_known(self, &base, leak) && !MS_PUSH(self->changes->new_leaks, leak))
-            return ms_out_of_memory(self->err);
-    return MS_OK;
+    return add_new_leaks(self, &base, &other) ? MS_OK : ms_out_of_memory(self->err);
 }
 
 static int by_resident_change(const void *left, const void *right)

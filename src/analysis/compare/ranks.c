@@ -20,10 +20,11 @@ static uint64_t distance(const ms_ranks *ranks, const ms_curve *curve)
            MS_MIN(bytes_of(curve), ranks->median_bytes);
 }
 
-static bool is_leaking(const ms_leaks *leaks, const ms_pool *pool)
+static bool is_leaking(const ms_leaks *leaks, const ms_peak *peak)
 {
-    for (size_t i = 0; i < leaks->growth_count; i++)
-        if (leaks->growths[i].kind == MS_GROWTH_LEAK && leaks->growths[i].pool == pool)
+    for (const ms_growth *growth = ms_first_growth_of(leaks, peak->process); growth;
+         growth = growth->next_of_process)
+        if (growth->kind == MS_GROWTH_LEAK && growth->pool == peak->pool)
             return true;
     return false;
 }
@@ -34,7 +35,7 @@ static void find_odd(ms_ranks *ranks, const ms_leaks *leaks)
     const ms_curve *first = ranks->curves, *last = first + ranks->count - 1;
     ranks->median_bytes = bytes_of(&first[ranks->count / 2]);
     for (const ms_curve *curve = first; curve <= last; curve++)
-        if (is_leaking(leaks, curve->peak->pool) && !ranks->leaking++)
+        if (is_leaking(leaks, curve->peak) && !ranks->leaking++)
             ranks->odd = curve->peak;
     if (ranks->leaking && ranks->leaking <= ranks->count / 2)
         return;

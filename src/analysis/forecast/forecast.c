@@ -77,8 +77,9 @@ static bool enrol(forecaster *self, const ms_leaks *leaks, size_t index)
     one->step_s = (double)MS_MAX(ms_mean_step_ns(process, ms_warm_up(steps)), (uint64_t)1) / 1e9;
     one->is_present = one->span.count && (pacer == process || process->ended == MS_ENDED_RUNNING ||
                                           one->span.last_step + MS_MIN_TICKS >= steps - steps / 8);
-    for (size_t i = 0; i < leaks->growth_count; i++)
-        if (leaks->growths[i].process == process && !MS_PUSH(one->growths, &leaks->growths[i]))
+    for (const ms_growth *growth = one->verdict->first_growth; growth;
+         growth = growth->next_of_process)
+        if (!MS_PUSH(one->growths, growth))
             return false;
     return open_accounts(one, &self->run->store.arena);
 }

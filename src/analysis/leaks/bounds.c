@@ -89,26 +89,30 @@ static bool has_cause(const ms_growths *growths, const ms_growth *growth)
     return false;
 }
 
-void ms_apply_bounds(ms_growths *growths)
+bool ms_apply_bounds(ms_growths *growths)
 {
     ms_growth *all = growths->items, *end = all + growths->count;
     for (ms_growth *growth = all; growth < end; growth++)
         if (has_bound(growth))
             project(growth);
-    bool any_ends = false;
+    bool any_ends = false, is_summed[MS_MAX_POOLS] = {0};
+    double to_come[MS_MAX_POOLS];
     for (ms_growth *growth = all; growth < end; growth++) {
         if (growth->bound.items) {
             growth->bound.room_bytes = room_for(growth);
-            if (still_to_come(growths, growth->pool) <= (double)growth->bound.room_bytes)
+            size_t pool = (size_t)(growth->pool - growth->process->totals.pools);
+            to_come[pool] = is_summed[pool] ? to_come[pool] : still_to_come(growths, growth->pool);
+            is_summed[pool] = true;
+            if (to_come[pool] <= (double)growth->bound.room_bytes)
                 growth->kind = MS_GROWTH_FILLING;
         }
         any_ends |= growth->kind == MS_GROWTH_FILLING || growth->kind == MS_GROWTH_COLLECTED;
     }
     if (!any_ends)
-        return;
+        return true;
     for (ms_growth *growth = all; growth < end; growth++)
         if (has_cause(growths, growth))
             growth->process = NULL;
     ms_remove_dropped_growths(growths);
-    ms_apply_heap_floor(growths); /* the rest may have reached it only with their help */
+    return ms_apply_heap_floor(growths); /* the rest may have reached it only with their help */
 }

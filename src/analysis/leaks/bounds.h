@@ -6,6 +6,6 @@
 /**
  * `growths` are one process's, with their holders. Those that stop at a bound become
  * MS_GROWTH_FILLING, unless there is no room for them to get there. The small objects that come
- * with those, or with collected results, are removed.
+ * with those, or with collected results, are removed. False if memory runs out.
  */
-void ms_apply_bounds(ms_growths *growths);
+MS_MUST_USE bool ms_apply_bounds(ms_growths *growths);

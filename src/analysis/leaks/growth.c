@@ -84,16 +84,23 @@ static ms_trend trend_by_steps(const ms_tracker *self, const ms_line_history *ro
  * A library's evaluation loop is one loop, whether the user's train() or evaluate() calls it. So a
  * build-up is usual if the same origin has released as much under any site.
  */
-static bool leaks_inside_step(const ms_tracker *self, const ms_names *names, size_t index,
-                              ms_trend_kind by_steps)
+static bool share_usual_build_ups(ms_line_history *lines, const ms_names *names)
 {
-    ms_growth_in_step in_step = self->lines.items[index].in_step;
-    size_t own = index % self->places;
-    for (size_t place = 0; in_step.step && place < self->places; place++)
-        if (names->places.items[place].origin == names->places.items[own].origin)
-            in_step.usual_bytes = MS_MAX(
-                in_step.usual_bytes, self->lines.items[index - own + place].in_step.usual_bytes);
-    return ms_growth_in_step_is_leak(&in_step, self->intact_steps, by_steps);
+    ms_map largest = {0}; /* by origin: a place, plus one */
+    bool ok = true;
+    for (size_t i = 0; ok && i < names->places.count; i++) {
+        uint64_t key = (uintptr_t)names->places.items[i].origin;
+        uint32_t most = ms_map_get(&largest, key);
+        if (lines[i].in_step.usual_bytes > (most ? lines[most - 1].in_step.usual_bytes : 0))
+            ok = ms_map_put(&largest, key, (uint32_t)i + 1);
+    }
+    for (size_t i = 0; i < names->places.count; i++) {
+        uint32_t most = ms_map_get(&largest, (uintptr_t)names->places.items[i].origin);
+        if (most && lines[i].in_step.step)
+            lines[i].in_step.usual_bytes = lines[most - 1].in_step.usual_bytes;
+    }
+    ms_map_clear(&largest);
+    return ok;
 }
 
 /* A list that nothing has joined is a leak, even if its function returns and the job goes on. */
@@ -132,8 +139,8 @@ static bool is_last_pass_result(const ms_tracker *self, const ms_growth *growth)
 }
 
 /* Sets the kind and the figures. False if the line has nothing to report. */
-static bool judge_line(const ms_tracker *self, const ms_names *names, const ms_givers *givers,
-                       size_t index, ms_growth *growth, uint32_t *stack)
+static bool judge_line(const ms_tracker *self, const ms_givers *givers, size_t index,
+                       ms_growth *growth, uint32_t *stack)
 {
     const ms_line_history *row = &self->lines.items[index];
     *stack = row->stack;
@@ -150,7 +157,8 @@ static bool judge_line(const ms_tracker *self, const ms_names *names, const ms_g
     growth->bytes_per_step = trend.bytes_per_tick / self->steps_per_tick;
     *stack = row->last_stack;
     const ms_growth_in_step *in_step = &row->in_step;
-    if (trend.kind != MS_TREND_GROWING && leaks_inside_step(self, names, index, trend.kind) &&
+    if (trend.kind != MS_TREND_GROWING &&
+        ms_growth_in_step_is_leak(in_step, self->intact_steps, trend.kind) &&
         !may_be_cache(row, in_step->trend, in_step->top)) {
         trend = in_step->trend;
         growth->live = in_step->top;
@@ -234,7 +242,7 @@ static bool judge_pool(const ms_tracker *self, const ms_replay *replay, size_t p
     ms_process_verdict *verdict = self->verdict;
     size_t first = pool * self->places;
     ms_givers givers = {0};
-    bool ok = true;
+    bool ok = share_usual_build_ups(&self->lines.items[first], &replay->names);
     for (size_t i = first; ok && i < first + self->places; i++)
         ok = ms_add_giver(&givers, &self->lines.items[i].steps);
     double given_bytes = 0, taken_bytes = 0;
@@ -252,7 +260,7 @@ static bool judge_pool(const ms_tracker *self, const ms_replay *replay, size_t p
                             .place = replay->names.places.items[i - first]};
         uint32_t stack = 0;
         if (!(ok = ms_add_collected(self, replay, i)) ||
-            !judge_line(self, &replay->names, &givers, i, &growth, &stack))
+            !judge_line(self, &givers, i, &growth, &stack))
             continue;
         growth.memory = ms_memory_in_layer(growth.pool->kind);
         if (growth.pool->is_sampled && !(self->lines.items[i].is_reported = holds_for_samples(

@@ -26,25 +26,38 @@ static int by_rate(const void *left, const void *right)
     return order ? order : MS_ORDER(b->live.bytes, a->live.bytes);
 }
 
-/* Sets `is_bookkeeping`. True if it is too little beside the tensors to be worth a line. */
-static bool is_small_change(const ms_growths *growths, ms_growth *growth)
+/* The sum of a process's leaks of tensors, in each step. */
+typedef struct {
+    double tensors, bytes;
+    ms_map sites;
+} tensor_leaks;
+
+static bool add_up_tensors(const ms_growths *growths, tensor_leaks *sum)
 {
-    double tensors = 0, tensor_bytes = 0, rate = (double)growth->bytes_per_step;
-    bool shares_site = growth->is_part_of_sum;
     for (size_t i = 0; i < growths->count; i++) {
         const ms_growth *cause = &growths->items[i];
         if (cause->memory != MS_MEMORY_TENSOR || cause->kind != MS_GROWTH_LEAK ||
             !cause->live.bytes)
             continue;
-        shares_site |= cause->place.site == growth->place.site;
-        tensor_bytes += (double)cause->bytes_per_step;
-        tensors +=
+        if (!ms_map_put(&sum->sites, (uintptr_t)cause->place.site, 1))
+            return false;
+        sum->bytes += (double)cause->bytes_per_step;
+        sum->tensors +=
             (double)cause->bytes_per_step * (double)cause->live.blocks / (double)cause->live.bytes;
     }
+    return true;
+}
+
+/* Sets `is_bookkeeping`. True if it is too little beside the tensors to be worth a line. */
+static bool is_small_change(const tensor_leaks *beside, ms_growth *growth)
+{
+    double rate = (double)growth->bytes_per_step;
+    bool shares_site =
+        growth->is_part_of_sum || ms_map_get(&beside->sites, (uintptr_t)growth->place.site);
     growth->is_bookkeeping = shares_site && growth->memory != MS_MEMORY_NUMPY &&
-                             rate <= tensors * MS_BOOKKEEPING_BYTES_PER_TENSOR;
-    return (growth->is_bookkeeping && rate < tensor_bytes / 10) ||
-           (growth->is_part_of_sum && rate < tensor_bytes / 100);
+                             rate <= beside->tensors * MS_BOOKKEEPING_BYTES_PER_TENSOR;
+    return (growth->is_bookkeeping && rate < beside->bytes / 10) ||
+           (growth->is_part_of_sum && rate < beside->bytes / 100);
 }
 
 /* Growth by step and growth inside a step have different units, so each has its own sum. */
@@ -70,11 +83,11 @@ static void keep_most_of_sum(ms_growths *growths, bool inside_step)
         }
 }
 
-static bool is_worth_listing(const ms_growths *growths, ms_growth *growth)
+static bool is_worth_listing(const tensor_leaks *beside, ms_growth *growth)
 {
     if (!is_sampled(growth) || growth->kind == MS_GROWTH_COLLECTED)
         return true;
-    if (is_small_change(growths, growth))
+    if (is_small_change(beside, growth))
         return false;
     if (growth->kind == MS_GROWTH_MINOR)
         return !growth->is_part_of_sum && growth->grown_bytes >= MS_HEAP_LEAK_BYTES / 8;
@@ -82,15 +95,19 @@ static bool is_worth_listing(const ms_growths *growths, ms_growth *growth)
            reaches_floor((double)growth->bytes_per_step, (double)growth->grown_bytes);
 }
 
-void ms_apply_heap_floor(ms_growths *growths)
+bool ms_apply_heap_floor(ms_growths *growths)
 {
     MS_SORT(*growths, by_rate);
     keep_most_of_sum(growths, false);
     keep_most_of_sum(growths, true);
-    for (size_t i = 0; i < growths->count; i++)
-        if (!is_worth_listing(growths, &growths->items[i]))
+    tensor_leaks beside = {0};
+    bool ok = add_up_tensors(growths, &beside);
+    for (size_t i = 0; ok && i < growths->count; i++)
+        if (!is_worth_listing(&beside, &growths->items[i]))
             growths->items[i].process = NULL;
     ms_remove_dropped_growths(growths);
+    ms_map_clear(&beside.sites);
+    return ok;
 }
 
 void ms_remove_dropped_growths(ms_growths *growths)

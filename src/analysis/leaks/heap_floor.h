@@ -17,9 +17,9 @@ enum { MS_BOOKKEEPING_BYTES_PER_TENSOR = 4096 };
 /**
  * `growths` are one process's. If its sampled growth of kind MS_GROWTH_LEAK reaches the floor in
  * sum, the entries that make up most of it stay leaks. The others become minor or are removed, as
- * is the small change that comes with leaked tensors.
+ * is the small change that comes with leaked tensors. False if memory runs out.
  */
-void ms_apply_heap_floor(ms_growths *growths);
+MS_MUST_USE bool ms_apply_heap_floor(ms_growths *growths);
 /** Remove those whose `process` has been set to NULL. */
 void ms_remove_dropped_growths(ms_growths *growths);
 

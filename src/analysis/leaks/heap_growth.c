@@ -306,6 +306,5 @@ bool ms_judge_heap(const ms_tracker *self, const ms_replay *replay)
         self->verdict->least_heap_bytes_per_step =
             ms_least_heap_leak((self->ticks - ms_warm_up(self->ticks)) * self->steps_per_tick,
                                ms_whole_bytes(ms_interval_bytes(self)));
-    ms_apply_heap_floor(self->found);
-    return ok;
+    return ok && ms_apply_heap_floor(self->found);
 }

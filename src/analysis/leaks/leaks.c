@@ -211,7 +211,8 @@ static ms_status follow_up(void *state, size_t index, ms_error *err)
         ms_find_holders(all->run, verdict->process, questions, count, &verdict->searches, err);
     free(questions);
     MS_TRY(status);
-    ms_apply_bounds(found);
+    if (!ms_apply_bounds(found))
+        return ms_out_of_memory(err);
     ms_discount_heap_turnover(verdict->process, found);
     return ms_find_resident_growth(all->run, verdict, found, err);
 }
@@ -257,8 +258,15 @@ static ms_status finish(void *state, ms_status status, ms_error *err)
     leaks->growth_count = found.count;
     free(found.items);
     MS_TRY(status);
-    if (leaks->growths && leaks->process_verdicts)
-        decide(run, leaks);
+    if (!leaks->growths || !leaks->process_verdicts)
+        return ms_out_of_memory(err);
+    leaks->process_count = run->selected.count;
+    for (size_t i = leaks->growth_count; i-- > 0;) {
+        ms_process_verdict *verdict = ms_verdict_on(leaks, leaks->growths[i].process);
+        leaks->growths[i].next_of_process = verdict->first_growth;
+        verdict->first_growth = &leaks->growths[i];
+    }
+    decide(run, leaks);
     return leaks->reason ? MS_OK : ms_out_of_memory(err);
 }
 

@@ -44,7 +44,7 @@ typedef enum {
     MS_GROWTH_ENDED,
 } ms_growth_kind;
 
-typedef struct {
+typedef struct ms_growth {
     ms_growth_kind kind;
     ms_memory_kind memory;
     const ms_process *process;
@@ -75,6 +75,7 @@ typedef struct {
     const ms_holder *holder;            /* NULL if no search of the job has found it */
     uint64_t history[MS_HISTORY_CELLS]; /* its live bytes at evenly spaced steps */
     size_t history_count;
+    const struct ms_growth *next_of_process; /* see ms_first_growth_of */
 } ms_growth;
 
 /** Whether every block was recorded, so that the figures are no estimates. */
@@ -88,6 +89,7 @@ typedef struct {
     const ms_process *process;
     uint64_t steps; /* its own, or those of its parent that it lived through */
     bool judged;
+    const ms_growth *first_growth;
     ms_search_cost searches;
     uint64_t least_heap_bytes_per_step;  /* the slowest leak that its samples can show, or 0 */
     uint64_t unproven_bytes_per_step;    /* large growth of its heap that may yet be noise, or 0 */
@@ -106,4 +108,24 @@ typedef struct {
     ms_growth *growths;                 /* see ms_order_growths */
     size_t growth_count;
     ms_process_verdict *process_verdicts; /* one for each selected process */
+    size_t process_count;
 } ms_leaks;
+
+/** NULL if the process is not selected. */
+static inline ms_process_verdict *ms_verdict_on(const ms_leaks *leaks, const ms_process *process)
+{
+    struct {
+        ms_process_verdict *items;
+        size_t count;
+    } all = {leaks->process_verdicts, leaks->process_count};
+    size_t at = 0;
+    MS_SEARCH(all, at, all.items[at].process < process);
+    return at < all.count && all.items[at].process == process ? &all.items[at] : NULL;
+}
+
+/** With `next_of_process`, the process's own among `leaks->growths`, in their order. */
+static inline const ms_growth *ms_first_growth_of(const ms_leaks *leaks, const ms_process *process)
+{
+    const ms_process_verdict *verdict = ms_verdict_on(leaks, process);
+    return verdict ? verdict->first_growth : NULL;
+}

@@ -226,6 +226,8 @@ static ms_status examine(finder *self, ms_oom *oom, ms_error *err)
             if (!self->evidence.leaks)
                 return ms_out_of_memory(err);
         }
+        if (!ms_list_leaking_lines(&self->evidence, self->process))
+            return ms_out_of_memory(err);
         size_t first = self->failures.count;
         MS_TRY(ms_replay_trace(&self->process->trace, &run->store, &observer, self, err));
         MS_TRY(find_holders(self, first, err));
@@ -306,6 +308,7 @@ ms_status ms_find_oom(ms_run *run, const ms_leaks *leaks, ms_oom *oom, ms_error 
     free(self.killed.items);
     ms_step_history_clear(&self.history);
     ms_map_clear(&self.evidence.evictions);
+    ms_map_clear(&self.evidence.leaking_lines);
     free(self.refusals.numbers.items);
     MS_TRY(status);
     return oom->failures && oom->killed ? MS_OK : ms_out_of_memory(err);

@@ -34,17 +34,21 @@ static bool has_evicted(const ms_leak_evidence *evidence, const ms_replay *repla
     return bytes > (replay->now.pools[pool].is_sampled ? kept_bytes / 4 : 0);
 }
 
-static bool is_known_leak(const ms_leaks *leaks, const ms_pool *pool, ms_place place)
+static uint64_t leak_key(const ms_pool *pool, ms_place place)
 {
-    for (size_t i = 0; i < leaks->growth_count; i++) {
-        const ms_growth *growth = &leaks->growths[i];
-        if (growth->kind == MS_GROWTH_LEAK && growth->pool == pool &&
-            growth->memory <= MS_MEMORY_NATIVE &&
-            (pool->is_sampled ? growth->place.site == place.site
-                              : ms_same_place(growth->place, place)))
-            return true;
-    }
-    return false;
+    const void *parts[] = {pool, place.site, pool->is_sampled ? NULL : place.origin};
+    return ms_hash_bytes((const void *)parts, sizeof parts);
+}
+
+bool ms_list_leaking_lines(ms_leak_evidence *evidence, const ms_process *process)
+{
+    bool ok = true;
+    ms_map_clear(&evidence->leaking_lines);
+    for (const ms_growth *growth = ms_first_growth_of(evidence->leaks, process); ok && growth;
+         growth = growth->next_of_process)
+        ok = growth->kind != MS_GROWTH_LEAK || growth->memory > MS_MEMORY_NATIVE ||
+             ms_map_put(&evidence->leaking_lines, leak_key(growth->pool, growth->place), 1);
+    return ok;
 }
 
 static void count_block(tally *line, const ms_block *block, uint64_t steps)
@@ -110,7 +114,8 @@ static uint64_t find_leaked(ms_pool_state *moment, const tally *lines,
         if (ms_ages_show_growth(&line->ages, replay->now.steps) &&
             !has_evicted(evidence, replay, pool, i, line->ages.kept_bytes))
             share.bytes = line->ages.kept_bytes;
-        else if (!is_known_leak(evidence->leaks, &moment->process->totals.pools[pool], share.place))
+        else if (!ms_map_get(&evidence->leaking_lines,
+                             leak_key(&moment->process->totals.pools[pool], share.place)))
             continue;
         share.bytes = MS_MIN(share.bytes, most_bytes - leaked_bytes);
         leaked_bytes += share.bytes;
@@ -143,10 +148,9 @@ static uint64_t find_leaked_beside(ms_pool_state *moment, tally *lines,
 /* Fragmentation and copied pages, for example, are in no line's live blocks. */
 static void add_growth_without_blocks(ms_pool_state *moment, const ms_leaks *leaks)
 {
-    for (const ms_growth *growth = leaks->growths; growth < leaks->growths + leaks->growth_count;
-         growth++) {
-        if (growth->kind != MS_GROWTH_LEAK || growth->process != moment->process ||
-            growth->memory <= MS_MEMORY_NATIVE)
+    for (const ms_growth *growth = ms_first_growth_of(leaks, moment->process); growth;
+         growth = growth->next_of_process) {
+        if (growth->kind != MS_GROWTH_LEAK || growth->memory <= MS_MEMORY_NATIVE)
             continue;
         uint64_t bytes = moment->step > moment->process->totals.steps
                              ? growth->grown_bytes

@@ -35,7 +35,11 @@ typedef struct {
 typedef struct {
     const ms_leaks *leaks; /* of the whole run */
     ms_map evictions;      /* KiB of earlier steps' blocks that each line has freed, by pool */
+    ms_map leaking_lines;
 } ms_leak_evidence;
+
+/** Fill `leaking_lines` from `leaks`, before a process is replayed. False if memory runs out. */
+MS_MUST_USE bool ms_list_leaking_lines(ms_leak_evidence *evidence, const ms_process *process);
 
 /** Call for each block that is freed. False if memory runs out. */
 MS_MUST_USE bool ms_note_eviction(ms_leak_evidence *evidence, const ms_replay *replay,

@@ -150,7 +150,8 @@ static PyObject *check_tensor_layout(PyObject *Py_UNUSED(module), PyObject *argu
                           &address))
         return NULL;
     /* In earlier releases, a flag comes before the pointer. */
-    for (size_t at = sizeof(PyObject); at <= sizeof(PyObject) + sizeof(void *); at += sizeof(void *))
+    for (size_t at = sizeof(PyObject); at <= sizeof(PyObject) + sizeof(void *);
+         at += sizeof(void *))
         if (word_at((uintptr_t)tensor, at) == implementation &&
             word_at(implementation, MS_TENSOR_STORAGE_AT) == storage &&
             word_at(storage, MS_STORAGE_DATA_AT) == address)

@@ -137,11 +137,12 @@ TEST(the_parts_and_lines_are_those_of_the_highest_reading)
     expect_text(
         run, ms_report_resident,
         "5.0 times its 20.0 MiB of tensors on the host, mainly because of 60.0 MiB of NumPy");
-    ms_error err;
-    ms_resident_history history = {.resolution = 1};
-    REQUIRE(ms_find_resident_history(run, memory, &history, &err) == MS_OK);
-    assert_int_equal(history.count, 1);
-    assert_int_equal(history.columns->parts.resident_bytes, 100 * MIB);
+    ms_resident_history history = *resident_of(run).histories;
+    uint64_t highest_bytes = 0;
+    for (size_t i = 0; i < history.count; i++)
+        highest_bytes = MS_MAX(highest_bytes, history.columns[i].parts.resident_bytes);
+    assert_int_equal(highest_bytes, 100 * MIB);
+    assert_true(history.columns[history.count - 1].parts.resident_bytes < highest_bytes);
     ms_run_close(run);
 }
 

@@ -23,19 +23,27 @@ static ms_scan scan_of(ms_run *run, unsigned pool)
                      .arena = &run->store.arena};
 }
 
+static void replay(const ms_scan *scan, const ms_listener *listeners, size_t count)
+{
+    REQUIRE(ms_replay_all(&scan->process->trace, &scan->run->store, listeners, count,
+                          &(ms_error){0}) == MS_OK);
+}
+
 #define SCAN(run, pool, listen, ...)                                                               \
     do {                                                                                           \
         ms_scan scan = scan_of(run, pool);                                                         \
-        ms_listener listener = listen(&scan, __VA_ARGS__);                                         \
-        REQUIRE(ms_scan_pool(&scan, &listener, 1, &(ms_error){0}) == MS_OK);                       \
+        replay(&scan, (ms_listener[]){ms_listen_for_positions(&scan), listen(&scan, __VA_ARGS__)}, \
+               2);                                                                                 \
     } while (0)
 
 static ms_timeline timeline_of(ms_run *run, size_t resolution, ms_bands *bands)
 {
     ms_timeline timeline = {.resolution = resolution};
-    SCAN(run, MS_POOL_CPU, ms_listen_for_timeline, &timeline);
-    SCAN(run, MS_POOL_CPU, ms_listen_to_pick_bands, bands);
-    SCAN(run, MS_POOL_CPU, ms_listen_to_fill_bands, bands, &timeline);
+    ms_scan scan = scan_of(run, MS_POOL_CPU);
+    replay(&scan,
+           (ms_listener[]){ms_listen_for_positions(&scan), ms_listen_for_timeline(&scan, &timeline),
+                           ms_listen_for_bands(&scan, bands, &timeline)},
+           3);
     return timeline;
 }
 
@@ -43,8 +51,12 @@ TEST(each_column_adds_up_and_the_highest_is_the_peak)
 {
     for (uint64_t seed = 1; seed <= 24; seed++) {
         ms_run *run = run_of(build_random_job(seed, 30));
-        ms_bands bands = {.limit = 1000};
+        ms_bands bands = {.limit = 1000, .most_groups = seed % 3 ? 100 : 2};
         ms_timeline timeline = timeline_of(run, seed * seed, &bands);
+        assert_int_equal(bands.is_unfilled, bands.most_groups == 2);
+        if (bands.is_unfilled)
+            timeline = timeline_of(run, seed * seed, &bands);
+        assert_false(bands.is_unfilled);
         ms_error err;
         ms_peaks peaks;
         REQUIRE(ms_find_peaks(run, &peaks, &err) == MS_OK);

@@ -318,6 +318,13 @@ uint64_t check_reports(ms_run *run)
     return digest;
 }
 
+/* As the commands do, so that previews meet hostile traces too. */
+static ms_status open_scratch(ms_run **run)
+{
+    return ms_run_open_for(scratch_folder(), EVERY_PROCESS,
+                           MS_ANALYSES(&ms_peak_analysis, &ms_leak_analysis), run, &(ms_error){0});
+}
+
 void check_trace(const uint8_t *bytes, size_t count)
 {
     uint8_t *repaired = malloc(count + 1);
@@ -328,8 +335,7 @@ void check_trace(const uint8_t *bytes, size_t count)
     write_file(scratch_path("b" MS_TRACE_SUFFIX), repaired, count);
     free(repaired);
     ms_run *run = NULL;
-    ms_error err;
-    ms_status status = ms_run_open(scratch_folder(), EVERY_PROCESS, &run, &err);
+    ms_status status = open_scratch(&run);
     REQUIRE(status == MS_OK || status == MS_ERR_VERSION);
     if (status == MS_OK)
         check_reports(run);
@@ -342,7 +348,8 @@ void check_records(const uint8_t *bytes, size_t count)
     build_unpack(parent, worker, bytes, count);
     build_save(parent, scratch_path("a" MS_TRACE_SUFFIX));
     build_save(worker, scratch_path("b" MS_TRACE_SUFFIX));
-    ms_run *run = run_at(scratch_folder(), EVERY_PROCESS);
+    ms_run *run = NULL;
+    REQUIRE(open_scratch(&run) == MS_OK);
     check_reports(run);
     ms_run_close(run);
 }
