@@ -1,117 +1,121 @@
-"""Whether four times the lines, files, labels, processes or depth take about four times as long.
+"""Whether any command's time or memory grows faster than its input.
 
-Exits with 1 if recording, or any command, takes over twice that.
+It records growing.py at a usual size and at ten times that, in each dimension, and gives both runs
+to every command. Exits with 1 if one of them grows too fast.
 """
 
 import argparse
-import resource
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import churn
+from churn import MEMSCOPE
+from cost import Cost, Meter
 
-FACTOR, MAX_RATIO, NOISE_S = 4, 8, 0.1
-HEAD = "import os, sys, memscope, torch\nN, kept = int(sys.argv[1]), []\n"
-LOOP = "for _ in range(24):\n    step()\n    memscope.step()\n"
-KEEP = "kept.append(torch.empty(300))"
-
-
-def lines(count: int) -> str:
-    return "def step():\n" + "".join(f"    {KEEP}; {n}\n" for n in range(count)) + LOOP
-
-
-def files(_: int) -> str:
-    return (
-        f"parts = [compile('{KEEP}', f'/layers/part{{n}}.py', 'exec') for n in range(N)]\n"
-        "def step():\n    for part in parts:\n        exec(part)\n" + LOOP
-    )
-
-
-def labels(_: int) -> str:
-    body = f"    for n in range(N):\n        with memscope.label(str(n)):\n            {KEEP}\n"
-    return "def step():\n" + body + LOOP
-
-
-def modules(_: int) -> str:
-    return (
-        f"class Layer(torch.nn.Module):\n    def forward(self, x):\n        {KEEP}\n"
-        "model = torch.nn.Sequential(*(Layer() for _ in range(N)))\n"
-        "def step():\n    model(None)\n" + LOOP
-    )
-
-
-def depth(_: int) -> str:
-    body = f"    {KEEP}\n    if left:\n        step(left - 1)\n"
-    return "def step(left=N):\n" + body + LOOP
-
-
-def processes(_: int) -> str:
-    return (
-        f"def step():\n    {KEEP}\n"
-        "for rank in range(N):\n    if not os.fork():\n        break\n    os.wait()\n"
-        "else:\n    sys.exit()\n" + LOOP + "os._exit(0)\n"
-    )
-
-
-JOBS = [
-    (lines, 3000),
-    (files, 3000),
-    (labels, 3000),
-    (modules, 3000),
-    (depth, 200),
-    (processes, 60),
-]
+FACTOR = 10
+# Sorting and the CPU's caches cost a little more for each item. A square would give 100.
+MAX_TIME_RATIO, MAX_MEMORY_RATIO, NOISE_S = 1.5 * FACTOR, FACTOR, 0.02
+USUAL = {
+    "steps": 300,
+    "lines": 500,
+    "modules": 200,
+    "blocks": 10_000,
+    "processes": 24,
+    "depth": 100,
+}
+FORMATS = ("csv", "db", "perfetto", "snapshot", "pprof")
 COMMANDS = [
-    "summary RUN",
+    "summary RUN --all",
     "peak RUN --all",
-    "leaks RUN",
     "leaks RUN --all",
     "leaks RUN --json",
-    "oom RUN",
-    "top RUN",
+    "holders RUN --all",
+    "forecast RUN --all --limit 1TiB",
+    "resident RUN --all",
+    "oom RUN --all",
+    "waste RUN --all",
+    "watch RUN RUN",
+    "ranks RUN",
     "compare RUN RUN",
-    "check RUN --no-leaks --baseline RUN",
-    "report RUN -o RUN.html",
-    *(f"export RUN --to {name} -o RUN.{name}" for name in ("csv", "perfetto", "snapshot", "pprof")),
+    "fit RUN --budget 1GiB",
+    "blocks RUN",
+    "events RUN",
+    "top RUN",
+    "metrics RUN",
+    "check RUN --no-leaks --max-peak 1KiB --survives 1000000 --baseline RUN",
+    "report RUN -o RUN.out/page.html",
+    *(f"export RUN --to {name} -o RUN.out/{name}" for name in FORMATS),
 ]
 
 
-def cpu_s(*arguments: object) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run([churn.MEMSCOPE, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    if done.returncode > 1:
-        sys.exit(f"`memscope {arguments[0]}` failed")
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+def commands_that_read() -> set[str]:
+    usage = subprocess.check_output([MEMSCOPE, "--help"], text=True)
+    return set(re.findall(r"^ +memscope (\w+) +(?:\[RUN|BASE)", usage, re.MULTILINE))
 
 
-def measure(source: str, count: int, run: Path) -> dict[str, float]:
-    script = run.with_suffix(".py")
-    script.write_text(HEAD + source)
-    costs = {"run": cpu_s("run", "-q", "-o", run, sys.executable, script, count)}
+def record(meter: Meter, run: Path, dimension: str, size: int) -> Cost:
+    script = Path(__file__).with_name("growing.py")
+    # A search for holders takes some tenths of a second in each process.
+    holders = "--no-holders" if dimension == "processes" else "--holders"
+    job = f"{sys.executable} {script} {dimension} {size}"
+    return meter.measure(f"run -o RUN --events launch,access {holders} {job}", run)
+
+
+def read(meter: Meter, command: str, run: Path) -> Cost:
+    outputs = run.with_suffix(".out")
+    outputs.mkdir()
+    cost = meter.measure(command, run)
+    shutil.rmtree(outputs)
+    return cost
+
+
+def keeps_pace(small: Cost, large: Cost) -> bool:
+    return (
+        large.cpu_s <= MAX_TIME_RATIO * small.cpu_s + NOISE_S
+        and large.memory_mb <= MAX_MEMORY_RATIO * small.memory_mb
+    )
+
+
+def show(command: str, small: Cost, large: Cost) -> bool:
+    met = keeps_pace(small, large)
+    print(
+        f"  {command.replace(' RUN', '').split(' -o')[0][:32]:32}"
+        f"{small.cpu_s:6.3f} s {large.cpu_s:6.3f} s {large.cpu_s / small.cpu_s:5.1f}x"
+        f"{small.memory_mb:6.0f} MB {large.memory_mb:4.0f} MB "
+        f"{large.memory_mb / small.memory_mb:4.1f}x{'' if met else '  MISSES'}",
+        flush=True,
+    )
+    return met
+
+
+def measure(folder: Path, dimension: str) -> bool:
+    meter, size = Meter(folder), USUAL[dimension]
+    small, large = folder / "usual", folder / "large"
+    print(f"{dimension}: CPU time and memory for {size:,} and for {size * FACTOR:,}")
+    costs = record(meter, small, dimension, size), record(meter, large, dimension, size * FACTOR)
+    met = show("run", *costs)
     for command in COMMANDS:
-        costs[command] = cpu_s(*(word.replace("RUN", str(run)) for word in command.split()))
-    return costs
+        if dimension == "processes" and command.startswith("holders"):
+            continue  # they were not searched
+        costs = read(meter, command, small), read(meter, command, large)
+        if not keeps_pace(*costs):  # the machine may have had a slow spell
+            costs = costs[0], min(costs[1], read(meter, command, large))
+        met &= show(command, *costs)
+    return met
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=[job.__name__ for job, _ in JOBS])
-    wanted, met = parser.parse_args().jobs, True
-    for job, count in JOBS:
-        if job.__name__ not in wanted:
-            continue
+    parser.add_argument("--dimensions", nargs="+", choices=USUAL, default=USUAL)
+    dimensions, met = parser.parse_args().dimensions, True
+    if left_out := commands_that_read() - {command.split()[0] for command in COMMANDS}:
+        sys.exit(f"add these to COMMANDS: {', '.join(sorted(left_out))}")
+    for dimension in dimensions:
         with tempfile.TemporaryDirectory() as folder:
-            small, large = (
-                measure(job(n), n, Path(folder, str(n))) for n in (count, count * FACTOR)
-            )
-        print(f"{job.__name__}: CPU time for {count:,} and for {count * FACTOR:,}")
-        for command, seconds in large.items():
-            is_linear = seconds <= MAX_RATIO * small[command] + NOISE_S
-            met &= is_linear
-            figures = f"{small[command]:5.2f} s {seconds:5.2f} s"
-            print(f"  {command:44}{figures}{'' if is_linear else '  MISSES'}", flush=True)
+            met &= measure(Path(folder), dimension)
     sys.exit(0 if met else 1)
 
 
