@@ -87,7 +87,9 @@ class _Addresses:
         return found
 
 
-_core.configure_tensors(torch.Tensor, torch.nn.Parameter, quietly, _Addresses())
+_core.configure_tensors(
+    torch.Tensor, torch.nn.Parameter, quietly, torch._C._is_torch_function_mode_enabled, _Addresses()
+)
 
 
 def tag_weights(values: Iterable[object]) -> None:

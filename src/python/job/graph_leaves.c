@@ -1,7 +1,7 @@
 #include "python/job/graph_leaves.h"
 
-#include "base/map.h"
 #include "base/vector.h"
+#include "python/job/address_set.h"
 
 #include <pthread.h>
 
@@ -83,15 +83,15 @@ static bool add_leaf(PyObject *leaves, const char *node, const PyGetSetDescrObje
 }
 
 typedef struct {
-    ms_map seen;
+    ms_address_set seen;
     MS_VECTOR(const char *) pending;
 } walk;
 
 static bool visit(walk *self, const char *node)
 {
-    if (!node || ms_map_get(&self->seen, (uintptr_t)node))
-        return true;
-    return (ms_map_put(&self->seen, (uintptr_t)node, 1) && MS_PUSH(self->pending, node)) ||
+    size_t known = self->seen.count;
+    return !node || (ms_add_address(&self->seen, (uintptr_t)node) &&
+            (self->seen.count == known || MS_PUSH(self->pending, node))) ||
            PyErr_NoMemory();
 }
 
@@ -115,7 +115,7 @@ PyObject *ms_graph_leaves(PyObject *roots, const PyGetSetDescrObject *variable, 
     *node_count = self.seen.count;
     if (!ok)
         Py_CLEAR(leaves);
-    ms_map_clear(&self.seen);
+    ms_map_clear(&self.seen.rest);
     free((void *)self.pending.items);
     return leaves;
 }

@@ -1,31 +1,59 @@
 #include "python/job/tensor_tags.h"
 
-#include "base/map.h"
+#include "python/job/address_set.h"
 
 /* Set once by `configure_tensors`, and kept for the life of the process. */
 static struct {
     PyTypeObject *tensor, *parameter;
-    PyObject *without_overrides, *addresses_of;
+    PyObject *without_overrides, *has_mode, *addresses_of;
     PyObject *enter, *exit, *base, *requires_grad, *is_leaf, *grad;
 } torch;
 
 static size_t implementation_at; /* in a tensor's Python object; 0 until it has been checked */
 
+/* Inside ms_quietly: where to keep the context manager, once it has been entered. */
+static _Thread_local PyObject **entered_manager;
+
+/* Most jobs have no override, so this waits until one could run. */
+static bool turn_overrides_off(void)
+{
+    if (!entered_manager || *entered_manager)
+        return true;
+    PyObject *manager = PyObject_CallNoArgs(torch.without_overrides);
+    PyObject *result = manager ? PyObject_CallMethodNoArgs(manager, torch.enter) : NULL;
+    *entered_manager = result ? Py_NewRef(manager) : NULL;
+    Py_XDECREF(result);
+    Py_XDECREF(manager);
+    return *entered_manager;
+}
+
 PyObject *ms_quietly(PyObject *(*work)(PyObject *subject), PyObject *subject)
 {
-    PyObject *manager = PyObject_CallNoArgs(torch.without_overrides);
-    PyObject *entered = manager ? PyObject_CallMethodNoArgs(manager, torch.enter) : NULL;
-    PyObject *result = entered ? work(subject) : NULL;
-    if (entered) {
+    PyObject *manager = NULL, *has_mode = PyObject_CallNoArgs(torch.has_mode);
+    entered_manager = &manager;
+    PyObject *result =
+        has_mode && (has_mode == Py_False || turn_overrides_off()) ? work(subject) : NULL;
+    entered_manager = NULL;
+    Py_XDECREF(has_mode);
+    if (manager) {
         PyObject *type = NULL, *value = NULL, *traceback = NULL;
         PyErr_Fetch(&type, &value, &traceback);
         Py_XDECREF(PyObject_VectorcallMethod(
             torch.exit, (PyObject *[]){manager, Py_None, Py_None, Py_None}, 4, NULL));
+        Py_DECREF(manager);
         PyErr_Restore(type, value, traceback);
     }
-    Py_XDECREF(entered);
-    Py_XDECREF(manager);
     return result;
+}
+
+static bool is_plain(PyObject *value)
+{
+    return Py_TYPE(value) == torch.tensor || Py_TYPE(value) == torch.parameter;
+}
+
+PyObject *ms_tensor_attribute(PyObject *tensor, PyObject *name)
+{
+    return is_plain(tensor) || turn_overrides_off() ? PyObject_GetAttr(tensor, name) : NULL;
 }
 
 bool ms_is_tensor(PyObject *value)
@@ -41,22 +69,21 @@ static uintptr_t word_at(uintptr_t object, size_t offset)
 /* Its StorageImpl; 0 for a subclass, a sparse tensor or any other value. */
 static uintptr_t plain_storage(PyObject *value)
 {
-    bool is_plain = Py_TYPE(value) == torch.tensor || Py_TYPE(value) == torch.parameter;
-    return is_plain && implementation_at
+    return is_plain(value) && implementation_at
                ? word_at(word_at((uintptr_t)value, implementation_at), MS_TENSOR_STORAGE_AT)
                : 0;
 }
 
-static bool tag_once(uint64_t address, ms_category category, ms_map *seen)
+static bool tag_once(uint64_t address, ms_category category, ms_address_set *seen)
 {
     if (address && ms_recorder)
         ms_recorder->tag(address, category, 0, 0);
-    return !address || !seen || ms_map_put(seen, address, 1) || PyErr_NoMemory();
+    return !address || !seen || ms_add_address(seen, address) || PyErr_NoMemory();
 }
 
-static bool tag_others(PyObject *others, ms_category category, ms_map *seen)
+static bool tag_others(PyObject *others, ms_category category, ms_address_set *seen)
 {
-    PyObject *addresses = PyObject_CallOneArg(torch.addresses_of, others);
+    PyObject *addresses = turn_overrides_off() ? PyObject_CallOneArg(torch.addresses_of, others) : NULL;
     bool ok = addresses;
     for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(addresses); i++)
         ok = tag_once(PyLong_AsUnsignedLongLongMask(PyList_GET_ITEM(addresses, i)), category, seen);
@@ -66,7 +93,7 @@ static bool tag_others(PyObject *others, ms_category category, ms_map *seen)
 
 bool ms_tag_storages(PyObject *values, ms_category category, size_t *count)
 {
-    ms_map addresses = {0}, *seen = count ? &addresses : NULL;
+    ms_address_set addresses = {0}, *seen = count ? &addresses : NULL;
     PyObject *others = NULL;
     bool ok = true;
     for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(values); i++) {
@@ -81,14 +108,14 @@ bool ms_tag_storages(PyObject *values, ms_category category, size_t *count)
     if (count)
         *count = addresses.count;
     Py_XDECREF(others);
-    ms_map_clear(&addresses);
+    ms_map_clear(&addresses.rest);
     return ok;
 }
 
 /* 1 or 0; or -1 with an exception. */
 static int truth_of(PyObject *owner, PyObject *name)
 {
-    PyObject *value = PyObject_GetAttr(owner, name);
+    PyObject *value = ms_tensor_attribute(owner, name);
     int truth = value ? PyObject_IsTrue(value) : -1;
     Py_XDECREF(value);
     return truth;
@@ -97,7 +124,7 @@ static int truth_of(PyObject *owner, PyObject *name)
 /* Never ask a view: that rebuilds its grad_fn, and raises if its base has changed (FSDP1). */
 static int is_leaf(PyObject *tensor)
 {
-    PyObject *base = PyObject_GetAttr(tensor, torch.base);
+    PyObject *base = ms_tensor_attribute(tensor, torch.base);
     int is_tracked = !base ? -1 : base == Py_None ? 0 : truth_of(base, torch.requires_grad);
     Py_XDECREF(base);
     return is_tracked < 0 ? -1 : is_tracked ? 0 : truth_of(tensor, torch.is_leaf);
@@ -110,7 +137,7 @@ PyObject *ms_gradients_of(PyObject *tensors)
     for (Py_ssize_t i = 0; gradients && i < PyList_GET_SIZE(tensors); i++) {
         PyObject *tensor = PyList_GET_ITEM(tensors, i);
         int answer = tensor == Py_None ? 0 : is_leaf(tensor);
-        PyObject *gradient = answer > 0 ? PyObject_GetAttr(tensor, torch.grad) : NULL;
+        PyObject *gradient = answer > 0 ? ms_tensor_attribute(tensor, torch.grad) : NULL;
         if (answer && (!gradient || PyList_Append(gradients, gradient) < 0))
             Py_CLEAR(gradients);
         Py_XDECREF(gradient);
@@ -128,8 +155,8 @@ bool ms_tag_gradients(PyObject *tensors, size_t *count)
 
 static PyObject *configure_tensors(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    if (!PyArg_ParseTuple(arguments, "O!O!OO", &PyType_Type, &torch.tensor, &PyType_Type,
-                          &torch.parameter, &torch.without_overrides, &torch.addresses_of))
+    if (!PyArg_ParseTuple(arguments, "O!O!OOO", &PyType_Type, &torch.tensor, &PyType_Type,
+                          &torch.parameter, &torch.without_overrides, &torch.has_mode, &torch.addresses_of))
         return NULL;
     Py_INCREF(arguments); /* and with it all of the above */
     bool ok = (torch.enter = PyUnicode_InternFromString("__enter__")) &&
