@@ -59,6 +59,39 @@ def deep_graph():
     x.backward()
     del x
 
+class Watchful(torch.overrides.TorchFunctionMode):
+    asked = set()
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        self.asked.add(getattr(getattr(function, "__self__", None), "__name__", None))
+        return function(*arguments, **keywords or {})
+
+class Subclass(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, arguments=(), keywords=None):
+        Watchful.asked.add(getattr(getattr(function, "__self__", None), "__name__", None))
+        return super().__torch_function__(function, types, arguments, keywords)
+
+@scene
+def changes_between_equal_steps():
+    first, late = nn.Parameter(torch.ones(111)), nn.Parameter(torch.ones(112))
+    odd = torch.ones(113).as_subclass(Subclass).detach().requires_grad_()
+    optimizer = torch.optim.SGD([first, odd], lr=0.1, momentum=0.9)
+    for step in range(40):
+        if step == 10:  # The counts stay as they are, and only the storages change.
+            first.data, first.grad = torch.ones(114), None
+            optimizer.state[first]["momentum_buffer"] = torch.ones(114)
+        if step == 20:
+            optimizer.add_param_group({"params": [late]})
+        if step == 30:
+            first.data, first.grad = torch.ones(115), None
+            optimizer.state[first]["momentum_buffer"] = torch.ones(115)
+            Watchful().__enter__()
+        optimizer.zero_grad()
+        (first.sum() + late.sum() + odd.sum()).backward()
+        optimizer.step()
+    assert not Watchful.asked & {"_base", "_cdata"} and "grad" in Watchful.asked, Watchful.asked
+
 @scene
 def loaded_state():
     weight = nn.Parameter(torch.ones(104))
@@ -95,3 +128,12 @@ def test_a_deep_graph_can_still_be_freed_and_has_its_leaves_found(job):
 
 def test_loaded_state_counts_before_any_step(job):
     assert sizes_of(job.scene("loaded_state"), "optimizer_state") == {104}
+
+
+def test_steps_that_are_handled_in_c_find_new_tensors_and_run_no_override(job):
+    run = job.scene("changes_between_equal_steps")
+    assert (run.process["complete"], run.process["steps"]) == (True, 40)
+    for category in "weight", "gradient", "optimizer_state":
+        assert sizes_of(run, category) == {111, 112, 113, 114, 115}
+    born = [block["step"] for block in run.blocks if block["category"] == "gradient"]
+    assert all(born.count(step) >= 2 for step in range(1, 41))

@@ -278,6 +278,21 @@ def test_a_coarse_clock_still_orders_threads(play):
     assert not pools(run.process)["shared"]["unmatched_frees"]
 
 
+def test_estimated_times_still_order_threads(play):
+    shared = pools(play("mocked", "hand_over_in_bursts").process)["shared"]
+    assert shared["allocated_bytes"] == sum((1000 + own) * (own + 1) for own in range(200))
+    assert (shared["unmatched_frees"], shared["frees"]) == (0, shared["allocs"] - 1)
+
+
+def test_large_blocks_have_the_kernels_times_even_in_a_burst(play):
+    run = play("mocked", "time_large_blocks")
+    lives = [row["free_ns"] - row["alloc_ns"] for row in run.blocks if row["layer"] == "timed"]
+    bounds = [map(int, line.split()) for line in run.result.stdout.splitlines()]
+    pairs = zip(lives, bounds, strict=True)
+    errors = sorted(max(least - life, life - most) for life, (least, most) in pairs)
+    assert errors[190] < 2000  # An interrupt can fall between the clock and the ticks.
+
+
 def test_a_file_system_that_refuses_mappings(play):
     run = play("mocked", "refuse_mappings")
     assert "cannot map files" in run.text("summary") and not run.process["complete"]

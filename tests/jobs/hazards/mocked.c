@@ -192,6 +192,61 @@ static void reuse_one_address(char **arguments)
     join(other);
 }
 
+/* Each turn is a burst, so the thread that has just owned the clock hands the address over. */
+static void *burst_in_turns(void *parity)
+{
+    static atomic_long turn;
+    static memscope_pool shared = MEMSCOPE_POOL("shared", "cpu");
+    for (long own = (long)parity; own < 200; own += 2) {
+        while (turn != own)
+            sched_yield();
+        CHECK(own || memscope_connect(&shared));
+        for (long i = 0; i < 1000 + own; i++) {
+            if (own || i)
+                memscope_free(&shared, 1);
+            memscope_alloc(&shared, 1, (uint64_t)own + 1);
+        }
+        if (own % 10 == 9)
+            usleep(3000); /* after which either may claim the clock */
+        turn++;
+    }
+    return NULL;
+}
+
+static void hand_over_in_bursts(char **arguments)
+{
+    (void)arguments;
+    pthread_t other = start_thread(burst_in_turns, (void *)1);
+    burst_in_turns(NULL);
+    join(other);
+}
+
+static long long now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* Prints the least and the most that each large block can have lived. Small ones come between. */
+static void time_large_blocks(char **arguments)
+{
+    (void)arguments;
+    static memscope_pool timed = MEMSCOPE_POOL("timed", "cpu");
+    CHECK(memscope_connect(&timed));
+    for (int round = 0; round < 200; round++) {
+        churn(300);
+        long long before = now_ns();
+        memscope_alloc(&timed, 1, 4096);
+        long long after = now_ns(), end = 0;
+        churn(300);
+        while ((end = now_ns()) < after + round * 3000LL) {
+        }
+        memscope_free(&timed, 1);
+        printf("%lld %lld\n", end - after, now_ns() - before);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const scene scenes[] = {{"interrupt_under_the_lock", interrupt_under_the_lock},
@@ -200,6 +255,8 @@ int main(int argc, char **argv)
                                    {"starve_a_watcher", starve_a_watcher},
                                    {"refuse_mappings", refuse_mappings},
                                    {"reuse_one_address", reuse_one_address},
+                                   {"hand_over_in_bursts", hand_over_in_bursts},
+                                   {"time_large_blocks", time_large_blocks},
                                    {0}};
     return argc > 1 ? play(scenes, argv) : 2;
 }
