@@ -20,7 +20,7 @@ from unittest import mock
 import overhead
 
 MEMSCOPE = str(Path(sys.executable).with_name("memscope"))
-WORKLOADS = ("train", "decode", "storm", "python", "numpy")
+WORKLOADS = ("train", "decode", "storm", "tiny", "python", "numpy")
 OUTPUT, BASELINE_OUTPUT = "{output}", "{baseline}"
 
 
@@ -41,10 +41,12 @@ def memscope(*options: str, output: str = OUTPUT) -> list[str]:
 
 
 TOOLS = {
-    "memscope": Tool(memscope()),
+    "memscope": Tool(
+        memscope(), max_slowdown={"train": 1.02, "decode": 1.05, "storm": 1.12, "tiny": 1.10}
+    ),
     "no-heap": Tool(
         memscope("--no-heap"),
-        max_slowdown={"train": 1.02, "decode": 1.03, "storm": 1.10},
+        max_slowdown={"train": 1.01, "decode": 1.03, "storm": 1.08},
         max_event_bytes=10,
     ),
     "heap": Tool(
@@ -53,8 +55,8 @@ TOOLS = {
         max_slowdown={"train": 1.015, "decode": 1.03, "storm": 1.03, "python": 1.04, "numpy": 1.07},
     ),
     "launch,access": Tool(
-        memscope("--no-heap", "--events", "launch,access"),
-        max_slowdown={"train": 1.12, "decode": 1.5, "storm": 1.6},
+        memscope("--events", "launch,access"),
+        max_slowdown={"train": 1.10, "decode": 1.30, "storm": 1.40},
     ),
     "memray": Tool([sys.executable, "-m", "memray", "run", "-q", "-o", OUTPUT], rounds=1),
     "scalene": Tool(
@@ -110,6 +112,11 @@ def print_row(*cells: str) -> None:
     print("  ".join(map(str.ljust, cells, widths)).rstrip(), flush=True)
 
 
+def is_wanted(workload: str, tool: Tool) -> bool:
+    """Other tools are measured on everything, and memscope's options where they have a target."""
+    return tool is TOOLS["memscope"] or not tool.max_slowdown or workload in tool.max_slowdown
+
+
 def measure(workload: str, name: str, tool: Tool) -> bool:
     """Print one row, and say whether it meets its targets."""
     with tempfile.TemporaryDirectory() as folder:
@@ -135,7 +142,12 @@ def main() -> None:
     options = parser.parse_args()
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs every start and stop
     print_row("workload", "tool", "slowdown", "cpu", "total", "kB a step", "bytes an event")
-    met = [measure(load, name, TOOLS[name]) for load in options.workloads for name in options.tools]
+    met = [
+        measure(load, name, TOOLS[name])
+        for load in options.workloads
+        for name in options.tools
+        if is_wanted(load, TOOLS[name])
+    ]
     sys.exit(0 if all(met) else 1)
 
 

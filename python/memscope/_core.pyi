@@ -128,7 +128,12 @@ def add_flags(facts: int, /) -> None: ...
 def set_rank(rank: int, /) -> None: ...
 def step(source: int, /) -> None: ...
 def configure_tensors(
-    tensor: type, parameter: type, quietly: type, has_mode: Callable[[], bool], addresses: Callable[[list[Any]], list[int]], /
+    tensor: type,
+    parameter: type,
+    quietly: type,
+    has_mode: Callable[[], bool],
+    addresses: Callable[[list[Any]], list[int]],
+    /,
 ) -> None:
     """`addresses` finds the storages behind any values that are not ordinary tensors."""
 

@@ -357,9 +357,9 @@ MS_INLINE void ms_pack_varint(ms_packed *out, uint64_t value)
         return;
     }
     uint64_t has_third = value >> 14 != 0;
-    out->word |= ((value & 0x7F) | 0x80 | (value << 1 & 0x7F00) | has_third << 15 |
-                  (value << 2 & 0x7F0000))
-                 << 8 * out->count;
+    out->word |=
+        ((value & 0x7F) | 0x80 | (value << 1 & 0x7F00) | has_third << 15 | (value << 2 & 0x7F0000))
+        << 8 * out->count;
     out->count += 2 + has_third;
 }
 

@@ -65,8 +65,8 @@ PyMODINIT_FUNC PyInit__core(void)
         ms_reading_methods,  ms_writing_methods,        ms_gate_methods,      ms_mark_methods,
         ms_children_methods, ms_compat_methods,         ms_recording_methods, ms_intercept_methods,
         ms_search_methods,   ms_exposure_methods,       ms_watching_methods,  ms_extra_methods,
-        ms_activity_methods, ms_inlined_frames_methods, ms_borrowed_methods,  ms_tensor_methods, ms_gradient_methods, ms_optimizer_methods,
-        ms_metrics_methods};
+        ms_activity_methods, ms_inlined_frames_methods, ms_borrowed_methods,  ms_tensor_methods,
+        ms_gradient_methods, ms_optimizer_methods,      ms_metrics_methods};
     if (PyModule_AddObjectRef(module, "Error", ms_error_type) < 0 ||
         PyModule_AddObjectRef(module, "RunExistsError", ms_run_exists_type) < 0 ||
         !add_constants(module))

@@ -78,6 +78,7 @@ def beside_profiler():
         return parent is None or (not parent.name.startswith("aten::") and is_outermost(parent))
     events = sorted(profiler.events(), key=lambda event: event.time_range.start)
     note(profiled=[e.name for e in events if e.name.startswith("aten::") and is_outermost(e)])
+    note(inner=sorted({e.name for e in events if not is_outermost(e)}))
 """
 
 
@@ -158,6 +159,7 @@ def test_operators_equal_the_profilers_outermost_ones(job):
     events = events_of(job.scene("beside_profiler"))
     ours = [e["name"] for e in events if e["kind"] == "op" and e["step"] == 2]
     assert len(ours) > 30 and ours == job.notes["profiled"]
+    assert {"aten::addmm", "aten::t"} <= set(job.notes["inner"])  # The profiler loses none to us.
 
 
 STEPS = """

@@ -88,7 +88,11 @@ class _Addresses:
 
 
 _core.configure_tensors(
-    torch.Tensor, torch.nn.Parameter, quietly, torch._C._is_torch_function_mode_enabled, _Addresses()
+    torch.Tensor,
+    torch.nn.Parameter,
+    quietly,
+    torch._C._is_torch_function_mode_enabled,
+    _Addresses(),
 )
 
 

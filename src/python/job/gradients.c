@@ -29,7 +29,8 @@ static PyObject *native_roots_of(PyObject *outputs)
     bool has_python_node = false;
     for (Py_ssize_t i = 0; roots && i < PyTuple_GET_SIZE(listed); i++) {
         PyObject *output = PyTuple_GET_ITEM(listed, i);
-        PyObject *root = ms_tensor_attribute(output, ms_is_tensor(output) ? hooks.grad_fn : hooks.node);
+        PyObject *root =
+            ms_tensor_attribute(output, ms_is_tensor(output) ? hooks.grad_fn : hooks.node);
         has_python_node |= root && PyObject_TypeCheck(root, hooks.python_node);
         if (!root || (root != Py_None && PyList_Append(roots, root) < 0))
             Py_CLEAR(roots);

@@ -90,7 +90,8 @@ typedef struct {
 static bool visit(walk *self, const char *node)
 {
     size_t known = self->seen.count;
-    return !node || (ms_add_address(&self->seen, (uintptr_t)node) &&
+    return !node ||
+           (ms_add_address(&self->seen, (uintptr_t)node) &&
             (self->seen.count == known || MS_PUSH(self->pending, node))) ||
            PyErr_NoMemory();
 }

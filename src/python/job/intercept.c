@@ -136,8 +136,7 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
     /* Checkpointing calls modules again during backward; those are no steps. */
     bool outermost =
         !thread.module && !thread.depth[MS_CALL_BACKWARD] && !ms_thread_context()->is_autograd;
-    if (outermost && ms_is_refresh_due() &&
-        !call_back(hooks.refresh, arguments[0]))
+    if (outermost && ms_is_refresh_due() && !call_back(hooks.refresh, arguments[0]))
         return NULL;
     ms_context *context = ms_thread_context(), outer = *context;
     if (!find_module_id(arguments[0], outer.setting.module, &context->setting.module))

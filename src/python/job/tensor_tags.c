@@ -83,7 +83,8 @@ static bool tag_once(uint64_t address, ms_category category, ms_address_set *see
 
 static bool tag_others(PyObject *others, ms_category category, ms_address_set *seen)
 {
-    PyObject *addresses = turn_overrides_off() ? PyObject_CallOneArg(torch.addresses_of, others) : NULL;
+    PyObject *addresses =
+        turn_overrides_off() ? PyObject_CallOneArg(torch.addresses_of, others) : NULL;
     bool ok = addresses;
     for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(addresses); i++)
         ok = tag_once(PyLong_AsUnsignedLongLongMask(PyList_GET_ITEM(addresses, i)), category, seen);
@@ -156,7 +157,8 @@ bool ms_tag_gradients(PyObject *tensors, size_t *count)
 static PyObject *configure_tensors(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     if (!PyArg_ParseTuple(arguments, "O!O!OOO", &PyType_Type, &torch.tensor, &PyType_Type,
-                          &torch.parameter, &torch.without_overrides, &torch.has_mode, &torch.addresses_of))
+                          &torch.parameter, &torch.without_overrides, &torch.has_mode,
+                          &torch.addresses_of))
         return NULL;
     Py_INCREF(arguments); /* and with it all of the above */
     bool ok = (torch.enter = PyUnicode_InternFromString("__enter__")) &&
@@ -177,7 +179,8 @@ static PyObject *check_tensor_layout(PyObject *Py_UNUSED(module), PyObject *argu
                           &address))
         return NULL;
     /* In earlier releases, a flag comes before the pointer. */
-    for (size_t at = sizeof(PyObject); at <= sizeof(PyObject) + sizeof(void *); at += sizeof(void *))
+    for (size_t at = sizeof(PyObject); at <= sizeof(PyObject) + sizeof(void *);
+         at += sizeof(void *))
         if (word_at((uintptr_t)tensor, at) == implementation &&
             word_at(implementation, MS_TENSOR_STORAGE_AT) == storage &&
             word_at(storage, MS_STORAGE_DATA_AT) == address)

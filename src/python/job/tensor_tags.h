@@ -2,7 +2,8 @@
  * Giving tensors' storages a category. Every step does this for every parameter, so an ordinary
  * tensor is read directly, and only the others go through memscope/hooks/tensors.py.
  *
- * Call these under the guard and inside ms_quietly or `tensors.quietly`. They return false or NULL with an exception.
+ * Call these under the guard and inside ms_quietly or `tensors.quietly`. They return false or NULL
+ * with an exception.
  */
 #pragma once
 

@@ -4,8 +4,8 @@
  *
  * So while only one thread writes, that thread owns the clock, and may use times that lag behind
  * the kernel's. Any other thread that takes a time ends the ownership before it goes on, so the
- * owner's next event gets the kernel's time too. Call these after ms_enter. Each returns a time that
- * is no earlier than the thread's last, and stores it in `time_ns`.
+ * owner's next event gets the kernel's time too. Call these after ms_enter. Each returns a time
+ * that is no earlier than the thread's last, and stores it in `time_ns`.
  */
 #pragma once
 

@@ -232,7 +232,9 @@ MS_HOT void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flag
     if (ms_has_level((uint8_t)(flags >> MS_BLOCK_POOL_SHIFT))) {
         if (MS_UNLIKELY(ms_is_in_jobs_loop(self)) &&
             !ms_skips_sighting(&self->loops, shape.stack, size_bytes))
-            ms_sight_loops(self, (ms_loop_sighting){MS_LOOP_ALLOCATES, size_bytes, self->stacks.callers_hash, .is_sure = true},
+            ms_sight_loops(self,
+                           (ms_loop_sighting){MS_LOOP_ALLOCATES, size_bytes,
+                                              self->stacks.callers_hash, .is_sure = true},
                            ms_emit);
         ms_level_rises(self, address, size_bytes);
     }

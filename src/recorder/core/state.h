@@ -99,8 +99,8 @@ typedef struct ms_thread { // NOLINT(clang-analyzer-optin.performance.Padding): 
     ms_thread_clock clock;
     uint32_t tid;
     uint8_t sampled_steps[2]; /* marked steps, and module calls */
-    bool ends_with_tid; /* it is in use, and is free once `tid` has gone */
-    bool has_role;      /* see ms_settle_role */
+    bool ends_with_tid;       /* it is in use, and is free once `tid` has gone */
+    bool has_role;            /* see ms_settle_role */
     uint32_t range_depth;
     uint64_t resident_ns; /* when this thread last sampled resident memory */
     struct ms_thread *next, *next_idle;
@@ -153,12 +153,12 @@ typedef struct {
 } ms_dictionary;
 
 typedef struct {
-    _Atomic uint32_t epoch;    /* differs from the parent's; 0 until first use */
-    _Atomic uint32_t id_epoch; /* rises when ids from `evictable` must no longer be cited */
+    _Atomic uint32_t epoch;         /* differs from the parent's; 0 until first use */
+    _Atomic uint32_t id_epoch;      /* rises when ids from `evictable` must no longer be cited */
     ms_thread *_Atomic clock_owner; /* see clock.h */
     _Atomic uint64_t next_usage_ns; /* when a timed reading is due: see usage/usage.h */
     _Atomic uint32_t marked_traces; /* a bit for each whose steps the job marks itself */
-    pthread_mutex_t lock;      /* never held while calling into the job or the loader */
+    pthread_mutex_t lock;           /* never held while calling into the job or the loader */
     pid_t pid;
     ms_thread *_Atomic threads; /* the list only grows, so it can be read without the lock */
     ms_thread *idle_threads;

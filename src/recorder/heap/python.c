@@ -107,7 +107,7 @@ MS_INLINE bool runs_out(size_t size_bytes)
 }
 
 #define WRAPPERS(domain)                                                                           \
-    MS_HOT static void *malloc_##domain(void *context, size_t size_bytes)                                 \
+    MS_HOT static void *malloc_##domain(void *context, size_t size_bytes)                          \
     {                                                                                              \
         if (runs_out(size_bytes))                                                                  \
             return sample(context, size_bytes, NULL, &real[domain], MALLOC);                       \

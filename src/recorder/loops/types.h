@@ -118,8 +118,9 @@ typedef struct {
 } ms_loop_choice;
 
 typedef struct {
-    atomic_bool is_busy;        /* guards all but the next */
-    _Atomic uint32_t has_calls; /* a bit for each trace whose chosen loop calls modules or backward */
+    atomic_bool is_busy; /* guards all but the next */
+    _Atomic uint32_t
+        has_calls; /* a bit for each trace whose chosen loop calls modules or backward */
     uint16_t count;
     ms_loop_choice choices[MS_LOOP_TRACES];
     ms_counted_loop loops[MS_MAX_LOOP_NUMBER + 1]; /* by number, from 1 */

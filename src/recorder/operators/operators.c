@@ -79,7 +79,8 @@ static const ms_known_definition *identify_as(ms_thread *self, const char *call,
     const char *name = alias ? alias : ms_torch.name(call),
                *overload = ms_torch.overload ? ms_torch.overload(call) : "";
     size_t name_length = strlen(name), overload_length = strlen(overload);
-    uint64_t hash = hash_name(hash_name(alias != NULL, name, name_length), overload, overload_length);
+    uint64_t hash =
+        hash_name(hash_name(alias != NULL, name, name_length), overload, overload_length);
     ms_known_definition *known = &self->operators.names[hash >> (64 - MS_OP_CACHE_BITS)];
     if (MS_UNLIKELY(known->hash != hash)) {
         *known = (ms_known_definition){

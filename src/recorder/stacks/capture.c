@@ -24,7 +24,8 @@ enum { UNSEARCHED, READABLE, UNREADABLE };
 
 MS_HOT_DATA static ms_interpreter python;
 MS_HOT_DATA static _Atomic int support;
-MS_HOT_DATA static ms_stack_cache *_Atomic only_reader; /* set once the interpreter is shutting down */
+MS_HOT_DATA static ms_stack_cache
+    *_Atomic only_reader; /* set once the interpreter is shutting down */
 
 /*
  * Stacks are cached by code address, and Python reuses addresses, so generated code could get the

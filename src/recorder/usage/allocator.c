@@ -134,8 +134,8 @@ static void read_untouched(uint64_t values[MS_USAGE_MEASURES], bool is_glibc)
 static void read_untouched_at_step(uint64_t values[MS_USAGE_MEASURES], bool is_glibc)
 {
     static const ms_usage_measure results[] = {
-        MS_USAGE_UNTOUCHED_TENSOR,  MS_USAGE_UNTOUCHED_NUMPY, MS_USAGE_UNTOUCHED_PYTHON,
-        MS_USAGE_UNTOUCHED_NATIVE,  MS_USAGE_UNTOUCHED_MAPPING, MS_USAGE_OTHER_HEAPS,
+        MS_USAGE_UNTOUCHED_TENSOR, MS_USAGE_UNTOUCHED_NUMPY,   MS_USAGE_UNTOUCHED_PYTHON,
+        MS_USAGE_UNTOUCHED_NATIVE, MS_USAGE_UNTOUCHED_MAPPING, MS_USAGE_OTHER_HEAPS,
         MS_USAGE_UNTOUCHED_FREE};
     static uint64_t last[MS_USAGE_MEASURES];
     uint64_t now_bytes = values[MS_USAGE_HEAP_IN_USE], then_bytes = last[MS_USAGE_HEAP_IN_USE];
