@@ -213,9 +213,10 @@ static bool follow_long_loop(ms_loop_thread *self, const ms_interpreter *python,
 {
     uint32_t depth = self->depth - 1;
     ms_seen_frame *seen = &self->frames[depth];
-    if (ms_code_of_frame(python, frame) != seen->code)
+    const char *code = ms_code_of_frame(python, frame);
+    if (!code || code != seen->code)
         return false;
-    int32_t index = ms_instruction_of(python, frame, seen->code);
+    int32_t index = ms_instruction_of(python, frame, code);
     if (!contains(self->loops[self->loop_count - 1].loop.range, index))
         return false;
     if (index < seen->index || (index == seen->index && repeats_block(self, sighting)))
