@@ -14,10 +14,11 @@ MEMSCOPE = str(Path(sys.executable).with_name("memscope"))
 STEPS, LINES = 100, 50
 
 
-def build(folder: Path) -> Path:
-    here, library = Path(__file__).parent, folder / "churn.so"
+def build(folder: Path, source: str = "churn.c") -> Path:
+    """Compile one of the C files in bench/ into a library in `folder`."""
+    here, library = Path(__file__).parent, (folder / source).with_suffix(".so")
     compiler = ["cc", "-O2", "-shared", "-fPIC", "-I", str(here.parent / "include")]
-    subprocess.run([*compiler, "-o", str(library), str(here / "churn.c")], check=True)
+    subprocess.run([*compiler, "-o", str(library), str(here / source), "-ldl"], check=True)
     return library
 
 

@@ -5,7 +5,6 @@ Exits with 1 if a pair takes 10 seconds of CPU time.
 
 import argparse
 import random
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -13,17 +12,12 @@ from pathlib import Path
 
 import torch
 
-import churn
 import memscope
+from churn import MEMSCOPE
+from cost import Meter
 
 TARGET_S, STEP_OPERATORS = 10, 500
 NAMES = "abs neg exp sin cos tanh sigmoid relu floor ceil round sign sum mean clone square"
-TIMER = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1000)
-"""
 
 Call = tuple[Callable[[torch.Tensor], torch.Tensor], torch.Tensor]
 
@@ -35,13 +29,6 @@ def record(folder: Path, calls: list[Call]) -> Path:
                 operator(tensor)
             memscope.step()
     return folder
-
-
-def cost(*arguments: str | Path) -> tuple[float, float]:
-    """Seconds of CPU time, and MB. A child of this process would count its memory too."""
-    command = [sys.executable, "-S", "-c", TIMER, churn.MEMSCOPE, "compare", *arguments]
-    cpu_s, memory_mb = map(float, subprocess.check_output(list(map(str, command))).split())
-    return cpu_s, memory_mb
 
 
 def main() -> None:
@@ -76,10 +63,12 @@ def main() -> None:
     print(f"{count:,} operators a side, in CPU time ({TARGET_S} s):")
     slowest_s = 0.0
     with tempfile.TemporaryDirectory() as folder:
-        first = record(Path(folder, "base"), base)
+        meter, first = Meter(Path(folder)), record(Path(folder, "base"), base)
         for name, calls in others.items():
             second = record(Path(folder, name), calls)
-            (text_s, _), (json_s, memory_mb) = cost(first, second), cost(first, second, "--json")
+            text_s = meter.run(MEMSCOPE, "compare", first, second).cpu_s
+            as_json = meter.run(MEMSCOPE, "compare", first, second, "--json")
+            json_s, memory_mb = as_json.cpu_s, as_json.memory_mb
             slowest_s = max(slowest_s, text_s, json_s)
             print(
                 f"  {name:26} {text_s:4.1f} s, {json_s:4.1f} s with --json; {memory_mb:.0f} MB"

@@ -1,5 +1,6 @@
-"""What one call of `memscope` costs."""
+"""What one call of a program costs."""
 
+import os
 import subprocess
 import sys
 import time
@@ -24,20 +25,31 @@ class Meter:
         )
         subprocess.run(["cc", "-o", self.program, Path(__file__).with_suffix(".c")], check=True)
 
-    def measure(self, command: str, run: Path, confine: Callable[[], None] | None = None) -> Cost:
-        """RUN in `command` stands for `run`. What it prints is left in `self.output`."""
-        words = [word.replace("RUN", str(run)) for word in command.split()]
+    def run(
+        self,
+        *command: str | Path,
+        keep_output: bool = False,
+        max_status: int = 0,
+        confine: Callable[[], None] | None = None,
+    ) -> Cost:
+        """With `keep_output`, what the command prints is left in `self.output`."""
         start = time.monotonic()
-        with self.output.open("wb") as output:
+        with open(self.output if keep_output else os.devnull, "wb") as output:
             done = subprocess.run(
-                [self.program, self.figures, MEMSCOPE, *words],
+                [self.program, self.figures, *command],
                 stdout=output,
                 stderr=subprocess.PIPE,
                 text=True,
                 preexec_fn=confine,
             )
         wall_s = time.monotonic() - start
-        if done.returncode > (words[0] == "check"):
-            sys.exit(f"`memscope {command}` failed: {done.stderr}")
+        if done.returncode > max_status:
+            sys.exit(f"`{' '.join(map(str, command))}` failed: {done.stderr}")
         cpu_s, memory_kib = map(float, self.figures.read_text().split())
         return Cost(cpu_s, wall_s, memory_kib * 1024 / 1e6)
+
+    def measure(self, command: str, run: Path, confine: Callable[[], None] | None = None) -> Cost:
+        """A command of `memscope`, in which RUN stands for `run`. Its output is kept."""
+        words = [word.replace("RUN", str(run)) for word in command.split()]
+        max_status = 1 if words[0] == "check" else 0
+        return self.run(MEMSCOPE, *words, keep_output=True, max_status=max_status, confine=confine)

@@ -4,13 +4,13 @@ Exits with 1 if a target is missed.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import churn
+from churn import MEMSCOPE
+from cost import Meter
 
 LAYERS, SEQUENCES, SHORT_STEPS, LONG_STEPS = 8, 4, 2, 6
 BLOCKS_PER_POSITION = 19  # as counted in a recording
@@ -38,17 +38,8 @@ for _ in range(steps):
 def record(folder: Path, batch: int, length: int, steps: int) -> str:
     path = str(folder / f"{batch}-{length}-{steps}")
     job = [sys.executable, "-c", JOB, str(batch), str(length), str(steps)]
-    subprocess.run([churn.MEMSCOPE, "run", "-q", "--no-heap", "-o", path, *job], check=True)
+    subprocess.run([MEMSCOPE, "run", "-q", "--no-heap", "-o", path, *job], check=True)
     return path
-
-
-def cost_of(*arguments: str) -> tuple[float, float]:
-    """CPU time in seconds, and peak resident memory in MB."""
-    with subprocess.Popen([churn.MEMSCOPE, *arguments], stdout=subprocess.DEVNULL) as child:
-        _, status, used = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"`memscope {' '.join(arguments)}` failed")
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1000
 
 
 def main() -> None:
@@ -73,17 +64,16 @@ def main() -> None:
             ],
             "a plan": ["--budget", "10MiB"],
         }
-        peak_s, _ = cost_of("peak", short)
+        meter = Meter(folder)
+        peak_s = meter.run(MEMSCOPE, "peak", short).cpu_s
         met = True
         for title, words in questions.items():
-            (time_s, memory_mb), (_, long_mb) = (
-                cost_of("fit", run, *words) for run in (short, long)
-            )
-            times, more = time_s / peak_s, long_mb / memory_mb
+            cost, of_long = (meter.run(MEMSCOPE, "fit", run, *words) for run in (short, long))
+            times, more = cost.cpu_s / peak_s, of_long.memory_mb / cost.memory_mb
             is_met = times <= 20 and more < 1.1
             print(
-                f"{title:20} {time_s:.1f} s, which is {times:.1f} times `peak` (20); "
-                f"{memory_mb:.0f} MB, and {more:.2f} times that for {LONG_STEPS} steps (1.1)"
+                f"{title:20} {cost.cpu_s:.1f} s, which is {times:.1f} times `peak` (20); "
+                f"{cost.memory_mb:.0f} MB, and {more:.2f} times that for {LONG_STEPS} steps (1.1)"
                 f"{'' if is_met else '  MISSES'}"
             )
             met &= is_met

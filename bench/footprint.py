@@ -15,8 +15,8 @@ import threading
 from pathlib import Path
 
 import memscope
+from churn import MEMSCOPE
 
-MEMSCOPE = str(Path(sys.executable).with_name("memscope"))
 SAMPLES = 10
 FLAT_BYTES = 1 << 20
 LIBRARY = """

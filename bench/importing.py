@@ -5,14 +5,14 @@ It compares CPU time and peak resident memory, and exits with 1 if a target is m
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-MEMSCOPE = str(Path(sys.executable).with_name("memscope"))
+from churn import MEMSCOPE
+from cost import Meter
+
 MIN_SPEED_UP, MAX_MEMORY_SHARE = 2.0, 0.25
 HEADER = (
     "ID,Event,Event Type,Name,Timestamp(ns),Process Id,Thread Id,Device Id,Ptr,Attr,"
@@ -67,34 +67,24 @@ def write_dump(path: Path, size_bytes: float, with_stacks: bool) -> int:
     return steps
 
 
-def cost(*command: str) -> tuple[float, float, bytes]:
-    """CPU seconds, peak resident megabytes and the output."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command[0]} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output
-
-
 def measure(size_bytes: float, with_stacks: bool) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "memscope_dump_1.csv")
         steps = write_dump(path, size_bytes, with_stacks)
-        seconds, megabytes, output = cost(MEMSCOPE, "summary", "--json", str(path))
+        meter = Meter(Path(folder))
+        ours = meter.run(MEMSCOPE, "summary", "--json", path, keep_output=True)
+        (pool,) = json.loads(meter.output.read_text())["processes"][0]["pools"]
         load = "import pandas, sys; pandas.read_csv(sys.argv[1])"
-        their_seconds, their_megabytes, _ = cost(sys.executable, "-c", load, str(path))
-    (pool,) = json.loads(output)["processes"][0]["pools"]
+        theirs = meter.run(sys.executable, "-c", load, path)
     peak_bytes = 256 * OPERATORS * (OPERATORS + 1)
     if (pool["allocs"], pool["peak_live_bytes"]) != (steps * OPERATORS, peak_bytes):
         sys.exit("the import is wrong, so its cost would mean nothing")
-    speed_up, share = their_seconds / seconds, megabytes / their_megabytes
+    speed_up, share = theirs.cpu_s / ours.cpu_s, ours.memory_mb / theirs.memory_mb
     met = speed_up >= MIN_SPEED_UP and share <= MAX_MEMORY_SHARE
     print(
         f"{'with' if with_stacks else 'without'} stacks, {steps * OPERATORS * 6:,} rows: "
-        f"memscope {seconds:.2f} s, {megabytes:.0f} MB; "
-        f"pandas {their_seconds:.2f} s, {their_megabytes:.0f} MB; "
+        f"memscope {ours.cpu_s:.2f} s, {ours.memory_mb:.0f} MB; "
+        f"pandas {theirs.cpu_s:.2f} s, {theirs.memory_mb:.0f} MB; "
         f"{speed_up:.1f} times as fast (target {MIN_SPEED_UP:g}) in {share:.3f} of the memory "
         f"(target {MAX_MEMORY_SHARE:g}){'' if met else ': MISSES'}",
         flush=True,

@@ -5,7 +5,6 @@ spike that lasts a single event. Exits with 1 if a target is missed, or the spik
 """
 
 import argparse
-import os
 import shutil
 import subprocess
 import sys
@@ -14,8 +13,9 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-BENCH = Path(__file__).resolve().parent
-MEMSCOPE = str(Path(sys.executable).with_name("memscope"))
+from churn import MEMSCOPE, build
+from cost import Meter
+
 MAX_PAGE_BYTES, MAX_DRAW_S = 10_000_000, 2.0
 LINES, STEPS = 500, 1000
 SPIKE_BYTES = 16 << 30
@@ -56,23 +56,12 @@ def record(folder: Path, events: int, ranks: int) -> int:
     steps = max(min(STEPS, events // ranks // (2 * LINES)), 1)
     count = max(events // ranks // (2 * LINES * steps), 1)
     layers = "".join(f"    lambda at, size: alloc(at, {count}, size),\n" for _ in range(LINES))
-    job, library = folder / "job.py", folder / "batches.so"
+    job, library = folder / "job.py", build(folder, "batches.c")
     sizes = {"steps": steps, "count": count, "ranks": ranks, "spike": SPIKE_BYTES}
     job.write_text(JOB.format(layers=f"LAYERS = [\n{layers}]", **sizes))
-    flags = ["-O2", "-shared", "-fPIC", f"-I{BENCH.parent}/include"]
-    subprocess.run(["cc", *flags, "-o", library, BENCH / "batches.c", "-ldl"], check=True)
     run = [MEMSCOPE, "run", "-q", "-o", str(folder / "run")]
     subprocess.run([*run, sys.executable, job, library], check=True)
     return ranks * steps * count * 2 * LINES
-
-
-def cost(*arguments: str | Path) -> tuple[float, float]:
-    """Seconds of CPU, and MiB resident at most."""
-    process = subprocess.Popen([MEMSCOPE, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"memscope {arguments[0]} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def draw(path: Path) -> tuple[float, float, int]:
@@ -101,14 +90,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, page = Path(name), Path(name, "report.html")
         events = record(folder, int(options.events), options.ranks)
-        one_pass_s, _ = cost("summary", folder / "run")
-        cpu_s, resident_mib = cost("report", folder / "run", "-o", page)
+        meter = Meter(folder)
+        one_pass_s = meter.run(MEMSCOPE, "summary", folder / "run").cpu_s
+        cost = meter.run(MEMSCOPE, "report", folder / "run", "-o", page)
         size_bytes, (draw_s, draw_cpu_s, peak_bytes) = page.stat().st_size, draw(page)
         if options.keep:
             shutil.copy(page, options.keep)
     print(f"events   {events:,} in {options.ranks} rank(s)")
-    print(f"writing  {cpu_s:.1f} s of CPU ({cpu_s / one_pass_s:.1f} summaries)", end=", ")
-    print(f"{resident_mib:.0f} MiB")
+    print(f"writing  {cost.cpu_s:.1f} s of CPU ({cost.cpu_s / one_pass_s:.1f} summaries)", end=", ")
+    print(f"{cost.memory_mb:.0f} MB")
     print(f"page     {size_bytes / 1e6:.2f} MB (target {MAX_PAGE_BYTES / 1e6:g})")
     print(f"drawn in {draw_s:.2f} s (target {MAX_DRAW_S:g}), with {draw_cpu_s:.2f} s of CPU")
     print(f"spike    {'shown' if peak_bytes > SPIKE_BYTES else 'MISSING'}")

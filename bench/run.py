@@ -18,8 +18,8 @@ from pathlib import Path
 from unittest import mock
 
 import overhead
+from churn import MEMSCOPE
 
-MEMSCOPE = str(Path(sys.executable).with_name("memscope"))
 WORKLOADS = ("train", "decode", "storm", "tiny", "python", "numpy")
 OUTPUT, BASELINE_OUTPUT = "{output}", "{baseline}"
 
