@@ -24,9 +24,8 @@ from attaching import (
     is_recorded,
     needs_tracing,
     running,
-    wait_until,
 )
-from support import MEMSCOPE, ROOT, call
+from support import MEMSCOPE, ROOT, call, wait_until
 
 pytestmark = needs_tracing
 
@@ -64,7 +63,7 @@ def attach_many_times(command, program, folder):
             number = signal.SIGKILL if turn % 2 else signal.SIGINT
             delay_s = 0.002 * 50 ** dice.random()
             interrupt_attach(job.pid, folder / f"cut-{turn}", number, delay_s, program)
-            wait_until(lambda: not has_agent(job.pid) and not is_recorded(job.pid))
+            wait_until(lambda: not has_agent(job.pid) and not is_recorded(job.pid), 0.05)
             assert job.poll() is None, job.stderr.read()
         assert json.loads(finish(job)) == expected
     print(f"\n{command[0]}: {ATTACHMENTS} attachments, and {INTERRUPTIONS} that were interrupted")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import memscope as package
-from support import ROOT, Recording, call, memscope, record
+from support import ROOT, Recording, call, memscope, record, summary
 
 MIB = 1 << 20
 STAND_INS = ROOT / "tests/standins/cuda"
@@ -79,10 +79,6 @@ def events(run, kind):
     assert result.returncode == 0 or "record with" in result.stderr  # it has none of any kind
     rows = map(json.loads, result.stdout.splitlines())
     return [row for row in rows if row["kind"] == kind]
-
-
-def summary(run):
-    return " ".join(run.text("summary").split())
 
 
 def test_the_runtimes_calls_and_mappings_are_recorded_by_default(run):

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from support import ROOT, call, record
+from support import ROOT, call, record, summary
 
 MIB = 1 << 20
 STAND_INS = ROOT / "tests/standins/cuda"
@@ -75,10 +75,6 @@ def peak_of(run, layer):
 def pool(run, layer="tensor"):
     (found,) = [p for p in run.process["pools"] if (p["device"], p["layer"]) == ("cuda:0", layer)]
     return found
-
-
-def summary(run):
-    return " ".join(run.text("summary").split())
 
 
 def test_each_way_to_reach_the_driver_is_recorded_once(job):

@@ -41,13 +41,6 @@ def finish(job):
     return stdout
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def has_agent(pid):
     names = call(["sh", "-c", f"cat /proc/{pid}/task/*/comm"], status=None).stdout
     return "memscope" in names.split()

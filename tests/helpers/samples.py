@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from support import ROOT, call
 
-TEXT, FRAME, STACK, POOL, NOTICE = 1, 2, 3, 12, 13
+TEXT, STACK, POOL, NOTICE = 1, 3, 12, 13
 
 
 @cache

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +54,14 @@ def memscope(*arguments, **options):
     return call([MEMSCOPE, *arguments], **options)
 
 
+def wait_until(condition, pause_s=0.001):
+    deadline = time.monotonic() + TIMEOUT_S
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(pause_s)
+    return value
+
+
 def write(path, source):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(source), encoding="utf-8")
@@ -72,6 +81,11 @@ def line_of(script, marker):
 
 def sizes(blocks):
     return [block["size"] for block in blocks]
+
+
+def summary(run):
+    """Its text, on one line."""
+    return " ".join(run.text("summary").split())
 
 
 class Recording:

@@ -24,6 +24,7 @@ from support import (
     notes_in,
     record,
     sizes,
+    summary,
     write,
 )
 
@@ -32,27 +33,17 @@ STAND_INS = ROOT / "tests/standins/cuda"
 RELEASE = tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
 PACKAGES = Path(sysconfig.get_path("purelib"))
 
-PRELUDE = """
-import os, random, threading
+PRELUDE = f"""
+import os, random, sys, threading
 import memscope, torch
+sys.path.append("{ROOT}/scripts/gpu_check/jobs")
+from common import counters
 from kit import note
 
 MIB = 1 << 20
 
 # As generated code, so that a block's site is the line that calls this.
 empty = eval("lambda size, on='cuda': torch.empty(int(size), dtype=torch.uint8, device=on)")
-
-def counters(device=0):
-    stats = torch.cuda.memory_stats(device)
-    return {
-        "allocs": stats["allocation.all.allocated"],
-        "frees": stats["allocation.all.freed"],
-        "allocated_bytes": stats["allocated_bytes.all.allocated"],
-        "peak_live_bytes": stats["allocated_bytes.all.peak"],
-        "live_bytes_at_end": stats["allocated_bytes.all.current"],
-        "reserved_bytes_at_end": stats["reserved_bytes.all.current"],
-        "peak_reserved_bytes": stats["reserved_bytes.all.peak"],
-    }
 
 def finish():
     \"""At once, so that the recording ends with what PyTorch has just counted.\"""
@@ -113,10 +104,6 @@ def pool(run, device="cuda:0", layer="tensor"):
 def events(run, kind):
     rows = map(json.loads, run.text("events", "--json").splitlines())
     return [row for row in rows if row["kind"] == kind]
-
-
-def summary(run):
-    return " ".join(run.text("summary").split())
 
 
 def assert_equal_to_pytorch(run, devices=1):

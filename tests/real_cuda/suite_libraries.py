@@ -14,11 +14,10 @@ from suite import (  # noqa: F401 (some are fixtures)
     job,
     pool,
     stand_in,
-    summary,
     window,
 )
 
-from support import call, line_of, write
+from support import call, line_of, summary, write
 
 # ruff: noqa: F811 (tests take the imported fixtures)
 

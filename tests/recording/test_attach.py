@@ -21,9 +21,18 @@ from attaching import (
     is_recorded,
     needs_tracing,
     running,
-    wait_until,
 )
-from support import MEMSCOPE, Recording, call, line_of, memscope, started, torchrun, write
+from support import (
+    MEMSCOPE,
+    Recording,
+    call,
+    line_of,
+    memscope,
+    started,
+    torchrun,
+    wait_until,
+    write,
+)
 
 pytestmark = needs_tracing
 
@@ -70,7 +79,7 @@ def steps_so_far(pid):
 def record_steps(pid, run, count, *options, processes=1):
     """Attach until the job has made that many steps, and end with Ctrl-C. Returns the verdict."""
     with started([MEMSCOPE, "attach", pid, "-o", run, *options]) as tool:
-        wait_until(lambda: sum(made >= count for made in steps_so_far(run)) >= processes)
+        wait_until(lambda: sum(made >= count for made in steps_so_far(run)) >= processes, 0.05)
         tool.send_signal(signal.SIGINT)
         verdict, messages = tool.communicate()
     assert tool.returncode == 0, messages
@@ -83,7 +92,7 @@ def test_a_training_job_gives_its_leak_and_its_earlier_tensors(tmp_path):
         verdict = record_steps(job.pid, run.path, 60)
         assert not is_recorded(job.pid)
         with started([MEMSCOPE, "attach", job.pid, "-o", tmp_path / "again"]):
-            wait_until(lambda: max(steps_so_far(job.pid), default=0) >= 30)
+            wait_until(lambda: max(steps_so_far(job.pid), default=0) >= 30, 0.05)
             assert "__main__.ring" in memscope("holders", job.pid).stdout
             refusal = attach(job.pid, tmp_path / "third", status=2).stderr
             assert f"another `memscope attach` on it, which records into {tmp_path}" in refusal
@@ -131,7 +140,7 @@ def test_the_recording_ends_by_itself_when_attach_is_killed(tmp_path):
     with running(sys.executable, script_of(tmp_path, IDLING)) as job:
         with started([MEMSCOPE, "attach", job.pid, "-o", tmp_path / "run"]) as tool:
             assert "recording process" in tool.stderr.readline()
-        wait_until(lambda: not is_recorded(job.pid) and not has_agent(job.pid))
+        wait_until(lambda: not is_recorded(job.pid) and not has_agent(job.pid), 0.05)
         assert Recording(tmp_path / "run").json("summary")["warnings"] == []
         finish(job)
 
@@ -200,7 +209,7 @@ def test_children_are_recorded_whenever_they_start_and_a_blocked_parent_is_left(
         with started([MEMSCOPE, "attach", job.pid, "-o", tmp_path / "run", "--children"]) as tool:
             assert "until Ctrl-C" in tool.stderr.readline()
             print(file=job.stdin, flush=True)
-            wait_until(lambda: len(list(tmp_path.glob("run/*.mstrace"))) >= 2)
+            wait_until(lambda: len(list(tmp_path.glob("run/*.mstrace"))) >= 2, 0.05)
             tool.send_signal(signal.SIGINT)
             assert tool.wait() == 0
         finish(job)
@@ -219,7 +228,7 @@ def test_refusals_say_why(tmp_path):
         assert "to record it: memscope attach" in memscope("holders", job.pid, status=2).stderr
         assert "not empty" in refusal(job.pid, "-o", "job")
         job.send_signal(signal.SIGSTOP)
-        wait_until(lambda: "(stopped)" in Path(f"/proc/{job.pid}/status").read_text())
+        wait_until(lambda: "(stopped)" in Path(f"/proc/{job.pid}/status").read_text(), 0.05)
         assert f"kill -CONT {job.pid}" in refusal(job.pid)
         job.send_signal(signal.SIGCONT)
         assert ctypes.CDLL(None).ptrace(0x4206, job.pid, None, None) == 0  # PTRACE_SEIZE

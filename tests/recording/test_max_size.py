@@ -13,8 +13,19 @@ from threading import Event, Thread
 
 import pytest
 
-from busy import assert_adds_up, wait_until
-from support import MEMSCOPE, ROOT, TIMEOUT_S, Recording, call, memscope, record, started, write
+from busy import assert_adds_up
+from support import (
+    MEMSCOPE,
+    ROOT,
+    TIMEOUT_S,
+    Recording,
+    call,
+    memscope,
+    record,
+    started,
+    wait_until,
+    write,
+)
 
 CAP = 16 << 20
 CAPPED = ("--max-size", "16MiB")

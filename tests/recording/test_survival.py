@@ -10,8 +10,8 @@ import time
 
 import pytest
 
-from busy import assert_adds_up, wait_until
-from support import MEMSCOPE, Recording, call, notes_in, record, sizes, started, write
+from busy import assert_adds_up
+from support import MEMSCOPE, Recording, call, notes_in, record, sizes, started, wait_until, write
 
 ALLOCATE = """
 import ctypes, os, resource, signal, sys

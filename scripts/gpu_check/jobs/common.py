@@ -11,10 +11,10 @@ def report(**facts: object) -> None:
     os.write(1, f"report {json.dumps(facts)}\n".encode())  # in one piece, since ranks share a pipe
 
 
-def finish(**facts: object) -> NoReturn:
-    """Exit at once, so that the recording ends with what PyTorch has just counted."""
-    stats = torch.cuda.memory_stats()
-    counters = {
+def counters(device: int | None = None) -> dict[str, int]:
+    """PyTorch's figures, under the names that a pool has in `summary --json`."""
+    stats = torch.cuda.memory_stats(device)
+    return {
         "allocs": stats["allocation.all.allocated"],
         "frees": stats["allocation.all.freed"],
         "allocated_bytes": stats["allocated_bytes.all.allocated"],
@@ -23,7 +23,11 @@ def finish(**facts: object) -> NoReturn:
         "reserved_bytes_at_end": stats["reserved_bytes.all.current"],
         "peak_reserved_bytes": stats["reserved_bytes.all.peak"],
     }
-    report(pid=os.getpid(), counters=counters, **facts)
+
+
+def finish(**facts: object) -> NoReturn:
+    """Exit at once, so that the recording ends with what PyTorch has just counted."""
+    report(pid=os.getpid(), counters=counters(), **facts)
     os._exit(0)
 
 
