@@ -90,6 +90,14 @@ static inline ms_slice ms_slice_take(ms_slice *rest, char separator)
     return taken;
 }
 
+/** Move past `prefix`, if `text` starts with it. */
+static inline bool ms_slice_skip(ms_slice *text, const char *prefix)
+{
+    bool found = ms_slice_starts(*text, prefix);
+    *text = ms_slice_after(*text, found ? strlen(prefix) : 0);
+    return found;
+}
+
 /** Decimal digits, or hexadecimal ones after "0x". False for anything else, or above 64 bits. */
 bool ms_slice_number(ms_slice slice, uint64_t *number);
 /** A 64-bit hash, fast on long text and wide enough to replace it as a key. Not cryptographic. */

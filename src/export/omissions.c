@@ -11,7 +11,7 @@ const char *ms_omission_in_trace(const ms_process *process)
 {
     if (process->trace.words[MS_WORD_STOPPED])
         return "recording stopped before the job ended";
-    if (process->trace.words[MS_WORD_LOST] || process->totals.damage.bytes)
+    if (ms_lacks_events(process))
         return "events were lost or damaged";
     if (process->totals.folded.until_ns)
         return "--max-size had folded the earlier events";

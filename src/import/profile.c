@@ -122,20 +122,13 @@ static ms_status add(reader *self, ms_profile_kind kind, uint32_t name)
     return ms_sorter_add(self->conversion->sorter, &parsed, self->conversion->err);
 }
 
-static bool take_prefix(ms_slice *text, const char *prefix)
-{
-    bool found = ms_slice_starts(*text, prefix);
-    *text = ms_slice_after(*text, found ? strlen(prefix) : 0);
-    return found;
-}
-
 static ms_status take_span(reader *self)
 {
     ms_writer *writer = self->writer;
     ms_slice name = self->name;
     self->parsed.extra = self->parsed.time_ns + (uint64_t)self->fields[DUR];
     if (self->category == IN_PYTHON) {
-        if (take_prefix(&name, "nn.Module: "))
+        if (ms_slice_skip(&name, "nn.Module: "))
             return add(self, MS_PROFILE_MODULE, ms_write_text(writer, name));
         uint32_t frame = ms_write_spelt_frame(writer, name);
         return frame ? add(self, MS_PROFILE_FRAME, frame) : MS_OK;
@@ -148,7 +141,7 @@ static ms_status take_span(reader *self)
     }
     if (self->category == IN_ANNOTATIONS)
         return add(self, MS_PROFILE_LABEL, ms_write_text(writer, name));
-    bool is_node = take_prefix(&name, "autograd::engine::evaluate_function: ");
+    bool is_node = ms_slice_skip(&name, "autograd::engine::evaluate_function: ");
     if (!is_node && !ms_slice_starts(name, "aten::"))
         return MS_OK;
     self->parsed.stack = ms_write_frame(writer, ms_slice_of(MS_OPERATOR_FILE), name, 0);

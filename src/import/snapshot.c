@@ -8,11 +8,23 @@
 enum { MAX_DEVICES = MS_MAX_POOLS / 2 - 1, MAX_DEVICE_NUMBER = 4096 };
 
 /* The kinds of ms_import_event. `pool` is an index into `devices`, and `extra` the reserved total.
- */
-enum { BLOCK, EARLIER_BLOCK, FREE, SEGMENT, EARLIER_SEGMENT, SEGMENT_GONE, FAILURE, STEP };
-/* More kinds. A request has its stream in `address`; it and a change have a private pool in
- * `used_bytes`. A block has its MS_BLOCK_ bits in `name`. */
-enum { REQUEST = STEP + 1, SEGMENT_REQUEST, DEFERRED, PRIVATE_GROWS, PRIVATE_SHRINKS };
+ * A block has its MS_BLOCK_ bits in `name`, and a request its stream in `address`. Requests and
+ * the last two kinds have a private pool in `used_bytes`. */
+enum {
+    BLOCK,
+    EARLIER_BLOCK,
+    FREE,
+    SEGMENT,
+    EARLIER_SEGMENT,
+    SEGMENT_GONE,
+    FAILURE,
+    STEP,
+    REQUEST,
+    SEGMENT_REQUEST,
+    DEFERRED,
+    PRIVATE_GROWS,
+    PRIVATE_SHRINKS
+};
 
 typedef enum {
     IGNORED,

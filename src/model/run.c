@@ -18,17 +18,22 @@ uint64_t ms_wall_ns(const ms_process *process, uint64_t time_ns)
     return process->trace.header.wall_ns + (time_ns - process->trace.header.monotonic_ns);
 }
 
+bool ms_lacks_events(const ms_process *process)
+{
+    return process->trace.words[MS_WORD_LOST] || process->totals.damage.bytes;
+}
+
 bool ms_process_is_complete(const ms_process *process)
 {
-    return process->ended == MS_ENDED_EXIT && !process->totals.damage.bytes &&
-           !process->trace.words[MS_WORD_LOST] && !process->trace.words[MS_WORD_STOPPED];
+    return process->ended == MS_ENDED_EXIT && !ms_lacks_events(process) &&
+           !process->trace.words[MS_WORD_STOPPED];
 }
 
 const char *ms_gap_in(const ms_process *process)
 {
     if (process->trace.words[MS_WORD_STOPPED])
         return "recording stopped before the end";
-    if (process->totals.damage.bytes || process->trace.words[MS_WORD_LOST])
+    if (ms_lacks_events(process))
         return "events are lost or damaged";
     return ms_process_has(process, MS_FLAG_BLOCKS_UNSEEN) ? "some memory could not be recorded"
                                                           : NULL;

@@ -118,6 +118,8 @@ bool ms_run_shows_device(const ms_run *run, const char *device);
 bool ms_has_only_heap(const ms_process *process);
 /** A process that has only the heap, in a job whose work others do: a launcher or a helper. */
 bool ms_is_bystander(const ms_run *run, const ms_process *process);
+/** Whether events were lost as it ran, or have been damaged since. */
+bool ms_lacks_events(const ms_process *process);
 /** True after an exit, with nothing lost or damaged. */
 bool ms_process_is_complete(const ms_process *process);
 /** Why some of the allocations that it has made are not in its trace, or NULL if all are. */

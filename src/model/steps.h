@@ -11,6 +11,6 @@ typedef struct {
     const ms_frame *frame;
 } ms_step_loop;
 
-/** The field of the MS_EVENT_STEPs that count: the best source, or the loop that was chosen. */
+/** The field of the step events that count: the best source, or the loop that was chosen. */
 uint64_t ms_step_key_of(const ms_trace *trace);
 ms_step_source ms_step_source_of(const ms_trace *trace);

@@ -122,9 +122,8 @@ static void put_lines(FILE *out, const ms_gate *gate, const ms_outcome *outcome)
         ms_put_step_meaning(out, outcome->lines->leak->process, INDENT);
 }
 
-static void put_headline(FILE *out, const ms_gate *gate, const ms_outcome *unused)
+static void put_headline(FILE *out, const ms_gate *gate)
 {
-    (void)unused;
     const size_t *counts = gate->check.counts;
     ms_set_tone(out, gate->passed ? MS_TONE_GOOD : MS_TONE_BAD);
     fputs(gate->passed ? "Memory check passed" : "Memory check failed", out);
@@ -189,7 +188,7 @@ static void put_hidden(FILE *out, const ms_gate *gate)
 bool ms_gate_text(const ms_gate *gate, FILE *out)
 {
     if (!gate->request.is_test) {
-        put_headline(out, gate, NULL);
+        put_headline(out, gate);
         fputs(".\n\n", out);
     }
     EACH_OUTCOME(gate, outcome)
@@ -323,7 +322,7 @@ bool ms_gate_markdown(const ms_gate *gate, FILE *out)
     bool ok = true;
     ms_stop_typesetting(out);
     fputs("### ", out);
-    put_headline(out, gate, NULL);
+    put_headline(out, gate);
     fputs("\n\n| Check | Result | |\n|---|---|---|\n", out);
     EACH_OUTCOME(gate, outcome)
     {

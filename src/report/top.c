@@ -24,8 +24,7 @@ void ms_put_top_title(FILE *out, const ms_live_run *live)
         if (i && live->rows.items[i - 1].follower == live->rows.items[i].follower)
             continue;
         killed += process->ended == MS_ENDED_KILLED;
-        incomplete += process->totals.damage.bytes || process->trace.words[MS_WORD_LOST] ||
-                      process->trace.words[MS_WORD_STOPPED];
+        incomplete += ms_lacks_events(process) || process->trace.words[MS_WORD_STOPPED];
     }
     ms_set_tone(out, MS_TONE_NEUTRAL);
     if (live->running)

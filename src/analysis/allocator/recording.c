@@ -265,7 +265,6 @@ static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *
     if (block->pool != job->pool || (!self->model && ms_is_of_first_state(replay, block)))
         return MS_OK;
     ms_block_request request = ms_request_of_block(self->recorded.kind, block);
-    job->check.lacks_requests |= !block->has_request;
     bool granted = false, ok = prepare_request(self, replay, request, false);
     if (ok) {
         ms_allocator_expect_address(self->model, block->address);

@@ -38,7 +38,6 @@ typedef struct {
     uint64_t requests, misplaced;            /* how many blocks had another address */
     bool began_late;                         /* the allocator had memory when the replay began */
     bool has_changed_settings;               /* the job has, after its first request */
-    bool lacks_requests;                     /* blocks' sizes stood in for them */
     ms_allocator_totals totals;
     /* As at the end, but with the most that was ever outside. The capacity is 0 if not recorded. */
     ms_allocator_setup setup;

@@ -38,7 +38,6 @@ static bool has_room(const ms_allocator *model, uint64_t bytes)
 static void count_reserved(ms_allocator *model, uint64_t bytes)
 {
     ms_allocator_totals *totals = &model->totals;
-    totals->segments_made++;
     totals->reserved_bytes += bytes;
     totals->peak_reserved_bytes = MS_MAX(totals->peak_reserved_bytes, totals->reserved_bytes);
 }

@@ -19,8 +19,8 @@ typedef struct {
 /** Live bytes are those of whole blocks, as in torch.cuda.memory_stats(). */
 typedef struct {
     uint64_t live_bytes, peak_live_bytes, reserved_bytes, peak_reserved_bytes;
-    uint64_t segments_made, segments_released; /* a run of pages counts as a segment */
-    uint64_t retries;                          /* how often a request made it empty its cache */
+    uint64_t segments_released; /* a run of pages counts as a segment */
+    uint64_t retries;           /* how often a request made it empty its cache */
 } ms_allocator_totals;
 
 /** An ordinary segment, or a mapped stretch of an expandable one. */

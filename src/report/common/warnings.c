@@ -97,12 +97,10 @@ static const char *unfinished(const ms_process *process, ms_arena *arena)
 {
     if (process->ended != MS_ENDED_KILLED || !process->trace.identified)
         return NULL;
-    return ms_arena_printf(arena, "killed%s in step %s%s",
-                           ms_killed_for_memory(process) ? " for lack of memory" : "",
-                           ms_show_count(process->totals.steps + 1).text,
-                           process->totals.damage.bytes || process->trace.words[MS_WORD_LOST]
-                               ? ""
-                               : "; the trace holds every event up to then");
+    return ms_arena_printf(
+        arena, "killed%s in step %s%s", ms_killed_for_memory(process) ? " for lack of memory" : "",
+        ms_show_count(process->totals.steps + 1).text,
+        ms_lacks_events(process) ? "" : "; the trace holds every event up to then");
 }
 
 static const char *running(const ms_process *process, ms_arena *arena)

@@ -55,7 +55,8 @@ const char *ms_describe_changes(ms_fit_words *words, const ms_fit_changes *chang
     return text;
 }
 
-const char *ms_describe_budget(ms_fit_words *words, const ms_fit *fit)
+/* As in "the budget of 24,576 MiB". */
+static const char *describe_budget(ms_fit_words *words, const ms_fit *fit)
 {
     ms_short_text size = ms_show_size(fit->budget_bytes);
     if (fit->budget_source == MS_BUDGET_HOST)
@@ -68,7 +69,7 @@ const char *ms_describe_budget(ms_fit_words *words, const ms_fit *fit)
 const char *ms_headline_of(ms_fit_words *words, const ms_fit *fit)
 {
     const ms_prediction *peak = &fit->asked;
-    const char *name = words->fits->question->vary.name, *budget = ms_describe_budget(words, fit);
+    const char *name = words->fits->question->vary.name, *budget = describe_budget(words, fit);
     const char *size =
         say(words, "%s%s on %s", ms_is_lower_bound(fit) ? "at least " : "",
             ms_show_size(peak->live_bytes).text, ms_name_pool(fit->pool, false).text);
@@ -226,7 +227,7 @@ const char *ms_confirming_run(ms_fit_words *words, const ms_fit *fit, const ms_f
         text = say(words, "%s, with %s", text, rest);
     if (ms_has_allocator(fit) && fit->budget_bytes != fit->pool->capacity.total_bytes &&
         fit->budget_bytes)
-        text = say(words, "%s, on %s", text, ms_describe_budget(words, fit));
+        text = say(words, "%s, on %s", text, describe_budget(words, fit));
     return text;
 }
 

@@ -15,8 +15,6 @@ const char *ms_describe_changes(ms_fit_words *words, const ms_fit_changes *chang
                                 const ms_fit_changes *base);
 /** The answer in one sentence. */
 const char *ms_headline_of(ms_fit_words *words, const ms_fit *fit);
-/** As in "the budget of 24,576 MiB". */
-const char *ms_describe_budget(ms_fit_words *words, const ms_fit *fit);
 /** How much of the peak was matched, and the error on the largest of three runs. */
 const char *ms_describe_support(ms_fit_words *words, const ms_fit *fit, const ms_prediction *peak);
 /** The run that would show whether a prediction is right. */

@@ -102,7 +102,7 @@ TEST(another_capacity_moves_the_failing_request)
     ms_allocator_trial trials[] = {
         {0}, {.capacity_bytes = 500 * MIB}, {.capacity_bytes = MS_ANY_CAPACITY}};
     ms_allocator_check check = check_of(run, trials, MS_COUNT(trials));
-    assert_true(ms_is_reproduced(&check) && check.lacks_requests && !check.began_late);
+    assert_true(ms_is_reproduced(&check) && !check.began_late);
     assert_true(trials[0].failure.number == 3 && !trials[0].has_stopped);
     assert_true(trials[1].failure.number == 1 && trials[1].has_stopped);
     assert_int_equal(trials[2].failure.number, 0);
