@@ -1,5 +1,5 @@
-/* Optional libraries, loaded on first use, so that a build needs no headers and works without them.
- */
+/* Optional libraries, loaded on first use, so that a build needs no headers and works
+ * without them. */
 #pragma once
 
 #include <stdbool.h>

@@ -8,7 +8,6 @@
 #include "codec/json.h"
 #include "launcher/ascend.h"
 #include "launcher/environment.h"
-#include "launcher/job.h"
 #include "launcher/program.h"
 #include "text/text.h"
 #include "text/writer.h"

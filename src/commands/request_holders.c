@@ -119,8 +119,8 @@ static outcome poll_once(question *asked, uint64_t waited_ms)
         struct stat now = look_at_searches(asked->process);
         if (now.st_size != asked->searches.st_size || now.st_ino != asked->searches.st_ino)
             return ANSWERED;
-        /* Another `memscope holders` has timed out and cleared the bit, or the job could not write.
-         */
+        /* Another `memscope holders` has timed out and cleared the bit, or the job could
+         * not write. */
         if (asked->was_cleared)
             return UNWRITTEN;
         asked->was_cleared = true;

@@ -1,5 +1,5 @@
-/* A Perfetto trace (trace.proto): track events, with counters for memory and slices for the rest.
- */
+/* A Perfetto trace (trace.proto): track events, with counters for memory and slices for
+ * the rest. */
 #include "base/output.h"
 #include "codec/protobuf.h"
 #include "export/export.h"

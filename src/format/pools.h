@@ -1,5 +1,5 @@
-/* A pool is a device and a layer. These are the names that recorder, importers and readers share.
- */
+/* A pool is a device and a layer. These are the names that recorder, importers and
+ * readers share. */
 #pragma once
 
 #include <stdbool.h>

@@ -76,8 +76,8 @@ typedef struct {
     void (*end_range)(uint64_t id);
     /** The calling thread's NPU, or -1. */
     int (*current_npu)(void);
-    /** Give `listener` the marks that start with MS_SANITIZER_MARK, on the thread that makes them.
-     */
+    /** Give `listener` the marks that start with MS_SANITIZER_MARK, on the thread that
+     * makes them. */
     void (*hear_sanitizer_marks)(void (*listener)(const char *text));
     /** Record a block that was allocated before the window opened. */
     void (*adopt)(uint64_t address, uint64_t size_bytes, uint32_t flags);

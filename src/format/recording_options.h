@@ -60,6 +60,6 @@ const char *ms_extra_name(ms_extra extra);
 bool ms_parse_events(const char *text, ms_extras *extras);
 /** Add a list such as "3,10-12". False if the text is wrong, or has too many ranges. */
 bool ms_parse_steps(const char *text, ms_extras *extras);
-/** The kinds to record in this step. Native frames, and the extras without a name, are always on.
- */
+/** The kinds to record in this step. Native frames, and the extras without a name, are
+ * always on. */
 uint32_t ms_extras_in_step(const ms_extras *extras, uint64_t step);

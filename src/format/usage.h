@@ -1,5 +1,5 @@
-/* What the kernel and the host's allocators say of a process's memory, as MS_EVENT_USAGE holds it.
- */
+/* What the kernel and the host's allocators say of a process's memory, as MS_EVENT_USAGE
+ * holds it. */
 #pragma once
 
 /**

@@ -25,7 +25,7 @@ void ms_list_frames(ms_walk *walk, PyObject *traceback, ms_root_frames *frames);
 void ms_reserve_modules(ms_walk *walk);
 void ms_add_modules(ms_walk *walk, ms_which_modules which);
 void ms_add_frames(ms_walk *walk, const ms_root_frames *frames, ms_which_frames which);
-/** Those of the user's frames. A script that a launcher or a profiler runs is not in sys.modules.
- */
+/** Those of the user's frames. A script that a launcher or a profiler runs is not
+ * in sys.modules. */
 void ms_add_globals(ms_walk *walk, const ms_root_frames *frames);
 void ms_add_threads(ms_walk *walk);

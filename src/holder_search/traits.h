@@ -1,5 +1,5 @@
-/* Whose a class or a module is, and what else about a class decides when its instances are walked.
- */
+/* Whose a class or a module is, and what else about a class decides when its instances
+ * are walked. */
 #pragma once
 
 #include "holder_search/graph.h"

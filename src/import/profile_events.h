@@ -5,8 +5,8 @@
 #include "import/writer.h"
 
 typedef enum {
-    /* Spans. `extra` is when one ends, and `name` its definition; of a module or a label, its text.
-     */
+    /* Spans. `extra` is when one ends, and `name` its definition; of a module or a label,
+     * its text. */
     MS_PROFILE_FRAME,
     MS_PROFILE_MODULE,
     MS_PROFILE_OPERATOR,

@@ -62,8 +62,8 @@ typedef struct {
     /* Of the current device. */
     ms_segments segments;
     ms_map addresses;
-    ms_map
-        segment_entries; /* by address, the entry or the segment that tells of what starts there */
+    /* by address, the entry or the segment that tells of what starts there */
+    ms_map segment_entries;
     ms_import_event event;
     uint64_t live_bytes;
     uint64_t private_bytes;     /* what private pools had reserved when the history began */
@@ -288,8 +288,8 @@ static ms_status take_segment(importer *self, ms_value segment)
     return MS_OK;
 }
 
-/* Blocks that are older than the history get no stack: a free's frames may show where it was freed.
- */
+/* Blocks that are older than the history get no stack: a free's frames may show where it
+ * was freed. */
 static ms_status find_freed_earlier(importer *self, ms_values entries)
 {
     for (size_t i = 0; i < entries.count; i++) {

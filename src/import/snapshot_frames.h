@@ -1,5 +1,5 @@
-/* The `frames` lists of a memory snapshot, as stacks. They also show optimizer steps and torch_npu.
- */
+/* The `frames` lists of a memory snapshot, as stacks. They also show optimizer steps
+ * and torch_npu. */
 #pragma once
 
 #include "codec/unpickler.h"

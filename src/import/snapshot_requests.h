@@ -6,8 +6,8 @@
 
 typedef struct {
     ms_block_request request;
-    uint32_t
-        flags; /* MS_BLOCK_HAS_REQUEST and MS_BLOCK_HAS_PRIVATE_POOL, if the snapshot has them */
+    /* MS_BLOCK_HAS_REQUEST and MS_BLOCK_HAS_PRIVATE_POOL, if the snapshot has them */
+    uint32_t flags;
 } ms_snapshot_request;
 
 /** The stream and the private pool of a history's entry or of a segment. The size is left 0. */

@@ -56,8 +56,8 @@ static void examine(const ms_unrecorded_search *search, ms_descendant *process)
     if (!found.has_torch && !found.has_recorder)
         return;
     read_entries(process->pid, "environ", '\0', search->folder, take_variable, &found);
-    /* setproctitle() overwrites the variables, so their absence proves nothing without the other.
-     */
+    /* setproctitle() overwrites the variables, so their absence proves nothing without
+     * the other. */
     bool is_recorded = found.has_recorder && (found.has_run || !found.has_preload);
     process->is_settled = is_recorded;
     /* If it has called exit or exec meanwhile, we may have read only the start of either file. */

@@ -63,8 +63,8 @@ typedef struct {
     void *by_range; /* a tsearch() tree */
 } ms_blocks;
 
-/** Pools may share addresses, so the key has the pool in its top byte, which addresses leave free.
- */
+/** Pools may share addresses, so the key has the pool in its top byte, which addresses
+ * leave free. */
 static inline uint64_t ms_block_key(unsigned pool, uint64_t address)
 {
     return address ^ (uint64_t)pool << 56;

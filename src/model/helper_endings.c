@@ -1,7 +1,7 @@
 #include "model/helper_endings.h"
 
-/* The kernel kills the largest process, so a helper that was the largest may have been its victim.
- */
+/* The kernel kills the largest process, so a helper that was the largest may have been
+ * its victim. */
 bool ms_ending_is_routine(const ms_run *run, const ms_process *process)
 {
     if (!ms_is_bystander(run, process) || ms_killed_for_memory(process))

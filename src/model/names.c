@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Ids rise by one, so a larger jump than lost chunks could explain is a lie, and not worth memory.
- */
+/* Ids rise by one, so a larger jump than lost chunks could explain is a lie, and not
+ * worth memory. */
 enum { MAX_ID_JUMP = 1 << 20 };
 
 typedef struct {

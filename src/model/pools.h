@@ -15,8 +15,8 @@ typedef struct {
     ms_layer kind;
     bool has_reserved;
     bool is_sampled; /* it is part of the host's heap, and its figures are estimates */
-    bool
-        is_hidden; /* lists leave it out: it is sampled, asleep, or only holds another's segments */
+    /* lists leave it out: it is sampled, asleep, or only holds another's segments */
+    bool is_hidden;
     uint64_t allocs, frees, unmatched_frees, allocated_bytes;
     uint64_t live_bytes, live_blocks;
     uint64_t earlier_bytes; /* of the blocks that were live when recording began */

@@ -77,8 +77,8 @@ typedef struct ms_run {
 
 /** An empty run. Close `*out` whatever the result. */
 MS_MUST_USE ms_status ms_run_create(const char *path, ms_run **out, ms_error *err);
-/** Find its processes: in `run->imported` if that has been filled, else in the traces at its path.
- */
+/** Find its processes: in `run->imported` if that has been filled, else in the traces at
+ * its path. */
 MS_MUST_USE ms_status ms_run_load(ms_run *run, ms_error *err);
 /** Replay each selected process once, for its totals. Matching nothing is MS_ERR_USAGE. */
 MS_MUST_USE ms_status ms_run_select(ms_run *run, ms_selection selection, ms_error *err);
@@ -89,8 +89,8 @@ void ms_run_close(ms_run *run);
 
 /* ms_run_select in parts, for model/shared_pass.h. */
 MS_MUST_USE ms_status ms_run_choose(ms_run *run, ms_selection selection, ms_error *err);
-/** A process's first replay, with `others` listening too. Its totals are set before their `on_end`.
- */
+/** A process's first replay, with `others` listening too. Its totals are set before
+ * their `on_end`. */
 MS_MUST_USE ms_status ms_count_process(ms_run *run, ms_process *process, const ms_listener *others,
                                        size_t count, ms_error *err);
 /** Count the chosen processes that have no totals yet, and check the selection. */

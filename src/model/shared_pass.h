@@ -1,5 +1,5 @@
-/* Analyses of a whole run that share one replay of each process, and whose results the run keeps.
- */
+/* Analyses of a whole run that share one replay of each process, and whose results the
+ * run keeps. */
 #pragma once
 
 #include "model/run.h"

@@ -6,8 +6,8 @@
 
 #include <stdio.h>
 
-/** With no pid and no time, and paths relative to the current folder: equal runs give equal files.
- */
+/** With no pid and no time, and paths relative to the current folder: equal runs give
+ * equal files. */
 void ms_baseline_write(const ms_baseline *baseline, FILE *out);
 
 /** Fill a zeroed baseline; clear it whatever the result. `path` is for messages. */

@@ -27,8 +27,8 @@ typedef ms_status ms_reporter(ms_run *run, const ms_report_options *options, FIL
 MS_MUST_USE ms_status ms_write_report(ms_reporter *write, ms_run *run,
                                       const ms_report_options *options, FILE *out, ms_error *err);
 
-/** One line: `indent` spaces, a sparkline that fits `options`, and a caption. Few values get none.
- */
+/** One line: `indent` spaces, a sparkline that fits `options`, and a caption. Few values
+ * get none. */
 void ms_put_timeline(FILE *out, const ms_report_options *options, int indent,
                      const uint64_t *values, size_t count, const char *caption);
 

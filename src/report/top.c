@@ -60,8 +60,8 @@ static uint64_t resident_bytes_of(const ms_live_row *row)
     return row->process_usage->resident.resident_bytes;
 }
 
-/* The first `count` cells that have a width, and a last column with `history` unless that is empty.
- */
+/* The first `count` cells that have a width, and a last column with `history` unless that
+ * is empty. */
 static void put_row(FILE *out, const int *widths, const char *const *cells, size_t count,
                     const char *history)
 {

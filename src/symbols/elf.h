@@ -17,8 +17,8 @@ typedef struct {
     char build_id[MS_BUILD_ID_TEXT_BYTES]; /* hexadecimal, or "" */
 } ms_elf;
 
-/** Bytes that are no such file, or a damaged one, give fewer functions. False if memory runs out.
- */
+/** Bytes that are no such file, or a damaged one, give fewer functions. False if memory
+ * runs out. */
 MS_MUST_USE bool ms_elf_read(ms_elf *elf, const uint8_t *bytes, size_t count);
 /** NULL if there is none. */
 const ms_elf_function *ms_elf_function_around(const ms_elf *elf, uint64_t address);

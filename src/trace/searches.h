@@ -46,8 +46,8 @@ typedef struct {
     const char *class_name; /* of that object, where a path may start at it; or NULL */
     uint32_t same_as;       /* if it is a further way to the object of an earlier link: that link */
     bool is_internal;       /* a library's private affair, which its users would not write */
-    uint32_t
-        next_alias; /* once read: the first link that is the same as this, and from it the next */
+    /* once read: the first link that is the same as this, and from it the next */
+    uint32_t next_alias;
 } ms_link;
 
 typedef struct {
@@ -68,8 +68,8 @@ enum {
 typedef struct {
     uint64_t time_ns, flags;
     uint64_t count, paused_ns; /* of the process's searches so far, this one included */
-    uint64_t
-        spare_bytes; /* of the host's memory, under the process's tightest limit; 0 if unknown */
+    /* of the host's memory, under the process's tightest limit; 0 if unknown */
+    uint64_t spare_bytes;
     MS_VECTOR(ms_link) links;
     MS_VECTOR(ms_held_storage) storages; /* by address, once they have been read */
 } ms_search;

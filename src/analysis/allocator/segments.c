@@ -170,8 +170,8 @@ ms_segment_piece *ms_map_pages(ms_allocator *model, ms_cache cache, uint64_t siz
     return piece;
 }
 
-/* The start of an expandable segment is not recorded, so its lowest stretch is taken to be there.
- */
+/* The start of an expandable segment is not recorded, so its lowest stretch is taken to
+ * be there. */
 static ms_segment_piece *adopt_stretch(ms_allocator *model, ms_cache cache,
                                        ms_model_segment stretch)
 {

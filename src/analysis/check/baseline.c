@@ -43,8 +43,8 @@ uint64_t ms_fingerprint_in(const ms_match_line_set *lines, const ms_frame *frame
     return number ? lines->lines.items[number - 1].fingerprint : 0;
 }
 
-/* Only the lines at the peak, which are all that a file keeps: both kinds of baseline then agree.
- */
+/* Only the lines at the peak, which are all that a file keeps: both kinds of baseline
+ * then agree. */
 static bool name_lines(ms_baseline_peak *figure)
 {
     const ms_map *fingerprints = &figure->process->fingerprints;

@@ -126,8 +126,8 @@ static ms_status add_leaks(judge *self, const ms_growth *first)
     return add(self, outcome);
 }
 
-/* The rule passes. Growth that is too new or too seldom for a verdict fails nothing, but is listed.
- */
+/* The rule passes. Growth that is too new or too seldom for a verdict fails nothing, but
+ * is listed. */
 static ms_status add_no_leak(judge *self, const ms_leaks *leaks)
 {
     const ms_growth *first = leaks->growths, *end = first + leaks->growth_count;

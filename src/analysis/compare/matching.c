@@ -101,8 +101,8 @@ static bool index_texts(line_range lines, ms_map *texts)
     return ok;
 }
 
-/* By path; or, for a file that was renamed, by its lines' text. 0 if they have nothing in common.
- */
+/* By path; or, for a file that was renamed, by its lines' text. 0 if they have nothing
+ * in common. */
 static uint64_t likeness(line_range a, const ms_map *texts_of_a, line_range b)
 {
     uint64_t parts = common_last_parts(a.from->frame->file, b.from->frame->file), shared = 0;
@@ -236,8 +236,8 @@ static bool match_by_ending(line_ranges files[2], size_t parts, uint32_t *last_i
     return ok;
 }
 
-/* Files that choose each other. A pair that is done is taken out, so that others can choose again.
- */
+/* Files that choose each other. A pair that is done is taken out, so that others can
+ * choose again. */
 static bool match_files(line_ranges files[2], uint32_t *last_identity)
 {
     enum { MAX_PARTS = 8 };

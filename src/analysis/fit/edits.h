@@ -1,5 +1,5 @@
-/* Changes to a history's events. All positions are recorded ones, so changes combine in any order.
- */
+/* Changes to a history's events. All positions are recorded ones, so changes combine in
+ * any order. */
 #pragma once
 
 #include "analysis/fit/history.h"

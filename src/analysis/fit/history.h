@@ -79,8 +79,8 @@ typedef struct {
     ms_fit_modules modules;
     ms_adam_form adam; /* as seen in any of the process's pools */
     bool sizes_vary;
-    bool
-        is_cut; /* it ends in the middle of a step: at a refused request, which it has, or a kill */
+    /* it ends in the middle of a step: at a refused request, which it has, or a kill */
+    bool is_cut;
 } ms_history;
 
 MS_MUST_USE ms_status ms_read_history(ms_history *history, ms_error *err);

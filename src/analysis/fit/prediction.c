@@ -134,8 +134,8 @@ ms_status ms_set_value(ms_predictor *predictor, uint64_t value, bool *overflows)
     return MS_OK;
 }
 
-/* If no block changes, the whole recording can be replayed, with its streams and its first state.
- */
+/* If no block changes, the whole recording can be replayed, with its streams and its
+ * first state. */
 static ms_status replay_recording(const ms_predictor *predictor, ms_prediction *out)
 {
     const ms_history *history = &predictor->history;

@@ -24,8 +24,8 @@ typedef struct {
     double taken, used;
 } ms_gauge_level;
 
-/** A stride of steps, in bytes. A low or an `outside` is infinite, and a top 0, if none was seen.
- */
+/** A stride of steps, in bytes. A low or an `outside` is infinite, and a top 0, if none
+ * was seen. */
 typedef struct {
     ms_gauge_level low, top;
     uint64_t top_step;

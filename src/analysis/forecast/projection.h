@@ -30,8 +30,8 @@ typedef struct {
     double steps_left; /* of a worker that will be restarted, or infinity. The caller may set it */
     ms_rhythm stairs;  /* of a floor that rises once an epoch; else zeroed */
     ms_cache_room room;
-    bool
-        knows_segments; /* `room` is from a device's own segments, and not from the floor's jumps */
+    /* `room` is from a device's own segments, and not from the floor's jumps */
+    bool knows_segments;
     ms_recurring_peaks peaks;
     double outside[MS_SURROUNDINGS];
     double outside_rate; /* of the first of those, after warm-up */

@@ -256,8 +256,8 @@ static bool add_view(finder *self, ms_largest_holders *answer, const ms_search *
     return added.until_ns < self->process->totals.folded.until_ns || MS_PUSH(self->views, added);
 }
 
-/* A failure's own search comes just after it. Any other tells of fewer blocks, the further it is.
- */
+/* A failure's own search comes just after it. Any other tells of fewer blocks, the further
+ * it is. */
 static bool plan(finder *self, ms_largest_holders *answer)
 {
     const ms_search *all = self->searches.all.items, *last = &all[self->searches.all.count - 1];

@@ -54,8 +54,8 @@ static double still_to_come(const ms_growths *growths, const ms_pool *pool)
     return bytes;
 }
 
-/* The Python objects and the headers of another line's tensors and arrays, which go when they do.
- */
+/* The Python objects and the headers of another line's tensors and arrays, which go when
+ * they do. */
 static bool comes_with(const ms_growth *growth, const ms_growth *cause)
 {
     double share = cause->live.bytes ? MS_BOOKKEEPING_BYTES_PER_TENSOR *

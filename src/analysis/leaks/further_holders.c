@@ -40,8 +40,8 @@ static bool list_aliases(finder *self, uint32_t link, ms_release how)
     return ok;
 }
 
-/* Take out the aliases that lead through `container`, and add up what they cover, each block once.
- */
+/* Take out the aliases that lead through `container`, and add up what they cover, each
+ * block once. */
 static bool take_aliases(finder *self, uint32_t container, ms_branch *covered)
 {
     const ms_search *search = self->tree->search;

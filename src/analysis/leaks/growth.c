@@ -299,8 +299,8 @@ static ms_status on_end(void *state, const ms_replay *replay)
     return ms_judge_heap(self, replay) ? MS_OK : ms_out_of_memory(replay->err);
 }
 
-/* Its last tensor tells, unless it works without them. A sample may also come from shutting down.
- */
+/* Its last tensor tells, unless it works without them. A sample may also come from
+ * shutting down. */
 static uint64_t end_of_work_ns(const ms_process *worker)
 {
     uint64_t start_ns = worker->trace.header.monotonic_ns;

@@ -2,8 +2,8 @@
 
 enum { TRAILING_CALLS = 3, RECURRING_BUILD_UPS = 3 };
 
-/* Up to the last call that added for good: a test pass, or training, may follow in the same step.
- */
+/* Up to the last call that added for good: a test pass, or training, may follow in the
+ * same step. */
 static size_t growing_length(const ms_series *calls)
 {
     size_t length = ms_series_length(calls);

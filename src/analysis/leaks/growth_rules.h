@@ -24,8 +24,8 @@ typedef struct {
 
 /** `steps` is how many have finished. */
 void ms_add_block_age(ms_block_ages *ages, const ms_block *block, uint64_t steps);
-/** True if the blocks come from several steps, up to the latest. A full buffer has only old ones.
- */
+/** True if the blocks come from several steps, up to the latest. A full buffer has only
+ * old ones. */
 bool ms_ages_show_growth(const ms_block_ages *ages, uint64_t steps);
 
 /** Net bytes a step between the ends of two steps. INT64_MIN unless 0 < `from_step` < `to_step`. */

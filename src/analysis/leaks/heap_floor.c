@@ -119,8 +119,8 @@ void ms_remove_dropped_growths(ms_growths *growths)
     growths->count = kept;
 }
 
-/* A leak must lie two or three standard errors above the floor and the gate to pass them for sure.
- */
+/* A leak must lie two or three standard errors above the floor and the gate to pass them
+ * for sure. */
 uint64_t ms_least_heap_leak(uint64_t steps, uint64_t interval_bytes)
 {
     double gate = (MS_NOISE_GATE + 2) * (MS_NOISE_GATE + 2) * (double)interval_bytes;

@@ -1,5 +1,5 @@
-/* Picks, from the paths that a search found to a line's blocks, the one that explains the growth.
- */
+/* Picks, from the paths that a search found to a line's blocks, the one that explains
+ * the growth. */
 #pragma once
 
 #include "analysis/leaks/types.h"

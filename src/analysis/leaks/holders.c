@@ -27,8 +27,8 @@ typedef struct {
     ms_searches searches;
     MS_VECTOR(uint64_t) steps; /* finished, at each search so far */
     ms_map lines;              /* by pool and place: the question, plus one */
-    ms_map
-        last_questions; /* the same by question_key. Of several on one line, the last is answered */
+    /* the same by question_key. Of several on one line, the last is answered */
+    ms_map last_questions;
     MS_VECTOR(sighting) sightings;
     ms_slots latest_sightings; /* of each block, plus one */
     MS_VECTOR(ms_suspect) suspects;

@@ -76,8 +76,8 @@ extern const ms_observer ms_tracking;
 MS_MUST_USE ms_status ms_follow_time(void *state, const ms_replay *replay);
 /** False if memory runs out. */
 MS_MUST_USE bool ms_next_tick(ms_tracker *self, const ms_replay *replay);
-/** Judge the calls of the step that has just `finished`, or never will. False if memory runs out.
- */
+/** Judge the calls of the step that has just `finished`, or never will. False if memory
+ * runs out. */
 MS_MUST_USE bool ms_judge_calls(ms_tracker *self, uint64_t step, bool finished);
 
 /** How many ticks without growth a leak may end with, since jobs often finish with other work. */

@@ -1,5 +1,5 @@
-/* Growth that is no line's blocks: free space, copied pages, processes, and what nothing explains.
- */
+/* Growth that is no line's blocks: free space, copied pages, processes, and what
+ * nothing explains. */
 #pragma once
 
 #include "analysis/leaks/types.h"

@@ -1,8 +1,6 @@
 /* docs/commands/leaks.md explains these rules, and test_heap_growth.c simulates each. */
 #include "analysis/leaks/sampled_trend.h"
 
-#include "base/vector.h"
-
 #include <math.h>
 
 enum { CELLS = MS_SERIES_MAX_SAMPLES, MANY_CELLS = 5, LONG_ENOUGH_TICKS = 80, WINDOW = 3 };
@@ -71,8 +69,8 @@ static void leave_out_last_tooth(frame *view)
     }
 }
 
-/* Large rises are facts, sampled or not, so the exact rules can judge growth that is made of them.
- */
+/* Large rises are facts, sampled or not, so the exact rules can judge growth that is made
+ * of them. */
 static ms_trend_kind kind_of_bursts(frame *view)
 {
     const ms_sampled_history *history = view->history;
@@ -173,8 +171,8 @@ static bool has_filled(const frame *view)
            MS_MAX(0.4 * rate * (double)cells, by_chance);
 }
 
-/* A cache that finds ever fewer new entries: each third of the run adds less than the one before.
- */
+/* A cache that finds ever fewer new entries: each third of the run adds less than the
+ * one before. */
 static bool is_slowing(const frame *view)
 {
     size_t middle = (view->warm + view->end) / 2;

@@ -249,8 +249,8 @@ ms_trend ms_trend_of(const ms_series *series, const uint64_t *survivors, uint64_
                          : (ms_trend){0};
     if (trend.kind == MS_TREND_GROWING)
         return trend;
-    /* Else the growth must dwarf the falls: noise and the last tooth of a saw also lift the floor.
-     */
+    /* Else the growth must dwarf the falls: noise and the last tooth of a saw also lift
+     * the floor. */
     trend = judge_climb(floor, view);
     bool dwarfs = trend.grown_bytes / (view.replaced ? 8 : 4) > deepest_fall;
     ms_trend_kind at_top = judge_climb(ceiling, view).kind;

@@ -18,8 +18,8 @@ typedef struct ms_holder {
     const char *advice; /* NULL unless the path shows a known mistake */
     uint64_t bytes;     /* of the line's blocks, held this way when the job was searched */
     uint64_t step;      /* how many steps had finished by then */
-    /** If the growth is that of bounded containers: how many items they take, and had then. Else 0.
-     */
+    /** If the growth is that of bounded containers: how many items they take, and had then.
+     * Else 0. */
     uint64_t bound_items, held_items;
     const struct ms_holder *also; /* another holder of most of the same blocks, or NULL */
     const char *container; /* the path as far as what has most of the blocks; NULL if unknown */

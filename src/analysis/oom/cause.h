@@ -44,8 +44,8 @@ typedef struct {
     uint64_t number; /* of its last refusal, in its process */
     uint8_t pool;    /* the number of the moment's */
     ms_replay_verdict replay;
-    ms_pool_state
-        moment; /* of the pool that ran out; for a driver's refusal, the one on top of it */
+    /* of the pool that ran out; for a driver's refusal, the one on top of it */
+    ms_pool_state moment;
     ms_cause cause;
     ms_cause near_miss; /* the cause of the one refusal, if the rest of the step is ignored */
     ms_limit limit;

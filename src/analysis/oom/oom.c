@@ -28,8 +28,8 @@ static ms_status on_usage(void *state, const ms_replay *replay)
     return MS_OK;
 }
 
-/* Blocks that are newer than the latest reading may not be resident yet, so that one is preferred.
- */
+/* Blocks that are newer than the latest reading may not be resident yet, so that one
+ * is preferred. */
 static ms_resident_parts latest_parts(const finder *self, const ms_replay_totals *now)
 {
     return now->resident_bytes > self->parts.resident_bytes + self->parts.resident_bytes / 100
@@ -91,8 +91,8 @@ static ms_status on_step(void *state, const ms_replay *replay)
     return MS_OK;
 }
 
-/* Blocks that a job frees after catching the error may still have been a leak, so they are ignored.
- */
+/* Blocks that a job frees after catching the error may still have been a leak, so they
+ * are ignored. */
 static ms_status on_free(void *state, const ms_replay *replay, const ms_block *block)
 {
     finder *self = state;

@@ -202,8 +202,8 @@ static ms_status on_alloc(void *state, const ms_replay *replay, const ms_block *
         return same_call && is_same_request(block->size_bytes, refusal->requested_bytes)
                    ? settle(self, replay, thread, false)
                    : MS_OK;
-    /* Found in the cache after all. PyTorch would have reported a failure, but torch_npu does not.
-     */
+    /* Found in the cache after all. PyTorch would have reported a failure, but torch_npu
+     * does not. */
     bool served = same_call && pool->kind == MS_LAYER_TENSOR && block->pool != MS_POOL_CPU &&
                   strncmp(pool->device, "npu", 3) != 0;
     return settle(self, replay, thread, !served);

@@ -31,8 +31,8 @@ static inline uint64_t ms_forecast_as_flags(ms_forecast forecast)
            << MS_FAILURE_FORECAST_SHIFT;
 }
 
-/** For a refusal that has just happened, of a block that `pool` needed. False if memory runs out.
- */
+/** For a refusal that has just happened, of a block that `pool` needed. False if memory
+ * runs out. */
 MS_MUST_USE bool ms_forecast_step(const ms_step_history *history, const ms_replay *replay,
                                   unsigned pool, const ms_refusal *refusal, ms_forecast *forecast);
 

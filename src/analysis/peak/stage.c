@@ -4,8 +4,6 @@
  */
 #include "analysis/peak/stage.h"
 
-#include "base/slice.h"
-
 #include <fnmatch.h>
 
 /* Both are patterns for fnmatch. */

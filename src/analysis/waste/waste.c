@@ -50,8 +50,8 @@ typedef struct {
     uint64_t unjudged_bytes;
 } finder;
 
-/* A block's number in the id sets. It is 0 for a block from a checkpoint, whose uses are unknown.
- */
+/* A block's number in the id sets. It is 0 for a block from a checkpoint, whose uses
+ * are unknown. */
 static uint64_t number_of(const finder *self, const ms_block *block)
 {
     return block->id - MS_MIN(block->id, self->process->totals.folded.last_block);
@@ -222,8 +222,8 @@ static ms_status on_span(void *state, const ms_replay *replay, const ms_span *sp
     return any ? note_level(self, replay) : MS_OK;
 }
 
-/* If a block could be offloaded between its uses, a similar wait before or after them counts too.
- */
+/* If a block could be offloaded between its uses, a similar wait before or after them
+ * counts too. */
 static ms_status note_edge(finder *self, const ms_replay *replay, const ms_block *block,
                            ms_waste_kind kind, gap edge)
 {

@@ -15,8 +15,8 @@ typedef struct {
     uint64_t memory_bytes; /* that it shares with the job */
 } ms_warning_setup;
 
-/** Returns its pid; or -1 if there is nobody to tell, or it cannot start. It dies with the caller.
- */
+/** Returns its pid; or -1 if there is nobody to tell, or it cannot start. It dies with
+ * the caller. */
 pid_t ms_start_early_warning(const ms_warning_setup *setup);
 /** A command that it has started goes on. */
 void ms_stop_early_warning(pid_t follower_pid);

@@ -27,8 +27,8 @@ static const char *read_in(const char *folder, const char *name, char *text, siz
     return text;
 }
 
-/* Upwards, because a container sees its own cgroup at the root, and a limit may be set higher up.
- */
+/* Upwards, because a container sees its own cgroup at the root, and a limit may be set
+ * higher up. */
 static void read_hierarchy(const hierarchy *kind, const char *cgroups, ms_kill_counter *counter)
 {
     const char *entry = strstr(cgroups, kind->entry);

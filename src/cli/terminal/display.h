@@ -3,8 +3,8 @@
 
 #include "cli/terminal/capabilities.h"
 
-/** Until exit, stdout and stderr typeset their text, and wipe the progress bar before they write.
- */
+/** Until exit, stdout and stderr typeset their text, and wipe the progress bar before
+ * they write. */
 void ms_open_display(void);
 /** Wipe the progress bar, and write any table rows that are held back. */
 void ms_close_display(void);

@@ -16,8 +16,8 @@ typedef struct {
     ms_writer *writer;
     const ms_dump_process *parsed;
     ms_import_event last;
-    ms_import_event
-        implied; /* the latest access of an operator that has no rows of its own, if `name` */
+    /* the latest access of an operator that has no rows of its own, if `name` */
+    ms_import_event implied;
     uint64_t reserved[MS_MAX_POOLS]; /* as last written, plus one */
     ms_dump_usage usage[MS_MAX_POOLS];
     uint64_t range_count, open_ranges[MAX_OPEN_RANGES], open_step;

@@ -34,8 +34,8 @@ typedef struct {
 typedef struct {
     ms_map known; /* ids, by a hash of the cells that they come from */
     MS_VECTOR(ms_dump_traits) traits;
-    uint64_t
-        last_seen_ns; /* of the last start(), or of a later block's row that is no shadow FREE */
+    /* of the last start(), or of a later block's row that is no shadow FREE */
+    uint64_t last_seen_ns;
     uint64_t first_stop_ns, last_start_ns; /* 0 if there is none */
     struct {
         uint64_t allocated_bytes, most_used_bytes;

@@ -1,5 +1,4 @@
 /* Rows of the Python trace: calls of Python functions, of modules and of built-in functions. */
-#include "base/system.h"
 #include "msmemscope/write/writer.h"
 
 #include <inttypes.h>

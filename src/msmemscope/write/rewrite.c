@@ -29,8 +29,8 @@ static bool lies_in(ms_slice part, ms_slice whole)
     return (uintptr_t)part.at - (uintptr_t)whole.at <= whole.length;
 }
 
-/* The smallest edit that makes the change, in the dialect that the Attr has. `old` is terminated.
- */
+/* The smallest edit that makes the change, in the dialect that the Attr has. `old`
+ * is terminated. */
 static ms_status plan_edit(editor *self, ms_slice old, const ms_dump_change *change, edit *planned)
 {
     ms_dump_row row = {.cells[MS_COLUMN_ATTR] = old};

@@ -2,7 +2,6 @@
 
 #include "analysis/compare/compare.h"
 #include "base/size.h"
-#include "text/text.h"
 #include "text/writer.h"
 
 void ms_json_change(ms_json *json, const uint64_t bytes[2])

@@ -31,8 +31,8 @@ typedef struct {
 ms_group_name ms_name_group(const ms_process_group *group);
 ms_group_name ms_name_process(const ms_process *process);
 
-/** As in "cuda:0" or "cuda:0 driver", safe to print. For `several` processes, without the number.
- */
+/** As in "cuda:0" or "cuda:0 driver", safe to print. For `several` processes, without
+ * the number. */
 ms_group_name ms_name_pool(const ms_pool *pool, bool several);
 /** Whether two processes' pools can share a row: each rank has a device of its own. */
 bool ms_pools_group_together(const ms_process *first, const ms_pool *a, const ms_process *second,

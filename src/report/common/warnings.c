@@ -216,8 +216,8 @@ static const char *copied(const ms_process *process, ms_arena *arena)
     return process->trace.copy_warning;
 }
 
-/* Contexts, loaded code and a desktop take a GiB or two, which is less than this share of a card.
- */
+/* Contexts, loaded code and a desktop take a GiB or two, which is less than this share of
+ * a card. */
 static const char *unexplained(const ms_process *process, ms_arena *arena)
 {
     enum { LARGE_SHARE = 5 };

@@ -390,8 +390,8 @@ ms_finding ms_describe_failure(ms_findings *list, const ms_failure *failure)
     return finding;
 }
 
-/* Of failures with the same cause, line and kind of pool, one is shown and the others are counted.
- */
+/* Of failures with the same cause, line and kind of pool, one is shown and the others
+ * are counted. */
 static bool are_alike(const ms_failure *a, const ms_failure *b)
 {
     return a->cause == b->cause && ms_same_place(a->place, b->place) &&

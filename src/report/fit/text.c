@@ -1,6 +1,5 @@
 #include "base/size.h"
 #include "report/common/categories.h"
-#include "report/common/process_groups.h"
 #include "report/common/source.h"
 #include "report/fit/doubts.h"
 #include "report/fit/fit.h"

@@ -2,7 +2,6 @@
 
 #include "base/output.h"
 #include "report/common/inputs.h"
-#include "report/common/process_groups.h"
 #include "report/common/warnings.h"
 #include "report/html/page.h"
 

@@ -441,8 +441,8 @@ TEST(a_thousand_changed_bytes_are_each_reported_or_change_nothing)
     for (unsigned turn = 0; turn < 1000; turn++) {
         const char *name = turn % 4 ? part_path(turn % 4 == 1 ? MS_CHECKPOINT : turn % 4) : path;
         byte_vector file = read_whole(name);
-        /* Most of a small trace is padding, so most picks are near the start of a header or chunk.
-         */
+        /* Most of a small trace is padding, so most picks are near the start of a header
+         * or chunk. */
         size_t at = turn < 256 ? turn / 4
                                : roll(&random) % file.count / MS_ALIGN_BYTES * MS_ALIGN_BYTES +
                                      roll(&random) % (turn % 3 ? 400 : MS_ALIGN_BYTES);

@@ -112,8 +112,8 @@ uint64_t event_address(const ms_event *event);
 
 /** Make every checksum in a file agree with whatever bytes it holds. `bytes` is from malloc. */
 void repair_checksums(uint8_t *bytes, size_t count);
-/** A trace's records without headers, checksums or padding, so that every byte is worth mutating.
- */
+/** A trace's records without headers, checksums or padding, so that every byte is
+ * worth mutating. */
 byte_vector build_pack(const builder *trace);
 /** The reverse, for any bytes. Each chunk goes to `parent`, `worker` or both. */
 void build_unpack(builder *parent, builder *worker, const uint8_t *bytes, size_t count);
