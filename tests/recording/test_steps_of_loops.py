@@ -7,6 +7,7 @@ import pytest
 from support import Recording, memscope, record, write
 
 KIB = 1024
+NEEDS_VARIABLES = pytest.mark.skipif(sys.version_info < (3, 11), reason="its frames lie apart")
 
 JOB = """
 import asyncio, threading, time, torch
@@ -120,6 +121,16 @@ def busy_inner_loop():
     for _ in range(40):
         kept.append(relax(torch.ones(16, 64)))
 
+def double(x, rounds):
+    for _ in range(rounds):
+        x = x + x
+    return x
+
+@scene
+def long_and_short_calls():
+    for rounds in [300, 4, 5, 6, 7] * 8:  # @long_and_short_calls
+        kept.append(double(prompts[0], rounds))
+
 @scene
 def level_functional():
     for prompt in prompts:
@@ -168,12 +179,8 @@ def job(folders):
         ("pipeline", 30, 4),
         ("epochs", 90, 4),
         ("conversations", 30, 104),
-        pytest.param(
-            "ready_prompts",
-            30,
-            104,
-            marks=pytest.mark.skipif(sys.version_info < (3, 11), reason="its frames lie apart"),
-        ),
+        pytest.param("ready_prompts", 30, 104, marks=NEEDS_VARIABLES),
+        pytest.param("long_and_short_calls", 40, 4, marks=NEEDS_VARIABLES),
         ("polling", 30, 104),
         ("thread_pool", 30, 104),
         ("thread_for_each_request", 30, 104),

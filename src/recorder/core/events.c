@@ -234,7 +234,7 @@ MS_HOT void ms_record_alloc(uint64_t address, uint64_t size_bytes, uint32_t flag
             !ms_skips_sighting(&self->loops, shape.stack, size_bytes))
             ms_sight_loops(self,
                            (ms_loop_sighting){MS_LOOP_ALLOCATES, size_bytes,
-                                              self->stacks.callers_hash, .is_sure = true},
+                                              self->stacks.callers_version, .is_sure = true},
                            ms_emit);
         ms_level_rises(self, address, size_bytes);
     }

@@ -30,6 +30,14 @@ static live_frame frame_at(const live_stack *stack, uint32_t depth)
     return stack->ring[(stack->count - 1 - depth) % MS_MAX_SEEN_FRAMES];
 }
 
+static uint64_t slots_hash_of(const ms_seen_frame *seen, const ms_interpreter *python)
+{
+    uint64_t hash = 0;
+    for (int at = python->layout.minor < 14 ? 72 : 80; at < (int)seen->slot_bytes; at += 8)
+        hash = hash * 31 + (uintptr_t)ms_pointer_at(seen->frame, at);
+    return hash;
+}
+
 /*
  * A frame's variables and arguments cannot change while it waits for a call. So if they differ at
  * the same instruction, this is another call. From 3.11 they end where the callee's frame begins,
@@ -39,17 +47,16 @@ static void hash_slots(ms_seen_frame *seen, const ms_interpreter *python, const 
                        uint32_t depth)
 {
     const ms_python_layout *layout = &python->layout;
+    seen->frame = frame_at(stack, depth).frame;
     seen->slot_bytes = 0;
     if (!seen->is_in_loop || layout->minor == 10 || depth + 1 == stack->depth)
         return;
-    const char *frame = frame_at(stack, depth).frame, *callee = frame_at(stack, depth + 1).frame;
+    const char *frame = seen->frame, *callee = frame_at(stack, depth + 1).frame;
     uintptr_t bytes = (uintptr_t)callee - (uintptr_t)frame;
     if (bytes > PAGE_BYTES || frame[layout->frame_owner] || callee[layout->frame_owner])
         return; /* a generator's frame lies elsewhere */
     seen->slot_bytes = (uint32_t)bytes;
-    seen->slots_hash = 0;
-    for (int at = layout->minor < 14 ? 72 : 80; at < (int)bytes; at += 8)
-        seen->slots_hash = seen->slots_hash * 31 + (uintptr_t)ms_pointer_at(frame, at);
+    seen->slots_hash = slots_hash_of(seen, python);
 }
 
 static bool contains(ms_loop_range range, int32_t index)
@@ -196,7 +203,8 @@ static bool follow_stack(ms_loop_thread *self, const ms_interpreter *python, con
 static bool is_in_long_loop(ms_loop_thread *self, const ms_interpreter *python)
 {
     const ms_open_loop *open = self->loop_count ? &self->loops[self->loop_count - 1] : NULL;
-    if (!open || open->rounds < UINT8_MAX || open->is_thread || open->depth + 1U != self->depth)
+    if (!open || open->rounds < UINT8_MAX || open->is_thread || open->depth + 1U != self->depth ||
+        self->depth == MS_MAX_SEEN_FRAMES)
         return false;
     const ms_known_code *known = ms_know_code(&self->known, python, self->frames[open->depth].code);
     const ms_known_loop *loop = &self->known.loops[known->first_loop];
@@ -207,17 +215,29 @@ static bool is_in_long_loop(ms_loop_thread *self, const ms_interpreter *python)
     return true;
 }
 
-/* If the callers have called it anew meanwhile, the next look at the whole stack shows that. */
+/* The callers must be known to lie where they were last seen, since this reads their frames. */
+static bool is_same_call(const ms_loop_thread *self, const ms_interpreter *python)
+{
+    for (uint32_t i = 0; i + 1 < self->loop_count; i++) {
+        const ms_seen_frame *seen = &self->frames[self->loops[i].depth];
+        if (seen->slot_bytes && slots_hash_of(seen, python) != seen->slots_hash)
+            return false;
+    }
+    return true;
+}
+
+/* What follow_stack would do, without a walk. False, with nothing changed, if it takes one. */
 static bool follow_long_loop(ms_loop_thread *self, const ms_interpreter *python, const char *frame,
                              const ms_loop_sighting *sighting)
 {
     uint32_t depth = self->depth - 1;
     ms_seen_frame *seen = &self->frames[depth];
     const char *code = ms_code_of_frame(python, frame);
-    if (!code || code != seen->code)
+    if (frame != seen->frame || !code || code != seen->code || !is_same_call(self, python))
         return false;
+    const ms_open_loop *open = &self->loops[self->loop_count - 1];
     int32_t index = ms_instruction_of(python, frame, code);
-    if (!contains(self->loops[self->loop_count - 1].loop.range, index))
+    if (!contains(open->loop.range, index) || (index != seen->index && !open->has_two_sites))
         return false;
     if (index < seen->index || (index == seen->index && repeats_block(self, sighting)))
         come_round(self, depth);
@@ -233,15 +253,11 @@ static bool follow_long_loop(ms_loop_thread *self, const ms_interpreter *python,
 bool ms_follow_iterations(ms_loop_thread *self, const ms_interpreter *python, const char *frame,
                           const ms_loop_sighting *sighting)
 {
-    enum { QUICK_LOOKS = 31 };
-    if (self->quick_looks && self->loop_count && sighting->callers == self->callers &&
-        follow_long_loop(self, python, frame, sighting)) {
-        self->quick_looks--;
+    if (self->callers && self->loop_count && sighting->callers == self->callers &&
+        follow_long_loop(self, python, frame, sighting))
         return true;
-    }
     bool has_frames = follow_stack(self, python, frame, sighting);
-    self->callers = sighting->callers;
-    self->quick_looks =
-        has_frames && sighting->callers && is_in_long_loop(self, python) ? QUICK_LOOKS : 0;
+    self->callers =
+        has_frames && sighting->callers && is_in_long_loop(self, python) ? sighting->callers : 0;
     return has_frames;
 }

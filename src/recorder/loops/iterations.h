@@ -7,7 +7,7 @@
 typedef struct {
     ms_loop_kind kind;   /* any but the ticks of time */
     uint64_t size_bytes; /* of a block; of a sample, what it stands for */
-    uint64_t callers;    /* a hash of where the innermost frame's callers are; 0 if unknown */
+    uint64_t callers;    /* the stack cache's `callers_version`, if it is of this stack; else 0 */
     bool is_sample;
     bool is_sure; /* no such event goes unseen, unlike a small block of the heap */
 } ms_loop_sighting;

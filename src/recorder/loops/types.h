@@ -41,6 +41,7 @@ typedef struct {
 /** A frame as it was last seen. */
 typedef struct {
     const char *code;
+    const char *frame; /* known only if it is in a loop */
     int32_t index;
     uint32_t slot_bytes; /* 0 unless `slots_hash` is known */
     uint64_t slots_hash;
@@ -74,8 +75,7 @@ typedef struct {
     uint64_t uncounted_bytes; /* allocated since the thread's last step */
     uint64_t next_tick_ns;
     uint64_t next_news_ns; /* when the listener may next hear of an iteration */
-    uint64_t callers;      /* of the last sighting that looked at the whole stack */
-    uint32_t quick_looks;  /* so many more may look only at the innermost frame */
+    uint64_t callers;      /* of the last look at the whole stack, if that was in a long loop */
     uint32_t may_skip; /* so many more allocations of a busy inner loop need no look at the stack */
     struct {
         uint32_t stack, samples;

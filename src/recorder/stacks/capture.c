@@ -312,6 +312,7 @@ MS_INLINE void walk_callers(ms_stack_cache *cache, const char *frame, bool is_31
     }
     cache->caller_count = count;
     cache->callers_hash = hash;
+    cache->callers_version++;
 }
 
 /* One look-up for the whole stack, since each is likely to miss the processor's cache. */

@@ -35,6 +35,7 @@ typedef struct {
     const char *innermost; /* of the stack captured last */
     uint32_t caller_count; /* its callers, innermost first, and their hash */
     uint64_t callers_hash;
+    uint64_t callers_version; /* rises whenever one of them, or its position, has changed */
     struct {
         const char *frame;
         uint64_t position;
