@@ -293,6 +293,16 @@ static struct {
     uint64_t handles[2];
 } callbacks;
 
+static uint64_t add_function_callback(callback_level level)
+{
+    return ms_torch.add_callback((ms_torch_callback){.start = ms_start_function,
+                                                     .end = end_call,
+                                                     .sampling = 1,
+                                                     .scopes = {[MS_SCOPE_FUNCTION] = true},
+                                                     .needs_inputs = level >= GET_INPUTS,
+                                                     .needs_outputs = level >= GET_OUTPUTS});
+}
+
 void ms_sync_operator_callbacks(void)
 {
     callback_level level = level_wanted();
@@ -305,19 +315,20 @@ void ms_sync_operator_callbacks(void)
     if (ms_traces_wanting(MS_EXTRA_DISPATCHED) && !ms_knows_dispatcher())
         ms_record_notice("the operators are the outermost ones, and not those that a dispatch mode "
                          "sees, because this PyTorch's dispatcher failed memscope's check");
-    callbacks.handles[0] =
-        ms_torch.add_callback((ms_torch_callback){.start = ms_start_function,
-                                                  .end = end_call,
-                                                  .sampling = 1,
-                                                  .scopes = {[MS_SCOPE_FUNCTION] = true},
-                                                  .needs_inputs = level >= GET_INPUTS,
-                                                  .needs_outputs = level >= GET_OUTPUTS});
+    callbacks.handles[0] = add_function_callback(level);
     callbacks.handles[1] =
         ms_torch.add_callback((ms_torch_callback){.start = ms_start_node,
                                                   .end = end_call,
                                                   .sampling = 1,
                                                   .scopes = {[MS_SCOPE_BACKWARD] = true}});
+}
+
+/* Not when the callbacks are first wanted: that may be at a step, where the loader could hang. */
+static void prepare_to_skip(void)
+{
+    uint64_t handle = add_function_callback(GET_OUTPUTS);
     ms_skip_ignored_calls(ms_start_function, is_next_call_ignored);
+    ms_torch.remove_callback(handle);
 }
 
 bool ms_begin_operator_probe(const ms_probe *probe)
@@ -328,8 +339,10 @@ bool ms_begin_operator_probe(const ms_probe *probe)
 bool ms_end_operator_probe(void)
 {
     callbacks.usable = ms_torch_end_probe();
-    if (callbacks.usable)
+    if (callbacks.usable) {
         ms_record_flags(MS_FLAG_SEES_OPERATORS);
+        prepare_to_skip();
+    }
     ms_sync_operator_callbacks();
     return callbacks.usable;
 }
