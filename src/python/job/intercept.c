@@ -343,10 +343,14 @@ static void forget_thread_state(PyObject *capsule)
         context->python_thread = NULL;
 }
 
-/* Looking the state up takes three calls for each tensor. Its dictionary is cleared as it ends. */
+/*
+ * Looking the state up takes three calls for each tensor. Its dictionary is cleared as it ends,
+ * unless a result of gc.get_objects() holds that, so only the main thread's is safe to keep.
+ */
 static PyObject *remember_thread_state(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    PyObject *attributes = ms_recorder ? PyThreadState_GetDict() : NULL;
+    bool is_main = PyThread_get_thread_native_id() == (unsigned long)getpid();
+    PyObject *attributes = ms_recorder && is_main ? PyThreadState_GetDict() : NULL;
     if (!attributes)
         Py_RETURN_NONE;
     PyObject *capsule = PyCapsule_New(PyThreadState_Get(), NULL, forget_thread_state);
