@@ -293,6 +293,13 @@ def test_large_blocks_have_the_kernels_times_even_in_a_burst(play):
     assert errors[190] < 2000  # An interrupt can fall between the clock and the ticks.
 
 
+def test_a_burst_lends_its_time_to_only_a_few_small_blocks(play):
+    rows = [row for row in play("mocked", "pause_after_bursts").blocks if row["layer"] == "paused"]
+    for size, count in (4096, 4), (8, 48):
+        lives = [row["free_ns"] - row["alloc_ns"] for row in rows if row["size"] == size]
+        assert len(lives) == count and min(lives) > 1_900_000, size
+
+
 def test_a_file_system_that_refuses_mappings(play):
     run = play("mocked", "refuse_mappings")
     assert "cannot map files" in run.text("summary") and not run.process["complete"]

@@ -8,6 +8,7 @@ enum {
     SHORTEST_BASE_NS = 100 * 1000, /* over which the rate is measured */
     LONGEST_BASE_NS = 4 * 1000 * 1000,
     CLAIM_INTERVAL_NS = 2 * 1000 * 1000,
+    TRUST_LOG2_NS = 33, /* a verdict on the ticks holds for up to 9 s */
 };
 
 /* The kernel may slew its clock by 0.05%. */
@@ -25,25 +26,27 @@ MS_COLD static uint64_t break_tie(uint64_t time_ns)
 
 #ifdef __x86_64__
 /* The kernel uses the ticks only while it finds them steady, and equal on all cores. */
-static bool are_ticks_trusted(void)
+static bool are_ticks_trusted(uint64_t now_ns)
 {
-    enum { UNKNOWN, TRUSTED, UNTRUSTED };
-    static _Atomic int verdict;
-    if (verdict == UNKNOWN) {
+    static _Atomic uint64_t next_period;
+    static atomic_bool is_trusted;
+    if (now_ns >> TRUST_LOG2_NS >= next_period) {
+        next_period = (now_ns >> TRUST_LOG2_NS) + 1;
         int saved_errno = errno;
         char source[16];
         ms_read_small_file("/sys/devices/system/clocksource/clocksource0/current_clocksource",
                            source, sizeof source);
-        verdict = strcmp(source, "tsc\n") == 0 ? TRUSTED : UNTRUSTED;
+        is_trusted = strcmp(source, "tsc\n") == 0;
         errno = saved_errno;
     }
-    return verdict == TRUSTED;
+    return is_trusted;
 }
 
 /* The ticks that are counted enclose both readings, so a delay can only make the rate too low. */
-static uint64_t read_as_owner(ms_thread_clock *clock)
+static uint64_t read_as_owner(ms_thread *self)
 {
-    if (!are_ticks_trusted())
+    ms_thread_clock *clock = &self->clock;
+    if (!are_ticks_trusted(self->time_ns))
         return ms_clock_ns(CLOCK_MONOTONIC);
     uint64_t before = __builtin_ia32_rdtsc(), time_ns = ms_clock_ns(CLOCK_MONOTONIC);
     __builtin_ia32_lfence();
@@ -65,9 +68,9 @@ static uint64_t read_as_owner(ms_thread_clock *clock)
     return time_ns;
 }
 #else
-static uint64_t read_as_owner(const ms_thread_clock *clock)
+static uint64_t read_as_owner(const ms_thread *self)
 {
-    (void)clock;
+    (void)self;
     return ms_clock_ns(CLOCK_MONOTONIC);
 }
 #endif
@@ -78,6 +81,7 @@ static bool claim(ms_thread *self)
     if (self->time_ns <= self->clock.next_claim_ns)
         return false;
     self->clock.next_claim_ns = self->time_ns + CLAIM_INTERVAL_NS;
+    self->clock.streak = 0; /* AArch64 may read the clock before others can see the claim */
     ms_self->clock_owner = self;
     return true;
 }
@@ -86,7 +90,7 @@ uint64_t ms_exact_time(ms_thread *self)
 {
     self->clock.span_ticks = 0;
     uint64_t time_ns = MS_UNLIKELY(ms_config.coarse_clock) ? break_tie(ms_clock_ns(CLOCK_MONOTONIC))
-                       : ms_owns_clock(self) || claim(self) ? read_as_owner(&self->clock)
+                       : ms_owns_clock(self) || claim(self) ? read_as_owner(self)
                                                             : ms_clock_ns(CLOCK_MONOTONIC);
     const ms_thread *owner = ms_self->clock_owner;
     if (owner && owner != self)

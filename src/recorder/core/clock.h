@@ -37,17 +37,25 @@ MS_INLINE uint64_t ms_event_time(ms_thread *self)
     return ms_exact_time(self);
 }
 
+MS_INLINE bool ms_is_in_burst(const ms_thread *self)
+{
+    return self->clock.streak == MS_READINGS_TO_BURST;
+}
+
 /** In a burst of blocks, the owner gives seven small ones in eight the time of the event before. */
 MS_INLINE uint64_t ms_block_time(ms_thread *self, bool is_small)
 {
     ms_thread_clock *clock = &self->clock;
-    if (is_small && clock->streak == MS_READINGS_TO_BURST &&
-        clock->skipped < MS_EVENTS_PER_READING - 1 && ms_owns_clock(self)) {
+    if (is_small && ms_is_in_burst(self) && clock->skipped < MS_EVENTS_PER_READING - 1 &&
+        ms_owns_clock(self)) {
         clock->skipped++;
         return ++self->time_ns;
     }
-    uint64_t before_ns = self->time_ns;
-    bool is_soon = ms_event_time(self) - before_ns < (clock->skipped + 1U) * MS_BURST_GAP_NS;
+    /* Since the last block's reading: a step or an operator just before says nothing of the pace.
+     */
+    uint32_t now_ns = (uint32_t)ms_event_time(self);
+    bool is_soon = now_ns - clock->block_ns < (clock->skipped + 1U) * MS_BURST_GAP_NS;
+    clock->block_ns = now_ns;
     clock->streak = is_soon ? (uint8_t)MS_MIN(clock->streak + 1, MS_READINGS_TO_BURST) : 0;
     clock->skipped = 0;
     return self->time_ns;

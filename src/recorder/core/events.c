@@ -187,7 +187,7 @@ MS_INLINE void emit_alloc(ms_thread *self, uint32_t traces, uint64_t address,
                           const ms_alloc_signature *shape)
 {
     uint64_t tag = atomic_load_explicit(tag_slot(address), memory_order_relaxed);
-    if (tag / 8 == address || tag & TAG_OF_PART)
+    if (tag - address * 8 < 8 || tag & TAG_OF_PART)
         atomic_store_explicit(tag_slot(address), 0, memory_order_relaxed);
     uint64_t time_ns = ms_block_time(self, shape->size_bytes < MS_SIZED_FROM_BYTES);
     if (traces == MS_ALL_TRACES &&
@@ -296,6 +296,8 @@ void ms_record_earlier_block(uint64_t address, uint64_t size_bytes, uint32_t fla
     ms_thread *self = ms_enter();
     if (!self)
         return;
+    if (size_bytes >= MS_SIZED_FROM_BYTES)
+        ms_note_unsized_block(address);
     emit_alloc(self, 1 << MS_SLOT_WINDOW, address,
                &(ms_alloc_signature){.size_bytes = size_bytes, .flags = flags | MS_BLOCK_EARLIER});
     ms_leave(self);
@@ -306,7 +308,9 @@ MS_HOT void ms_record_free(uint64_t address, uint32_t pool)
     ms_thread *self = ms_enter();
     if (!self)
         return;
-    uint64_t time_ns = ms_block_time(self, ms_has_level(pool) && !ms_level_falls(self, address));
+    bool is_small = ms_has_level(pool) && !ms_level_falls(self, address) && ms_is_in_burst(self) &&
+                    !ms_may_be_unsized_block(address);
+    uint64_t time_ns = ms_block_time(self, is_small);
     if (MS_UNLIKELY(!emit_packed(self, &(ms_event){MS_EVENT_FREE, time_ns, {address, pool}, NULL})))
         emit_to(self, MS_ALL_TRACES, &(ms_event){.kind = MS_EVENT_FREE, .fields = {address, pool}});
     ms_leave(self);

@@ -1,6 +1,7 @@
 #include "recorder/core/levels.h"
 
 _Alignas(64) _Atomic uint64_t ms_block_sizes[1 << MS_SIZE_BUCKET_BITS][MS_SIZES_PER_BUCKET];
+_Atomic uint64_t ms_incomplete_buckets[(1 << MS_SIZE_BUCKET_BITS) / 64];
 
 void ms_read_levels(int64_t levels[MS_LEVELS])
 {

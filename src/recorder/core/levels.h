@@ -14,6 +14,9 @@ enum { MS_SIZED_FROM_BYTES = 1024, MS_SIZE_BUCKET_BITS = 12, MS_SIZES_PER_BUCKET
 /** Each entry has a hash of the block's address above its size, or is 0. */
 extern MS_HIDDEN _Atomic uint64_t ms_block_sizes[1 << MS_SIZE_BUCKET_BITS][MS_SIZES_PER_BUCKET];
 
+/** A bit for each bucket that has ever lacked the entry of a larger block. */
+extern MS_HIDDEN _Atomic uint64_t ms_incomplete_buckets[(1 << MS_SIZE_BUCKET_BITS) / 64];
+
 #define MS_SIZE_MASK ((UINT64_C(1) << 40) - 1)
 
 MS_INLINE _Atomic uint64_t *ms_size_bucket(uint64_t address)
@@ -24,6 +27,21 @@ MS_INLINE _Atomic uint64_t *ms_size_bucket(uint64_t address)
 MS_INLINE uint64_t ms_size_key(uint64_t address)
 {
     return (uint64_t)ms_hash_word(address, 64) << MS_SIZE_BUCKET_BITS & ~MS_SIZE_MASK;
+}
+
+/** For a larger block that gets no entry, so that its free is not taken for a small one's. */
+MS_INLINE void ms_note_unsized_block(uint64_t address)
+{
+    size_t bucket = ms_hash_word(address, MS_SIZE_BUCKET_BITS);
+    atomic_fetch_or_explicit(&ms_incomplete_buckets[bucket / 64], UINT64_C(1) << bucket % 64,
+                             memory_order_relaxed);
+}
+
+MS_INLINE bool ms_may_be_unsized_block(uint64_t address)
+{
+    size_t bucket = ms_hash_word(address, MS_SIZE_BUCKET_BITS);
+    uint64_t bits = atomic_load_explicit(&ms_incomplete_buckets[bucket / 64], memory_order_relaxed);
+    return bits >> bucket % 64 & 1;
 }
 
 /* Only one thread at a time writes a counter, so no locked instruction is needed. */
@@ -66,9 +84,11 @@ MS_INLINE void ms_level_rises(ms_thread *self, uint64_t address, uint64_t size_b
             ms_add_to_own(&self->net_bytes, size_bytes);
             return;
         }
+    if (!ms_may_be_unsized_block(address))
+        ms_note_unsized_block(address);
 }
 
-/** Whether the block may have been one of the larger ones. */
+/** Whether the block had an entry. */
 MS_INLINE bool ms_level_falls(ms_thread *self, uint64_t address)
 {
     ms_add_to_own(&self->net_blocks, UINT64_MAX);
@@ -82,8 +102,7 @@ MS_INLINE bool ms_level_falls(ms_thread *self, uint64_t address)
             return true;
         }
     }
-    /* A full bucket may have had no room for it. */
-    return atomic_load_explicit(&bucket[MS_SIZES_PER_BUCKET - 1], memory_order_relaxed) != 0;
+    return false;
 }
 
 /** See `levels` in format/recorder_api.h. It takes no lock. */

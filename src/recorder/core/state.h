@@ -81,6 +81,7 @@ enum { MS_CLOCK_RATE_SHIFT = 24 };
 /** See clock.h. */
 typedef struct {
     uint8_t streak, skipped; /* readings in a row that came soon; events since the last */
+    uint32_t block_ns;       /* the low bits of the last such reading */
     uint32_t span_ticks;     /* how long the next three hold; 0 if they do not */
     uint32_t scaled_rate;    /* nanoseconds for a tick, shifted by MS_CLOCK_RATE_SHIFT */
     uint64_t ticks, time_ns; /* when the kernel was last asked */

@@ -1,5 +1,6 @@
 /* What is hard to come by: this program stands in front of the libc calls that the recorder makes.
  */
+#include "base/hash.h"
 #include "driver.h"
 #include "format/recorder_api.h"
 
@@ -247,6 +248,42 @@ static void time_large_blocks(char **arguments)
     }
 }
 
+/* The last of five large blocks finds no room in their bucket of core/levels.h. */
+static void outlive_a_burst(const memscope_pool *paused, long burst)
+{
+    uint64_t addresses[5], address = 4096;
+    for (size_t i = 0; i < 5; i++) {
+        while (ms_hash_word(address += 4096, 12) != 0) {
+        }
+        memscope_alloc(paused, addresses[i] = address, i < 4 ? 2048 : 4096);
+    }
+    for (size_t i = 0; i < 4; i++)
+        memscope_free(paused, addresses[i]);
+    churn(burst);
+    usleep(2000);
+    memscope_free(paused, addresses[4]);
+}
+
+/* Each block of 8 or 4096 bytes lives through a pause of 2 ms. */
+static void pause_after_bursts(char **arguments)
+{
+    (void)arguments;
+    static memscope_pool paused = MEMSCOPE_POOL("paused", "cpu");
+    CHECK(memscope_connect(&paused));
+    for (uint64_t round = 0; round < 4; round++) {
+        outlive_a_burst(&paused, 300 + (long)round);
+        churn(300);
+        for (uint64_t i = 0; i < round; i++) /* so that the readings fall on each kind of event */
+            memscope_alloc(&paused, 2 + round * 4 + i, 1);
+        for (int step = 0; step < 20; step++) {
+            memscope_step(&paused);
+            memscope_alloc(&paused, 1, step < 8 ? 4 : 8);
+            usleep(2000);
+            memscope_free(&paused, 1);
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const scene scenes[] = {{"interrupt_under_the_lock", interrupt_under_the_lock},
@@ -257,6 +294,7 @@ int main(int argc, char **argv)
                                    {"reuse_one_address", reuse_one_address},
                                    {"hand_over_in_bursts", hand_over_in_bursts},
                                    {"time_large_blocks", time_large_blocks},
+                                   {"pause_after_bursts", pause_after_bursts},
                                    {0}};
     return argc > 1 ? play(scenes, argv) : 2;
 }
