@@ -1,7 +1,8 @@
 #include "model/observer.h"
 
-/* Each callback, the condition on a listener for receiving it, and its parameters after `replay`.
- */
+#include <stdlib.h>
+
+/* Each callback, the condition on a handler for receiving it, and its parameters after `replay`. */
 #define CALLBACKS(X)                                                                               \
     X(on_begin, true, (), ())                                                                      \
     X(on_time, true, (), ())                                                                       \
@@ -31,42 +32,60 @@
     X(on_unfreed, sees(each, block->pool), (, const ms_block *block), (, block))                   \
     X(on_end, true, (), ())
 
-static bool sees(const ms_listener *listener, unsigned pool)
+/* One callback of one listener. Each callback has a row of these, ended by a zeroed one. */
+typedef struct ms_handler {
+    void (*call)(void);
+    void *self;
+    unsigned pool; /* or MS_NO_POOL for all */
+} handler;
+
+static bool sees(const handler *each, unsigned pool)
 {
-    return !listener->is_filtered || listener->pool == pool;
+    return each->pool == MS_NO_POOL || each->pool == pool;
+}
+
+static void add_handler(handler *row, const ms_listener *listener, void (*call)(void))
+{
+    while (row->call)
+        row++;
+    *row = (handler){call, listener->self, listener->is_filtered ? listener->pool : MS_NO_POOL};
 }
 
 #define LIST(...) __VA_ARGS__
 // NOLINTBEGIN(bugprone-macro-parentheses): these arguments are names and lists
+#define NAME(callback, ...) callback##_number,
 #define FORWARD(callback, condition, parameters, arguments)                                        \
-    static ms_status callback(void *state, const ms_replay *replay LIST parameters)                \
+    static ms_status callback(void *row, const ms_replay *replay LIST parameters)                  \
     {                                                                                              \
-        const ms_listeners all = *(const ms_listeners *)state;                                     \
-        for (const ms_listener *each = all.first; each < all.end; each++)                          \
-            if (each->observer->callback && (condition))                                           \
-                MS_TRY(each->observer->callback(each->self, replay LIST arguments));               \
+        for (const handler *each = row; each->call; each++)                                        \
+            if (condition)                                                                         \
+                MS_TRY(((__typeof__(&callback))each->call)(each->self, replay LIST arguments));    \
         return MS_OK;                                                                              \
     }
+/* A listener that is alone with a callback, and has no filter, is called directly. */
 #define ADOPT(callback, ...)                                                                       \
-    combined->callback = each->observer->callback ? callback : combined->callback;
-#define NAME(callback, ...) callback##_number,
+    if (each->observer->callback) {                                                                \
+        handler *row = all->handlers + callback##_number * row_length;                             \
+        bool is_direct = !row->call && !each->is_filtered;                                         \
+        all->combined.callback = is_direct ? each->observer->callback : callback;                  \
+        all->selves[MS_CALLBACK_NUMBER(callback)] = is_direct ? each->self : row;                  \
+        add_handler(row, each, (void (*)(void))each->observer->callback);                          \
+    }
 // NOLINTEND(bugprone-macro-parentheses)
 
 CALLBACKS(FORWARD)
 
 enum { CALLBACKS(NAME) CALLBACK_COUNT };
-_Static_assert(offsetof(ms_observer, on_close) == CALLBACK_COUNT * sizeof &on_end,
+_Static_assert(MS_CALLBACK_NUMBER(on_close) == CALLBACK_COUNT,
                "every callback of ms_observer needs a row in CALLBACKS");
 
-void *ms_combine_listeners(ms_listeners *all, ms_observer *combined)
+bool ms_combine_listeners(ms_listeners *all)
 {
-    if (all->end - all->first == 1 && !all->first->is_filtered) { /* it is called directly */
-        *combined = *all->first->observer;
-        return all->first->self;
-    }
-    *combined = (ms_observer){0};
+    size_t row_length = (size_t)(all->end - all->first) + 1;
+    if (!(all->handlers = calloc(CALLBACK_COUNT * row_length, sizeof(handler))))
+        return false;
     for (const ms_listener *each = all->first; each < all->end; each++) {
         CALLBACKS(ADOPT)
     }
-    return all;
+    return true;
 }

@@ -23,7 +23,7 @@ bool ms_next_definition(ms_reader *reader, ms_defined *defined);
 /** NULL at the end. The event is valid until the next call; `tid` says whose it is. */
 const ms_event *ms_next_event(ms_reader *reader, uint32_t *tid);
 
-enum { MS_BATCH_EVENTS = 64 };
+enum { MS_BATCH_EVENTS = 128 };
 
 typedef struct {
     size_t count;
@@ -34,6 +34,19 @@ typedef struct {
 
 /** The next `most` events, or fewer if no more have happened by `until_ns`. */
 void ms_next_events(ms_reader *reader, uint64_t until_ns, size_t most, ms_batch *batch);
+
+/** By the number of the pool that the events cite. */
+typedef struct {
+    uint64_t all[256];
+    uint64_t new[256]; /* without blocks older than the recording */
+} ms_alloc_counts;
+
+typedef void ms_event_taker(void *self, const ms_event *event);
+/**
+ * Much faster than reading in order: add the allocations to `counts`, and pass each MS_EVENT_STEP
+ * and MS_EVENT_FOLDED to `take` as it is reached. It goes stream by stream, the checkpoint first.
+ */
+void ms_skim_events(ms_reader *reader, ms_alloc_counts *counts, ms_event_taker *take, void *self);
 
 /* For following a trace that grows. */
 /** Close the reader's descriptors. Wake it before any other use. */

@@ -211,7 +211,8 @@ static ms_status follow_up(void *state, size_t index, ms_error *err)
         ms_find_holders(all->run, verdict->process, questions, count, &verdict->searches, err);
     free(questions);
     MS_TRY(status);
-    ms_apply_bounds(found);
+    if (!ms_apply_bounds(found))
+        return ms_out_of_memory(err);
     ms_discount_heap_turnover(verdict->process, found);
     return ms_find_resident_growth(all->run, verdict, found, err);
 }
@@ -231,7 +232,8 @@ static ms_listener listen_to(void *state, size_t index)
 {
     const survey *all = state;
     ms_process_verdict *verdict = &all->leaks.process_verdicts[index];
-    verdict->process = all->run->selected.items[index];
+    *verdict = (ms_process_verdict){.process = all->run->selected.items[index]};
+    all->found[index].count = 0;
     return verdict->process->trace.is_one_sided
                ? (ms_listener){0}
                : ms_listen_for_growth(all->run, verdict, &all->found[index]);
@@ -256,12 +258,20 @@ static ms_status finish(void *state, ms_status status, ms_error *err)
     leaks->growth_count = found.count;
     free(found.items);
     MS_TRY(status);
-    if (leaks->growths && leaks->process_verdicts)
-        decide(run, leaks);
+    if (!leaks->growths || !leaks->process_verdicts)
+        return ms_out_of_memory(err);
+    leaks->process_count = run->selected.count;
+    for (size_t i = leaks->growth_count; i-- > 0;) {
+        ms_process_verdict *verdict = ms_verdict_on(leaks, leaks->growths[i].process);
+        leaks->growths[i].next_of_process = verdict->first_growth;
+        verdict->first_growth = &leaks->growths[i];
+    }
+    decide(run, leaks);
     return leaks->reason ? MS_OK : ms_out_of_memory(err);
 }
 
-const ms_shared_analysis ms_leak_analysis = {sizeof(survey), begin, listen_to, finish};
+const ms_shared_analysis ms_leak_analysis = {sizeof(survey), begin, listen_to, finish,
+                                             ms_is_judged_by_own_steps};
 
 ms_status ms_find_leaks(ms_run *run, ms_leaks *leaks, ms_error *err)
 {
