@@ -92,6 +92,15 @@ void ms_boot_id(char id[MS_BOOT_ID_BYTES])
     ms_read_small_file("/proc/sys/kernel/random/boot_id", id, 37);
 }
 
+const char *ms_host_name(char host[MS_HOST_BYTES])
+{
+    memset(host, 0, MS_HOST_BYTES);
+    gethostname(host, MS_HOST_BYTES - 1);
+    for (char *slash = host; (slash = strchr(slash, '/'));)
+        *slash = '_';
+    return host;
+}
+
 uint64_t ms_pid_namespace(void)
 {
     struct stat status;

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <time.h>
 
-enum { MS_BOOT_ID_BYTES = 40 };
+enum { MS_BOOT_ID_BYTES = 40, MS_HOST_BYTES = 72 };
 
 typedef struct {
     uint32_t parent;
@@ -39,6 +39,8 @@ bool ms_process_status_of(uint32_t pid, ms_process_status *status);
 /** Whether the process that started at `start_ticks` still runs. */
 bool ms_process_is_alive(uint64_t pid, uint64_t start_ticks);
 void ms_boot_id(char id[MS_BOOT_ID_BYTES]);
+/** The host's name as part of a file's: a slash becomes `_`. Returns `host`. */
+const char *ms_host_name(char host[MS_HOST_BYTES]);
 /** Which pid namespace the caller is in, or 0. */
 uint64_t ms_pid_namespace(void);
 /** The caller's resident memory, or 0. */

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { HOST_BYTES = 72, ID_DIGITS = 16, MAX_STRAYS = 64, STRAY_PATH_BYTES = 64 };
+enum { ID_DIGITS = 16, MAX_STRAYS = 64, STRAY_PATH_BYTES = 64 };
 
 static const char *const stray_folders[] = {"/dev/shm", "/tmp"};
 
@@ -23,25 +23,16 @@ const char *ms_roster_word(ms_roster_kind kind)
     return words[kind];
 }
 
-static const char *host_name(char host[HOST_BYTES])
-{
-    memset(host, 0, HOST_BYTES);
-    gethostname(host, HOST_BYTES - 1);
-    for (char *slash = host; (slash = strchr(slash, '/'));)
-        *slash = '_';
-    return host;
-}
-
 ms_launch_id ms_new_launch_id(void)
 {
     uint64_t seed[4] = {ms_clock_ns(CLOCK_REALTIME), (uint64_t)getpid()};
     syscall(SYS_getrandom, &seed[2], 2 * sizeof *seed, 1 /* do not wait */);
     ms_launch_id launch;
-    char host[HOST_BYTES];
+    char host[MS_HOST_BYTES];
     ms_builder text = {.text = launch.text, .capacity = sizeof launch.text};
     ms_build_number(&text, ms_hash_bytes(seed, sizeof seed) | UINT64_C(1) << 63, 16);
     ms_build_text(&text, "@");
-    ms_build_text(&text, host_name(host));
+    ms_build_text(&text, ms_host_name(host));
     return launch;
 }
 
@@ -52,8 +43,8 @@ static bool has_id(const ms_launch_id *launch)
 
 bool ms_launch_is_local(const ms_launch_id *launch)
 {
-    char host[HOST_BYTES];
-    return has_id(launch) && strcmp(launch->text + ID_DIGITS + 1, host_name(host)) == 0;
+    char host[MS_HOST_BYTES];
+    return has_id(launch) && strcmp(launch->text + ID_DIGITS + 1, ms_host_name(host)) == 0;
 }
 
 static void build_id(ms_builder *builder, const ms_launch_id *launch)
@@ -66,12 +57,12 @@ static void build_id(ms_builder *builder, const ms_launch_id *launch)
 
 const char *ms_roster_path(char path[PATH_MAX], const char *folder, const ms_launch_id *launch)
 {
-    char host[HOST_BYTES];
+    char host[MS_HOST_BYTES];
     ms_builder builder = {.text = path, .capacity = PATH_MAX};
     ms_build_text(&builder, folder);
     ms_build_text(&builder, "/" MS_ROSTER_PREFIX);
     build_id(&builder, launch);
-    ms_build_text(&builder, host_name(host));
+    ms_build_text(&builder, ms_host_name(host));
     return path;
 }
 

@@ -261,8 +261,8 @@ static bool is_step_due(ms_tick tick)
            can_afford(true);
 }
 
-/* A validation pass may leak inside one step. Accumulation repeats its calls, and is searched once.
- */
+/* A validation pass may leak inside one step. Accumulation repeats its calls, and is
+ * searched once. */
 static bool is_call_due(void)
 {
     uint64_t calls = ++schedule.calls;

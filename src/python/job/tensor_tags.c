@@ -131,8 +131,8 @@ static int is_leaf(PyObject *tensor)
     return is_tracked < 0 ? -1 : is_tracked ? 0 : truth_of(tensor, torch.is_leaf);
 }
 
-/* Reading `.grad` of any other tensor than a leaf would warn. */
-PyObject *ms_gradients_of(PyObject *tensors)
+/* A new list of the gradients of the leaves in a list. Reading any other's `.grad` would warn. */
+static PyObject *leaf_gradients(PyObject *tensors)
 {
     PyObject *gradients = PyList_New(0);
     for (Py_ssize_t i = 0; gradients && i < PyList_GET_SIZE(tensors); i++) {
@@ -148,7 +148,7 @@ PyObject *ms_gradients_of(PyObject *tensors)
 
 bool ms_tag_gradients(PyObject *tensors, size_t *count)
 {
-    PyObject *gradients = tensors ? ms_gradients_of(tensors) : NULL;
+    PyObject *gradients = tensors ? leaf_gradients(tensors) : NULL;
     bool ok = gradients && ms_tag_storages(gradients, MS_CATEGORY_GRADIENT, count);
     Py_XDECREF(gradients);
     return ok;
@@ -202,7 +202,7 @@ static PyObject *tag_storages(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *gradients_of(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *tensors = NULL;
-    return PyArg_ParseTuple(arguments, "O!", &PyList_Type, &tensors) ? ms_gradients_of(tensors)
+    return PyArg_ParseTuple(arguments, "O!", &PyList_Type, &tensors) ? leaf_gradients(tensors)
                                                                      : NULL;
 }
 

@@ -15,7 +15,5 @@ PyObject *ms_tensor_attribute(PyObject *tensor, PyObject *name);
 bool ms_is_tensor(PyObject *value);
 /** Tag the storages behind a list's values. `count`, unless NULL, gets how many there are. */
 bool ms_tag_storages(PyObject *values, ms_category category, size_t *count);
-/** A new list of the gradients of the leaves in a list. */
-PyObject *ms_gradients_of(PyObject *tensors);
 /** Tag the gradients of a list of tensors, which may be NULL after a failure. */
 bool ms_tag_gradients(PyObject *tensors, size_t *count);

@@ -51,8 +51,8 @@ MS_INLINE uint64_t ms_block_time(ms_thread *self, bool is_small)
         clock->skipped++;
         return ++self->time_ns;
     }
-    /* Since the last block's reading: a step or an operator just before says nothing of the pace.
-     */
+    /* Since the last block's reading: a step or an operator just before says nothing of
+     * the pace. */
     uint32_t now_ns = (uint32_t)ms_event_time(self);
     bool is_soon = now_ns - clock->block_ns < (clock->skipped + 1U) * MS_BURST_GAP_NS;
     clock->block_ns = now_ns;

@@ -41,8 +41,8 @@ MS_COLD static uint32_t add(uint64_t key, const char *device, const char *layer)
     return pool;
 }
 
-/* Odd, so that it is no user's pool's address. A ROCm build reports HIP, and says CUDA in Python.
- */
+/* Odd, so that it is no user's pool's address. A ROCm build reports HIP, and says CUDA
+ * in Python. */
 MS_INLINE uint64_t key_of(int type, int index, ms_layer layer)
 {
     enum { HIP = 6 };

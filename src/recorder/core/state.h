@@ -1,9 +1,9 @@
 /*
  * The recorder's state: one for the process, one for each thread, and the settings.
  *
- * fork:        the child finds ms_process_state zeroed, locks included, and starts afresh on first
- * use. thread exit: the thread's state, open chunks included, waits for the next new thread. exit:
- * nothing is torn down, since daemon threads go on allocating.
+ * After a fork, the child finds ms_process_state zeroed, locks included, and starts afresh on first
+ * use. When a thread exits, its state, open chunks included, waits for the next new thread. When
+ * the process exits, nothing is torn down, since daemon threads go on allocating.
  */
 #pragma once
 

@@ -9,8 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/** Each has its own interval, so that a storm of arrays does not thin out the samples of objects.
- */
+/** Each has its own interval, so that a storm of arrays does not thin out the samples
+ * of objects. */
 typedef enum { MS_FROM_MALLOC, MS_FROM_PYMALLOC, MS_HEAP_SOURCES } ms_heap_source;
 
 typedef struct {

@@ -174,8 +174,8 @@ static bool patch_objects(patching *job)
     return job->found;
 }
 
-/* PyTorch's relocations take milliseconds to read, and the pytest plugin comes here for each test.
- */
+/* PyTorch's relocations take milliseconds to read, and the pytest plugin comes here for
+ * each test. */
 bool ms_patch_loaded_objects(void)
 {
     static _Atomic uint64_t patched_at;

@@ -1,5 +1,5 @@
-/* Operators and autograd nodes, from PyTorch's RecordFunction callbacks. No Python runs for them.
- */
+/* Operators and autograd nodes, from PyTorch's RecordFunction callbacks. No Python runs
+ * for them. */
 #pragma once
 
 #include "format/recorder_api.h"

@@ -138,8 +138,8 @@ typedef struct {
 
 /** Safe while another thread frees or resizes it, if it is held. */
 ms_storage ms_read_storage(const char *storage);
-/** Take a weak reference to a live StorageImpl. Its memory is freed as soon as it would have been.
- */
+/** Take a weak reference to a live StorageImpl. Its memory is freed as soon as it would
+ * have been. */
 void ms_hold_storage(const char *storage);
 /** Hold no lock: the destructor may take the GIL. */
 void ms_drop_storage(const char *storage);

@@ -1,6 +1,7 @@
 #include "recorder/operators/traits.h"
 
 #include "base/attributes.h"
+#include "base/slice.h"
 
 #include <stdbool.h>
 #include <string.h>
@@ -35,11 +36,6 @@ static const struct {
     {"__* ", {0, 0}},
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool matches(const char *name, const char *patterns)
 {
     size_t name_length = strlen(name);
@@ -56,12 +52,12 @@ static bool matches(const char *name, const char *patterns)
 
 ms_op_traits ms_traits_of(const char *name, const char *overload)
 {
-    if (starts_with(name, "autograd::engine::evaluate_function"))
+    if (ms_starts_with(name, "autograd::engine::evaluate_function"))
         return (ms_op_traits){.flags = MS_OP_EVALUATES_NODE};
-    if (!strstr(name, "::") || strchr(name, ' ') || starts_with(name, "profiler::") ||
-        starts_with(name, "torch::"))
+    if (!strstr(name, "::") || strchr(name, ' ') || ms_starts_with(name, "profiler::") ||
+        ms_starts_with(name, "torch::"))
         return (ms_op_traits){0};
-    bool aten = starts_with(name, "aten::");
+    bool aten = ms_starts_with(name, "aten::");
     ms_op_traits traits = {.written = name[strlen(name) - 1] == '_'};
     for (size_t i = 0; aten && i < MS_COUNT(exceptions); i++)
         if (matches(name + strlen("aten::"), exceptions[i].patterns)) {

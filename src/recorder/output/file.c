@@ -33,13 +33,10 @@ static void *map(int fd, void *over, size_t size_bytes, uint64_t offset)
 static int open_trace(ms_builder path, const char *folder, uint64_t pid, unsigned counter,
                       int flags)
 {
-    char host[sizeof((ms_file_header *)NULL)->host] = "";
-    gethostname(host, sizeof host - 1);
-    for (char *slash = host; (slash = strchr(slash, '/'));)
-        *slash = '_';
+    char host[MS_HOST_BYTES];
     ms_build_text(&path, folder);
     ms_build_text(&path, "/");
-    ms_build_text(&path, host);
+    ms_build_text(&path, ms_host_name(host));
     ms_build_text(&path, "-");
     ms_build_number(&path, pid, 10);
     ms_build_text(&path, "-");

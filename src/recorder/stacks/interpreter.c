@@ -130,8 +130,8 @@ bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_line_book
     return true;
 }
 
-/* Each run of the evaluation loop keeps a record on the C stack: a _PyCFrame, or from 3.12 a shim.
- */
+/* Each run of the evaluation loop keeps a record on the C stack: a _PyCFrame, or from 3.12
+ * a shim. */
 void ms_locate_frames(const ms_interpreter *python, const char *const *frames, uint32_t count,
                       uintptr_t *places)
 {

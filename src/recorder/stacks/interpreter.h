@@ -54,8 +54,8 @@ uint32_t ms_last_line_in(const ms_interpreter *python, const char *code, int32_t
 /** Read a frame of the calling thread. False for one that a traceback would leave out. */
 bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_line_bookmarks *marks,
                    ms_python_frame *out);
-/** For each of the calling thread's frames, innermost first: where on the C stack it is being run.
- */
+/** For each of the calling thread's frames, innermost first: where on the C stack it is
+ * being run. */
 void ms_locate_frames(const ms_interpreter *python, const char *const *frames, uint32_t count,
                       uintptr_t *places);
 /** Copy a str as UTF-8, undoing surrogateescape. Returns the length; what does not fit is cut. */

@@ -36,8 +36,8 @@ static const char *read_in(const char *folder, const char *name)
     return text;
 }
 
-/* Upwards, because a container sees its own cgroup at the root, and a limit may be set higher up.
- */
+/* Upwards, because a container sees its own cgroup at the root, and a limit may be set
+ * higher up. */
 static void find_limit(const hierarchy *kind, uint64_t lowest_bytes)
 {
     static char folder[PATH_MAX];

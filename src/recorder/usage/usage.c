@@ -33,8 +33,8 @@ enum {
 
 typedef enum { STATUS, HEAP, SHARING, MAPPINGS, DESCENDANTS, SOURCES } source;
 
-/* A source may take 1 / `share` of the time, and save up `savings_ns` for a burst of short steps.
- */
+/* A source may take 1 / `share` of the time, and save up `savings_ns` for a burst of
+ * short steps. */
 static const struct {
     int64_t share, savings_ns;
 } budgets[SOURCES] = {

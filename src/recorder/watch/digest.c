@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-/* Under `mask`, a number is NaN from `nan` up to `last_nan`, and infinite at `infinity` unless 0.
- */
+/* Under `mask`, a number is NaN from `nan` up to `last_nan`, and infinite at `infinity`
+ * unless 0. */
 typedef struct {
     unsigned width_bytes;
     uint64_t mask, infinity, nan, last_nan;

@@ -16,6 +16,6 @@ void *ms_cuda_wrap_driver_function(const char *name, void *real);
 
 /** The job uses the driver, so find what ms_cuda_sample_device needs. This calls the loader. */
 void ms_cuda_find_driver(void);
-/** Record the capacity of the thread's device, if it has one. Unless `urgent`, only if it is due.
- */
+/** Record the capacity of the thread's device, if it has one. Unless `urgent`, only if it
+ * is due. */
 void ms_cuda_sample_device(bool urgent);

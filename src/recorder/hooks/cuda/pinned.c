@@ -43,8 +43,8 @@ void ms_forget_pinned_block(uint64_t address)
     ms_unlock_range_maps();
 }
 
-/* The cache rounds up to a power of two. A smaller request is a slice of a reserve, and no block.
- */
+/* The cache rounds up to a power of two. A smaller request is a slice of a reserve, and
+ * no block. */
 static void note_taken(uint64_t address, uint64_t asked_bytes)
 {
     cached_block *block = ms_find_range(&blocks, address, 1);

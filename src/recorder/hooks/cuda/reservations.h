@@ -26,6 +26,6 @@ bool ms_cuda_is_mapped_by_hand(uint64_t address);
 void ms_cuda_note_tensor(uint32_t pool, uint64_t address);
 /** A segment is older than the recording, so it is not known how it was made. */
 void ms_cuda_adopt_segment(uint32_t driver_pool, uint64_t address, uint64_t size_bytes);
-/** Label the storage at `address`, or the memory that is mapped under it. 0 bytes mean the first.
- */
+/** Label the storage at `address`, or the memory that is mapped under it. 0 bytes mean
+ * the first. */
 void ms_cuda_label_storage(uint64_t address, uint64_t size_bytes, uint64_t level, uint32_t text);
