@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
@@ -130,7 +131,7 @@ def step(source: int, /) -> None: ...
 def configure_tensors(
     tensor: type,
     parameter: type,
-    quietly: type,
+    quietly: Callable[[], AbstractContextManager[object]],
     has_mode: Callable[[], bool],
     addresses: Callable[[list[Any]], list[int]],
     /,
