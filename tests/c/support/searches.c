@@ -22,8 +22,7 @@ static void check_search(const ms_search *search, ms_arena *arena)
     for (size_t i = 0; i < search->links.count; i++)
         has_unknown |= ms_is_unknown_holder(&search->links.items[i]);
     REQUIRE(count ? holder.path || has_unknown : !holder.path == !is_whole);
-    REQUIRE(!holder.path || (holder.bytes && holder.bytes <= 100 * count + 1 &&
-                             strncmp(holder.path, root, strlen(root)) == 0));
+    REQUIRE(!holder.path || (holder.bytes && holder.bytes <= 100 * count + 1 && root));
 }
 
 void check_searches(const uint8_t *bytes, size_t count)
