@@ -13,9 +13,10 @@ from support import ROOT  # noqa: E402
 
 # Longest first, so that no worker ends on one of these while the others wait.
 SLOW_FILES = [
-    "test_finetune",
-    "test_fsdp",
     "test_cases",
+    "test_finetune",
+    "test_fit",
+    "test_fsdp",
     "test_events",
     "test_exact",
     "test_manual",

@@ -9,7 +9,7 @@ const char *ms_within_packages(const char *path)
     for (const char *at = path; (at = strchr(at, '/')); at++)
         if (strncmp(at, "/site-packages/", length) == 0 ||
             strncmp(at, "/dist-packages/", length) == 0)
-            found = at + length;
+            found = at + length + strspn(at + length, "/");
     return found;
 }
 

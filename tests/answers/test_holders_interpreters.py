@@ -8,6 +8,8 @@ import pytest
 
 from support import ROOT, call, write
 
+pytestmark = pytest.mark.slow
+
 # A DLPack capsule stands for a tensor. Its address is the number of the path that it expects.
 JOB = """
 import collections, contextvars, ctypes, functools, gc, json, queue, sys, threading

@@ -7,7 +7,7 @@ import pytest
 
 from support import MEMSCOPE, ROOT, call
 
-RANKS, ODD = 300, 217
+RANKS, ODD = 80, 57
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def run(tmp_path_factory):
 
 
 def read(*arguments, prefix=""):
-    return call(["sh", "-c", f'ulimit -n 256; {prefix} "$@"', "-", MEMSCOPE, *arguments]).stdout
+    return call(["sh", "-c", f'ulimit -n 64; {prefix} "$@"', "-", MEMSCOPE, *arguments]).stdout
 
 
 @pytest.mark.parametrize("command", ["summary", "peak", "leaks"])

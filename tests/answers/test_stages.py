@@ -15,12 +15,14 @@ def job(folders):
     return record(folders(), SOURCE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scene", re.findall(r"@scene\ndef (\w+)", SOURCE))
 def test_the_stage_of_the_peak(job, scene):
     (peak,) = job.scene(scene).json("peak")["peaks"]
     assert (peak["stage"] or "unknown") == scene.split("_")[0]
 
 
+@pytest.mark.slow
 def test_text_and_python_give_the_stage(job):
     run = job.scene("evaluation_with_gradients")
     text = run.text("peak")

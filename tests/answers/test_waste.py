@@ -118,6 +118,7 @@ def kinds_at(run, scene, marker):
     return {f["kind"]: f for f in findings if f["site"]["line"] == line_of(run.script, marker)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["early_allocation", "late_deallocation", "temporary_idleness", "never_used"]
 )
@@ -129,16 +130,19 @@ def test_the_planted_line_is_first_and_its_fix_saves_what_was_promised(run, kind
     assert f"job.py:{line_of(run.script, kind)}" in run.scene(kind).text("waste")
 
 
+@pytest.mark.slow
 def test_a_saving_ends_at_the_next_highest_moment(run):
     finding = kinds_at(run, "second_peak", "bounded")["early_allocation"]
     assert finding["bytes"] == 12 * MIB
     assert finding["peak_saving_bytes"] == pytest.approx((12 + 32 - 36) * MIB, rel=0.001)
 
 
+@pytest.mark.slow
 def test_an_operators_output_is_idle_and_not_early(run):
     assert set(kinds_at(run, "output", "output")) == {"temporary_idleness"}
 
 
+@pytest.mark.slow
 def test_what_numpy_or_a_pointer_can_reach_is_not_judged(run):
     assert [kinds_at(run, "reachable", name) for name in ("numpy", "pointer", "dlpack")] == [{}] * 3
     assert set(kinds_at(run, "reachable", "plain")) == {"never_used"}
@@ -146,6 +150,7 @@ def test_what_numpy_or_a_pointer_can_reach_is_not_judged(run):
     assert "never_used" in {finding.kind for finding in typed.findings}
 
 
+@pytest.mark.slow
 def test_a_sparse_tensor_in_use_is_not_freed_late(run):
     assert [kinds_at(run, "sparse", name) for name in ("places", "values")] == [{}] * 2
     assert "late_deallocation" not in kinds_at(run, "sparse", "compressed")

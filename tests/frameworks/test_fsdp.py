@@ -59,7 +59,12 @@ def windows(folders):
     )
 
 
-@pytest.fixture(scope="module", params=UNMODIFIED)
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(name, marks=[pytest.mark.slow] * (name == "fsdp1")) for name in UNMODIFIED
+    ],
+)
 def launched(request, folders):
     folder = folders()
     job = [*torchrun(), JOBS / "sharded.py", request.param]

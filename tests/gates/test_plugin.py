@@ -266,7 +266,7 @@ def listed(folders):
     return Session(folders(), "--memscope", "-n", "1", launcher=[MEMSCOPE, "run", "-o", "run"])
 
 
-@pytest.fixture(params=["plain", "listed"])
+@pytest.fixture(params=["plain", pytest.param("listed", marks=pytest.mark.slow)])
 def session(request):
     return request.getfixturevalue(request.param)
 
@@ -297,6 +297,7 @@ def test_a_body_that_fails_only_when_repeated_is_told_so(session):
     assert "no_leaks repeats the body. It passed 1 time(s)." in session.output
 
 
+@pytest.mark.slow
 def test_peaks_are_listed_only_when_asked_for(plain, listed):
     assert "peak tensor memory" not in plain.output
     table = listed.output.split("peak tensor memory of each test")[1]

@@ -11,10 +11,11 @@ from cann import Cann, assert_counters_equal, pools_of
 from support import ROOT, Recording, call, memscope, sizes
 
 COMPILER, QEMU = "aarch64-linux-gnu-gcc", ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
-pytestmark = pytest.mark.skipif(
+needs_tools = pytest.mark.skipif(
     not (shutil.which(COMPILER) and shutil.which(QEMU[0])),
     reason="needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user",
 )
+pytestmark = [needs_tools, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,8 @@ import pytest
 
 from support import Recording, call, record, write
 
+pytestmark = pytest.mark.slow
+
 # Each marked line makes a tensor of a size of its own.
 JOB = """
 import os, torch
@@ -91,14 +93,12 @@ def warm(folders):
     return env, Recording(folder / "window", script, result)
 
 
-@pytest.mark.slow
 def test_code_that_inductor_compiled_before_the_recording(warm):
     _, run = warm
     check_lines(run)
     assert run.notes["misses"] > 0
 
 
-@pytest.mark.slow
 def test_a_cache_from_another_file_is_used_and_gives_the_present_lines(warm, tmp_path):
     env, plain = warm
     run = record(tmp_path, "\n" * 3 + JOB.replace("hidden.tanh()", "torch.tanh(hidden)"), env=env)

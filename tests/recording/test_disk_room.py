@@ -139,6 +139,7 @@ def test_the_job_keeps_half_of_the_inodes(on_disk):
     assert on_disk("size=64m,nr_inodes=32", source).process["complete"]
 
 
+@pytest.mark.slow
 def test_searches_and_watched_contents_keep_to_the_allowance(on_disk):
     source = """
 import torch

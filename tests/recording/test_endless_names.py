@@ -6,6 +6,8 @@ import pytest
 
 from support import record
 
+pytestmark = pytest.mark.slow
+
 JOB = """
 import random, memscope
 from kit import drop, make

@@ -8,6 +8,8 @@ import pytest
 
 from support import ROOT, Recording, call, memscope, torchrun
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = ROOT / "examples/finetune_distilgpt2.py"
 LOGITS_BYTES_PER_TOKEN = 50257 * 4
 # Much of a step is otherwise spent on faulting fresh pages in.
@@ -59,7 +61,6 @@ def source_of(frame):
     return linecache.getline(frame["file"], frame["line"])
 
 
-@pytest.mark.slow
 def test_a_healthy_job(finetune):
     run = finetune([sys.executable])
     assert run.json("leaks")["verdict"] == "none"
@@ -74,7 +75,6 @@ def test_a_leak_in_the_script(finetune):
     assert leak["bytes_per_step"] == 4 * LOGITS_BYTES_PER_TOKEN
 
 
-@pytest.mark.slow
 def test_a_leak_inside_a_package_on_two_ranks(finetune):
     # Long enough for the leak to outgrow the copy of the weights that DDP broadcasts at the start.
     run = finetune(torchrun(), "--last-block", "--length", 72, "--leak", "package")

@@ -410,6 +410,7 @@ def compiled(folders):
     return Recording(folder / "run", script, call([sys.executable, script], cwd=folder))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["outside", "inside"])
 @pytest.mark.parametrize("case", ["whole", "outermost", "around_break", "called"])
 def test_labels_change_neither_graphs_nor_breaks(compiled, where, case):

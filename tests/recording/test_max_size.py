@@ -166,6 +166,7 @@ with memscope.record("run", max_size="16 MiB"):
     assert parent["pools"][0]["live_bytes_at_end"] == 4000
 
 
+@pytest.mark.slow
 def test_recording_stops_when_the_live_blocks_outgrow_the_cap(tmp_path):
     source = f"{BURST}library.hoard(4000000)\nnote(finished=True)"
     with staying_under_the_cap(tmp_path / "run"):

@@ -245,6 +245,7 @@ def spawning(folders):
     return lambda name: Recording(script.parent / name, script, result)
 
 
+@pytest.mark.slow
 def test_record_follows_spawned_children_until_it_ends(spawning):
     run = spawning("first")
     assert run.notes == {"passed": True, "same_variables": True}
@@ -254,10 +255,12 @@ def test_record_follows_spawned_children_until_it_ends(spawning):
     assert sizes(spawning("second").at("work")) == [8004]
 
 
+@pytest.mark.slow
 def test_record_misses_no_python_that_cannot_have_imported_pytorch(spawning):
     assert "no allocation is missing" in spawning("helpers").text("check", "--max-peak=1GiB")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cleared", "posix_spawn"])
 def test_record_names_a_python_that_it_could_not_follow(spawning, name):
     check = memscope("check", spawning(name).path, "--max-peak=1GiB", "--format=json", status=1)

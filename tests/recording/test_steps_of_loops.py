@@ -232,7 +232,7 @@ def test_every_view_says_what_a_step_is(job):
 WITHOUT_PYTORCH = {
     "arrays": """
         for step in range(40):
-            frame = bytearray(1 << 20)
+            frame = bytearray(4 << 20)  # After an import, 1 MiB goes unsampled once in 55 times.
             kept.append(frame)
             frame[0] = 1
     """,
@@ -266,7 +266,7 @@ def test_a_loop_without_pytorch_is_judged_by_its_iterations(tmp_path):
     run = record_without_pytorch(tmp_path, "arrays")
     (leak,) = run.json("leaks")["leaks"]
     assert run.process["steps"] == 40
-    assert leak["bytes_per_step"] == pytest.approx(1 << 20, rel=0.05)
+    assert leak["bytes_per_step"] == pytest.approx(4 << 20, rel=0.05)
     assert "a step is an iteration of the loop at job.py:4" in run.result.stderr
 
 

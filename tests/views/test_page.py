@@ -456,6 +456,7 @@ def test_a_leak_without_tensors_leads_to_the_parts_of_resident_memory(visit, rep
         assert "kept.append" not in page.content()
 
 
+@pytest.mark.slow
 def test_a_prediction_is_drawn_against_the_batch_with_its_budget(visit, tmp_path):
     job = "import memscope, sys; from kit import drop, make; size = int(sys.argv[1]) << 20; "
     job += "[(drop(make(size)), memscope.step()) for _ in range(3)]"
