@@ -53,7 +53,7 @@ def answer_with_text(
     command: str, runs: Iterable[str | os.PathLike[str] | None], options: dict[str, Any]
 ) -> tuple[Any, str]:
     """Return the command's parsed JSON and its text. They agree, even while the run grows."""
-    with open(os.memfd_create("memscope"), encoding="utf-8", errors="replace") as text:
+    with open(_core.memory_file(), encoding="utf-8", errors="replace") as text:
         data = answer(command, runs, options, text_fd=text.fileno())
         text.seek(0)
         return json.loads(data), text.read()

@@ -302,6 +302,9 @@ def name_module(address: int, definition: int, is_root: bool, /) -> None: ...
 def forget_module(tables: tuple[dict[int, Any], ...], address: int, reference: object, /) -> None:
     """Drop its name, and its key from each table. `reference` is for use as a weakref callback."""
 
+def memory_file() -> int:
+    """As `os.memfd_create`, which the builds of conda-forge lack."""
+
 def remember_thread_state() -> None: ...
 def refresh_at(monotonic_ns: int, /) -> None:
     """Have `refresh` run before the first outermost module call from then on."""

@@ -107,6 +107,12 @@ uint64_t ms_pid_namespace(void)
     return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
+int ms_memory_file(void)
+{
+    enum { CLOSE_ON_EXEC = 1 };
+    return (int)syscall(SYS_memfd_create, "memscope", CLOSE_ON_EXEC);
+}
+
 uint64_t ms_resident_bytes(void)
 {
     char text[128];

@@ -43,6 +43,8 @@ void ms_boot_id(char id[MS_BOOT_ID_BYTES]);
 const char *ms_host_name(char host[MS_HOST_BYTES]);
 /** Which pid namespace the caller is in, or 0. */
 uint64_t ms_pid_namespace(void);
+/** A new file in memory, closed on exec; or -1 and errno. Older C libraries lack this call. */
+int ms_memory_file(void);
 /** The caller's resident memory, or 0. */
 uint64_t ms_resident_bytes(void);
 

@@ -58,7 +58,7 @@ ms_status ms_read_arguments(const ms_command *command, int argc, char **argv, ms
         known[i + 1] = (struct option){option->name, option->value != NULL, NULL,
                                        option->letter ? option->letter : FIRST_LONG + i};
         if (option->letter)
-            end = stpcpy(end, (char[]){option->letter, option->value ? ':' : '\0', '\0'});
+            end = stpcpy(end, ((char[]){option->letter, option->value ? ':' : '\0', '\0'}));
     }
     int dashes = 1;
     while (dashes < argc && strcmp(argv[dashes], "--") != 0)

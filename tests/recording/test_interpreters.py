@@ -1,10 +1,11 @@
-"""The frames that the recorder reads from CPython's private structures equal sys._getframe's."""
+"""The recorder reads the frames and the loops of each CPython rightly."""
 
 import json
 import os
+import re
 from pathlib import Path
 
-from support import record, write
+from support import Recording, memscope, record, write
 
 JOB = """
 import asyncio, contextlib, functools, sys, threading
@@ -158,3 +159,88 @@ def test_daemon_threads_allocate_while_the_interpreter_shuts_down(pythons, folde
     for python in pythons:
         process = record(folders(), source, [python]).process
         assert process["complete"] and process["pools"][0]["allocs"] >= 1000
+
+
+LOOPS = """
+import asyncio, sys
+from kit import drop, make
+
+def work():
+    drop(make(4096))
+    drop(make(2048))
+
+def over_a_call():
+    for _ in range(40):
+        work()
+
+def over_a_name(items=[0] * 40):
+    for _ in items:
+        work()
+
+def over_a_generator():
+    for _ in (each for each in range(40)):
+        work()
+
+def ending_in_a_test():
+    for step in range(40):
+        work()
+        if step > 99:
+            print(step)
+
+def with_continue():
+    for step in range(40):
+        work()
+        if step % 2:
+            continue
+        abs(step)
+
+def while_at_the_end(left=40):
+    while left > 0:
+        work()
+        left -= 1
+
+def while_true(left=40):
+    while True:
+        work()
+        if not (left := left - 1):
+            break
+
+def comprehension():
+    [work() for _ in range(40)]
+
+def with_a_handler():
+    for step in range(40):
+        try:
+            work()
+            {0: 0}[step % 2]
+        except KeyError:
+            pass
+
+def asynchronous():
+    async def items():
+        for _ in range(40):
+            yield
+    async def serve():
+        async for _ in items():
+            work()
+    asyncio.run(serve())
+
+padding = "        abs(step)\\n" * 100
+exec(f"def long_for():\\n    for step in range(40):\\n        work()\\n{padding}")
+exec(f"def long_while(step=40):\\n    while step:\\n        work()\\n{padding}        step -= 1")
+globals()[sys.argv[1]]()
+"""
+SHAPES = [
+    name for name in re.findall(r"def (\w+)", LOOPS) if name not in ("work", "items", "serve")
+]
+
+
+def test_every_shape_of_loop_gives_its_iterations(pythons, folders):
+    script = write(folders() / "job.py", LOOPS)
+    for python in pythons:
+        found = {}
+        for shape in SHAPES:
+            run = Recording(folders())
+            memscope("run", "-q", "--no-heap", "-o", run.path, python, script, shape)
+            found[shape] = run.process["steps"], run.process["step_source"]
+        assert found == dict.fromkeys(SHAPES, (40, "loop")), python

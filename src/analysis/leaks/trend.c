@@ -291,7 +291,7 @@ bool ms_is_handover(const ms_series *rising, const ms_series *falling)
 {
     if (!rising->samples || !falling->samples || rising->ticks != falling->ticks)
         return false;
-    size_t length = ms_series_length(rising), warm = ms_warm_up(length);
+    size_t length = ms_series_length(rising), warm = MS_MAX(ms_warm_up(length), (uint64_t)1);
     double start = (double)rising->samples[warm - 1].bytes;
     double grown = (double)rising->samples[length - 1].bytes - start;
     start += (double)falling->samples[warm - 1].bytes;

@@ -21,7 +21,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -66,7 +65,7 @@ static void be_command(const follower *self, int input)
 /* The shell gets only the user's own text. The job's is in a file, which no reader can block. */
 static void start_command(const follower *self)
 {
-    int fd = memfd_create("forecast", MFD_CLOEXEC);
+    int fd = ms_memory_file();
     FILE *input = fd < 0 ? NULL : fdopen(fd, "w");
     if (input)
         ms_put_forecast_json(input, self->run, &self->outlooks);

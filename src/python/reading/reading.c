@@ -122,7 +122,14 @@ static PyObject *answer(PyObject *Py_UNUSED(module), PyObject *arguments)
     return result;
 }
 
+static PyObject *memory_file(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    int fd = ms_memory_file();
+    return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+}
+
 PyMethodDef ms_reading_methods[] = {
+    {"memory_file", memory_file, METH_NOARGS, NULL},
     {"find_run", find_run, METH_O, NULL},
     {"list_reports", list_reports, METH_NOARGS, NULL},
     {"answer", answer, METH_VARARGS, NULL},

@@ -7,17 +7,23 @@ enum { CODE_BYTECODE_310 = 48, OBJECT_LENGTH = 16, BYTES_DATA = 32 };
 /* From each release's opcode.h, with the forms that the interpreter specialises a jump into. */
 typedef struct {
     uint8_t jumps[6], extended[2];
-    uint8_t jump_caches;
-    uint8_t pop_except; /* from 3.12 a handler lies at the function's end, and jumps back */
+    uint8_t jump_caches; /* of a conditional jump too */
+    uint8_t pop_except;  /* from 3.12 a handler lies at the function's end, and jumps back */
+    uint8_t heads[8];    /* what a `for` jumps back to: FOR_ITER, GET_ANEXT, or a tracer's opcode */
+    uint8_t tests[4];    /* the conditional jumps */
 } opcodes;
 
+/* clang-format off */
 static const opcodes releases[] = {
-    {{113, 114, 115}, {144, 144}, 0, 0},              /* 3.10: their targets are absolute */
-    {{140, 38, 173, 174, 175, 176}, {144, 34}, 0, 0}, /* 3.11 */
-    {{140, 246}, {144, 144}, 0, 89},                  /* 3.12 */
-    {{77, 249}, {71, 71}, 1, 31},                     /* 3.13 */
-    {{75, 175, 176, 253}, {69, 69}, 1, 29},           /* 3.14 */
+    /* 3.10, whose targets are absolute, and 3.11: */
+    {{113, 114, 115}, {144, 144}, 0, 0, {0}, {0}},
+    {{140, 38, 173, 174, 175, 176}, {144, 34}, 0, 0, {0}, {0}},
+    /* 3.12, 3.13 and 3.14: */
+    {{140, 246}, {144, 144}, 0, 89, {93, 62, 63, 64, 65, 51, 248, 254}, {114, 115, 128, 129}},
+    {{77, 249}, {71, 71}, 1, 31, {72, 187, 188, 189, 190, 18, 243, 254}, {97, 98, 99, 100}},
+    {{75, 175, 176, 253}, {69, 69}, 1, 29, {70, 171, 172, 173, 174, 15, 237, 254}, {100, 101, 102, 103}},
 };
+/* clang-format on */
 
 typedef struct {
     const opcodes *release;
@@ -32,17 +38,18 @@ static uint8_t opcode_at(const search *self, int32_t index)
     return index >= 0 && index < self->length ? self->bytecode[2 * (size_t)index] : 0;
 }
 
-static bool is_jump(const search *self, int32_t index)
+static bool is_among(uint8_t opcode, const uint8_t *listed, size_t count)
 {
-    uint8_t opcode = opcode_at(self, index);
-    return opcode && memchr(self->release->jumps, opcode, sizeof self->release->jumps);
+    return opcode && memchr(listed, opcode, count);
 }
+
+#define IS_ONE_OF(self, index, list)                                                               \
+    is_among(opcode_at(self, index), (self)->release->list, sizeof(self)->release->list)
 
 static int32_t argument_at(const search *self, int32_t index)
 {
     int32_t argument = self->bytecode[2 * (size_t)index + 1];
-    for (int shift = 8; shift <= 16 && memchr(self->release->extended, opcode_at(self, --index), 2);
-         shift += 8)
+    for (int shift = 8; shift <= 16 && IS_ONE_OF(self, --index, extended); shift += 8)
         argument |= self->bytecode[2 * (size_t)index + 1] << shift;
     return argument;
 }
@@ -83,19 +90,40 @@ static bool starts_entry(ms_cursor lines, int32_t index)
     return start == index;
 }
 
+static bool is_head_of_for(const search *self, int32_t index)
+{
+    for (int prefixes = 0; prefixes < 2 && IS_ONE_OF(self, index, extended); prefixes++)
+        index++;
+    return IS_ONE_OF(self, index, heads);
+}
+
+/* From 3.12 a conditional jump back is a jump, and before it a test that skips just that. */
+static bool follows_test(const search *self, int32_t jump, int32_t end)
+{
+    for (int32_t start = jump; start >= jump - 2; start--) {
+        int32_t test = start - 1 - self->release->jump_caches;
+        if (IS_ONE_OF(self, test, tests) && argument_at(self, test) == end - start)
+            return true;
+    }
+    return false;
+}
+
 /*
  * From 3.11 caches lie among the instructions, and may look like jumps. But a real one ends an
- * entry of the line table, and its target starts one.
+ * entry of the line table, and its target starts one. From 3.12 neighbours with the same place in
+ * the source share an entry, which hides the head of a `for` and the end of a `while`.
  */
 static void find_relative_jumps(search *self, ms_cursor lines)
 {
-    int32_t end = 0;
-    for (const uint8_t *at = lines.at; at < lines.end; at++) {
-        int32_t units = units_of_entry(*at), jump = (end += units) - 1 - self->release->jump_caches;
-        if (!units || !is_jump(self, jump) || leaves_handler(self, jump))
+    const uint8_t *entry = lines.at;
+    for (int32_t jump = 0, entry_end = 0; jump < self->length; jump++) {
+        if (!IS_ONE_OF(self, jump, jumps) || leaves_handler(self, jump))
             continue;
-        int32_t target = end - argument_at(self, jump);
-        if (target >= 0 && target < jump && starts_entry(lines, target))
+        int32_t end = jump + 1 + self->release->jump_caches, target = end - argument_at(self, jump);
+        while (entry_end < end && entry < lines.end)
+            entry_end += units_of_entry(*entry++);
+        if (target >= 0 && target < jump && (entry_end == end || follows_test(self, jump, end)) &&
+            (is_head_of_for(self, target) || starts_entry(lines, target)))
             add_jump(self, target, jump);
     }
 }
@@ -127,7 +155,7 @@ unsigned ms_find_loops(const ms_interpreter *python, const char *code,
         self.bytecode = (const uint8_t *)bytes + BYTES_DATA;
         self.length = ms_int_at(bytes, OBJECT_LENGTH) / 2;
         for (int32_t i = 0; i < self.length; i++)
-            if (is_jump(&self, i) && argument_at(&self, i) < i)
+            if (IS_ONE_OF(&self, i, jumps) && argument_at(&self, i) < i)
                 add_jump(&self, argument_at(&self, i), i);
     } else {
         self.bytecode = (const uint8_t *)code + python->layout.code_size;

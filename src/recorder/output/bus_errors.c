@@ -119,7 +119,8 @@ static void take_default_action(siginfo_t *info)
 static void on_bus_error(int wrapper, siginfo_t *info, void *context)
 {
     int saved_errno = errno;
-    bool is_fault = info && info->si_code > 0 && info->si_code != BUS_MCEERR_AO;
+    enum { MEMORY_ERROR_NOTICE = 5 }; /* BUS_MCEERR_AO, which older headers lack */
+    bool is_fault = info && info->si_code > 0 && info->si_code != MEMORY_ERROR_NOTICE;
     mask_state mask = thread.mask;
     struct sigaction action = job_actions[wrapper];
     bool is_handled = action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
