@@ -102,11 +102,15 @@ def interrupted():
     model = nn.Sequential(*[nn.Linear(2, 2) for _ in range(20)])
     optimizer = torch.optim.SGD(model.parameters())
     optimizer.step()
+
+    def step_until_raised(attempt):  # Python 3.13 leaves a `while`'s jump out of a `try` around it.
+        signal.setitimer(signal.ITIMER_REAL, 0.0005 + attempt * 1e-5)
+        while len(raised) == attempt:
+            optimizer.step()  # with no gradients, much of it the time of memscope's hooks
+
     for attempt in range(200):
         try:
-            signal.setitimer(signal.ITIMER_REAL, 0.0005 + attempt * 1e-5)
-            while len(raised) == attempt:
-                optimizer.step()  # with no gradients, mostly the time of memscope's hooks
+            step_until_raised(attempt)
         except Preempted:
             caught += 1
     note(caught=caught)
