@@ -76,6 +76,11 @@ void ms_take_resident(ms_replay_totals *now, uint64_t bytes)
 
 ms_status ms_play_usage(ms_player *play, const ms_event *event)
 {
+    /* CUDA's libraries page in some 50 MiB of destructors, which must not make the exit the peak.
+     */
+    if (event->fields[0] == MS_USAGE_FILES && play->is_finalizing &&
+        event->fields[1] > play->replay.now.usage[MS_USAGE_FILES])
+        return MS_OK;
     if (event->fields[0] < MS_USAGE_MEASURES)
         play->replay.now.usage[event->fields[0]] = event->fields[1];
     if (event->fields[0] != MS_USAGE_ANONYMOUS)

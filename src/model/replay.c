@@ -298,7 +298,8 @@ static ms_status play_event(ms_player *play, const ms_event *event, uint32_t tid
         ms_count_activity(&now->activity, event->fields[0]);
         return MS_OK;
     case MS_EVENT_RESIDENT:
-        ms_take_resident(now, event->fields[0]);
+        if (!play->is_finalizing || !now->usage[MS_USAGE_ANONYMOUS]) /* see ms_play_usage */
+            ms_take_resident(now, event->fields[0]);
         return MS_OK;
     case MS_EVENT_USAGE:
         return ms_play_usage(play, event);
@@ -348,6 +349,7 @@ static ms_status play_event(ms_player *play, const ms_event *event, uint32_t tid
     case MS_EVENT_FOLDED:
         return play->replay.in_checkpoint ? ms_play_folded(play, event) : MS_OK;
     case MS_EVENT_FINALIZING:
+        play->is_finalizing = true;
         return MS_NOTIFY(play, on_finalizing, &play->replay);
     default:
         return MS_OK;

@@ -3,7 +3,7 @@
 import pytest
 
 import memscope as api
-from support import ROOT, line_of, memscope, record
+from support import ROOT, call, line_of, memscope, record, write
 
 MIB = 1 << 20
 
@@ -95,3 +95,16 @@ def test_an_absurd_array_is_a_failure_and_a_survived_probe_is_none(job):
 def test_an_old_recording_says_what_it_cannot_know():
     text = memscope("resident", ROOT / "tests/fixtures/v2").stdout
     assert "Not recorded: NumPy arrays" in text and "an older memscope" in text
+
+
+def test_the_variables_of_a_library_with_a_later_segment_as_patchelf_adds(tmp_path):
+    source = """
+        __attribute__((section(".later"))) int later = 1;
+        char table[40 << 20];
+        void fill(void) { __builtin_memset(table, later, sizeof table); }
+    """
+    library, placed = tmp_path / "libtable.so", "-Wl,--section-start=.later=0x4000000"
+    call(["cc", "-shared", "-fPIC", placed, "-o", library, write(tmp_path / "table.c", source)])
+    job = f"import ctypes, memscope\nctypes.CDLL('{library}').fill()\nmemscope.step(), memscope.step()"
+    (process,) = record(tmp_path, job).json("resident")["processes"]
+    assert process["parts"]["runtime"] >= 40 << 20 > 10 * process["parts"]["unexplained"]

@@ -192,7 +192,11 @@ def job(folders):
 )
 def test_a_leak_has_its_rate_for_each_of_the_users_iterations(job, scene, steps, kib_per_step):
     run = job.scene(scene)
-    assert (run.process["steps"], run.process["step_source"]) == (steps, "loop")
+    # Without a frame's variables, a heap sample between two tasks can hide the second's start.
+    may_lack = 2 if scene == "coroutines" and sys.version_info < (3, 11) else 0
+    assert (
+        steps - may_lack <= run.process["steps"] <= steps and run.process["step_source"] == "loop"
+    )
     (leak,) = run.json("leaks")["leaks"]
     assert leak["bytes_per_step"] == pytest.approx(kib_per_step * KIB, rel=0.05)
     lines = [n for n, line in enumerate(JOB.splitlines(), 1) if line.endswith(f"# @{scene}")]

@@ -115,8 +115,8 @@ static uint64_t zeroed_data_bytes(const char *path)
         return 0;
     uint64_t bytes = 0;
     for (size_t i = 0; i < MS_MIN((size_t)file.header.e_phnum, MS_COUNT(file.segments) - 1); i++)
-        if (file.segments[i].p_type == PT_LOAD)
-            bytes = file.segments[i].p_memsz - file.segments[i].p_filesz;
+        if (file.segments[i].p_type == PT_LOAD) /* patchelf adds one after that of the data */
+            bytes = MS_MAX(bytes, file.segments[i].p_memsz - file.segments[i].p_filesz);
     return bytes;
 }
 

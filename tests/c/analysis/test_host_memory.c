@@ -163,6 +163,24 @@ TEST(what_was_freed_since_the_last_reading_is_free_space_at_a_later_peak)
     ms_run_close(run);
 }
 
+TEST(code_that_is_paged_in_at_the_exit_does_not_move_the_peak)
+{
+    job self = start();
+    take(&self, NUMPY, 60 * MIB, self.lines[2]);
+    read_usage(&self);
+    build_step(self.trace, MS_STEPS_EXPLICIT);
+    build_end_chunk(trace);
+    (self.trace);
+    build_usage(self.trace, MS_USAGE_FILES, 90 * MIB);
+    build_usage(self.trace, MS_USAGE_ANONYMOUS, 55 * MIB);
+    build_resident(self.trace, 145 * MIB);
+    ms_run *run = run_of(self.trace);
+    const ms_host_memory *memory = resident_of(run).items;
+    assert_int_equal(memory->parts.resident_bytes, 70 * MIB);
+    assert_int_equal(memory->step, 1);
+    ms_run_close(run);
+}
+
 TEST(a_module_of_the_job_is_no_import_even_while_it_is_imported)
 {
     job self = start();
@@ -389,6 +407,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_parts_and_lines_are_those_of_the_highest_reading),
         cmocka_unit_test(what_was_freed_since_the_last_reading_is_free_space_at_a_later_peak),
+        cmocka_unit_test(code_that_is_paged_in_at_the_exit_does_not_move_the_peak),
         cmocka_unit_test(a_module_of_the_job_is_no_import_even_while_it_is_imported),
         cmocka_unit_test(a_buffer_that_was_never_written_is_no_line_of_resident_memory),
         cmocka_unit_test(without_readings_only_the_total_and_the_tensors_are_known),
