@@ -105,6 +105,6 @@ def test_the_variables_of_a_library_with_a_later_segment_as_patchelf_adds(tmp_pa
     """
     library, placed = tmp_path / "libtable.so", "-Wl,--section-start=.later=0x4000000"
     call(["cc", "-shared", "-fPIC", placed, "-o", library, write(tmp_path / "table.c", source)])
-    job = f"import ctypes, memscope\nctypes.CDLL('{library}').fill()\nmemscope.step(), memscope.step()"
+    job = f"import ctypes, memscope as m\nctypes.CDLL('{library}').fill()\nm.step(), m.step()"
     (process,) = record(tmp_path, job).json("resident")["processes"]
     assert process["parts"]["runtime"] >= 40 << 20 > 10 * process["parts"]["unexplained"]

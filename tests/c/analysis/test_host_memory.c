@@ -169,8 +169,7 @@ TEST(code_that_is_paged_in_at_the_exit_does_not_move_the_peak)
     take(&self, NUMPY, 60 * MIB, self.lines[2]);
     read_usage(&self);
     build_step(self.trace, MS_STEPS_EXPLICIT);
-    build_end_chunk(trace);
-    (self.trace);
+    build_finalizing(self.trace);
     build_usage(self.trace, MS_USAGE_FILES, 90 * MIB);
     build_usage(self.trace, MS_USAGE_ANONYMOUS, 55 * MIB);
     build_resident(self.trace, 145 * MIB);

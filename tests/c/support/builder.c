@@ -285,6 +285,11 @@ void build_sample(builder *trace, uint8_t pool, uint64_t address, uint64_t size_
     build_alloc(trace, address, size_bytes, (block_details){.stack = stack, .flags = flags});
 }
 
+void build_finalizing(builder *trace)
+{
+    emit(trace, (ms_event){.kind = MS_EVENT_FINALIZING});
+}
+
 void build_usage(builder *trace, ms_usage_measure measure, uint64_t value)
 {
     emit(trace, (ms_event){.kind = MS_EVENT_USAGE, .fields = {measure, value}});
@@ -559,7 +564,7 @@ builder *build_random_job(uint64_t seed, unsigned steps)
         if (step == steps / 2)
             build_end_chunk(trace);
     }
-    emit(trace, (ms_event){.kind = MS_EVENT_FINALIZING});
+    build_finalizing(trace);
     build_unmap(trace, MAPPED);
     return trace;
 }

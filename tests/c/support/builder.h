@@ -77,6 +77,7 @@ uint32_t build_watched(builder *trace, const char *name);
 void build_watch(builder *trace, uint32_t watched, uint64_t address);
 /** As found after `op`, or with 0 between operators. */
 void build_content(builder *trace, uint32_t watched, uint64_t checksum, uint64_t nans, uint32_t op);
+void build_finalizing(builder *trace);
 void build_resident(builder *trace, uint64_t bytes);
 void build_pool(builder *trace, uint8_t number, const char *device, const char *layer);
 void build_pool_alloc(builder *trace, uint8_t pool, uint64_t address, uint64_t size_bytes,
