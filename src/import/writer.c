@@ -178,7 +178,7 @@ uint32_t ms_write_spelt_frame(ms_writer *writer, ms_slice text)
 
 void ms_write_notice(ms_writer *writer, const char *format, ...)
 {
-    char text[MS_TEXT_MAX_BYTES];
+    char text[MS_TEXT_MAX_BYTES + 1];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

@@ -141,8 +141,9 @@ static ms_status replay_recording(const ms_predictor *predictor, ms_prediction *
     const ms_history *history = &predictor->history;
     const ms_allocator_settings *settings = out->changes.allocator ? &predictor->settings : NULL;
     /* Other settings start afresh, so the recorded ones must too, if they are to be compared. */
-    const ms_allocator_settings *compared =
-        settings || !predictor->began_late ? settings : &predictor->allocator->settings;
+    const ms_allocator_settings *compared = out->changes.allocator || !predictor->began_late
+                                                ? settings
+                                                : &predictor->allocator->settings;
     ms_allocator_trial trials[] = {{settings, .capacity_bytes = predictor->budget_bytes},
                                    {compared, .capacity_bytes = MS_ANY_CAPACITY}};
     ms_allocator_replay job = {history->process, history->pool, trials,

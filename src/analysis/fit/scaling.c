@@ -92,6 +92,7 @@ static bool fit_pair(fitter *self, ms_fit_block *block, size_t index)
              !ms_map_put(&self->by_size, block->size_bytes, block->law)))
             return false;
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a number in the map has its series
     self->all_series.items[number].paired++;
     self->series_numbers[0][index] = number;
     self->series_numbers[1][self->partners[1][index] - self->steps[1]->first_block] = number;
