@@ -3,6 +3,7 @@
 #include "analysis/fit/partners.h"
 #include "base/slice.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -92,9 +93,9 @@ static bool fit_pair(fitter *self, ms_fit_block *block, size_t index)
              !ms_map_put(&self->by_size, block->size_bytes, block->law)))
             return false;
     }
-    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a number in the map has its series
     self->all_series.items[number].paired++;
     self->series_numbers[0][index] = number;
+    assert(self->partners[1]); /* there are at least two runs */
     self->series_numbers[1][self->partners[1][index] - self->steps[1]->first_block] = number;
     return true;
 }
