@@ -399,6 +399,10 @@ ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_listen
             (trace->words[MS_WORD_FLAGS] & (MS_FLAG_HEAP | MS_FLAG_WINDOW)) == MS_FLAG_HEAP,
         .counts_folded_steps = trace->folded_step_key == ms_step_key_of(trace),
         .spans = {.names = &play->replay.names, .deliver = deliver_span, .self = play, .err = err}};
+    /* An observer may look at its pool before a damaged trace has cited it. */
+    ms_pool unknown = ms_pool_named((ms_pool_name){0});
+    for (size_t i = 1; i < MS_MAX_POOLS; i++)
+        play->replay.now.pools[i] = unknown;
     for (const ms_listener *each = all.first; each < all.end; each++) {
         if (!each->self)
             return ms_out_of_memory(err);

@@ -1,3 +1,4 @@
+#include "base/system.h"
 #include "support/properties.h"
 #include "support/runs.h"
 #include "support/scratch.h"
@@ -184,6 +185,18 @@ TEST(wrong_bytes_under_right_checksums_are_safe_to_report)
     }
 }
 
+TEST(records_that_the_fuzzer_has_found_are_safe_to_report)
+{
+    static const char *const paths[] = {FIXTURES "/fuzzed/short_handover.records",
+                                        FIXTURES "/fuzzed/uncited_pool.records"};
+    for (size_t i = 0; i < MS_COUNT(paths); i++) {
+        uint8_t bytes[2048];
+        size_t count = ms_read_small_file(paths[i], (char *)bytes, sizeof bytes);
+        assert_in_range(count, 1000, 2000);
+        check_records(bytes, count);
+    }
+}
+
 TEST(an_id_that_the_file_is_too_small_for_is_damage)
 {
     builder *trace = build_process(7);
@@ -233,6 +246,7 @@ int main(void)
         cmocka_unit_test(a_cut_shows_though_the_header_has_lost_the_length),
         cmocka_unit_test(a_changed_byte_is_reported_or_changes_nothing),
         cmocka_unit_test(wrong_bytes_under_right_checksums_are_safe_to_report),
+        cmocka_unit_test(records_that_the_fuzzer_has_found_are_safe_to_report),
         cmocka_unit_test(an_id_that_the_file_is_too_small_for_is_damage),
         cmocka_unit_test(a_newer_version_is_refused),
         cmocka_unit_test(what_is_no_trace_is_refused),
