@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#ifndef FIXTURES
-#define FIXTURES "tests/fixtures"
-#endif
 #define MIB ((uint64_t)1 << 20)
 
 enum { TENSORS = 1, DRIVER, CARD_MIB = 1000, LAYERS = 8 };

@@ -9,10 +9,6 @@
 
 #include <inttypes.h>
 
-#ifndef FIXTURES
-#define FIXTURES "tests/fixtures"
-#endif
-
 TEST(damaged_files_are_read_or_refused_by_name)
 {
     static const char *const samples[] = {"csv/dump.csv", "database/dump.db",
