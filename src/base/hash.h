@@ -10,6 +10,12 @@ static inline uint64_t ms_hash_word(uint64_t word, unsigned bits)
     return (word * 0x9E3779B97F4A7C15U) >> (64 - bits);
 }
 
+/** Continue a hash of several words. */
+static inline uint64_t ms_hash_more(uint64_t hash, uint64_t word)
+{
+    return ms_hash_word((hash ^ hash >> 32) + word, 64);
+}
+
 /** FNV-1a. */
 static inline uint64_t ms_hash_bytes(const void *bytes, size_t count)
 {

@@ -9,7 +9,7 @@ static uint32_t view_of(ms_thread *self, ms_tensor tensor)
     size_t kept = MS_MIN(tensor.dimensions, (size_t)MS_VIEW_MAX_DIMENSIONS);
     uint64_t hash = ms_hash_word(tensor.dtype + 1 + (tensor.dimensions << 16), 64);
     for (size_t i = 0; i < kept; i++)
-        hash = ms_hash_word((hash ^ hash >> 32) + (uint64_t)tensor.sizes[i], 64);
+        hash = ms_hash_more(hash, (uint64_t)tensor.sizes[i]);
     ms_known_definition *known = &self->operators.views[hash >> (64 - MS_OP_CACHE_BITS)];
     if (MS_UNLIKELY(known->hash != hash)) {
         uint64_t fields[MS_DEFINITION_MAX_FIELDS] = {tensor.dtype, tensor.dimensions};

@@ -51,24 +51,19 @@ static void claim_nodes(uint64_t first, uint64_t end, uint32_t stack)
     }
 }
 
-MS_INLINE uint64_t mix(uint64_t hash, uint64_t word)
-{
-    return ms_hash_word((hash ^ hash >> 32) + word, 64);
-}
-
 /* By words, since each operator needs it. The last word overlaps the one before. */
 MS_INLINE uint64_t hash_name(uint64_t hash, const char *name, size_t length)
 {
     uint64_t word = 0;
-    hash = mix(hash, length);
+    hash = ms_hash_more(hash, length);
     if (length < sizeof word) {
         for (size_t at = 0; at < length; at++)
             word = word << 8 | (uint8_t)name[at];
-        return mix(hash, word);
+        return ms_hash_more(hash, word);
     }
     for (size_t at = 0; at < length; at += sizeof word) {
         memcpy(&word, name + MS_MIN(at, length - sizeof word), sizeof word);
-        hash = mix(hash, word);
+        hash = ms_hash_more(hash, word);
     }
     return hash;
 }

@@ -1,4 +1,4 @@
-#include "base/system.h"
+#include "support/parts.h"
 #include "support/properties.h"
 #include "support/runs.h"
 #include "support/scratch.h"
@@ -190,10 +190,10 @@ TEST(records_that_the_fuzzer_has_found_are_safe_to_report)
     static const char *const paths[] = {FIXTURES "/fuzzed/short_handover.records",
                                         FIXTURES "/fuzzed/uncited_pool.records"};
     for (size_t i = 0; i < MS_COUNT(paths); i++) {
-        uint8_t bytes[2048];
-        size_t count = ms_read_small_file(paths[i], (char *)bytes, sizeof bytes);
-        assert_in_range(count, 1000, 2000);
-        check_records(bytes, count);
+        byte_vector bytes = read_whole(paths[i]);
+        assert_in_range(bytes.count, 1000, 2000);
+        check_records(bytes.items, bytes.count);
+        free(bytes.items);
     }
 }
 
