@@ -42,10 +42,12 @@ demo: all
 
 test: test-c test-python
 
+# Line numbers are all that a sanitizer's report needs. For a debugger, use `-O0 -g`.
+C_TEST_FLAGS ?= -Og -g1
 test-c: all
 	scripts/need-header cmocka.h libcmocka-dev
-	cmake -S . -B build/checks -G Ninja -DCMAKE_BUILD_TYPE=Debug -DMEMSCOPE_CHECKS=ON
-	cmake --build build/checks
+	cmake -S . -B build/checks -G Ninja -DCMAKE_C_FLAGS="$(C_TEST_FLAGS)" -DMEMSCOPE_CHECKS=ON
+	cmake --build build/checks --target c_tests
 	ctest --test-dir build/checks --output-on-failure -j2
 
 test-python: all .venv/ready-examples
@@ -96,7 +98,7 @@ lint: all .venv/ready-examples .venv/ready-lint
 # FUZZ_SECONDS for each target. Needs clang and its runtime (Debian: clang libclang-rt-dev).
 FUZZ_SECONDS ?= 60
 fuzz: all
-	CC=clang cmake -S . -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DMEMSCOPE_FUZZ=ON
+	CC=clang cmake -S . -B build/fuzz -G Ninja -DCMAKE_C_FLAGS="-O2 -g1" -DMEMSCOPE_FUZZ=ON
 	cmake --build build/fuzz
 	scripts/fuzz build/fuzz $(FUZZ_SECONDS)
 	MEMSCOPE_FUZZ_EXAMPLES=$$(($(FUZZ_SECONDS) * 100)) python -m pytest -q tests/gates/test_runner_choice.py

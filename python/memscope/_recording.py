@@ -110,7 +110,7 @@ def step() -> None:
     Outside a recording this does nothing.
     """
     if takes_steps:
-        _core.step(_core.STEP_EXPLICIT)
+        _core.step()
 
 
 def get_include() -> str:

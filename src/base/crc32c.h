@@ -1,6 +1,8 @@
 /* CRC-32C (Castagnoli), by the processor's own instruction where there is one. */
 #pragma once
 
+#include "base/attributes.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,7 +12,7 @@ uint32_t ms_crc32c(uint32_t crc, const void *bytes, size_t count);
 uint32_t ms_crc32c_portable(uint32_t crc, const void *bytes, size_t count);
 
 /** The same for the low 1 to 8 bytes of a word, with no call and no loop. */
-static inline uint32_t ms_crc32c_word(uint32_t crc, uint64_t word, size_t count)
+MS_INLINE uint32_t ms_crc32c_word(uint32_t crc, uint64_t word, size_t count)
 {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("sse4.2")) {

@@ -43,9 +43,6 @@ class Gradients:
         _core.configure_gradients(leaf.variable, _PYTHON_NODE, _native_nodes, self._trainers)
         return _core.ran_backward
 
-    def note_trainer(self) -> None:
-        self._trainers.add(threading.get_ident())
-
     def are_all_ours(self) -> bool:
         """True if `.grad` is safe to read: no other thread has trained, or is in PyTorch code."""
         frames: dict[int, Any] = sys._current_frames()

@@ -9,7 +9,6 @@ from torch.optim import Optimizer
 
 from memscope import _core
 from memscope.hooks import intercept, tensors
-from memscope.hooks.gradients import Gradients
 from memscope.hooks.pace import Pace
 
 
@@ -27,8 +26,7 @@ def _share_in_use(optimizer: Optimizer, gradients: int) -> float:
 
 
 class Optimizers:
-    def __init__(self, gradients: Gradients, before_step_ends: Callable[[object], None]) -> None:
-        self._gradients = gradients
+    def __init__(self, before_step_ends: Callable[[object], None]) -> None:
         self._before_step_ends = before_step_ends
         self._known: dict[int, weakref.ref[Optimizer]] = {}
         self._pace = Pace()
@@ -76,7 +74,7 @@ class Optimizers:
         steps = self._pace.steps_ended_by(optimizer)
         is_alone = not self._counts
         try:
-            self._gradients.note_trainer()
+            _core.note_trainer()
             with tensors.quietly():
                 found = _core.gradients_of(_core.parameters_of(optimizer))
                 gradients = _core.tag_storages(found, _core.GRADIENT)
@@ -89,8 +87,6 @@ class Optimizers:
         finally:
             if steps:
                 counts, self._counts = tuple(self._counts.values()), {}
-                gradients = max(sum(count for count, _ in counts), _core.latest_gradient_count())
-                _core.held(_core.GRADIENT, gradients)
-                _core.held(_core.OPTIMIZER_STATE, sum(count for _, count in counts))
-                for _ in range(steps):
-                    _core.step(_core.STEP_OPTIMIZER)
+                _core.end_optimizer_steps(
+                    steps, sum(count for count, _ in counts), sum(count for _, count in counts)
+                )

@@ -21,7 +21,7 @@ class Refresher:
         self.extras = Extras()
         self.modules = Modules()
         self.gradients = Gradients()
-        self.optimizers = Optimizers(self.gradients, self.refresh)
+        self.optimizers = Optimizers(self.refresh)
         self._next_survey_ns = 0
         self._has_group = False
 

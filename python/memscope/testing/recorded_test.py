@@ -61,7 +61,7 @@ class RecordedTest:
                     gc.collect()
                     done += 1
                     _core.want_holders(done == repeats)  # a search needs a step to follow
-                    _core.step(_core.STEP_EXPLICIT)
+                    _core.step()
                 gc.unfreeze()
                 if self._repeated.has_leak():
                     _core.search_at_end(False)

@@ -14,6 +14,21 @@ static double change_of(const ms_series *series)
            (double)series->samples[last_warm_sample(series)].bytes;
 }
 
+bool ms_is_handover(const ms_series *rising, const ms_series *falling)
+{
+    if (!rising->samples || !falling->samples || rising->ticks != falling->ticks)
+        return false;
+    size_t first = last_warm_sample(rising);
+    double start = (double)rising->samples[first].bytes + (double)falling->samples[first].bytes;
+    double grown = change_of(rising);
+    for (size_t i = first + 1; i < ms_series_length(rising); i++) {
+        double drift = (double)rising->samples[i].bytes + (double)falling->samples[i].bytes - start;
+        if (drift > grown / 5 || drift < -grown / 5)
+            return false;
+    }
+    return true;
+}
+
 double ms_fall_of(const ms_series *series)
 {
     return series->samples && ms_series_length(series) ? -change_of(series) : 0;

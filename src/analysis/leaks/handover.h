@@ -4,6 +4,9 @@
 #include "analysis/leaks/series.h"
 #include "base/vector.h"
 
+/** Whether `falling` loses just what `rising` gains, as when two lines fill one buffer in turn. */
+bool ms_is_handover(const ms_series *rising, const ms_series *falling);
+
 typedef struct {
     const ms_series *series;
     double fallen_bytes; /* since the warm-up */

@@ -286,19 +286,3 @@ ms_trend ms_trend_until_dropped(const ms_series *series, double unseen_bytes, si
     trend.bytes_per_tick /= ms_series_stride(series->ticks);
     return trend;
 }
-
-bool ms_is_handover(const ms_series *rising, const ms_series *falling)
-{
-    if (!rising->samples || !falling->samples || rising->ticks != falling->ticks)
-        return false;
-    size_t length = ms_series_length(rising), warm = MS_MAX(ms_warm_up(length), (uint64_t)1);
-    double start = (double)rising->samples[warm - 1].bytes;
-    double grown = (double)rising->samples[length - 1].bytes - start;
-    start += (double)falling->samples[warm - 1].bytes;
-    for (size_t i = warm; i < length; i++) {
-        double drift = (double)rising->samples[i].bytes + (double)falling->samples[i].bytes - start;
-        if (drift > grown / 5 || drift < -grown / 5)
-            return false;
-    }
-    return true;
-}

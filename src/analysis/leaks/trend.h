@@ -40,6 +40,3 @@ ms_trend ms_trend_of(const ms_series *series, const uint64_t *survivors, uint64_
  * `length` to the samples before the fall. `unseen_bytes` is what a sample of the heap may hide.
  */
 ms_trend ms_trend_until_dropped(const ms_series *series, double unseen_bytes, size_t *length);
-
-/** Whether `falling` loses just what `rising` gains, as when two lines fill one buffer in turn. */
-bool ms_is_handover(const ms_series *rising, const ms_series *falling);

@@ -80,9 +80,9 @@ static PyObject *ran_backward(PyObject *Py_UNUSED(module), PyObject *outputs)
     return note_trainer() ? ms_quietly(tag_gradients_behind, outputs) : NULL;
 }
 
-static PyObject *latest_gradient_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+static PyObject *py_note_trainer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    return PyLong_FromSize_t(latest_count);
+    return note_trainer() ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *configure_gradients(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -99,6 +99,6 @@ static PyObject *configure_gradients(PyObject *Py_UNUSED(module), PyObject *argu
 PyMethodDef ms_gradient_methods[] = {
     {"configure_gradients", configure_gradients, METH_VARARGS, NULL},
     {"ran_backward", ran_backward, METH_O, NULL},
-    {"latest_gradient_count", latest_gradient_count, METH_NOARGS, NULL},
+    {"note_trainer", py_note_trainer, METH_NOARGS, NULL},
     {0},
 };

@@ -126,6 +126,25 @@ static bool is_expected(const PyObject *optimizer)
            !ms_is_refresh_due() && !(ms_recorder->extras() & 1U << MS_EXTRA_CALLS);
 }
 
+static void end_steps(size_t count, size_t gradients, size_t state_in_use)
+{
+    ms_recorder->held(MS_CATEGORY_GRADIENT, MS_MAX(gradients, ms_latest_gradient_count()));
+    ms_recorder->held(MS_CATEGORY_OPTIMIZER_STATE, state_in_use);
+    for (; count; count--) {
+        ms_recorder->step(MS_STEPS_OPTIMIZER);
+        ms_search_tick(MS_TICK_OPTIMIZER);
+    }
+}
+
+static PyObject *end_optimizer_steps(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Py_ssize_t count = 0, gradients = 0, state_in_use = 0;
+    if (!PyArg_ParseTuple(arguments, "nnn", &count, &gradients, &state_in_use))
+        return NULL;
+    end_steps((size_t)count, (size_t)gradients, (size_t)state_in_use);
+    Py_RETURN_NONE;
+}
+
 static PyObject *ran_step(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
 {
     if (count != 2)
@@ -142,11 +161,7 @@ static PyObject *ran_step(PyObject *Py_UNUSED(module), PyObject *const *argument
     /* The step counts even if tagging has failed. */
     PyObject *type = NULL, *value = NULL, *traceback = NULL;
     PyErr_Fetch(&type, &value, &traceback);
-    ms_recorder->held(MS_CATEGORY_GRADIENT,
-                      MS_MAX((size_t)expected.gradients, ms_latest_gradient_count()));
-    ms_recorder->held(MS_CATEGORY_OPTIMIZER_STATE, (uint64_t)expected.state_in_use);
-    ms_recorder->step(MS_STEPS_OPTIMIZER);
-    ms_search_tick(MS_TICK_OPTIMIZER);
+    end_steps(1, (size_t)expected.gradients, (size_t)expected.state_in_use);
     PyErr_Restore(type, value, traceback);
     return is_same;
 }
@@ -167,6 +182,7 @@ PyMethodDef ms_optimizer_methods[] = {
     {"parameters_of", parameters_of, METH_O, NULL},
     {"tag_state", tag_state, METH_O, NULL},
     {"ran_step", (PyCFunction)(void (*)(void))ran_step, METH_FASTCALL, NULL},
+    {"end_optimizer_steps", end_optimizer_steps, METH_VARARGS, NULL},
     {"expect_step", expect_step, METH_VARARGS, NULL},
     {0},
 };

@@ -128,7 +128,6 @@ FORWARD(add_flags, 1, add_flags((uint32_t)n[0]))
 FORWARD(set_rank, 1, define(MS_DEFINE_RANK, n, 1))
 FORWARD(tag_weight, 3, tag(n[0], MS_CATEGORY_WEIGHT, n[1], n[2]))
 FORWARD(npu_refused, 4, npu_refused((int)n[0], n[1], n[2]))
-FORWARD(held, 2, held((ms_category)n[0], n[1]))
 FORWARD(finalizing, 0, finalizing())
 FORWARD(torch_loaded, 0, torch_loaded())
 
@@ -156,14 +155,11 @@ FORWARD(cuda_started, 0, cuda_started())
 FORWARD(npu_started, 0, npu_started())
 FORWARD(cuda_reserved_earlier, 2, cuda_reserved_earlier((int)n[0], n[1]))
 
-static PyObject *step(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
+static PyObject *step(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    uint64_t source = 0;
-    if (!take_numbers(arguments, count, 1, &source))
-        return NULL;
     if (ms_recorder)
-        ms_recorder->step((ms_step_source)source);
-    ms_search_tick(source == MS_STEPS_OPTIMIZER ? MS_TICK_OPTIMIZER : MS_TICK_EXPLICIT);
+        ms_recorder->step(MS_STEPS_EXPLICIT);
+    ms_search_tick(MS_TICK_EXPLICIT);
     Py_RETURN_NONE;
 }
 
@@ -361,10 +357,9 @@ PyMethodDef ms_recording_methods[] = {
     FAST(adopt),
     FAST(add_flags),
     FAST(set_rank),
-    FAST(step),
+    {"step", step, METH_NOARGS, NULL},
     FAST(tag_weight),
     FAST(npu_refused),
-    FAST(held),
     FAST(finalizing),
     FAST(torch_loaded),
     FAST(adopt_on_device),

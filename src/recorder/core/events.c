@@ -136,12 +136,22 @@ MS_COLD static void emit_slowly(ms_thread *self, ms_trace_slot slot, ms_event ev
     ms_end_mapped_access(unblocked);
 }
 
+MS_INLINE uint32_t open_among(const ms_thread *self, uint32_t traces)
+{
+    return self->muted ? 0 : traces & atomic_load_explicit(&ms_config.active, memory_order_relaxed);
+}
+
+/* Whether an event for `traces` goes to this one alone, and fits in its chunk. */
+MS_INLINE bool goes_straight_to(const ms_thread *self, uint32_t traces, ms_trace_slot slot)
+{
+    return open_among(self, traces) == 1U << slot && has_room(self, slot);
+}
+
 /* The event gets the time that the thread has last taken. */
 MS_HOT __attribute__((noinline)) static void emit_to(ms_thread *self, uint32_t traces,
                                                      ms_event *event)
 {
-    traces &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
-    for (; traces; traces &= traces - 1) {
+    for (traces = open_among(self, traces); traces; traces &= traces - 1) {
         ms_trace_slot slot = (ms_trace_slot)__builtin_ctz(traces);
         event->time_ns = self->time_ns;
         if (MS_LIKELY(has_room(self, slot)))
@@ -151,13 +161,8 @@ MS_HOT __attribute__((noinline)) static void emit_to(ms_thread *self, uint32_t t
     }
 }
 
-/* False, with nothing written, unless the event is a usual one and goes to a single trace. */
-MS_INLINE bool emit_packed(ms_thread *self, const ms_event *event)
+MS_INLINE bool append_packed(ms_thread *self, ms_trace_slot slot, const ms_event *event)
 {
-    uint32_t active = atomic_load_explicit(&ms_config.active, memory_order_relaxed);
-    ms_trace_slot slot = active == 1 << MS_SLOT_WINDOW ? MS_SLOT_WINDOW : MS_SLOT_RUN;
-    if (active != 1U << slot || self->muted || !has_room(self, slot))
-        return false;
     ms_stream *stream = &self->traces[slot].stream;
     ms_packed bytes = ms_pack_block_event(&self->traces[slot].coder, event);
     if (!bytes.count)
@@ -166,6 +171,18 @@ MS_INLINE bool emit_packed(ms_thread *self, const ms_event *event)
     ms_stream_commit(stream, stream->at + bytes.count,
                      ms_crc32c_word(stream->crc, bytes.word, bytes.count));
     return true;
+}
+
+/*
+ * False, with nothing written, unless the event is a usual one and goes to a single trace. Each
+ * trace gets a copy of the code, in which its offsets are constants.
+ */
+MS_INLINE bool emit_packed(ms_thread *self, const ms_event *event)
+{
+    if (MS_LIKELY(goes_straight_to(self, MS_ALL_TRACES, MS_SLOT_RUN)))
+        return append_packed(self, MS_SLOT_RUN, event);
+    return goes_straight_to(self, MS_ALL_TRACES, MS_SLOT_WINDOW) &&
+           append_packed(self, MS_SLOT_WINDOW, event);
 }
 
 MS_HOT void ms_emit(ms_thread *self, uint32_t traces, ms_event event)
@@ -320,10 +337,11 @@ MS_HOT void ms_record_free(uint64_t address, uint32_t pool)
 MS_INLINE void emit_for_operator(ms_thread *self, uint32_t traces, ms_event_kind kind,
                                  uint64_t first, uint64_t second, uint64_t third)
 {
-    traces &= self->muted ? 0 : atomic_load_explicit(&ms_config.active, memory_order_relaxed);
-    ms_trace_slot slot = traces == 1 << MS_SLOT_WINDOW ? MS_SLOT_WINDOW : MS_SLOT_RUN;
-    if (MS_LIKELY(traces == 1U << slot && has_room(self, slot)))
-        append(self, slot, &(ms_event){kind, self->time_ns, {first, second, third}, NULL});
+    const ms_event event = {kind, self->time_ns, {first, second, third}, NULL};
+    if (MS_LIKELY(goes_straight_to(self, traces, MS_SLOT_RUN)))
+        append(self, MS_SLOT_RUN, &event);
+    else if (goes_straight_to(self, traces, MS_SLOT_WINDOW))
+        append(self, MS_SLOT_WINDOW, &event);
     else
         emit_to(self, traces, &(ms_event){.kind = kind, .fields = {first, second, third}});
 }

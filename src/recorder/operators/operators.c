@@ -120,11 +120,16 @@ static bool is_hidden(ms_thread *self)
     return self->operators.depth && innermost(self)->hides_inner;
 }
 
+static bool may_want_hidden_calls(ms_thread *self)
+{
+    return ms_traces_wanting(MS_EXTRA_DISPATCHED) ? innermost(self)->inner_depth != MS_BELOW_MODE
+                                                  : ms_traces_with_spec() != 0;
+}
+
 static bool is_wanted_though_hidden(ms_thread *self, const char *call)
 {
-    if (ms_traces_wanting(MS_EXTRA_DISPATCHED))
-        return innermost(self)->inner_depth != MS_BELOW_MODE;
-    return MS_UNLIKELY(ms_traces_with_spec()) && ms_watch_names(self, call);
+    return may_want_hidden_calls(self) &&
+           (ms_traces_wanting(MS_EXTRA_DISPATCHED) || ms_watch_names(self, call));
 }
 
 /* True if the next call is hidden, and unwanted whatever it is. */
@@ -132,9 +137,7 @@ static bool is_next_call_ignored(void)
 {
     ms_thread *self = ms_this_thread;
     return self && self->epoch == atomic_load_explicit(&ms_self->epoch, memory_order_relaxed) &&
-           is_hidden(self) &&
-           (ms_traces_wanting(MS_EXTRA_DISPATCHED) ? innermost(self)->inner_depth == MS_BELOW_MODE
-                                                   : !ms_traces_with_spec());
+           is_hidden(self) && !may_want_hidden_calls(self);
 }
 
 /* Most calls are inside another operator, and must cost next to nothing. */

@@ -1,6 +1,7 @@
 /* A curve for each rule of src/analysis/leaks/trend.c, then random families of healthy and leaking
  * lines.
  */
+#include "analysis/leaks/handover.h"
 #include "analysis/leaks/trend.h"
 #include "base/vector.h"
 #include "support/testing.h"
