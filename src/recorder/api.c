@@ -196,7 +196,9 @@ static void step(ms_step_source source)
     if (MS_UNLIKELY(ms_is_watching()))
         ms_watch_read_all(false);
     ms_cuda_sample_device(false);
-    ms_record_usage(MS_READING_PYTHON_STEP);
+    /* Where the job marks its steps, the end of a module call is only a likely peak. */
+    bool is_step = source != MS_STEPS_MODULE || ms_traces_without_marks();
+    ms_record_usage(is_step ? MS_READING_PYTHON_STEP : MS_READING_TIMED);
     ms_record_step(source);
     ms_sync_operator_callbacks();
 }

@@ -93,6 +93,19 @@ def changes_between_equal_steps():
     assert not Watchful.asked & {"_base", "_cdata"} and "grad" in Watchful.asked, Watchful.asked
 
 @scene
+def odd_gradients_after_plain_ones():
+    plain, frozen = nn.Parameter(torch.ones(121)), nn.Parameter(torch.ones(122), False)
+    table = nn.Embedding(500, 123, sparse=True)
+    inner = 2 * torch.ones(124, requires_grad=True)
+    inner.retain_grad()
+    optimizer = torch.optim.SGD([plain, frozen, table.weight, inner], lr=0)
+    for _ in range(20):
+        optimizer.zero_grad()
+        (plain.sum() + table(torch.tensor([7])).sum()).backward()
+        inner.grad = torch.ones(124)
+        optimizer.step()
+
+@scene
 def loaded_state():
     weight = nn.Parameter(torch.ones(104))
     optimizer = torch.optim.SGD([weight], momentum=0.9)
@@ -137,3 +150,9 @@ def test_steps_that_are_handled_in_c_find_new_tensors_and_run_no_override(job):
         assert sizes_of(run, category) == {111, 112, 113, 114, 115}
     born = [block["step"] for block in run.blocks if block["category"] == "gradient"]
     assert all(born.count(step) >= 2 for step in range(1, 41))
+
+
+def test_a_sparse_gradient_counts_at_every_step_and_that_of_an_inner_tensor_never(job):
+    blocks = job.scene("odd_gradients_after_plain_ones").blocks
+    found = [block["size"] // 4 for block in blocks if block["category"] == "gradient"]
+    assert [found.count(size) for size in (121, 123, 124)] == [20, 20, 0]

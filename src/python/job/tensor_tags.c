@@ -1,5 +1,6 @@
 #include "python/job/tensor_tags.h"
 
+#include "holder_search/safe_read.h"
 #include "python/job/address_set.h"
 
 /* Set once by `configure_tensors`, and kept for the life of the process. */
@@ -10,6 +11,10 @@ static struct {
 } torch;
 
 static size_t implementation_at; /* in a tensor's Python object; 0 until it has been checked */
+
+/* A TensorImpl's AutogradMeta follows its storage. In that, `grad_fn` follows `grad`. */
+enum { META_AT = MS_TENSOR_STORAGE_AT + sizeof(void *), LAST_GRADIENT_AT = 48 };
+static size_t gradient_at; /* 0 until it has been found */
 
 /* Inside ms_quietly: where to keep the context manager, once it has been entered. */
 static _Thread_local PyObject **entered_manager;
@@ -66,12 +71,16 @@ static uintptr_t word_at(uintptr_t object, size_t offset)
     return *(const uintptr_t *)(object + offset);
 }
 
-/* Its StorageImpl; 0 for a subclass, a sparse tensor or any other value. */
-static uintptr_t plain_storage(PyObject *value)
+/* Its TensorImpl; 0 for a subclass or any other value. */
+static uintptr_t plain_implementation(PyObject *value)
 {
-    return is_plain(value) && implementation_at
-               ? word_at(word_at((uintptr_t)value, implementation_at), MS_TENSOR_STORAGE_AT)
-               : 0;
+    return is_plain(value) && implementation_at ? word_at((uintptr_t)value, implementation_at) : 0;
+}
+
+/* Its StorageImpl; 0 for a sparse tensor, and for 0. */
+static uintptr_t storage_of(uintptr_t implementation)
+{
+    return implementation ? word_at(implementation, MS_TENSOR_STORAGE_AT) : 0;
 }
 
 static bool tag_once(uint64_t address, ms_category category, ms_address_set *seen)
@@ -92,24 +101,35 @@ static bool tag_others(PyObject *others, ms_category category, ms_address_set *s
     return ok;
 }
 
-bool ms_tag_storages(PyObject *values, ms_category category, size_t *count)
+static bool set_aside(PyObject **list, PyObject *value)
 {
-    ms_address_set addresses = {0}, *seen = count ? &addresses : NULL;
+    return (*list || (*list = PyList_New(0))) && PyList_Append(*list, value) == 0;
+}
+
+static bool tag_values(PyObject *values, ms_category category, ms_address_set *seen)
+{
     PyObject *others = NULL;
     bool ok = true;
     for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(values); i++) {
         PyObject *value = PyList_GET_ITEM(values, i);
-        uintptr_t storage = plain_storage(value);
+        uintptr_t storage = storage_of(plain_implementation(value));
         if (storage)
             ok = tag_once(word_at(storage, MS_STORAGE_DATA_AT), category, seen);
         else if (value != Py_None && !PyFloat_CheckExact(value) && !PyLong_CheckExact(value))
-            ok = (others || (others = PyList_New(0))) && PyList_Append(others, value) == 0;
+            ok = set_aside(&others, value);
     }
     ok = ok && (!others || tag_others(others, category, seen));
-    if (count)
-        *count = addresses.count;
     Py_XDECREF(others);
-    ms_map_clear(&addresses.rest);
+    return ok;
+}
+
+bool ms_tag_storages(PyObject *values, ms_category category, size_t *count)
+{
+    ms_address_set seen = {0};
+    bool ok = tag_values(values, category, count ? &seen : NULL);
+    if (count)
+        *count = seen.count;
+    ms_map_clear(&seen.rest);
     return ok;
 }
 
@@ -131,6 +151,22 @@ static int is_leaf(PyObject *tensor)
     return is_tracked < 0 ? -1 : is_tracked ? 0 : truth_of(tensor, torch.is_leaf);
 }
 
+/* A name comes before the gradient, and its size depends on the C++ library. It is tried once. */
+static void find_gradient_offset(uintptr_t leaf, uintptr_t gradient)
+{
+    static bool has_tried;
+    if (has_tried || !leaf || !gradient)
+        return;
+    has_tried = true;
+    ms_safe_reader reader = {0};
+    uintptr_t meta = word_at(leaf, META_AT);
+    for (size_t at = sizeof(void *); at <= LAST_GRADIENT_AT; at += sizeof(void *))
+        if (ms_safe_read(&reader, meta + at) == gradient &&
+            !ms_safe_read(&reader, meta + at + sizeof(void *)))
+            gradient_at = at;
+    ms_safe_reader_clear(&reader);
+}
+
 /* A new list of the gradients of the leaves in a list. Reading any other's `.grad` would warn. */
 static PyObject *leaf_gradients(PyObject *tensors)
 {
@@ -141,16 +177,41 @@ static PyObject *leaf_gradients(PyObject *tensors)
         PyObject *gradient = answer > 0 ? ms_tensor_attribute(tensor, torch.grad) : NULL;
         if (answer && (!gradient || PyList_Append(gradients, gradient) < 0))
             Py_CLEAR(gradients);
+        if (gradient)
+            find_gradient_offset(plain_implementation(tensor), plain_implementation(gradient));
         Py_XDECREF(gradient);
     }
     return gradients;
 }
 
+/* Where an ordinary leaf's ordinary gradient starts. 0 for all others, and where there is none. */
+static uint64_t plain_gradient_address(PyObject *tensor)
+{
+    uintptr_t implementation = gradient_at ? plain_implementation(tensor) : 0;
+    uintptr_t meta = implementation ? word_at(implementation, META_AT) : 0;
+    uintptr_t storage = meta && !word_at(meta, gradient_at + sizeof(void *))
+                            ? storage_of(word_at(meta, gradient_at))
+                            : 0;
+    return storage ? word_at(storage, MS_STORAGE_DATA_AT) : 0;
+}
+
 bool ms_tag_gradients(PyObject *tensors, size_t *count)
 {
-    PyObject *gradients = tensors ? leaf_gradients(tensors) : NULL;
-    bool ok = gradients && ms_tag_storages(gradients, MS_CATEGORY_GRADIENT, count);
-    Py_XDECREF(gradients);
+    ms_address_set seen = {0};
+    PyObject *others = NULL;
+    bool ok = tensors;
+    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(tensors); i++) {
+        PyObject *tensor = PyList_GET_ITEM(tensors, i);
+        uint64_t address = plain_gradient_address(tensor);
+        ok = address ? tag_once(address, MS_CATEGORY_GRADIENT, &seen) : set_aside(&others, tensor);
+    }
+    if (ok && others) {
+        Py_SETREF(others, leaf_gradients(others));
+        ok = others && tag_values(others, MS_CATEGORY_GRADIENT, &seen);
+    }
+    *count = seen.count;
+    Py_XDECREF(others);
+    ms_map_clear(&seen.rest);
     return ok;
 }
 

@@ -4,9 +4,11 @@
 #include "base/system.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static uint32_t found[1 << 15];
@@ -77,10 +79,18 @@ static uint64_t own_bytes(uint32_t pid, uint64_t anonymous_bytes, uint64_t paren
                   anonymous_bytes - MS_MIN(anonymous_bytes, parents_bytes));
 }
 
+/* One call, which reaps nothing, in place of a file for each thread. */
+static bool may_have_children(void)
+{
+    siginfo_t info;
+    return syscall(SYS_waitid, P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL, NULL) == 0 ||
+           errno != ECHILD;
+}
+
 void ms_read_descendants(uint64_t values[MS_USAGE_MEASURES])
 {
     found_count = 0;
-    if (!add_own_children())
+    if (may_have_children() && !add_own_children())
         return;
     uint64_t count = 0, bytes = 0;
     for (size_t i = 0; i < found_count; i++) {
