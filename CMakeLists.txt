@@ -27,7 +27,8 @@ endfunction()
 # The guest in the job: libc only. Unwind tables let PyTorch's exceptions pass through its hooks.
 sources_in(recorder_sources format recorder)
 add_library(memscope_recorder SHARED ${recorder_sources} src/base/crc32c.c src/base/system.c)
-target_compile_options(memscope_recorder PRIVATE -fasynchronous-unwind-tables)
+target_compile_options(memscope_recorder PRIVATE -fasynchronous-unwind-tables
+  $<$<CONFIG:Release>:-O2>) # its code is cold between two operators, and -O3 makes a fifth more
 target_link_options(memscope_recorder PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,--as-needed)
 target_link_libraries(memscope_recorder PRIVATE pthread ${CMAKE_DL_LIBS})
 

@@ -3,6 +3,7 @@
 #include "format/ascend.h"
 #include "recorder/core/schedule.h"
 #include "recorder/output/folding.h"
+#include "recorder/output/write.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,5 +51,6 @@ void ms_create_recorder(void)
         strncpy(extras->launch.text, ms_variable(MS_LAUNCH_VARIABLE),
                 sizeof extras->launch.text - 1);
         ms_schedule_update_locked();
+        ms_prepare_descriptors();
     }
 }

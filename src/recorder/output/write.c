@@ -30,6 +30,13 @@ int ms_open_for_writing(const char *path, int flags)
     return is_ours ? high : -1;
 }
 
+void ms_prepare_descriptors(void)
+{
+    int fd = ms_open_for_writing("/", O_PATH);
+    if (fd >= 0)
+        syscall(SYS_close, fd);
+}
+
 int ms_write_at(int fd, const void *bytes, size_t count, uint64_t offset)
 {
     struct rlimit limit; /* going past it would raise SIGXFSZ */

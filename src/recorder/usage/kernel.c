@@ -98,6 +98,7 @@ typedef struct {
     mapping current, previous;
     char path[1024]; /* of the latest writable mapping of a file */
     uint64_t library_bytes, stack_bytes, resident_bytes, anonymous_bytes;
+    uint64_t proportional_bytes, private_dirty_bytes;
 } mapping_walk;
 
 /* A library's zeroed variables follow its data, in a mapping that may be merged with another. */
@@ -162,6 +163,10 @@ static void take_line(mapping_walk *walk, char *line)
         begin_mapping(walk, line);
     else if (strncmp(line, "Rss:", 4) == 0)
         walk->resident_bytes += ms_number_after(line, ":") << 10;
+    else if (strncmp(line, "Pss:", 4) == 0)
+        walk->proportional_bytes += ms_number_after(line, ":") << 10;
+    else if (strncmp(line, "Private_Dirty:", 14) == 0)
+        walk->private_dirty_bytes += ms_number_after(line, ":") << 10;
     else if (strncmp(line, "Anonymous:", 10) == 0)
         walk->current.anonymous_bytes = ms_number_after(line, ":") << 10;
     else if (strncmp(line, "VmFlags:", 8) == 0) /* the last line. See ms_pages for the flag */
@@ -189,6 +194,10 @@ void ms_read_mappings(uint64_t values[MS_USAGE_MEASURES], bool knows_files)
         return;
     values[MS_USAGE_LIBRARY_DATA] = walk.library_bytes;
     values[MS_USAGE_STACKS] = walk.stack_bytes;
+    if (knows_files && !values[MS_USAGE_INHERITED]) {
+        values[MS_USAGE_PROPORTIONAL] = walk.proportional_bytes;
+        values[MS_USAGE_PRIVATE_DIRTY] = walk.private_dirty_bytes;
+    }
     if (!knows_files && walk.anonymous_bytes) {
         values[MS_USAGE_ANONYMOUS] = walk.anonymous_bytes;
         values[MS_USAGE_FILES] =

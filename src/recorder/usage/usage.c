@@ -191,6 +191,16 @@ static void read_sharing(ms_reading_reason reason, uint64_t now_ns)
                         .patience = patience};
 }
 
+/* The mappings have just told them. That counts as half of their cost, which a rollup would take. */
+static void take_shares_from_mappings(uint64_t now_ns)
+{
+    process.paid_until_ns[SHARING] =
+        MS_MAX(process.paid_until_ns[SHARING], (now_ns + process.paid_until_ns[MAPPINGS]) / 2);
+    process.sharing = (sharing_state){.time_ns = now_ns,
+                                      .anonymous_bytes = values[MS_USAGE_ANONYMOUS],
+                                      .descendants = values[MS_USAGE_DESCENDANTS]};
+}
+
 /* Imports load library after library, so a timed reading waits until the budget is whole. */
 static bool read_mappings(ms_reading_reason reason, uint64_t now_ns, const ms_status_extras *status)
 {
@@ -274,8 +284,11 @@ static bool read_sources(ms_reading_reason reason, uint64_t now_ns)
     values[MS_USAGE_PYTHON_ARENAS] = ms_python_arena_bytes();
     bool has_heap = read_heap(reason, now_ns);
     read_descendants(reason, now_ns);
-    read_sharing(reason, now_ns);
     bool has_mappings = read_mappings(reason, now_ns, &status);
+    if (has_mappings && status.tells_files_apart && !values[MS_USAGE_INHERITED])
+        take_shares_from_mappings(now_ns);
+    else
+        read_sharing(reason, now_ns);
     values[MS_USAGE_IS_PARTIAL] = !has_heap || !(status.tells_files_apart || has_mappings);
     return is_climbing;
 }
