@@ -19,6 +19,7 @@ if(MEMSCOPE_FUZZ)
   # Clang's check of pointers also rejects NULL + 0, the end of an empty vector, which is harmless
   # and which the next C standard defines. GCC's, in the tests, allows it.
   target_compile_options(memscope_checked PUBLIC -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow)
+  set_source_files_properties(support/properties.c PROPERTIES COMPILE_DEFINITIONS IS_FUZZING)
   add_executable(write_seeds fuzz/write_seeds.c)
   target_link_libraries(write_seeds PRIVATE memscope_checked)
   foreach(property arguments config csv database profile snapshot

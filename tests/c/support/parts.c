@@ -149,7 +149,7 @@ void check_checkpoint(const uint8_t *bytes, size_t count)
     rewrite_checkpoint(path, bytes, count);
     for (uint64_t part = 2; part <= 3; part++) {
         ms_run *run = run_at(scratch_folder(), EVERY_PROCESS);
-        check_reports(run);
+        check_reports_of_input(run, bytes, count);
         ms_run_close(run);
         fold_through(path, part, UINT64_MAX);
     }

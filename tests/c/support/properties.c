@@ -16,6 +16,10 @@
 
 #include <ctype.h>
 
+#ifndef IS_FUZZING
+#define IS_FUZZING 0
+#endif
+
 /* With no byte to spare, so that ASan sees a read past the terminator. */
 static char *text_of(const uint8_t *bytes, size_t count)
 {
@@ -295,27 +299,47 @@ static void check_allocator_replays(ms_run *run)
         }
 }
 
+static uint64_t check_command(ms_run *run, const ms_command *report)
+{
+    if (!report->write || !is_answered(run, report))
+        return 0;
+    ms_report_options json = {.json = true, .other = run, .kind = report->name},
+                      text = {.all = true, .stacks = true, .other = run, .kind = report->name};
+    uint64_t digest = check_report(run, report->write, json);
+    return digest * 31 + check_report(run, report->write, text);
+}
+
 uint64_t check_reports(ms_run *run)
 {
-    ms_report_options forms[] = {{.json = true, .other = run},
-                                 {.all = true, .stacks = true, .other = run}};
     check_sums(run);
     check_allocator_replays(run);
     uint64_t digest = check_report(run, ms_report_verdict, (ms_report_options){0});
     ms_command report;
-    for (size_t row = 0; ms_command_at(row, &report); row++) {
-        if (!report.write || !is_answered(run, &report))
-            continue;
-        for (size_t i = 0; i < MS_COUNT(forms); i++) {
-            forms[i].kind = report.name;
-            digest = digest * 31 + check_report(run, report.write, forms[i]);
-        }
-    }
+    for (size_t row = 0; ms_command_at(row, &report); row++)
+        digest = digest * 31 + check_command(run, &report);
     if (digest % 8 == 0) /* a page costs as much as all the rest */
         check_page(run);
     if (digest % 4 == 1)
         check_fit(run);
     return digest;
+}
+
+void check_reports_of_input(ms_run *run, const uint8_t *bytes, size_t count)
+{
+    void (*const others[])(ms_run *) = {check_sums, check_allocator_replays, check_page, check_fit};
+    size_t rows = 0;
+    ms_command report;
+    while (ms_command_at(rows, &report))
+        rows++;
+    size_t pick = (count ? bytes[count - 1] : 0) % (rows + 1 + MS_COUNT(others));
+    if (!IS_FUZZING)
+        check_reports(run);
+    else if (ms_command_at(pick, &report))
+        check_command(run, &report);
+    else if (pick == rows)
+        check_report(run, ms_report_verdict, (ms_report_options){0});
+    else
+        others[pick - rows - 1](run);
 }
 
 /* As the commands do, so that previews meet hostile traces too. */
@@ -338,7 +362,7 @@ void check_trace(const uint8_t *bytes, size_t count)
     ms_status status = open_scratch(&run);
     REQUIRE(status == MS_OK || status == MS_ERR_VERSION);
     if (status == MS_OK)
-        check_reports(run);
+        check_reports_of_input(run, bytes, count);
     ms_run_close(run);
 }
 
@@ -350,7 +374,7 @@ void check_records(const uint8_t *bytes, size_t count)
     build_save(worker, scratch_path("b" MS_TRACE_SUFFIX));
     ms_run *run = NULL;
     REQUIRE(open_scratch(&run) == MS_OK);
-    check_reports(run);
+    check_reports_of_input(run, bytes, count);
     ms_run_close(run);
 }
 

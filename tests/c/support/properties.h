@@ -22,6 +22,8 @@ void check_checkpoint(const uint8_t *bytes, size_t count);
 
 /** Check every report of a run, in every form, and return a digest of them all. */
 uint64_t check_reports(ms_run *run);
+/** The same. But a fuzzer, to get through more inputs, checks the one that the last byte picks. */
+void check_reports_of_input(ms_run *run, const uint8_t *bytes, size_t count);
 
 /** The lists of --events and --steps. */
 void check_extras(const uint8_t *bytes, size_t count);
