@@ -417,19 +417,29 @@ MS_INLINE bool ms_take_event(ms_coder *coder, ms_cursor *in, ms_event *event)
     return !in->failed;
 }
 
-/** The same, but faster, as it gives no address. A coder must be used for only one of the two. */
-MS_INLINE bool ms_skim_event(ms_coder *coder, ms_cursor *in, ms_event *event)
+/**
+ * Pass over a usual allocation or free, with no branch on its numbers' lengths, and give only its
+ * kind and shape. False, with nothing taken, for any other event. The coder's times and addresses
+ * are wrong from then on.
+ */
+MS_INLINE bool ms_skip_block_event(const ms_coder *coder, ms_cursor *in, ms_event *event)
 {
-    uint8_t tag = in->at < in->end ? *in->at : 0;
-    event->kind = (ms_event_kind)(tag & ~MS_TAG_FLAGS);
-    if (event->kind != MS_EVENT_ALLOC && event->kind != MS_EVENT_FREE)
-        return ms_take_event(coder, in, event);
-    in->at++;
-    event->time_ns = coder->time_ns += ms_take_varint(in);
-    (void)(tag & MS_ADDRESS_CACHED ? ms_take_byte(in) : ms_take_varint(in));
-    if (event->kind == MS_EVENT_ALLOC)
-        event->shape = ms_take_signature(coder, tag, in);
-    else if (tag & MS_FREE_POOLED)
-        ms_take_byte(in);
-    return !in->failed;
+    uint64_t word = 0;
+    if (in->end - in->at < (ptrdiff_t)sizeof word)
+        return false;
+    memcpy(&word, in->at, sizeof word);
+    uint8_t tag = (uint8_t)word, kind = tag & (uint8_t)~MS_TAG_FLAGS;
+    /* A bit in the last byte of each number. The top one stands for any that lies further on. */
+    const uint64_t beyond = UINT64_C(1) << 63;
+    uint64_t ends = (~word & UINT64_C(0x8080808080808000)) | beyond;
+    ends = (tag & MS_ADDRESS_CACHED ? ends << 8 : ends & (ends - 1)) | beyond;
+    unsigned address_end = (unsigned)__builtin_ctzll(ends) / 8 + 1;
+    if (address_end == sizeof word ||
+        !(kind == MS_EVENT_FREE || (kind == MS_EVENT_ALLOC && tag & MS_SHAPE_CACHED)))
+        return false;
+    _Static_assert(MS_SHAPE_CACHED == MS_FREE_POOLED, "either means that one more byte follows");
+    in->at += address_end + (tag & MS_SHAPE_CACHED ? 1 : 0);
+    event->kind = (ms_event_kind)kind;
+    event->shape = &coder->shapes[(uint8_t)(word >> 8 * address_end)];
+    return true;
 }

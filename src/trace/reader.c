@@ -191,14 +191,20 @@ static void add_allocs(ms_alloc_counts *counts, uint32_t flags, uint64_t count)
     counts->new[flags >> MS_BLOCK_POOL_SHIFT] += flags & MS_BLOCK_EARLIER ? 0 : count;
 }
 
-static bool skim_chunk(ms_cursor in, ms_alloc_counts *counts, ms_event_taker *take, void *self)
+static bool skim_chunk(const stream *source, ms_alloc_counts *counts, ms_event_taker *take,
+                       void *self)
 {
     enum { COUNTED_FLAGS = 0xFF << MS_BLOCK_POOL_SHIFT | MS_BLOCK_EARLIER };
+    ms_cursor in = source->in;
     ms_coder coder = {0};
+    bool needs_times = source->id == MS_CHECKPOINT_STREAM;
     uint32_t flags = 0; /* of a series of allocations, which is counted in a register */
     uint64_t count = 0;
     bool is_sound = true;
-    for (ms_event event; in.at != in.end && (is_sound = ms_skim_event(&coder, &in, &event));) {
+    for (ms_event event; in.at != in.end;) {
+        if ((needs_times || !ms_skip_block_event(&coder, &in, &event)) &&
+            !(is_sound = ms_take_event(&coder, &in, &event)))
+            break;
         if (event.kind == MS_EVENT_ALLOC) {
             if (MS_UNLIKELY((event.shape->flags & COUNTED_FLAGS) != flags)) {
                 add_allocs(counts, flags, count);
@@ -222,7 +228,7 @@ void ms_skim_events(ms_reader *reader, ms_alloc_counts *counts, ms_event_taker *
     for (size_t i = reader->streams.count; i-- > 0;) { /* a checkpoint has the highest id */
         stream *source = reader->streams.items[i];
         for (; fill(reader, source); source->in = (ms_cursor){0})
-            if (!skim_chunk(source->in, counts, take, self))
+            if (!skim_chunk(source, counts, take, self))
                 lose(reader, source, source->chunk->used_bytes);
     }
 }

@@ -45,6 +45,7 @@ typedef void ms_event_taker(void *self, const ms_event *event);
 /**
  * Much faster than reading in order: add the allocations to `counts`, and pass each MS_EVENT_STEP
  * and MS_EVENT_FOLDED to `take` as it is reached. It goes stream by stream, the checkpoint first.
+ * Only the checkpoint's events have their right times.
  */
 void ms_skim_events(ms_reader *reader, ms_alloc_counts *counts, ms_event_taker *take, void *self);
 

@@ -18,8 +18,8 @@ ms_status_extras ms_read_status(uint64_t values[MS_USAGE_MEASURES]);
 /** Returns how much of what it inherited it no longer shares. Some 16 ms for each resident GiB. */
 uint64_t ms_read_sharing(uint64_t values[MS_USAGE_MEASURES]);
 /**
- * Libraries' data and threads' stacks. It costs up to twice as much. With `knows_files`, in a process
- * that has inherited nothing, it also sets all that ms_read_sharing would.
+ * Libraries' data and threads' stacks. It costs up to twice as much. With `knows_files`, in a
+ * process that has inherited nothing, it also sets all that ms_read_sharing would.
  */
 void ms_read_mappings(uint64_t values[MS_USAGE_MEASURES], bool knows_files);
 /** Where the heap that brk extends begins, or 0 until the mappings have been read. */

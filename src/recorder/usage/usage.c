@@ -191,7 +191,8 @@ static void read_sharing(ms_reading_reason reason, uint64_t now_ns)
                         .patience = patience};
 }
 
-/* The mappings have just told them. That counts as half of their cost, which a rollup would take. */
+/* The mappings have just told them. That counts as half of their cost, which a rollup would take.
+ */
 static void take_shares_from_mappings(uint64_t now_ns)
 {
     process.paid_until_ns[SHARING] =

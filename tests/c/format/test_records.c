@@ -80,6 +80,30 @@ TEST(a_packed_event_has_the_bytes_of_a_written_one)
     assert_in_range(packed_count, 5000, 19000);
 }
 
+TEST(skipping_an_event_ends_where_reading_it_does)
+{
+    dice random = {1};
+    ms_coder coder = {0};
+    unsigned skipped_count = 0;
+    for (unsigned turn = 0; turn < 100000; turn++) {
+        uint8_t bytes[MS_EVENT_MAX_BYTES];
+        roll_bytes(&random, bytes, 12);
+        bytes[0] = (uint8_t)((turn % 2 ? MS_EVENT_ALLOC : MS_EVENT_FREE) | bytes[0] % 16);
+        ms_cursor in = {.at = bytes, .end = bytes + roll(&random) % 13}, skipping = in;
+        ms_event read, skipped;
+        if (!ms_skip_block_event(&coder, &skipping, &skipped)) {
+            assert_ptr_equal(skipping.at, bytes);
+            continue;
+        }
+        skipped_count++;
+        assert_true(ms_take_event(&coder, &in, &read));
+        assert_ptr_equal(skipping.at, in.at);
+        assert_int_equal(skipped.kind, read.kind);
+        assert_true(read.kind == MS_EVENT_FREE || skipped.shape == read.shape);
+    }
+    assert_in_range(skipped_count, 20000, 40000);
+}
+
 TEST(zeros_are_no_event)
 {
     const uint8_t bytes[MS_EVENT_MAX_BYTES] = {0};
@@ -106,6 +130,7 @@ int main(void)
         cmocka_unit_test(an_endless_varint_and_a_span_past_the_end_fail),
         cmocka_unit_test(events_come_back_and_fail_when_cut),
         cmocka_unit_test(a_packed_event_has_the_bytes_of_a_written_one),
+        cmocka_unit_test(skipping_an_event_ends_where_reading_it_does),
         cmocka_unit_test(zeros_are_no_event),
         cmocka_unit_test(a_header_word_shows_any_changed_byte),
     };
