@@ -90,7 +90,7 @@ TEST(skipping_an_event_ends_where_reading_it_does)
         roll_bytes(&random, bytes, 12);
         bytes[0] = (uint8_t)((turn % 2 ? MS_EVENT_ALLOC : MS_EVENT_FREE) | bytes[0] % 16);
         ms_cursor in = {.at = bytes, .end = bytes + roll(&random) % 13}, skipping = in;
-        ms_event read, skipped;
+        ms_event read = {0}, skipped = {0};
         if (!ms_skip_block_event(&coder, &skipping, &skipped)) {
             assert_ptr_equal(skipping.at, bytes);
             continue;

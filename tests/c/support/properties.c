@@ -326,15 +326,17 @@ uint64_t check_reports(ms_run *run)
 
 void check_reports_of_input(ms_run *run, const uint8_t *bytes, size_t count)
 {
+    if (!IS_FUZZING) {
+        check_reports(run);
+        return;
+    }
     void (*const others[])(ms_run *) = {check_sums, check_allocator_replays, check_page, check_fit};
     size_t rows = 0;
     ms_command report;
     while (ms_command_at(rows, &report))
         rows++;
     size_t pick = (count ? bytes[count - 1] : 0) % (rows + 1 + MS_COUNT(others));
-    if (!IS_FUZZING)
-        check_reports(run);
-    else if (ms_command_at(pick, &report))
+    if (ms_command_at(pick, &report))
         check_command(run, &report);
     else if (pick == rows)
         check_report(run, ms_report_verdict, (ms_report_options){0});
