@@ -196,9 +196,8 @@ static void step(ms_step_source source)
     if (MS_UNLIKELY(ms_is_watching()))
         ms_watch_read_all(false);
     ms_cuda_sample_device(false);
-    /* Where the job marks its steps, the end of a module call is only a likely peak. */
-    bool is_step = source != MS_STEPS_MODULE || ms_traces_without_marks();
-    ms_record_usage(is_step ? MS_READING_PYTHON_STEP : MS_READING_TIMED);
+    bool is_inside_step = source == MS_STEPS_MODULE && !ms_traces_without_marks();
+    ms_record_usage(is_inside_step ? MS_READING_CALL : MS_READING_PYTHON_STEP);
     ms_record_step(source);
     ms_sync_operator_callbacks();
 }

@@ -8,7 +8,7 @@ from support import ROOT, call, line_of, memscope, record, write
 MIB = 1 << 20
 
 JOB = """
-import ctypes, re, resource, numpy as np, memscope
+import ctypes, re, resource, time, numpy as np, memscope
 from kit import make, scene
 MIB = 1 << 20
 
@@ -27,6 +27,17 @@ def mixed():
     memscope.step()
     memscope.step()
     print("resident", status("VmRSS"), flush=True)
+
+@scene
+def peak_after_quick_steps():
+    for _ in range(50_000):
+        memscope.step()
+    spare, texts = np.empty(400 * MIB, np.uint8), []
+    for _ in range(60):
+        texts.append(b"x" * (3 * MIB))  # @late_text
+        make(64)
+        time.sleep(0.004)
+    del spare, texts
 
 def fill(make_one):
     allow(100 * MIB)
@@ -75,6 +86,14 @@ def test_the_parts_add_up_to_what_the_kernel_says_and_have_their_lines(job):
         ("python", line_of(job.script, "text"), 40),
         ("tensor", line_of(job.script, "tensor"), 20),
     ]
+
+
+def test_quick_steps_leave_readings_for_a_peak_that_follows_them(job):
+    pid = job.notes["peak_after_quick_steps"]["pid"]
+    (process,) = api.open(job.path).resident(pid=pid).processes
+    largest = process.by_site[0]
+    assert (largest.memory, largest.site.line) == ("python", line_of(job.script, "late_text"))
+    assert 150 * MIB < largest.bytes < 190 * MIB
 
 
 @pytest.mark.parametrize("layer", ["numpy", "python"])

@@ -41,14 +41,10 @@ def attribute(
     """Observe every call of `owner.name`. Use it only for functions that Dynamo need not trace."""
     target = getattr(owner, name)
     function(target, kind, before, after)
-    if sys.version_info[:2] != (3, 11):
-        return
+    if sys.version_info[:2] == (3, 11):
+        # CPython 3.11 inlines a plain call, and so bypasses the function's C entry point.
+        @not_compiled
+        def detour(*args: Any, **kwargs: Any) -> Any:
+            return target(*args, **kwargs)
 
-    # CPython 3.11 inlines a plain call, and so bypasses the function's C entry point.
-    @not_compiled
-    def detour(*args: Any, **kwargs: Any) -> Any:
-        return target(*args, **kwargs)
-
-    # A partial costs no Python frame, but cannot be a method.
-    forwarder = detour if isinstance(owner, type) else functools.partial(target)
-    setattr(owner, name, functools.update_wrapper(forwarder, target))
+        setattr(owner, name, functools.update_wrapper(detour, target))

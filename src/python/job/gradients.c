@@ -65,7 +65,7 @@ static PyObject *tag_gradients_behind(PyObject *outputs)
 static bool note_trainer(void)
 {
     static unsigned long latest;
-    if (latest == PyThread_get_thread_ident())
+    if (!hooks.trainers || latest == PyThread_get_thread_ident()) /* the hook may have failed */
         return true;
     PyObject *thread = PyLong_FromUnsignedLong(PyThread_get_thread_ident());
     bool ok = thread && PySet_Add(hooks.trainers, thread) == 0;

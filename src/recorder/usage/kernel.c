@@ -173,13 +173,13 @@ static void take_line(mapping_walk *walk, char *line)
         end_mapping(walk, strstr(line, " rr"));
 }
 
-void ms_read_mappings(uint64_t values[MS_USAGE_MEASURES], bool knows_files)
+bool ms_read_mappings(uint64_t values[MS_USAGE_MEASURES], bool knows_files)
 {
     static mapping_walk walk;
     walk = (mapping_walk){0};
     long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/smaps", O_RDONLY | O_CLOEXEC), length;
     if (fd < 0)
-        return;
+        return false;
     size_t held = 0;
     while ((length = ms_read_own(fd, text + held, sizeof text - held)) > 0) {
         char *line = text, *end = text + held + length;
@@ -191,7 +191,7 @@ void ms_read_mappings(uint64_t values[MS_USAGE_MEASURES], bool knows_files)
     }
     syscall(SYS_close, fd);
     if (length < 0)
-        return;
+        return false;
     values[MS_USAGE_LIBRARY_DATA] = walk.library_bytes;
     values[MS_USAGE_STACKS] = walk.stack_bytes;
     if (knows_files && !values[MS_USAGE_INHERITED]) {
@@ -203,4 +203,5 @@ void ms_read_mappings(uint64_t values[MS_USAGE_MEASURES], bool knows_files)
         values[MS_USAGE_FILES] =
             walk.resident_bytes - MS_MIN(walk.resident_bytes, walk.anonymous_bytes);
     }
+    return true;
 }

@@ -19,9 +19,10 @@ ms_status_extras ms_read_status(uint64_t values[MS_USAGE_MEASURES]);
 uint64_t ms_read_sharing(uint64_t values[MS_USAGE_MEASURES]);
 /**
  * Libraries' data and threads' stacks. It costs up to twice as much. With `knows_files`, in a
- * process that has inherited nothing, it also sets all that ms_read_sharing would.
+ * process that has inherited nothing, it also sets all that ms_read_sharing would. False if it
+ * cannot.
  */
-void ms_read_mappings(uint64_t values[MS_USAGE_MEASURES], bool knows_files);
+bool ms_read_mappings(uint64_t values[MS_USAGE_MEASURES], bool knows_files);
 /** Where the heap that brk extends begins, or 0 until the mappings have been read. */
 uint64_t ms_heap_start_address(void);
 /** How much of the whole pages in this range is mapped but not resident. */

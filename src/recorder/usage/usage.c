@@ -56,9 +56,10 @@ static uint64_t mapped_code_bytes; /* when the mappings were last read; a child 
 static struct {
     uint32_t epoch;
     uint64_t steps, overdrawn_at_step;
-    bool may_overdraw; /* in the current reading */
+    bool may_overdraw, is_timed; /* the current reading */
     uint64_t started_ns, highest_bytes, highest_step_bytes, heap_read_at_bytes;
     uint64_t paid_until_ns[SOURCES]; /* when the source will have earned all that it has cost */
+    uint64_t timed_paid_until_ns[HEAP + 1];
     sharing_state sharing;
     uint64_t mappings_ns, mapped_threads, machine_due_ns;
     struct {
@@ -69,10 +70,19 @@ static struct {
 
 static bool is_step(ms_reading_reason reason)
 {
-    return reason == MS_READING_STEP || reason == MS_READING_PYTHON_STEP;
+    return reason == MS_READING_STEP || reason == MS_READING_PYTHON_STEP ||
+           reason == MS_READING_CALL;
 }
 
-/* Timed readings leave half of the savings to the steps. */
+/* Timed readings have budgets of their own, or quick steps would leave none for what comes after.
+ */
+static uint64_t *account_of(source which)
+{
+    return process.is_timed && which <= HEAP ? &process.timed_paid_until_ns[which]
+                                             : &process.paid_until_ns[which];
+}
+
+/* Timed readings get half of the savings. */
 static bool can_afford(source which, ms_reading_reason reason, uint64_t now_ns)
 {
     int64_t savings_ns = budgets[which].savings_ns;
@@ -81,7 +91,7 @@ static bool can_afford(source which, ms_reading_reason reason, uint64_t now_ns)
     savings_ns = reason == MS_READING_TIMED      ? savings_ns / 2
                  : reason == MS_READING_LANDMARK ? savings_ns * 4
                                                  : savings_ns;
-    return (int64_t)(process.paid_until_ns[which] - now_ns) < savings_ns * budgets[which].share;
+    return (int64_t)(*account_of(which) - now_ns) < savings_ns * budgets[which].share;
 }
 
 /* In the thread's CPU time, since a busy machine that holds us up has cost the job nothing. */
@@ -92,8 +102,8 @@ static uint64_t cpu_ns(void)
 
 static void charge(source which, uint64_t now_ns, uint64_t since_cpu_ns)
 {
-    process.paid_until_ns[which] = MS_MAX(process.paid_until_ns[which], now_ns) +
-                                   (cpu_ns() - since_cpu_ns) * budgets[which].share;
+    uint64_t *until_ns = account_of(which);
+    *until_ns = MS_MAX(*until_ns, now_ns) + (cpu_ns() - since_cpu_ns) * budgets[which].share;
 }
 
 /* A walk of the page tables is one pause, so a large process earns a long one beforehand. */
@@ -121,11 +131,11 @@ static bool read_heap(ms_reading_reason reason, uint64_t now_ns)
     if (is_record)
         process.highest_step_bytes = values[MS_USAGE_ANONYMOUS];
     /* While the total stands still, the steps' readings are enough. */
-    bool is_idle = reason == MS_READING_TIMED && process.steps &&
+    bool is_idle = (reason == MS_READING_TIMED || reason == MS_READING_CALL) && process.steps &&
                    values[MS_USAGE_ANONYMOUS] == process.heap_read_at_bytes;
     if (reason == MS_READING_EXIT || is_idle ||
         !can_afford(HEAP, is_record ? MS_READING_LANDMARK : reason, now_ns) ||
-        (reason != MS_READING_PYTHON_STEP && may_be_in_handler()))
+        (reason != MS_READING_PYTHON_STEP && reason != MS_READING_CALL && may_be_in_handler()))
         return false;
     uint64_t since_ns = cpu_ns();
     ms_read_allocator(values, is_step(reason));
@@ -191,8 +201,7 @@ static void read_sharing(ms_reading_reason reason, uint64_t now_ns)
                         .patience = patience};
 }
 
-/* The mappings have just told them. That counts as half of their cost, which a rollup would take.
- */
+/* For a walk of the mappings that has read the shares too. A rollup would have cost half. */
 static void take_shares_from_mappings(uint64_t now_ns)
 {
     process.paid_until_ns[SHARING] =
@@ -213,12 +222,12 @@ static bool read_mappings(ms_reading_reason reason, uint64_t now_ns, const ms_st
         !has_earned_walk(MAPPINGS, process.mappings_ns, now_ns))
         return false;
     uint64_t since_ns = cpu_ns();
-    ms_read_mappings(values, status->tells_files_apart);
+    bool has_read = ms_read_mappings(values, status->tells_files_apart);
     charge(MAPPINGS, now_ns, since_ns);
     mapped_code_bytes = status->code_bytes;
     process.mapped_threads = values[MS_USAGE_THREADS];
     process.mappings_ns = now_ns;
-    return true;
+    return has_read;
 }
 
 static void read_descendants(ms_reading_reason reason, uint64_t now_ns)
@@ -277,7 +286,7 @@ static bool read_sources(ms_reading_reason reason, uint64_t now_ns)
     if (is_climbing) {
         uint64_t earned_ns = (values[MS_USAGE_ANONYMOUS] - process.highest_bytes) /
                              WALKED_BYTES_PER_NS * budgets[HEAP].share;
-        process.paid_until_ns[HEAP] -= MS_MIN(earned_ns, process.paid_until_ns[HEAP]);
+        *account_of(HEAP) = ms_less(*account_of(HEAP), earned_ns);
         process.highest_bytes = values[MS_USAGE_ANONYMOUS];
     } else {
         charge(STATUS, now_ns, since_ns);
@@ -324,6 +333,7 @@ static void take_reading(ms_reading_reason reason, uint64_t now_ns)
     if (process.epoch != ms_self->epoch)
         begin_process(now_ns);
     ms_heap_catch_up();
+    process.is_timed = reason == MS_READING_TIMED;
     process.steps += is_step(reason);
     process.may_overdraw = is_step(reason) && process.steps > FIRST_STEPS &&
                            process.steps - process.overdrawn_at_step > process.steps / STEP_SHARE;

@@ -13,6 +13,7 @@ typedef enum {
     MS_READING_TIMED,
     MS_READING_STEP,        /* marked in C, and so perhaps in a signal handler */
     MS_READING_PYTHON_STEP, /* never in one */
+    MS_READING_CALL,        /* the same, after a module call in a job that marks its steps */
     MS_READING_LANDMARK,    /* rare, so it may overdraw: a window's edges, a failure, the end */
     MS_READING_EXIT,        /* anywhere at all, so it leaves the allocator alone */
 } ms_reading_reason;
