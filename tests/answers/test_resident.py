@@ -8,8 +8,8 @@ from support import ROOT, call, line_of, memscope, record, write
 MIB = 1 << 20
 
 JOB = """
-import ctypes, re, resource, time, numpy as np, memscope
-from kit import make, scene
+import ctypes, mmap, os, re, resource, time, numpy as np, memscope
+from kit import drop, make, note, scene
 MIB = 1 << 20
 
 def status(name):
@@ -38,6 +38,28 @@ def peak_after_quick_steps():
         make(64)
         time.sleep(0.004)
     del spare, texts
+
+def make_brief_peak(use):
+    for step in range(30):
+        if step == 10:
+            use(200 * MIB)
+        memscope.step()
+    note(**{f"highest {os.getpid()}": status("VmHWM")})
+
+@scene
+def brief_numpy():
+    make_brief_peak(lambda size: np.ones(size, np.uint8))  # @brief_numpy
+
+@scene
+def brief_native():
+    def use(size):
+        with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as pages:  # @brief_native
+            ctypes.memset(ctypes.byref(ctypes.c_char.from_buffer(pages)), 1, size)
+    make_brief_peak(use)
+
+@scene
+def brief_tensor():
+    make_brief_peak(lambda size: drop(ctypes.memset(make(size), 1, size)))  # @brief_tensor
 
 def fill(make_one):
     allow(100 * MIB)
@@ -94,6 +116,16 @@ def test_quick_steps_leave_readings_for_a_peak_that_follows_them(job):
     largest = process.by_site[0]
     assert (largest.memory, largest.site.line) == ("python", line_of(job.script, "late_text"))
     assert 150 * MIB < largest.bytes < 190 * MIB
+
+
+@pytest.mark.parametrize("memory", ["numpy", "native", "tensor"])
+def test_a_block_that_is_filled_and_freed_at_once_makes_the_peak(job, memory):
+    pid = job.notes[f"brief_{memory}"]["pid"]
+    (process,) = api.open(job.path).resident(pid=pid).processes
+    assert process.resident_bytes == pytest.approx(job.notes[f"highest {pid}"], rel=0.02)
+    largest = process.by_site[0]
+    assert (largest.memory, largest.site.line) == (memory, line_of(job.script, f"brief_{memory}"))
+    assert (process.step, round(largest.bytes / MIB)) == (11, 200)
 
 
 @pytest.mark.parametrize("layer", ["numpy", "python"])

@@ -6,6 +6,7 @@
 #include "recorder/core/pools.h"
 #include "recorder/heap/mappings.h"
 #include "recorder/stacks/capture.h"
+#include "recorder/usage/usage.h"
 
 #include <errno.h>
 
@@ -207,7 +208,8 @@ void ms_keep_sample(ms_sample sample)
     }
 }
 
-static ms_sample end(uint64_t address, uint64_t mapped_bytes)
+/* A block is filled after its allocation, so the peak that it makes may show only at its end. */
+static ms_sample end(uint64_t address, uint64_t mapped_bytes, bool may_read_usage)
 {
     ms_heap_entry entry;
     if (!ms_enter_heap(&entry)) {
@@ -215,22 +217,27 @@ static ms_sample end(uint64_t address, uint64_t mapped_bytes)
         return (ms_sample){0};
     }
     ms_heap_state *heap = lock();
-    ms_sample sample = end_locked(heap, address, mapped_bytes);
+    bool is_large = may_read_usage &&
+                    (mapped_bytes ? mapped_bytes : ms_size_of_sample(heap, address)) >= 8 * MIB;
+    ms_sample sample = is_large ? (ms_sample){0} : end_locked(heap, address, mapped_bytes);
     unlock(heap);
     ms_leave_heap(&entry);
-    return sample;
+    if (MS_LIKELY(!is_large))
+        return sample;
+    ms_record_usage(MS_READING_LARGE_FREE);
+    return end(address, mapped_bytes, false);
 }
 
 ms_sample ms_end_sample(uint64_t address)
 {
-    return end(address, 0);
+    return end(address, 0, true);
 }
 
 ms_sample ms_end_mappings(uint64_t address, uint64_t size_bytes)
 {
     bool may_be_known =
         ms_config.heap_traces && address && size_bytes && ms_self->heap.mapping_count;
-    return may_be_known ? end(address, size_bytes) : (ms_sample){0};
+    return may_be_known ? end(address, size_bytes, true) : (ms_sample){0};
 }
 
 void ms_heap_cede(uint64_t address, uint64_t size_bytes)

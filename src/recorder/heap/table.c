@@ -118,20 +118,30 @@ static void renew_mark(const ms_heap_state *heap, size_t index)
     atomic_store_explicit(stored, mark, memory_order_relaxed);
 }
 
+static ms_sample *find(const ms_heap_state *heap, uint64_t address)
+{
+    for (size_t slot = home_of(heap, address); heap->samples && heap->samples[slot].address;
+         slot = after(heap, slot))
+        if (heap->samples[slot].address == address)
+            return &heap->samples[slot];
+    return NULL;
+}
+
+uint64_t ms_size_of_sample(const ms_heap_state *heap, uint64_t address)
+{
+    const ms_sample *sample = find(heap, address);
+    return sample ? sample->size_bytes : 0;
+}
+
 bool ms_remove_sample(ms_heap_state *heap, uint64_t address, ms_sample *taken)
 {
-    if (!heap->samples)
+    const ms_sample *sample = find(heap, address);
+    if (!sample)
         return false;
-    for (size_t slot = home_of(heap, address); heap->samples[slot].address;
-         slot = after(heap, slot))
-        if (heap->samples[slot].address == address) {
-            *taken = heap->samples[slot];
-            close_gap(heap, slot);
-            count_in_sieve(address, -1);
-            renew_mark(heap, mark_of(heap, address));
-            atomic_store_explicit(&heap->sample_count, heap->sample_count - 1,
-                                  memory_order_relaxed);
-            return true;
-        }
-    return false;
+    *taken = *sample;
+    close_gap(heap, (size_t)(sample - heap->samples));
+    count_in_sieve(address, -1);
+    renew_mark(heap, mark_of(heap, address));
+    atomic_store_explicit(&heap->sample_count, heap->sample_count - 1, memory_order_relaxed);
+    return true;
 }

@@ -57,6 +57,8 @@ MS_INLINE bool ms_may_be_sample(uint64_t address)
 
 /** Its address must be new. False if there is no memory for it. */
 bool ms_insert_sample(ms_heap_state *heap, const ms_sample *sample);
+/** 0 if there is no sample at that address. */
+uint64_t ms_size_of_sample(const ms_heap_state *heap, uint64_t address);
 /** False if there is no sample at that address. */
 bool ms_remove_sample(ms_heap_state *heap, uint64_t address, ms_sample *taken);
 /** Zeroed memory that a forked child does not inherit, or NULL. */

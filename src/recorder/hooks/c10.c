@@ -78,9 +78,9 @@ MS_HOT static void *alloc_cpu(size_t size_bytes)
 
 MS_HOT static void free_cpu(void *block)
 {
+    ms_before_free(block); /* PyTorch's own mimalloc does not call free */
     if (block)
         ms_record_free((uintptr_t)block, MS_POOL_CPU);
-    ms_before_free(block); /* PyTorch's own mimalloc does not call free */
     MS_REAL(ms_c10_hooks[FREE], free_cpu)(block);
 }
 

@@ -58,6 +58,7 @@ static struct {
     uint64_t steps, overdrawn_at_step;
     bool may_overdraw, is_timed; /* the current reading */
     uint64_t started_ns, highest_bytes, highest_step_bytes, heap_read_at_bytes;
+    uint64_t highest_resident_bytes; /* the others are of anonymous memory */
     uint64_t paid_until_ns[SOURCES]; /* when the source will have earned all that it has cost */
     uint64_t timed_paid_until_ns[HEAP + 1];
     sharing_state sharing;
@@ -106,12 +107,15 @@ static void charge(source which, uint64_t now_ns, uint64_t since_cpu_ns)
     *until_ns = MS_MAX(*until_ns, now_ns) + (cpu_ns() - since_cpu_ns) * budgets[which].share;
 }
 
+static uint64_t resident_bytes(void)
+{
+    return values[MS_USAGE_ANONYMOUS] + values[MS_USAGE_FILES] + values[MS_USAGE_SHARED];
+}
+
 /* A walk of the page tables is one pause, so a large process earns a long one beforehand. */
 static bool has_earned_walk(source which, uint64_t since_ns, uint64_t now_ns)
 {
-    uint64_t cost_ns =
-        (values[MS_USAGE_ANONYMOUS] + values[MS_USAGE_FILES] + values[MS_USAGE_SHARED]) /
-        WALKED_BYTES_PER_NS;
+    uint64_t cost_ns = resident_bytes() / WALKED_BYTES_PER_NS;
     return cost_ns <= budgets[which].savings_ns + (now_ns - since_ns) / budgets[which].share;
 }
 
@@ -274,6 +278,7 @@ static bool read_sources(ms_reading_reason reason, uint64_t now_ns)
 {
     uint64_t since_ns = cpu_ns();
     ms_status_extras status = ms_read_status(values);
+    process.highest_resident_bytes = MS_MAX(process.highest_resident_bytes, resident_bytes());
     ms_read_cgroup(values);
     ms_read_ulimits(values);
     values[MS_USAGE_ON_DEVICES] = ms_reserved_in_all();
@@ -332,6 +337,10 @@ static void take_reading(ms_reading_reason reason, uint64_t now_ns)
 {
     if (process.epoch != ms_self->epoch)
         begin_process(now_ns);
+    bool is_peak = reason == MS_READING_LARGE_FREE;
+    if (is_peak && ms_resident_bytes() <= process.highest_resident_bytes / 100 * 101)
+        return;
+    reason = is_peak ? MS_READING_TIMED : reason;
     ms_heap_catch_up();
     process.is_timed = reason == MS_READING_TIMED;
     process.steps += is_step(reason);
@@ -339,6 +348,7 @@ static void take_reading(ms_reading_reason reason, uint64_t now_ns)
                            process.steps - process.overdrawn_at_step > process.steps / STEP_SHARE;
     if (process.may_overdraw)
         process.overdrawn_at_step = process.steps;
+    process.may_overdraw |= is_peak;
     uint64_t interval_ns = (now_ns - process.started_ns) / READINGS_PER_AGE;
     if (can_afford(STATUS, reason, now_ns)) {
         if (read_sources(reason, now_ns))

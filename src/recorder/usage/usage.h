@@ -11,7 +11,8 @@
 
 typedef enum {
     MS_READING_TIMED,
-    MS_READING_STEP,        /* marked in C, and so perhaps in a signal handler */
+    MS_READING_LARGE_FREE, /* just before it. Taken only at a new height, and then as a timed one */
+    MS_READING_STEP,       /* marked in C, and so perhaps in a signal handler */
     MS_READING_PYTHON_STEP, /* never in one */
     MS_READING_CALL,        /* the same, after a module call in a job that marks its steps */
     MS_READING_LANDMARK,    /* rare, so it may overdraw: a window's edges, a failure, the end */
