@@ -255,6 +255,7 @@ def test_another_thread_may_be_in_backward(scenes):
     assert matches("<frame while_backward_runs>.kept[N]", first["holder"]["path"])
 
 
+@pytest.mark.slow
 def test_a_window(folders):
     source = """
         import torch, memscope

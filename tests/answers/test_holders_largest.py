@@ -178,6 +178,7 @@ look(run, "ended")
 """
 
 
+@pytest.mark.slow
 def test_a_notebooks_outputs_and_last_exception_are_named_and_the_advice_frees_them(folders):
     pytest.importorskip("IPython")
     folder = folders()

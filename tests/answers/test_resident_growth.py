@@ -107,6 +107,7 @@ def test_healthy_twins(tmp_path, scene, options):
     assert leaks_of(tmp_path, scene, *options)["verdict"] == "none"
 
 
+@pytest.mark.slow
 def test_record_follows_old_ctypes_functions_and_children_that_outlive_it(tmp_path):
     job = """
         import ctypes, memscope

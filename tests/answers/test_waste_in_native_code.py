@@ -28,6 +28,7 @@ def never_used(run):
     return [f["site"]["line"] for f in run.json("waste")["findings"] if f["kind"] == "never_used"]
 
 
+@pytest.mark.slow
 def test_native_readers_in_a_project_that_is_named_like_the_cache(tmp_path):
     folder, torch = tmp_path / "torchinductor_x", Path(importlib.util.find_spec("torch").origin)
     write(

@@ -267,6 +267,7 @@ def test_a_card_has_rows_of_every_kind(trees, npu):
     ]
 
 
+@pytest.mark.slow
 def test_the_python_trace_names_functions_and_classes(tmp_path):
     source = """
     import torch, memscope

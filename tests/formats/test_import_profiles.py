@@ -46,6 +46,7 @@ def saved(tmp_path):
     return save
 
 
+@pytest.mark.slow
 def test_a_real_trace_agrees_with_the_profilers_own_events(tmp_path):
     script = write(tmp_path / "job.py", JOB)
     notes = notes_in(call([sys.executable, script], cwd=tmp_path).stdout)

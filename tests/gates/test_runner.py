@@ -163,6 +163,7 @@ def test_a_file_that_only_starts_pytest_is_no_script(tmp_path):
     assert "-m pytest -s -v tests/test_a.py" in run(tmp_path, "--list", status=0)
 
 
+@pytest.mark.slow
 def test_a_plain_project_needs_no_settings_and_keeps_its_markers(tmp_path):
     marked = """
         import pytest, torch

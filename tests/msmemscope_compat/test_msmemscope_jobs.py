@@ -38,7 +38,15 @@ def run(folder, mode, form, command, **options):
     )
 
 
-@pytest.fixture(scope="module", params=["cli-csv", "cli-db", "api-csv", "api-db"])
+@pytest.fixture(
+    scope="module",
+    params=[
+        "cli-csv",
+        pytest.param("cli-db", marks=pytest.mark.slow),
+        pytest.param("api-csv", marks=pytest.mark.slow),
+        "api-db",
+    ],
+)
 def npu(request, cann, folders):
     mode, form = request.param.split("-")
     job = [sys.executable, JOBS / "two_ranks_npu.py", mode, form]

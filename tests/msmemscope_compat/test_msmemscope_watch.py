@@ -86,6 +86,7 @@ def test_misuse_raises_what_msmemscope_raises(api):
     assert result.stderr.count("is not being watched") == 1
 
 
+@pytest.mark.slow
 def test_the_command_keeps_full_contents_as_files(tmp_path):
     source = """
     import torch, msmemscope

@@ -97,7 +97,8 @@ def test_a_training_job_gives_its_leak_and_its_earlier_tensors(tmp_path):
             refusal = attach(job.pid, tmp_path / "third", status=2).stderr
             assert f"another `memscope attach` on it, which records into {tmp_path}" in refusal
             finish(job)  # while it is recorded
-    (leak,) = run.json("leaks")["leaks"]
+    # Where malloc puts the leaked blocks between the gradients, they also pin free space.
+    (leak,) = [each for each in run.json("leaks")["leaks"] if each["memory"] != "fragmentation"]
     assert (leak["site"]["line"], leak["bytes_per_step"]) == (line_of(script, "leaks"), 8 * 512 * 4)
     assert "leak of" in verdict and "held by __main__.history" in verdict
     (peak,) = run.json("peak")["peaks"]

@@ -183,6 +183,7 @@ def test_torchrun_inside_memscope(tmp_path):
     assert [peak["live_bytes"] for peak in run.json("peak", "--rank", 1)["peaks"]] == [101]
 
 
+@pytest.mark.slow
 def test_memscope_inside_torchrun_makes_one_run(tmp_path):
     script = write(tmp_path / "job.py", RANKED)
     result = call([*torchrun("--no-python"), MEMSCOPE, "run", sys.executable, script], cwd=tmp_path)

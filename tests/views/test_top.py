@@ -110,6 +110,7 @@ def test_threads_that_free_each_others_blocks_leave_no_ghosts(job, tmp_path):
         assert re.search(r"cpu +3\.0+ MiB", screen.until(" 3  running"))
 
 
+@pytest.mark.slow
 def test_a_dumb_terminal_gets_plain_tables_until_the_job_ends(job, tmp_path):
     job.ask(4)
     with on_terminal("top", tmp_path / "run", env={"TERM": "dumb"}) as (top, ours):
