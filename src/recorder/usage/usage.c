@@ -75,8 +75,7 @@ static bool is_step(ms_reading_reason reason)
            reason == MS_READING_CALL;
 }
 
-/* Timed readings have budgets of their own, or quick steps would leave none for what comes after.
- */
+/* Timed readings have their own budgets, or quick steps would leave none for what follows. */
 static uint64_t *account_of(source which)
 {
     return process.is_timed && which <= HEAP ? &process.timed_paid_until_ns[which]
