@@ -8,6 +8,8 @@ import pytest
 import memscope as api
 from support import ROOT, call, memscope, torchrun, write
 
+pytestmark = pytest.mark.slow
+
 JOBS = ROOT / "tests/jobs"
 CHECKPOINT = "--checkpoint blocks.?"
 
@@ -146,13 +148,11 @@ def test_a_prediction_is_near_the_real_peak_and_the_recorded_peak_is_not(runs, c
     assert abs(check(runs, case)) > 2 * case[3] / 100
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", THOROUGH, ids=name_of)
 def test_more_jobs(more_runs, case):
     check(more_runs, case)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", TRAINER, ids=name_of)
 def test_distilgpt2_under_the_trainer(trainer_runs, case):
     check(trainer_runs, case)
@@ -197,7 +197,6 @@ def test_changes_are_combined_if_none_is_enough_alone(runs):
     assert together.within_budget and not any(each.within_budget for each in alone)
 
 
-@pytest.mark.slow
 def test_the_advised_code_gives_the_predicted_peak(runs, tmp_path):
     recorded = peak_of(runs["encoder --length 128"]).live_bytes
     best = api.fit(runs["encoder --length 128"], budget=recorded * 2 // 3).fits[0]
@@ -274,7 +273,6 @@ for _ in range(3):
 """
 
 
-@pytest.mark.slow
 def test_a_job_of_two_ranks_is_offered_sharding_and_each_rank_gets_its_share(tmp_path):
     script = write(tmp_path / "job.py", DISTRIBUTED)
     for name in ("plain", "sharded"):

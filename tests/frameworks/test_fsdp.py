@@ -4,6 +4,8 @@ import pytest
 
 from support import ROOT, Recording, call, memscope, notes_in, torchrun
 
+pytestmark = pytest.mark.slow
+
 JOBS = ROOT / "tests/jobs"
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
 RANKS = 0, 1
@@ -59,12 +61,7 @@ def windows(folders):
     )
 
 
-@pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param(name, marks=[pytest.mark.slow] * (name == "fsdp1")) for name in UNMODIFIED
-    ],
-)
+@pytest.fixture(scope="module", params=UNMODIFIED)
 def launched(request, folders):
     folder = folders()
     job = [*torchrun(), JOBS / "sharded.py", request.param]
@@ -96,7 +93,6 @@ def test_an_unmodified_job_has_its_shards_labelled_to_the_byte(launched):
         assert sharded_bytes_at_peak(run) == run.notes[f"{name}/{rank}"]["shard_bytes"]
 
 
-@pytest.mark.slow
 def test_an_unmodified_job_computes_and_prints_what_it_would_have(launched, windows):
     name, ranks = launched
     for rank, run in enumerate(ranks):
@@ -130,7 +126,6 @@ def test_every_gather_is_labelled_and_not_only_the_first(launched):
 
 
 @pytest.mark.parametrize("name", SHARDED)
-@pytest.mark.slow
 def test_shards_are_labelled_to_the_byte(windows, name):
     for rank in RANKS:
         run, facts = windows(name, rank)
@@ -138,7 +133,6 @@ def test_shards_are_labelled_to_the_byte(windows, name):
 
 
 @pytest.mark.parametrize("name", SHARDED)
-@pytest.mark.slow
 def test_windows_cover_forward_and_backward_and_then_shut(windows, name):
     run, _ = windows(name)
     kind = framework(name)
@@ -148,21 +142,18 @@ def test_windows_cover_forward_and_backward_and_then_shut(windows, name):
 
 
 @pytest.mark.parametrize("name", [name for name in SHARDED if not name.startswith("whole")])
-@pytest.mark.slow
 def test_losses_are_the_same_when_recording_starts_or_stops_halfway(windows, name):
     losses = windows(name)[1]["losses"]
     assert losses == windows(f"unrecorded:{framework(name)}")[1]["losses"][: len(losses)]
 
 
 @pytest.mark.parametrize("name", FAILING)
-@pytest.mark.slow
 def test_no_label_outlasts_a_forward_or_backward_that_raises(windows, name):
     run, _ = windows(name)
     assert f"{framework(name)}@backward" in owners(run)
     assert [block["owner"] for block in run.blocks if block["size"] == BETWEEN_BYTES] == [None] * 2
 
 
-@pytest.mark.slow
 def test_ddp_buckets_are_labelled_before_and_after_they_are_rebuilt(windows):
     run, facts = windows("whole:ddp")
     buckets = [b for b in run.blocks if b["owner"] == "ddp@bucket" and b["size"] > 1024]
@@ -170,7 +161,6 @@ def test_ddp_buckets_are_labelled_before_and_after_they_are_rebuilt(windows):
 
 
 @pytest.mark.parametrize("name", COMPILED)
-@pytest.mark.slow
 def test_hooks_add_no_graph_break(windows, name):
     run, facts = windows(name)
     recorded, plain = facts["recorded"], facts["plain"]

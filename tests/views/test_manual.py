@@ -41,11 +41,8 @@ def steady(line):
 GUIDES = sorted(page for page in (ROOT / "docs/guides").iterdir() if page.stem != "check-your-gpu")
 
 
-@pytest.mark.parametrize(
-    "page",
-    [pytest.param(page, marks=[pytest.mark.slow] * (page.stem != "it-leaks")) for page in GUIDES],
-    ids=lambda page: page.stem,
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
 def test_a_guide_shows_real_output(page, tmp_path):
     examples = list(examples_in(page))
     assert any(shown for _, shown in examples)
