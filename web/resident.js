@@ -107,7 +107,7 @@ function partsAt({ process, parts, times, totals, steps, length }, column) {
 }
 
 /** @param {Resident} process */
-function sourcesOf({ lines, imports, job_bytes: job, import_bytes: imported }) {
+function sourcesOf({ lines, imports, job_bytes: job, import_bytes: imported, unsampled_bytes: unsampled }) {
   const lineRows = lines.map(({ place, memory, bytes }) =>
     el("li", "", placeTag(place), el("i", "faint", memory), sized(bytes)),
   );
@@ -115,6 +115,7 @@ function sourcesOf({ lines, imports, job_bytes: job, import_bytes: imported }) {
     el("li", "", el("span", name ? "" : "faint", name || "other modules"), sized(bytes)),
   );
   return [
+    unsampled && el("p", "hint", `It reached ${showSize(unsampled)} between two samples. What filled that was not seen.`),
     job && [el("h4", "", `The job added ${showSize(job)}`), el("ol", "shares", lineRows)],
     imported && [el("h4", "", `Imports allocated ${showSize(imported)}`), el("ol", "shares", importRows)],
   ].flat();

@@ -93,6 +93,7 @@ interface Resident {
   parts: { name: string; title: string; bytes: Series }[];
   failure: { time_ns: number; requested_bytes: number | null } | null;
   highest_bytes: number;
+  unsampled_bytes: number | null;
   import_bytes: number;
   job_bytes: number;
   imports: { name: string | null; bytes: number }[];

@@ -253,6 +253,7 @@ class ResidentProcess:
     role: Literal["main", "worker"]
     step: int | None
     resident_bytes: int
+    peak_resident_bytes: int
     parts: dict[str, int]
     by_site: list[HostSiteShare]
 

@@ -44,6 +44,7 @@ static const ms_member of_total[] = {
     MS_MEMBER(ms_replay_totals, activity.backward_passes),
     MS_MEMBER(ms_replay_totals, activity.side_stretches),
     MS_MEMBER(ms_replay_totals, activity.state_dict_stretches),
+    MS_MEMBER(ms_replay_totals, resident_mark_bytes),
 };
 
 static const ms_member of_pool[] = {

@@ -29,6 +29,7 @@ typedef struct {
     ms_activity_totals activity;
     uint64_t resident_bytes;      /* the latest sample, or 0 */
     uint64_t peak_resident_bytes; /* the highest sample */
+    uint64_t resident_mark_bytes; /* the kernel's high-water mark, if it was set in this trace */
     uint64_t tensors_at_peak_resident_bytes, pinned_at_peak_resident_bytes;
     uint64_t usage[MS_USAGE_MEASURES]; /* the latest value of each, or 0 */
     ms_damage damage;

@@ -76,20 +76,32 @@ void ms_take_resident(ms_replay_totals *now, uint64_t bytes)
 
 ms_status ms_play_usage(ms_player *play, const ms_event *event)
 {
+    ms_replay_totals *now = &play->replay.now;
+    uint64_t measure = event->fields[0], value = event->fields[1];
+    if (measure >= MS_USAGE_MEASURES)
+        return MS_OK;
+    uint64_t before = now->usage[measure];
     /* CUDA's libraries page in some 50 MiB of destructors, which must not make the exit the peak.
      */
-    if (event->fields[0] == MS_USAGE_FILES && play->is_finalizing &&
-        event->fields[1] > play->replay.now.usage[MS_USAGE_FILES])
+    if (measure == MS_USAGE_FILES && play->is_finalizing && value > before) {
+        play->exit_file_bytes = MS_MAX(play->exit_file_bytes, value - before);
         return MS_OK;
-    if (event->fields[0] < MS_USAGE_MEASURES)
-        play->replay.now.usage[event->fields[0]] = event->fields[1];
-    if (event->fields[0] != MS_USAGE_ANONYMOUS)
+    }
+    /* A window's first mark may be from before it opened. */
+    if (measure == MS_USAGE_MOST_RESIDENT)
+        play->has_mark_risen = value > before && (before || !play->is_window);
+    now->usage[measure] = value;
+    if (measure != MS_USAGE_ANONYMOUS)
         return MS_OK;
-    ms_replay_totals *now = &play->replay.now;
     if (!play->replay.in_checkpoint) {
         ms_derive_usage(now, &play->sums, play->samples_from_start);
         ms_take_resident(now, ms_resident_parts_of(now).resident_bytes);
+        if (play->has_mark_risen)
+            now->resident_mark_bytes =
+                MS_MAX(now->resident_mark_bytes,
+                       ms_less(now->usage[MS_USAGE_MOST_RESIDENT], play->exit_file_bytes));
     }
+    play->has_mark_risen = false;
     ms_swap_shown(play);
     ms_status status = MS_NOTIFY(play, on_usage, &play->replay);
     ms_swap_shown(play);

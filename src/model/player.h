@@ -13,7 +13,10 @@ typedef struct ms_player {
     ms_spans spans;           /* kept only for an observer of them */
     bool counts_folded_steps; /* the checkpoint's are of that source too */
     bool samples_from_start;  /* the heap was sampled, and not only inside a window */
+    bool is_window;
     bool is_finalizing;
+    bool has_mark_risen;      /* MS_USAGE_MOST_RESIDENT, in the reading that is being played */
+    uint64_t exit_file_bytes; /* first read while the interpreter shuts down */
     ms_block_sums sums;
     ms_block *latest;                                  /* allocated last */
     uint64_t shown[MS_MAX_POOLS][MS_POOL_FIRST_TOTAL]; /* by a snapshot or a reading of usage */

@@ -395,6 +395,7 @@ ms_status ms_player_open(const ms_trace *trace, ms_store *store, const ms_listen
         .store = store,
         .listeners = all,
         .step_key = ms_step_key_of(trace),
+        .is_window = trace->words[MS_WORD_FLAGS] & MS_FLAG_WINDOW,
         .samples_from_start =
             (trace->words[MS_WORD_FLAGS] & (MS_FLAG_HEAP | MS_FLAG_WINDOW)) == MS_FLAG_HEAP,
         .counts_folded_steps = trace->folded_step_key == ms_step_key_of(trace),

@@ -31,6 +31,20 @@ static inline uint64_t ms_read_resident_bytes(const ms_replay_totals *now)
            now->usage[MS_USAGE_SHARED];
 }
 
+/** Whether a peak came and went between two samples. The kernel's mark is too rough to show a
+ * small one. */
+static inline bool ms_has_unsampled_peak(const ms_replay_totals *totals)
+{
+    uint64_t sampled_bytes = totals->peak_resident_bytes;
+    return totals->resident_mark_bytes > sampled_bytes + sampled_bytes / 50 + (8 << 20);
+}
+
+static inline uint64_t ms_most_resident_bytes(const ms_replay_totals *totals)
+{
+    return ms_has_unsampled_peak(totals) ? totals->resident_mark_bytes
+                                         : totals->peak_resident_bytes;
+}
+
 /** From the latest reading of usage, so it is best asked in an observer's on_usage. */
 ms_resident_parts ms_resident_parts_of(const ms_replay_totals *now);
 /** As in JSON. */

@@ -23,6 +23,8 @@ static void write_json(ms_run *run, const ms_resident *resident, FILE *out)
         ms_json_process(&json, memory->process);
         ms_json_maybe(&json, "step", ms_process_counts_steps(memory->process), memory->step);
         ms_json_number(&json, "resident_bytes", memory->parts.resident_bytes);
+        ms_json_number(&json, "peak_resident_bytes",
+                       ms_most_resident_bytes(&memory->process->totals));
         ms_json_parts(&json, &memory->parts);
         ms_json_sites(&json, "by_site", memory->sites, memory->site_count);
         ms_json_close(&json, '}');
@@ -42,6 +44,18 @@ static void put_heading(FILE *out, const ms_run *run, const ms_process_group *gr
                 ms_show_count(MS_MIN(memory->step, steps)).text);
     if (run->all.count > 1)
         fprintf(out, " (%s%s)", group->count > 1 ? "each of " : "", ms_name_group(group).text);
+}
+
+static void put_unsampled_peak(FILE *out, const ms_process_group *group)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < group->count; i++)
+        if (ms_has_unsampled_peak(&group->members[i]->totals))
+            bytes = MS_MAX(bytes, group->members[i]->totals.resident_mark_bytes);
+    if (bytes)
+        ms_put_title(out, MS_TONE_DOUBT, "Higher between samples",
+                     ": %s, by the kernel's count. What filled that was not seen.\n",
+                     ms_show_size(bytes).text);
 }
 
 /* The two largest things besides tensors, with all that imports allocated as one thing. */
@@ -192,11 +206,12 @@ static ms_status write_text(ms_run *run, const ms_resident *resident, bool all, 
         put_heading(out, run, group);
         gap = all || (count < DETAILED_GROUPS &&
                       memory->parts.resident_bytes > resident->items->parts.resident_bytes / 10);
-        if (!gap) {
-            fprintf(out, "; see --pid %" PRId64 "\n", memory->process->pid);
-            continue;
-        }
+        if (!gap)
+            fprintf(out, "; see --pid %" PRId64, memory->process->pid);
         fputc('\n', out);
+        put_unsampled_peak(out, group);
+        if (!gap)
+            continue;
         put_reason(out, memory);
         fputc('\n', out);
         ms_put_parts(out, memory);

@@ -1,4 +1,5 @@
 #include "base/size.h"
+#include "model/resident_parts.h"
 #include "report/common/fields.h"
 #include "report/common/imported.h"
 #include "report/common/process_groups.h"
@@ -98,7 +99,7 @@ static ms_status json_process(ms_json *json, ms_run *run, const ms_process *proc
     ms_json_step_source(json, process);
     ms_json_step_meaning(json, process);
     ms_json_maybe(json, "peak_resident_bytes", totals->peak_resident_bytes,
-                  totals->peak_resident_bytes);
+                  ms_most_resident_bytes(totals));
     ms_json_open(json, "events", '{');
     for (ms_extra extra = 0; extra < MS_EXTRAS; extra++)
         if (extra != MS_EXTRA_NATIVE && ms_process_asked_for(process, extra))
@@ -175,7 +176,7 @@ static void put_row(FILE *out, const ms_run *run, const ms_process_group *group,
             most.allocs = MS_MAX(most.allocs, pool->allocs);
             most.peak_bytes = MS_MAX(most.peak_bytes, pool->peak_bytes);
             most.live_bytes = MS_MAX(most.live_bytes, pool->live_bytes);
-            resident_bytes = MS_MAX(resident_bytes, totals->peak_resident_bytes);
+            resident_bytes = MS_MAX(resident_bytes, ms_most_resident_bytes(totals));
         }
         if (!ms_run_shows_pool(run, &most) && (i != MS_POOL_CPU || any))
             continue;
@@ -283,7 +284,7 @@ static ms_status write_text(ms_run *run, bool all, FILE *out, ms_error *err)
     uint64_t largest_bytes = 0;
     for (const ms_process_group *group = groups; group; group = group->next) {
         const ms_replay_totals *totals = &process_of(group->first)->totals;
-        largest_bytes = MS_MAX(largest_bytes, totals->peak_resident_bytes);
+        largest_bytes = MS_MAX(largest_bytes, ms_most_resident_bytes(totals));
         width = MS_MAX(width, (int)strlen(ms_name_group(group).text));
         for (const ms_pool *pool = totals->pools; pool < totals->pools + totals->pool_count; pool++)
             if (ms_run_shows_pool(run, pool)) {

@@ -1,9 +1,11 @@
 """`resident`, and `oom` for NumPy and Python, on real processes."""
 
+import sys
+
 import pytest
 
 import memscope as api
-from support import ROOT, call, line_of, memscope, record, write
+from support import ROOT, Recording, call, line_of, memscope, record, write
 
 MIB = 1 << 20
 
@@ -60,6 +62,14 @@ def brief_native():
 @scene
 def brief_tensor():
     make_brief_peak(lambda size: drop(ctypes.memset(make(size), 1, size)))  # @brief_tensor
+
+@scene
+def brief_use_of_a_reserve():
+    reserve = mmap.mmap(-1, 200 * MIB, mmap.MAP_PRIVATE)
+    def use(size):
+        ctypes.memset(ctypes.byref(ctypes.c_char.from_buffer(reserve)), 1, size)
+        reserve.madvise(mmap.MADV_DONTNEED)
+    make_brief_peak(use)
 
 def fill(make_one):
     allow(100 * MIB)
@@ -126,6 +136,36 @@ def test_a_block_that_is_filled_and_freed_at_once_makes_the_peak(job, memory):
     largest = process.by_site[0]
     assert (largest.memory, largest.site.line) == (memory, line_of(job.script, f"brief_{memory}"))
     assert (process.step, round(largest.bytes / MIB)) == (11, 200)
+
+
+def test_a_peak_between_two_samples_is_known_from_the_kernel(job):
+    scene = job.scene("brief_use_of_a_reserve")
+    truth = pytest.approx(job.notes[f"highest {scene.process['pid']}"], rel=0.02)
+    (process,) = scene.json("resident")["processes"]
+    assert scene.process["peak_resident_bytes"] == process["peak_resident_bytes"] == truth
+    assert process["resident_bytes"] < 100 * MIB
+    assert "Higher between samples" in scene.text("resident")
+    assert "between samples" not in job.scene("brief_numpy").text("resident")
+
+
+def test_a_window_has_its_own_brief_peak_and_not_an_earlier_one(tmp_path):
+    source = """
+    import memscope, torch
+    b"x" * (200 << 20)
+    for name, size in ("calm", 0), ("busy", 300 << 20):
+        with memscope.record(name, heap=False):
+            torch.ones(64)
+            memscope.step()
+            b"x" * size
+            memscope.step()
+    """
+    call([sys.executable, write(tmp_path / "job.py", source)], cwd=tmp_path)
+    calm, busy = (Recording(tmp_path / name) for name in ("calm", "busy"))
+    more = busy.process["peak_resident_bytes"] - calm.process["peak_resident_bytes"]
+    assert more == pytest.approx(300 * MIB, rel=0.05)
+    (peak,) = busy.json("peak")["peaks"]
+    assert peak["resident_bytes"] == busy.process["peak_resident_bytes"]
+    assert peak["resident_tensor_bytes"] is None
 
 
 @pytest.mark.parametrize("layer", ["numpy", "python"])

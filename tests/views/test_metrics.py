@@ -90,8 +90,14 @@ def test_every_way_to_read_a_running_job(job, tmp_path):
     ):
         address = address_of(server)
         assert address.startswith("127.0.0.1:")
-        served = fetch(f"http://{address}/metrics").read().decode()
-        assert samples_in(served) == samples_in(text) == samples_in(once(file.read_text))
+        # The job may record a little more before it waits, so each way is asked afresh.
+        once(
+            lambda: (
+                samples_in(fetch(f"http://{address}/metrics").read().decode())
+                == samples_in(file.read_text())
+                == samples_in(memscope("metrics", run).stdout)
+            )
+        )
         taken = memscope("metrics", run, "--listen", address, status=2)
         assert "cannot listen" in taken.stderr
         process.stdin.write("\n")

@@ -20,11 +20,11 @@ static void forget_parent(void)
 
 void ms_create_recorder(void)
 {
-    char *pages = ms_pages(MS_PROCESS_STATE_AT + sizeof *ms_self);
-    if (!pages)
+    ms_process_state *process = ms_pages(sizeof *process);
+    if (!process)
         return;
-    madvise(pages, MS_PROCESS_STATE_AT + sizeof *ms_self, MS_WIPE_ON_FORK);
-    ms_self = (void *)(pages + MS_PROCESS_STATE_AT);
+    madvise(process, sizeof *process, MS_WIPE_ON_FORK);
+    ms_self = process;
     ms_config.first_pid = getpid();
     pthread_atfork(NULL, NULL, forget_parent);
     if (syscall(SYS_getcwd, ms_config.start_folder, PATH_MAX) < 0)

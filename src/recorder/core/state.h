@@ -210,12 +210,6 @@ extern _Thread_local ms_thread *ms_this_thread __attribute__((tls_model("initial
 
 enum { MS_WIPE_ON_FORK = 18 }; /* for madvise, from Linux 4.14 */
 
-/*
- * Where in their first pages the two states begin. Lines at a page's start all fall into one set of
- * the CPU's cache, which the headers of Python's pools and of our chunks keep full.
- */
-enum { MS_PROCESS_STATE_AT = 37 * 64, MS_THREAD_STATE_AT = 11 * 64 };
-
 /** Zeroed memory straight from the kernel, or NULL. */
 void *ms_pages(size_t size_bytes);
 /** Block all signals on this thread. Returns the mask to restore. */

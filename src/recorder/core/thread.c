@@ -108,12 +108,6 @@ __attribute__((constructor)) static void on_load(void)
     ms_start();
 }
 
-static ms_thread *new_state(void)
-{
-    char *pages = ms_pages(MS_THREAD_STATE_AT + sizeof(ms_thread));
-    return pages ? (void *)(pages + MS_THREAD_STATE_AT) : NULL;
-}
-
 static ms_thread *take_state(void)
 {
     if (ms_self->threads_until_sweep)
@@ -131,7 +125,7 @@ static ms_thread *take_state(void)
         /* The stream goes on, and must say that its writer has changed. */
         for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
             self->traces[slot].stream.end = self->traces[slot].stream.at;
-    } else if ((self = new_state())) {
+    } else if ((self = ms_pages(sizeof *self))) {
         self->epoch = ms_self->epoch;
         self->next = ms_self->threads;
         ms_self->threads = self;

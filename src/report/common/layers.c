@@ -1,6 +1,7 @@
 #include "report/common/layers.h"
 
 #include "base/size.h"
+#include "model/resident_parts.h"
 #include "text/writer.h"
 
 static bool is_cpu_tensors(const ms_peak *peak)
@@ -13,8 +14,8 @@ void ms_json_layers(ms_json *json, const ms_peak *peak)
     const ms_replay_totals *totals = &peak->process->totals;
     const ms_enclosing_usage *around = &peak->around;
     bool has_resident = is_cpu_tensors(peak) && totals->peak_resident_bytes;
-    ms_json_maybe(json, "resident_bytes", has_resident, totals->peak_resident_bytes);
-    ms_json_maybe(json, "resident_tensor_bytes", has_resident,
+    ms_json_maybe(json, "resident_bytes", has_resident, ms_most_resident_bytes(totals));
+    ms_json_maybe(json, "resident_tensor_bytes", has_resident && !ms_has_unsampled_peak(totals),
                   totals->tensors_at_peak_resident_bytes);
     ms_json_maybe(json, "reserved_bytes", around->reserved_bytes, around->reserved_bytes);
     ms_json_maybe(json, "private_unused_bytes", peak->pool->has_private_pools,
@@ -32,8 +33,12 @@ static void put_resident(FILE *out, const ms_replay_totals *totals)
              pinned = totals->pinned_at_peak_resident_bytes;
     if (!resident)
         return;
-    fprintf(out, "\nResident memory reached %s, with %s of tensors live",
-            ms_show_size(resident).text, ms_show_size(tensors).text);
+    fputs("\nResident memory reached ", out);
+    if (ms_has_unsampled_peak(totals))
+        fprintf(out, "%s between two samples. The highest sample was ",
+                ms_show_size(totals->resident_mark_bytes).text);
+    fprintf(out, "%s, with %s of tensors live", ms_show_size(resident).text,
+            ms_show_size(tensors).text);
     if (pinned)
         fprintf(out, " and %s pinned", ms_show_size(pinned).text);
     if (resident > tensors + pinned)

@@ -48,6 +48,9 @@ static void put_highest(ms_page *page, const ms_host_memory *memory)
 {
     ms_json *json = &page->json;
     ms_json_number(json, "highest_bytes", memory->parts.resident_bytes);
+    const ms_replay_totals *totals = &memory->process->totals;
+    ms_json_maybe(json, "unsampled_bytes", ms_has_unsampled_peak(totals),
+                  totals->resident_mark_bytes);
     ms_json_number(json, "import_bytes", memory->import_bytes);
     ms_json_number(json, "job_bytes", memory->job_bytes);
     ms_json_open(json, "imports", '[');
