@@ -216,6 +216,21 @@ def with_a_handler():
         except KeyError:
             pass
 
+def with_a_rare_second_site():
+    for step in range(40):
+        drop(make(4096))
+        if step % 3 == 0:
+            drop(make(2048))
+
+def with_one_site_of_small_and_growing_blocks():
+    for step in range(40):
+        drop(make(64 + step))
+
+def with_equal_blocks_from_one_call():
+    for _ in range(40):
+        work()
+        list(map(drop, map(make, [4096] * 100)))
+
 def asynchronous():
     async def items():
         for _ in range(40):
@@ -244,3 +259,22 @@ def test_every_shape_of_loop_gives_its_iterations(pythons, folders):
             memscope("run", "-q", "--no-heap", "-o", run.path, python, script, shape)
             found[shape] = run.process["steps"], run.process["step_source"]
         assert found == dict.fromkeys(SHAPES, (40, "loop")), python
+
+
+def test_a_scripts_loop_is_seen_by_its_globals_or_else_timed(pythons, folders):
+    source = """
+        import sys, time
+        from kit import drop, make, note
+        note(has_version=sys.version_info < (3, 14))
+        for step in range(300):
+            drop(make(4096))
+            if step == 30:
+                drop(make(2048))
+            time.sleep(0.002)
+    """
+    for python in pythons:
+        run = record(folders(), source, ["--no-heap", python])
+        if run.notes["has_version"]:
+            assert (run.process["steps"], run.process["step_source"]) == (300, "loop")
+        else:
+            assert run.process["step_source"] == "time"

@@ -281,6 +281,37 @@ def test_iterations_that_are_too_small_to_see_are_judged_by_time(tmp_path):
     assert leak["bytes_per_second"] == pytest.approx(20_000 * 1000, rel=0.3)
 
 
+def test_iterations_that_nothing_tells_apart_are_judged_by_time(tmp_path):
+    source = """
+    import time
+    from kit import make
+    def main(kept=[]):
+        while len(kept) < 300:
+            kept.append(make(4096))
+            if len(kept) == 30:
+                make(2048)
+            time.sleep(0.002)
+    main()
+    """
+    assert record(tmp_path, source).process["step_source"] == "time"
+
+
+def test_another_threads_globals_make_no_steps(tmp_path):
+    source = """
+    import threading, time
+    from kit import drop, make
+    def count():
+        global counter
+        while True:
+            counter = time.sleep(0) or object()
+    threading.Thread(target=count, daemon=True).start()
+    for _ in range(40):
+        drop(make(512))
+        list(map(drop, map(make, range(4096, 4296))))
+    """
+    assert record(tmp_path, source).process["steps"] == 40
+
+
 @pytest.mark.parametrize(("name", "verdict"), [("level", "none"), ("reads_files", "inconclusive")])
 def test_what_is_no_leak_without_pytorch(tmp_path, name, verdict):
     run = record_without_pytorch(tmp_path, name)

@@ -24,8 +24,9 @@ static ms_loop_count *count_of(ms_trace_slot slot, uint16_t number)
 static bool sees_every_iteration(const ms_loop_count *count)
 {
     double measured = (double)count->measured, mean = count->samples / measured;
-    return count->with_sure_block * 10 >= count->measured * 9 ||
-           (mean >= DENSE_SAMPLES && count->squared_samples / measured < 1.25 * mean * mean);
+    return !count->hides_rounds &&
+           (count->with_sure_block * 10 >= count->measured * 9 ||
+            (mean >= DENSE_SAMPLES && count->squared_samples / measured < 1.25 * mean * mean));
 }
 
 static loop_rank rank_of(ms_trace_slot slot, uint16_t number)

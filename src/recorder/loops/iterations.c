@@ -33,7 +33,7 @@ static live_frame frame_at(const live_stack *stack, uint32_t depth)
 static uint64_t slots_hash_of(const ms_seen_frame *seen, const ms_interpreter *python)
 {
     uint64_t hash = 0;
-    for (int at = python->layout.minor < 14 ? 72 : 80; at < (int)seen->slot_bytes; at += 8)
+    for (int at = python->layout.frame_locals; at < (int)seen->slot_bytes; at += 8)
         hash = hash * 31 + (uintptr_t)ms_pointer_at(seen->frame, at);
     return hash;
 }
@@ -124,14 +124,62 @@ static void come_round(ms_loop_thread *self, uint32_t depth)
     if (loop && loop->depth >= self->frames[depth].start) {
         loop->due = ALL_KINDS;
         loop->rounds = (uint8_t)MS_MIN(loop->rounds + 1, UINT8_MAX);
+        loop->most_repeats = MS_MAX(loop->most_repeats, loop->repeats);
+        loop->repeats = 0;
     }
 }
 
-/* One operator may allocate several blocks, so an equal stack alone does not show an iteration. */
-static bool repeats_block(const ms_loop_thread *self, const ms_loop_sighting *sighting)
+/* Unknown for a loop that has come round many times without their help, which saves the time. */
+static ms_loop_variables read_variables(const ms_loop_thread *self, const ms_interpreter *python)
 {
-    return sighting->is_sure && sighting->size_bytes == self->first_bytes && self->loop_count &&
-           !self->loops[self->loop_count - 1].has_two_sites;
+    const ms_open_loop *open = self->loop_count ? &self->loops[self->loop_count - 1] : NULL;
+    if (!open || open->is_thread || (open->rounds == UINT8_MAX && !open->needs_variables))
+        return (ms_loop_variables){0};
+    const ms_seen_frame *seen = &self->frames[open->depth];
+    return (ms_loop_variables){
+        true, ms_hash_locals(python, seen->frame, seen->code),
+        seen->traits & MS_CODE_IS_START ? ms_version_of_globals(python, seen->frame) : 0};
+}
+
+static void begin_stack(ms_loop_thread *self, const ms_interpreter *python)
+{
+    self->first_bytes = 0;
+    self->variables = read_variables(self, python);
+}
+
+/* A script's variables are its globals, which another thread can change during an operator. */
+static bool has_new_variables(const ms_loop_thread *self, const ms_interpreter *python,
+                              bool is_repeat)
+{
+    ms_loop_variables then = self->variables, now = read_variables(self, python);
+    return then.is_known && now.is_known &&
+           (now.locals_hash != then.locals_hash ||
+            (now.globals_version != then.globals_version &&
+             (is_repeat || ms_is_only_python_thread(python))));
+}
+
+/*
+ * One operator may allocate several blocks, so an equal stack alone does not show an iteration. New
+ * variables do, and so does an equal block in a loop that allocates nowhere else. Where neither
+ * decides, far more equal blocks than usual show that iterations are going unseen.
+ */
+static void follow_equal_stack(ms_loop_thread *self, const ms_interpreter *python,
+                               const ms_loop_sighting *sighting)
+{
+    enum { FEW_REPEATS = 32, REPEAT_FACTOR = 8 };
+    if (sighting->kind != MS_LOOP_ALLOCATES || !self->loop_count)
+        return;
+    ms_open_loop *open = &self->loops[self->loop_count - 1];
+    bool is_repeat = sighting->size_bytes == self->first_bytes,
+         is_new = has_new_variables(self, python, is_repeat);
+    if (is_new || (is_repeat && sighting->is_sure && !open->has_two_sites)) {
+        open->needs_variables |= is_new;
+        come_round(self, self->depth - 1);
+        self->variables = read_variables(self, python);
+        self->first_bytes = is_repeat ? self->first_bytes : 0;
+    } else if (is_repeat && ++open->repeats > FEW_REPEATS + REPEAT_FACTOR * open->most_repeats) {
+        open->hides_rounds |= open->rounds > 0;
+    }
 }
 
 static void note_sighting(ms_loop_thread *self, const ms_loop_sighting *sighting)
@@ -176,8 +224,7 @@ static bool follow_stack(ms_loop_thread *self, const ms_interpreter *python, con
             break;
     }
     if (depth == stack.depth && depth == self->depth) {
-        if (sighting->kind == MS_LOOP_ALLOCATES && repeats_block(self, sighting))
-            come_round(self, depth - 1);
+        follow_equal_stack(self, python, sighting);
         note_sighting(self, sighting);
         return true;
     }
@@ -194,7 +241,7 @@ static bool follow_stack(ms_loop_thread *self, const ms_interpreter *python, con
     for (; depth < stack.depth; depth++)
         enter_frame(self, python, &stack, depth);
     self->depth = stack.depth;
-    self->first_bytes = 0;
+    begin_stack(self, python);
     note_sighting(self, sighting);
     return true;
 }
@@ -239,12 +286,14 @@ static bool follow_long_loop(ms_loop_thread *self, const ms_interpreter *python,
     int32_t index = ms_instruction_of(python, frame, code);
     if (!contains(open->loop.range, index) || (index != seen->index && !open->has_two_sites))
         return false;
-    if (index < seen->index || (index == seen->index && repeats_block(self, sighting)))
+    if (index < seen->index)
         come_round(self, depth);
-    if (index != seen->index) {
+    if (index == seen->index) {
+        follow_equal_stack(self, python, sighting);
+    } else {
         seen->index = index;
         hash_stack(seen, depth ? seen - 1 : NULL);
-        self->first_bytes = 0;
+        begin_stack(self, python);
     }
     note_sighting(self, sighting);
     return true;

@@ -161,9 +161,10 @@ static void count_iterations(const visit *self, ms_open_loop *open, const ms_ope
             if (!(self->traces & 1U << slot))
                 continue;
             ms_add_loop_work(slot, number, work);
+            ms_loop_count *count = &ms_self->loops.loops[number].counts[slot];
+            count->hides_rounds |= open->hides_rounds;
             if (!is_due)
                 continue;
-            ms_loop_count *count = &ms_self->loops.loops[number].counts[slot];
             count->outer = outer;
             if (kind == MS_LOOP_ALLOCATES)
                 measure_iteration(count, self->state, open);

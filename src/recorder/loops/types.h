@@ -56,21 +56,33 @@ typedef struct {
 typedef struct {
     ms_known_loop loop;
     uint16_t depth;
-    uint8_t due;        /* a bit for each ms_loop_kind that has not counted this iteration yet */
-    uint8_t rounds;     /* how often it was seen to come round since it was entered, up to 255 */
-    bool is_new;        /* the thread has entered it since the last tick of time */
-    bool is_thread;     /* no loop, but a thread's whole stack, which starts anew for each task */
-    bool has_two_sites; /* large blocks are allocated at more than one place in it */
+    uint8_t due;          /* a bit for each ms_loop_kind that has not counted this iteration yet */
+    uint8_t rounds;       /* how often it was seen to come round since it was entered, up to 255 */
+    bool is_new;          /* the thread has entered it since the last tick of time */
+    bool is_thread;       /* no loop, but a thread's whole stack, which starts anew for each task */
+    bool has_two_sites;   /* large blocks are allocated at more than one place in it */
+    bool needs_variables; /* only they have shown some iteration */
+    bool hides_rounds;    /* it seems to come round unseen */
+    /* Repeats of a block that could not be counted: in this iteration, and the most in any other.
+     */
+    uint32_t repeats, most_repeats;
     uint64_t samples, sure_blocks; /* the thread's counts at this loop's last step */
 } ms_open_loop;
+
+/** Those of the frame that has the innermost open loop. */
+typedef struct {
+    bool is_known;
+    uint64_t locals_hash, globals_version;
+} ms_loop_variables;
 
 enum { MS_MAX_SEEN_FRAMES = 256, MS_MAX_OPEN_LOOPS = 24, MS_RECENT_STACK_BITS = 6 };
 
 typedef struct {
     uint32_t tid, depth, loop_count;
     uint64_t last_stacks[MS_LOOP_ALLOCATES]; /* of a backward pass, and of a module call */
-    bool was_sure;        /* the last sighting was of a block that is recorded every time */
-    uint64_t first_bytes; /* of the first large block under the current stack, or 0 */
+    bool was_sure;               /* the last sighting was of a block that is recorded every time */
+    uint64_t first_bytes;        /* of the first large block under the current stack, or 0 */
+    ms_loop_variables variables; /* as they were under the current stack */
     uint64_t samples, sure_blocks;
     uint64_t uncounted_bytes; /* allocated since the thread's last step */
     uint64_t next_tick_ns;
@@ -92,7 +104,7 @@ typedef struct {
     uint64_t recent_work, recent_since; /* since the chosen loop made this step */
     uint16_t outer;                     /* the loop around it at its last step, or 0 */
     /* Only for a loop that is seen by its allocations: */
-    bool is_loading;
+    bool is_loading, hides_rounds;
     uint64_t next_review, measured, with_sure_block;
     double samples, squared_samples;
     uint64_t first_work, first_read_bytes; /* at its second step */

@@ -11,6 +11,9 @@ enum {
     TYPE_NAME = 24,
     TYPE_SIZE = 32,
     BYTES_DATA = 32,
+    DICT_VERSION = 24,
+    THREAD_PREVIOUS = 0,
+    THREAD_NEXT = 8,
     UNICODE_STATE = 32,
     UNICODE_COMPACT = 0x20,
     UNICODE_ASCII = 0x40,
@@ -21,12 +24,12 @@ enum {
  * result. */
 static const ms_python_layout layouts[] = {
     /* clang-format off */
-    /*   thread  frame             code                          str */
-    {10, 24, -1, 24, 32, 96,  0,   176, 104, 112, 40, 120,   0,  48, 72},
-    {11, 56,  8, 48, 32, 56, 69,   184, 112, 120, 72, 136, 168,  48, 72},
-    {12, 56,  0,  8,  0, 56, 70,   192, 112, 120, 68, 136, 176,  40, 56},
-    {13, 72, -1,  8,  0, 56, 70,   200, 112, 120, 68, 136, 184,  40, 56},
-    {14, 72, -1,  8,  0, 56, 74,   208, 112, 120, 68, 136, 192,  40, 56},
+    /*   thread  frame                      code                              str */
+    {10, 24, -1, 24, 32, 96,  0, 48, 352,   176, 104, 112, 40, 120,   0, 28,  48, 72},
+    {11, 56,  8, 48, 32, 56, 69,  8,  72,   184, 112, 120, 72, 136, 168, 80,  48, 72},
+    {12, 56,  0,  8,  0, 56, 70, 24,  72,   192, 112, 120, 68, 136, 176, 80,  40, 56},
+    {13, 72, -1,  8,  0, 56, 70, 24,  72,   200, 112, 120, 68, 136, 184, 80,  40, 56},
+    {14, 72, -1,  8,  0, 56, 74, 24,  80,   208, 112, 120, 68, 136, 192, 80,  40, 56},
     /* clang-format on */
 };
 
@@ -157,6 +160,26 @@ void ms_locate_frames(const ms_interpreter *python, const char *const *frames, u
         if (run && (is_310 || frames[i][FRAME_IS_ENTRY_311]))
             run = ms_pointer_at(run, is_310 ? CFRAME_PREVIOUS_310 : CFRAME_PREVIOUS_311);
     }
+}
+
+uint64_t ms_hash_locals(const ms_interpreter *python, const char *frame, const char *code)
+{
+    uint64_t hash = 0;
+    for (int i = 0, count = ms_int_at(code, python->layout.code_locals); i < count; i++)
+        hash = hash * 31 + (uintptr_t)ms_pointer_at(frame, python->layout.frame_locals + 8 * i);
+    return hash;
+}
+
+uint64_t ms_version_of_globals(const ms_interpreter *python, const char *frame)
+{
+    const char *globals = ms_pointer_at(frame, python->layout.frame_globals);
+    return (uintptr_t)ms_pointer_at(globals, DICT_VERSION);
+}
+
+bool ms_is_only_python_thread(const ms_interpreter *python)
+{
+    const char *thread = python->this_thread();
+    return thread && !ms_pointer_at(thread, THREAD_PREVIOUS) && !ms_pointer_at(thread, THREAD_NEXT);
 }
 
 static size_t put_utf8(uint32_t point, char *out)

@@ -13,9 +13,9 @@ typedef struct {
     int minor;
     int16_t thread_frame;
     int16_t cframe_frame; /* -1 where the thread state points straight at the frame */
-    int16_t frame_previous, frame_code, frame_position, frame_owner;
+    int16_t frame_previous, frame_code, frame_position, frame_owner, frame_globals, frame_locals;
     int16_t code_size; /* from 3.11 the bytecode starts here */
-    int16_t code_file, code_name, code_first_line, code_lines, code_first_traceable;
+    int16_t code_file, code_name, code_first_line, code_lines, code_first_traceable, code_locals;
     int16_t ascii_size, unicode_size;
 } ms_python_layout;
 
@@ -58,6 +58,11 @@ bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_line_book
  * being run. */
 void ms_locate_frames(const ms_interpreter *python, const char *const *frames, uint32_t count,
                       uintptr_t *places);
+/** A hash of what a frame's local variables refer to. Nothing that they refer to is read. */
+uint64_t ms_hash_locals(const ms_interpreter *python, const char *frame, const char *code);
+/** A number that changes with each store to a frame's globals. From 3.14 it stands still. */
+uint64_t ms_version_of_globals(const ms_interpreter *python, const char *frame);
+bool ms_is_only_python_thread(const ms_interpreter *python);
 /** Copy a str as UTF-8, undoing surrogateescape. Returns the length; what does not fit is cut. */
 size_t ms_read_text(const ms_interpreter *python, const char *object, char *out, size_t capacity);
 /** Whether a str equals this ASCII text. */
