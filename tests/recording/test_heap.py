@@ -66,6 +66,26 @@ def test_objects_under_other_allocator_settings(tmp_path, variable):
     check_objects(run, overhead=1.6 if "debug" in variable else 1.0)
 
 
+def test_names_do_not_linger_in_the_cache_of_attributes(pythons, folders):
+    source = """
+    import os, sys
+    from kit import make, note
+    def look_up(parts=("__cl", "ass__")):
+        for _ in range(1_000_000):
+            getattr(os, "".join(parts))  # a new string, as PyObject_GetAttrString makes
+    note(minor=sys.version_info[1], block=make(64))
+    look_up()
+    for size in range(1_000_000):
+        bytes(100 + size % 2)
+    os._exit(0)
+    """
+    for python in pythons:
+        run = record(folders(), source, [python])
+        if run.notes["minor"] == 10:
+            pytest.skip("this Python cannot empty that cache safely")
+        assert heap_of(run.path).live_under("look_up") == []
+
+
 def test_objects_under_pythons_mimalloc(pythons, folders):
     variables = {"PYTHONMALLOC": "mimalloc"}
     for python in pythons:
