@@ -157,6 +157,8 @@ typedef struct {
     /** Call `listener` at each iteration of the main loop, until the job marks its steps. It
         runs inside an allocation, on any thread, and perhaps without the GIL. */
     void (*hear_iterations)(void (*listener)(bool is_chosen));
+    /** How many of Python's small objects have been sampled. */
+    const _Atomic uint64_t *sampled_objects;
     /** How much more host memory the process could take under its tightest limit. */
     uint64_t (*spare_bytes)(void);
 

@@ -9,6 +9,7 @@
 #include "recorder/core/pools.h"
 #include "recorder/core/schedule.h"
 #include "recorder/heap/heap.h"
+#include "recorder/heap/python.h"
 #include "recorder/hooks/ascend/ascend.h"
 #include "recorder/hooks/caching_allocator.h"
 #include "recorder/hooks/cuda/calls.h"
@@ -59,6 +60,7 @@ static int begin_window(const char *folder, const ms_extras *extras)
     for (ms_step_source source = 0; source <= MS_STEPS_EXPLICIT; source++)
         ms_self->steps[MS_SLOT_WINDOW][source] = 0;
     ms_forget_loops(MS_SLOT_WINDOW);
+    ms_forget_heights();
     ms_forget_tags();
     ms_forget_reserved();
     ms_cuda_forget_reserved();
@@ -394,6 +396,7 @@ MS_EXPORT const ms_recorder_api ms_recorder_api_table = {
     .trace_path = trace_path,
     .levels = ms_read_levels,
     .list_samples = ms_list_samples,
+    .sampled_objects = &ms_sampled_objects,
     .hear_iterations = ms_hear_iterations,
     .hear_failures = ms_hear_failures,
     .spare_bytes = ms_spare_host_bytes,

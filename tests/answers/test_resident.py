@@ -168,6 +168,20 @@ def test_a_window_has_its_own_brief_peak_and_not_an_earlier_one(tmp_path):
     assert peak["resident_tensor_bytes"] is None
 
 
+def test_a_later_window_sees_a_brief_peak_below_an_earlier_one(tmp_path):
+    source = """
+    import memscope, numpy as np
+    for size in 300, 200:
+        with memscope.record(str(size)):
+            memscope.step()
+            np.ones(size << 20, np.uint8)
+            memscope.step()
+    """
+    call([sys.executable, write(tmp_path / "job.py", source)], cwd=tmp_path)
+    (process,) = api.open(tmp_path / "200").resident().processes
+    assert process.parts["numpy"] == pytest.approx(200 * MIB, rel=0.02)
+
+
 @pytest.mark.parametrize("layer", ["numpy", "python"])
 def test_a_memory_error_is_a_failure_with_its_leak(job, layer):
     (failure,) = api.open(job.path).oom(pid=job.notes[layer]["pid"]).failures

@@ -231,6 +231,16 @@ def with_equal_blocks_from_one_call():
         work()
         list(map(drop, map(make, [4096] * 100)))
 
+def with_a_burst_of_equal_blocks():
+    for step in range(40):
+        work()
+        if step == 30:
+            list(map(drop, map(make, [8192] * 100)))
+
+def with_one_call_and_its_scalars():
+    for _ in range(40):
+        list(map(drop, map(make, [8, 8, 4096])))
+
 def asynchronous():
     async def items():
         for _ in range(40):
@@ -278,3 +288,20 @@ def test_a_scripts_loop_is_seen_by_its_globals_or_else_timed(pythons, folders):
             assert (run.process["steps"], run.process["step_source"]) == (300, "loop")
         else:
             assert run.process["step_source"] == "time"
+
+
+def test_code_without_a_loop_gets_the_address_of_code_with_one(pythons, folders):
+    source = """
+        import marshal
+        from kit import drop, make
+        work, padding = "drop(make(64))", "x = 1;" * 4
+        texts = f"for _ in 0, 1: x = 1; {work}; {padding}", f"x = 1; {padding} {work}"
+        looping, plain = (marshal.dumps(compile(text, "", "exec")) for text in texts)
+        def main(kept=[]):
+            for code in [looping, plain, plain, plain, plain] * 20:
+                exec(marshal.loads(code), globals())
+                kept.append([b"\\xff" * size for size in range(330, 400, 8)])  # over its frame
+        main()
+    """
+    for python in pythons:
+        assert record(folders(), source, [python]).process["pools"][0]["allocs"] == 120

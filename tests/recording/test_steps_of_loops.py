@@ -281,19 +281,35 @@ def test_iterations_that_are_too_small_to_see_are_judged_by_time(tmp_path):
     assert leak["bytes_per_second"] == pytest.approx(20_000 * 1000, rel=0.3)
 
 
-def test_iterations_that_nothing_tells_apart_are_judged_by_time(tmp_path):
-    source = """
+@pytest.mark.parametrize(
+    ("size", "now_and_then"),
+    [(4096, "len(kept) == 30: make(2048)"), (512, "len(kept) % 10 == 0: now = time.time()")],
+)
+def test_iterations_that_nothing_tells_apart_are_judged_by_time(tmp_path, size, now_and_then):
+    source = f"""
     import time
     from kit import make
     def main(kept=[]):
         while len(kept) < 300:
-            kept.append(make(4096))
-            if len(kept) == 30:
-                make(2048)
+            kept.append(make({size}))
+            if {now_and_then}
             time.sleep(0.002)
     main()
     """
     assert record(tmp_path, source).process["step_source"] == "time"
+
+
+def test_a_callbacks_globals_make_no_steps(tmp_path):
+    source = """
+    from kit import drop, make
+    def remember(size):
+        global latest
+        return (latest := make(size))
+    for _ in range(40):
+        drop(make(512))
+        list(map(drop, list(map(remember, range(4096, 4106)))))
+    """
+    assert record(tmp_path, source).process["steps"] == 40
 
 
 def test_another_threads_globals_make_no_steps(tmp_path):

@@ -3,6 +3,7 @@
 #include "holder_search/frames.h"
 #include "holder_search/search.h"
 #include "python/job/holder_growth.h"
+#include "python/job/type_cache.h"
 
 #include <libgen.h>
 #include <pthread.h>
@@ -374,6 +375,7 @@ void ms_search_tick(ms_tick tick)
 {
     if (!ms_is_recording())
         return;
+    ms_age_type_cache();
     ms_search_if_failed();
     if (mode() != MS_HOLDERS_NEVER) {
         schedule.ticks[tick]++;

@@ -2,7 +2,6 @@
 
 #include "recorder/heap/live.h"
 #include "recorder/heap/sampler.h"
-#include "recorder/heap/type_cache.h"
 #include "recorder/stacks/capture.h"
 #include "recorder/stacks/objects.h"
 
@@ -43,6 +42,7 @@ static struct {
 MS_HOT_DATA static allocator real[DOMAINS];
 static arena_allocator real_arenas;
 static _Atomic int64_t arena_bytes;
+_Atomic uint64_t ms_sampled_objects;
 
 uint64_t ms_python_arena_bytes(void)
 {
@@ -94,10 +94,9 @@ MS_COLD static void *sample(void *context, size_t size_bytes, void *old, const a
                             request kind)
 {
     bool is_chosen = ms_is_chosen(MS_FROM_PYMALLOC, size_bytes), used_malloc = false;
-    if (is_chosen)
-        ms_age_type_cache();
     void *block = ask_unsampled(from, kind, context, old, is_chosen ? DIVERTED_BYTES : size_bytes,
                                 &used_malloc);
+    ms_sampled_objects += is_chosen;
     if (is_chosen) /* if malloc did not serve it, we would never see it freed */
         ms_take_sample(MS_FROM_PYMALLOC, used_malloc ? block : NULL, size_bytes, NULL);
     return block;
@@ -244,7 +243,6 @@ const void *ms_start_python_sampling(void)
         !FIND(set_arenas, "PyObject_SetArenaAllocator"))
         return dlsym(RTLD_DEFAULT, "PyMem_GetAllocator");
     ms_find_code_range((uintptr_t)python.get_allocator, &python.code);
-    ms_find_type_cache();
     get_arenas(&real_arenas);
     set_arenas(&(arena_allocator){real_arenas.context, alloc_arena, free_arena});
     if (!wrap_if_ready())

@@ -64,6 +64,11 @@ static bool contains(ms_loop_range range, int32_t index)
     return range.first <= index && index <= range.last;
 }
 
+static ms_open_loop *innermost_loop(ms_loop_thread *self)
+{
+    return self->loop_count ? &self->loops[self->loop_count - 1] : NULL;
+}
+
 static void open_loop(ms_loop_thread *self, ms_known_loop loop, uint32_t depth, bool is_thread)
 {
     if (self->loop_count < MS_MAX_OPEN_LOOPS)
@@ -106,7 +111,7 @@ static void enter_frame(ms_loop_thread *self, const ms_interpreter *python, cons
     for (const ms_known_loop *end = loop + known->loop_count; loop < end; loop++) {
         if (!contains(loop->range, seen->index))
             continue;
-        const ms_open_loop *last = self->loop_count ? &self->loops[self->loop_count - 1] : NULL;
+        const ms_open_loop *last = innermost_loop(self);
         if (!last || last->depth < depth || last->loop.range.first < loop->range.first)
             open_loop(self, *loop, depth, false);
         seen->is_in_loop = true;
@@ -120,73 +125,108 @@ static void enter_frame(ms_loop_thread *self, const ms_interpreter *python, cons
  */
 static void come_round(ms_loop_thread *self, uint32_t depth)
 {
-    ms_open_loop *loop = self->loop_count ? &self->loops[self->loop_count - 1] : NULL;
+    ms_open_loop *loop = innermost_loop(self);
     if (loop && loop->depth >= self->frames[depth].start) {
         loop->due = ALL_KINDS;
         loop->rounds = (uint8_t)MS_MIN(loop->rounds + 1, UINT8_MAX);
         loop->most_repeats = MS_MAX(loop->most_repeats, loop->repeats);
         loop->repeats = 0;
+        loop->is_unchecked = true;
     }
 }
 
 /* Unknown for a loop that has come round many times without their help, which saves the time. */
-static ms_loop_variables read_variables(const ms_loop_thread *self, const ms_interpreter *python)
+static ms_loop_variables read_variables(const ms_loop_thread *self, const ms_interpreter *python,
+                                        const ms_open_loop *open)
 {
-    const ms_open_loop *open = self->loop_count ? &self->loops[self->loop_count - 1] : NULL;
     if (!open || open->is_thread || (open->rounds == UINT8_MAX && !open->needs_variables))
         return (ms_loop_variables){0};
     const ms_seen_frame *seen = &self->frames[open->depth];
+    if (!seen->is_in_loop) /* other code has the address now, and `frame` may have been freed */
+        return (ms_loop_variables){0};
     return (ms_loop_variables){
         true, ms_hash_locals(python, seen->frame, seen->code),
         seen->traits & MS_CODE_IS_START ? ms_version_of_globals(python, seen->frame) : 0};
 }
 
-static void begin_stack(ms_loop_thread *self, const ms_interpreter *python)
+/* The thread is at another stack, or at the same in another iteration. */
+static void begin_visit(ms_loop_thread *self, const ms_interpreter *python)
 {
-    self->first_bytes = 0;
-    self->variables = read_variables(self, python);
+    ms_open_loop *open = innermost_loop(self);
+    self->first_bytes = self->opening_bytes = 0;
+    self->has_equal_blocks = false;
+    self->variables = read_variables(self, python, open);
+    if (!open || !self->variables.is_known || !open->is_unchecked)
+        return;
+    uint64_t now = self->variables.locals_hash + self->variables.globals_version + 1;
+    open->is_blind |= now == open->at_round;
+    open->at_round = now;
+    open->is_unchecked = false;
 }
 
-/* A script's variables are its globals, which another thread can change during an operator. */
-static bool has_new_variables(const ms_loop_thread *self, const ms_interpreter *python,
-                              bool is_repeat)
+/* During a single call, a callback or another thread can change a script's globals too. */
+static bool trusts_globals(const ms_loop_thread *self, const ms_interpreter *python,
+                           const ms_open_loop *open, bool is_repeat)
 {
-    ms_loop_variables then = self->variables, now = read_variables(self, python);
-    return then.is_known && now.is_known &&
-           (now.locals_hash != then.locals_hash ||
-            (now.globals_version != then.globals_version &&
-             (is_repeat || ms_is_only_python_thread(python))));
+    return self->frames[self->depth - 1].users_depth <= open->depth &&
+           (is_repeat || ms_is_only_python_thread(python));
+}
+
+/* Far more equal blocks than usual are unseen iterations, unless the variables would show those. */
+static void count_repeat(ms_loop_thread *self, const ms_interpreter *python, ms_open_loop *open)
+{
+    enum { FEW_REPEATS = 32, REPEAT_FACTOR = 8 };
+    self->has_equal_blocks = open->needs_variables = true;
+    if (!self->variables.is_known)
+        self->variables = read_variables(self, python, open);
+    if (++open->repeats <= FEW_REPEATS + REPEAT_FACTOR * open->most_repeats || !open->rounds)
+        return;
+    open->hides_rounds |=
+        open->is_blind || !self->variables.is_known ||
+        (self->variables.globals_version && !trusts_globals(self, python, open, true));
 }
 
 /*
  * One operator may allocate several blocks, so an equal stack alone does not show an iteration. New
- * variables do, and so does an equal block in a loop that allocates nowhere else. Where neither
- * decides, far more equal blocks than usual show that iterations are going unseen.
+ * variables do, and so does an equal large block in a loop that allocates nowhere else.
  */
 static void follow_equal_stack(ms_loop_thread *self, const ms_interpreter *python,
                                const ms_loop_sighting *sighting)
 {
-    enum { FEW_REPEATS = 32, REPEAT_FACTOR = 8 };
-    if (sighting->kind != MS_LOOP_ALLOCATES || !self->loop_count)
+    ms_open_loop *open = innermost_loop(self);
+    if (sighting->kind != MS_LOOP_ALLOCATES || !open)
         return;
-    ms_open_loop *open = &self->loops[self->loop_count - 1];
-    bool is_repeat = sighting->size_bytes == self->first_bytes,
-         is_new = has_new_variables(self, python, is_repeat);
-    if (is_new || (is_repeat && sighting->is_sure && !open->has_two_sites)) {
-        open->needs_variables |= is_new;
+    uint64_t size_bytes = sighting->size_bytes, first_bytes = self->first_bytes;
+    bool is_repeat = size_bytes == first_bytes || size_bytes == self->opening_bytes;
+    ms_loop_variables then = self->variables, now = read_variables(self, python, open);
+    bool is_new =
+        then.is_known && now.is_known &&
+        (now.locals_hash != then.locals_hash || (now.globals_version != then.globals_version &&
+                                                 trusts_globals(self, python, open, is_repeat)));
+    if (is_new) {
+        open->needs_variables = true;
+        /* Those blocks may have been iterations in which no variable changed. */
+        open->hides_rounds |= self->has_equal_blocks && open->had_equal_blocks;
+        open->had_equal_blocks = self->has_equal_blocks;
+    }
+    if (is_new || (size_bytes == first_bytes && sighting->is_sure && !open->has_two_sites)) {
         come_round(self, self->depth - 1);
-        self->variables = read_variables(self, python);
-        self->first_bytes = is_repeat ? self->first_bytes : 0;
-    } else if (is_repeat && ++open->repeats > FEW_REPEATS + REPEAT_FACTOR * open->most_repeats) {
-        open->hides_rounds |= open->rounds > 0;
+        begin_visit(self, python);
+        self->first_bytes = size_bytes == first_bytes ? first_bytes : 0;
+    } else if (size_bytes == (first_bytes ? first_bytes : self->opening_bytes)) {
+        count_repeat(self, python, open);
     }
 }
 
 static void note_sighting(ms_loop_thread *self, const ms_loop_sighting *sighting)
 {
     bool is_block = sighting->kind == MS_LOOP_ALLOCATES && sighting->is_sure;
-    if (is_block && !self->first_bytes && sighting->size_bytes >= LARGE_BLOCK_BYTES)
+    if (is_block && !self->opening_bytes)
+        self->opening_bytes = sighting->size_bytes;
+    if (is_block && !self->first_bytes && sighting->size_bytes >= LARGE_BLOCK_BYTES) {
         self->first_bytes = sighting->size_bytes;
+        self->has_equal_blocks = false; /* the small ones before it were one operator's */
+    }
     self->was_sure = sighting->is_sure;
     if (sighting->kind == MS_LOOP_ALLOCATES)
         return;
@@ -241,7 +281,7 @@ static bool follow_stack(ms_loop_thread *self, const ms_interpreter *python, con
     for (; depth < stack.depth; depth++)
         enter_frame(self, python, &stack, depth);
     self->depth = stack.depth;
-    begin_stack(self, python);
+    begin_visit(self, python);
     note_sighting(self, sighting);
     return true;
 }
@@ -249,7 +289,7 @@ static bool follow_stack(ms_loop_thread *self, const ms_interpreter *python, con
 /* True if the innermost frame has gone round one loop many times, and that has none inside it. */
 static bool is_in_long_loop(ms_loop_thread *self, const ms_interpreter *python)
 {
-    const ms_open_loop *open = self->loop_count ? &self->loops[self->loop_count - 1] : NULL;
+    const ms_open_loop *open = innermost_loop(self);
     if (!open || open->rounds < UINT8_MAX || open->is_thread || open->depth + 1U != self->depth ||
         self->depth == MS_MAX_SEEN_FRAMES)
         return false;
@@ -293,7 +333,7 @@ static bool follow_long_loop(ms_loop_thread *self, const ms_interpreter *python,
     } else {
         seen->index = index;
         hash_stack(seen, depth ? seen - 1 : NULL);
-        begin_stack(self, python);
+        begin_visit(self, python);
     }
     note_sighting(self, sighting);
     return true;

@@ -61,8 +61,12 @@ typedef struct {
     bool is_new;          /* the thread has entered it since the last tick of time */
     bool is_thread;       /* no loop, but a thread's whole stack, which starts anew for each task */
     bool has_two_sites;   /* large blocks are allocated at more than one place in it */
-    bool needs_variables; /* only they have shown some iteration */
-    bool hides_rounds;    /* it seems to come round unseen */
+    bool needs_variables; /* it has had blocks that only they can tell apart */
+    bool is_unchecked;    /* it has come round since they were last compared with `at_round` */
+    bool is_blind;        /* they have been the same in two iterations */
+    bool had_equal_blocks; /* in the last iteration that only they showed */
+    uint64_t at_round;
+    bool hides_rounds; /* it seems to come round unseen */
     /* Repeats of a block that could not be counted: in this iteration, and the most in any other.
      */
     uint32_t repeats, most_repeats;
@@ -82,6 +86,8 @@ typedef struct {
     uint64_t last_stacks[MS_LOOP_ALLOCATES]; /* of a backward pass, and of a module call */
     bool was_sure;               /* the last sighting was of a block that is recorded every time */
     uint64_t first_bytes;        /* of the first large block under the current stack, or 0 */
+    uint64_t opening_bytes;      /* of the first block of any size that is recorded every time */
+    bool has_equal_blocks;       /* under the current stack and variables */
     ms_loop_variables variables; /* as they were under the current stack */
     uint64_t samples, sure_blocks;
     uint64_t uncounted_bytes; /* allocated since the thread's last step */

@@ -58,7 +58,7 @@ static struct {
     uint64_t steps, overdrawn_at_step;
     bool may_overdraw, is_timed; /* the current reading */
     uint64_t started_ns, highest_bytes, highest_step_bytes, heap_read_at_bytes;
-    uint64_t highest_resident_bytes; /* the others are of anonymous memory */
+    _Atomic uint64_t highest_resident_bytes; /* the others are of anonymous memory */
     uint64_t paid_until_ns[SOURCES]; /* when the source will have earned all that it has cost */
     uint64_t timed_paid_until_ns[HEAP + 1];
     sharing_state sharing;
@@ -277,7 +277,8 @@ static bool read_sources(ms_reading_reason reason, uint64_t now_ns)
 {
     uint64_t since_ns = cpu_ns();
     ms_status_extras status = ms_read_status(values);
-    process.highest_resident_bytes = MS_MAX(process.highest_resident_bytes, resident_bytes());
+    process.highest_resident_bytes =
+        MS_MAX((uint64_t)process.highest_resident_bytes, resident_bytes());
     ms_read_cgroup(values);
     ms_read_ulimits(values);
     values[MS_USAGE_ON_DEVICES] = ms_reserved_in_all();
@@ -362,6 +363,11 @@ static void take_reading(ms_reading_reason reason, uint64_t now_ns)
     }
     ms_self->next_usage_ns = now_ns + MS_MIN(MS_MAX(interval_ns, (uint64_t)SHORTEST_INTERVAL_NS),
                                              (uint64_t)LONGEST_INTERVAL_NS);
+}
+
+void ms_forget_heights(void)
+{
+    process.highest_resident_bytes = 0;
 }
 
 static bool try_lock(uint32_t epoch)

@@ -20,6 +20,8 @@ typedef enum {
 } ms_reading_reason;
 
 void ms_record_usage(ms_reading_reason reason);
+/** For a window that is about to open, whose peak may be below an earlier one. */
+void ms_forget_heights(void);
 /** What the cgroup's limit leaves now. UINT64_MAX if it has none. */
 uint64_t ms_spare_in_cgroup(void);
 

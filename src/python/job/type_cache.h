@@ -5,7 +5,5 @@
  */
 #pragma once
 
-/** Calls the loader: hold no lock. */
-void ms_find_type_cache(void);
-/** For each sample of a small object, with the GIL. Now and then it has the cache emptied. */
+/** Empty that cache if objects have been sampled for a while. Call it between steps. */
 void ms_age_type_cache(void);
