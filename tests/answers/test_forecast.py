@@ -59,7 +59,9 @@ def test_the_processes_of_a_cgroup_count_together(folders):
         enter = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup]
         run = record_deaths(folders(), "cpu", "none", *scenes, before=enter)
     for scene in scenes:
-        assert assert_foretold(run, scene, folders(), "cgroup")["limit_bytes"] == 600 * MIB
+        # The kernel's own pages count too, so an evaluation that just fits may fail.
+        first = assert_foretold(run, scene, folders(), "cgroup", 35 * (scene == "evaluation"))
+        assert first["limit_bytes"] == 600 * MIB
 
 
 def test_every_view_gives_the_same_step(third, tmp_path):

@@ -23,7 +23,8 @@ def run(folders):
 @pytest.mark.parametrize(("name", "copies"), [("ddp", 2), ("ddp-view", 1)])
 def test_buckets_are_gradients(run, name, copies):
     (peak,) = run(name).json("peak")["peaks"]
-    assert peak["by_category"]["gradient"] == copies * MODEL_BYTES
+    # Gloo may still hold the few bytes with which the ranks agreed on the buckets.
+    assert peak["by_category"]["gradient"] == pytest.approx(copies * MODEL_BYTES, abs=100)
     assert peak["by_category"]["weight"] == MODEL_BYTES
 
 

@@ -24,13 +24,13 @@ def family_of(run, pid, folder):
     return Recording(folder)
 
 
-def assert_foretold(run, scene, folder, source):
+def assert_foretold(run, scene, folder, source, leeway_steps=0):
     whole, third = run.notes[scene]["whole"], run.notes[scene]["third"]
     assert whole["status"] and not third["status"], run.result.stderr
     first = family_of(run, third["pid"], folder).json("forecast")["forecasts"][0]
     steps = first["earliest_step"], first["fails_at_step"], first["latest_step"]
     print(f"\n{scene} under {source} died in step {whole['step']}; foretold: {steps}")
     assert first["limit_source"] == source
-    assert abs(first["fails_at_step"] - whole["step"]) <= whole["step"] / 10
+    assert abs(first["fails_at_step"] - whole["step"]) <= max(whole["step"] / 10, leeway_steps)
     assert steps[0] <= whole["step"] <= steps[2]
     return first

@@ -3,9 +3,6 @@
 
 #include "analysis/forecast/gauges.h"
 
-/** Heaps and page counts wander by this much. */
-enum { MS_WANDER_BYTES = 2 << 20 };
-
 typedef struct {
     const ms_gauge_span *span;
     size_t warm; /* the first cell after warm-up, or after a fold if that is later */

@@ -21,7 +21,7 @@ typedef struct {
     bool has_reading;
     host_reading last;
     double live_bytes, most_live_bytes, file_bytes;
-    uint64_t most_live_step;
+    uint64_t most_live_step, last_reading_step;
     ms_slots is_in_segment;
     ms_busy_segments busy[MS_MAX_POOLS];
     uint8_t device_of[MS_MAX_POOLS]; /* the pool that stands for each one's device, or 0 */
@@ -122,10 +122,24 @@ static ms_gauge_level device_level(const meter *self, const ms_replay_totals *no
     return (ms_gauge_level){others + kept, others + live};
 }
 
+/* No later low will correct the last reading, if that was taken in a peak which has passed. */
+static void doubt_last_reading(meter *self)
+{
+    if (!self->has_reading || self->last.live_bytes - self->live_bytes <= MS_WANDER_BYTES)
+        return;
+    for (size_t i = 0; i < MS_HOST_GAUGES; i++) {
+        ms_gauge_cell *cell = cell_at(self, self->gauges->host[i], self->last_reading_step);
+        if (cell && cell->low.taken == self->last.levels[i].taken)
+            cell->low.taken = INFINITY;
+    }
+}
+
 static void end_step(meter *self, const ms_replay *replay)
 {
     if (replay->in_checkpoint)
         return;
+    if (self->step == self->gauges->span.last_step)
+        doubt_last_reading(self);
     for (size_t i = 0; self->has_reading && i < MS_HOST_GAUGES; i++) {
         ms_gauge_level level = self->last.levels[i];
         level.used += self->live_bytes - self->last.live_bytes;
@@ -254,6 +268,7 @@ static ms_status on_usage(void *state, const ms_replay *replay)
     }
     note_surroundings(self, replay->now.usage, &next);
     self->last = next;
+    self->last_reading_step = self->step;
     self->has_reading = true;
     self->most_live_bytes = self->live_bytes;
     return MS_OK;

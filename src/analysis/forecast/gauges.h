@@ -4,6 +4,9 @@
 #include "analysis/forecast/busy_segments.h"
 #include "model/run.h"
 
+/** Heaps and page counts wander by this much. */
+enum { MS_WANDER_BYTES = 2 << 20 };
+
 enum { MS_GAUGE_CELLS = 256 };
 
 typedef enum {

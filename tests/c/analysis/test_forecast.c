@@ -97,6 +97,33 @@ TEST(a_level_job_gets_no_date)
     assert_true(outlook.kind == MS_OUTLOOK_LEVEL && !*outlook.fails_at);
 }
 
+static void read_host(builder *trace, uint64_t bytes)
+{
+    build_usage(trace, MS_USAGE_CGROUP_LIMIT, 2 * GIB);
+    build_usage(trace, MS_USAGE_CGROUP_USED, bytes);
+    build_usage(trace, MS_USAGE_ANONYMOUS, bytes);
+}
+
+TEST(a_last_reading_in_a_peak_is_not_the_floor)
+{
+    builder *trace = build_process(7);
+    block_details leak = {.stack = build_stack(trace, 0, "/job/train.py", 1)},
+                  evaluation = {.stack = build_stack(trace, 0, "/job/train.py", 2)};
+    for (uint64_t step = 1; step <= 100; step++) {
+        build_alloc(trace, step * GIB, 4 * MIB, leak);
+        if (step % 25 == 0) {
+            build_alloc(trace, 500 * GIB, 898 * MIB, evaluation);
+            read_host(trace, (step * 4 + 898) * MIB);
+            build_free(trace, 500 * GIB);
+        }
+        if (step < 100)
+            read_host(trace, step * 4 * MIB);
+        trace->time_ns += 1000000000;
+        build_step(trace, MS_STEPS_OPTIMIZER);
+    }
+    assert_true(fails_near(soonest_of(run_of(trace)), 300));
+}
+
 static ms_outlook soonest_of_two(shape job, ms_selection selection)
 {
     scratch_empty();
@@ -122,6 +149,7 @@ int main(void)
         cmocka_unit_test(a_peak_at_the_start_does_not_recur),
         cmocka_unit_test(a_memory_fraction_comes_first),
         cmocka_unit_test(a_level_job_gets_no_date),
+        cmocka_unit_test(a_last_reading_in_a_peak_is_not_the_floor),
         cmocka_unit_test(two_processes_add_up_only_on_one_card),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
