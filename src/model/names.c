@@ -443,3 +443,12 @@ bool ms_stack_of(const ms_names *names, uint32_t id, ms_store *store, ms_stack *
             return false;
     return stack->frames != NULL;
 }
+
+bool ms_is_import(const ms_names *names, uint32_t stack)
+{
+    for (const ms_name *at = ms_name_of(names, stack); at->frame && at->frame != at->user;
+         at = ms_name_of(names, at->caller))
+        if (ms_starts_with(at->frame->file, "<frozen importlib."))
+            return true;
+    return false;
+}

@@ -105,3 +105,6 @@ typedef struct {
 /** Spell a stack out, naming its native frames. It lasts as long as `store`. False if memory runs
  * out. */
 MS_MUST_USE bool ms_stack_of(const ms_names *names, uint32_t id, ms_store *store, ms_stack *stack);
+
+/** Whether the user's innermost frame was importing something. */
+bool ms_is_import(const ms_names *names, uint32_t stack);

@@ -250,6 +250,20 @@ WITHOUT_PYTORCH = {
             kept.append(bytes(20_000))
             time.sleep(max(0, started + step / 1000 - time.monotonic()))
     """,
+    "warm_up": """
+        for step in range(30):
+            frame = bytearray(1 << 20)
+            half = frame[: 1 << 19]
+        for step in range(1500):
+            kept.append(bytes(50_000))
+            time.sleep(0.001)
+    """,
+    "imports_later": """
+        for step in range(30):
+            frame = bytearray(4 << 20)
+            half = frame[: 1 << 19]
+        import torch
+    """,
     "reads_files": """
         pathlib.Path("shard").write_bytes(bytes(1 << 20))
         for step in range(40):
@@ -299,6 +313,29 @@ def test_iterations_that_nothing_tells_apart_are_judged_by_time(tmp_path, size, 
     assert record(tmp_path, source).process["step_source"] == "time"
 
 
+def test_a_timed_loop_takes_over_from_its_warm_up(tmp_path):
+    (leak,) = record_without_pytorch(tmp_path, "warm_up").json("leaks")["leaks"]
+    assert leak["step_is"].startswith("10 ms") and leak["site"]["line"] == 8
+
+
+@pytest.mark.parametrize(("room", "verdict"), [(None, "inconclusive"), (400, "none")])
+def test_growth_after_the_last_step_rules_out_no_leak(tmp_path, room, verdict):
+    source = f"""
+    import collections, time, memscope
+    for _ in range(30):
+        memscope.step()
+    kept = collections.deque(maxlen={room})
+    for _ in range(1200):
+        kept.append(b"x" * 80_000)
+        time.sleep(0.0005)
+    """
+    run = record(tmp_path, source)
+    answer = run.json("leaks")
+    assert answer["verdict"] == verdict
+    assert ("went on for longer" in answer["reason"]) == (room is None)
+    assert run.json("forecast")["outlook"] == ("level" if room else "inconclusive")
+
+
 def test_a_callbacks_globals_make_no_steps(tmp_path):
     source = """
     from kit import drop, make
@@ -328,7 +365,10 @@ def test_another_threads_globals_make_no_steps(tmp_path):
     assert record(tmp_path, source).process["steps"] == 40
 
 
-@pytest.mark.parametrize(("name", "verdict"), [("level", "none"), ("reads_files", "inconclusive")])
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [("level", "none"), ("imports_later", "none"), ("reads_files", "inconclusive")],
+)
 def test_what_is_no_leak_without_pytorch(tmp_path, name, verdict):
     run = record_without_pytorch(tmp_path, name)
     assert run.json("leaks")["verdict"] == verdict

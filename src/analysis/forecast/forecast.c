@@ -392,8 +392,9 @@ static void explain(const forecaster *self, account *own)
         out->kind = MS_OUTLOOK_UNKNOWN;
         out->reason = why_undated(self, own);
     } else if (!one->verdict->judged ||
-               (is_host(own) && (one->verdict->unexplained_bytes_per_step ||
-                                 one->verdict->unproven_bytes_per_step))) {
+               (is_host(own) &&
+                (one->verdict->unexplained_bytes_per_step ||
+                 one->verdict->unproven_bytes_per_step || one->verdict->late_bytes))) {
         out->kind = MS_OUTLOOK_UNKNOWN; /* the leak verdict says whether that matters, and why */
     }
 }

@@ -6,6 +6,7 @@
 #include "analysis/leaks/growth_order.h"
 #include "analysis/leaks/heap_floor.h"
 #include "analysis/leaks/holders.h"
+#include "analysis/leaks/late_growth.h"
 #include "analysis/leaks/resident_growth.h"
 #include "analysis/leaks/trend.h"
 #include "analysis/leaks/turnover.h"
@@ -137,6 +138,23 @@ static const char *what_is_unexplained(ms_run *run, const ms_leaks *leaks)
               "have the line named");
 }
 
+/* NULL unless some process kept growing after its last step. */
+static const char *what_came_late(ms_run *run, const ms_leaks *leaks)
+{
+    ms_process_verdict most = {0};
+    for (size_t i = 0; i < run->selected.count; i++)
+        if (leaks->process_verdicts[i].late_bytes > most.late_bytes)
+            most = leaks->process_verdicts[i];
+    if (!most.process)
+        return NULL;
+    return ms_arena_printf(&run->store.arena,
+                           "no line keeps growing over %s steps, but pid %" PRId64
+                           " went on for longer after them, and gained %s. `memscope resident` has "
+                           "the lines; call memscope.step() in that loop to have it judged",
+                           ms_show_count(most.steps).text, most.process->pid,
+                           ms_show_size(most.late_bytes).text);
+}
+
 static void decide(ms_run *run, ms_leaks *leaks)
 {
     const ms_process_verdict *best = NULL;
@@ -148,6 +166,7 @@ static void decide(ms_run *run, ms_leaks *leaks)
                              ms_pacer_of(best->process) != best->process;
     const ms_growth *first = leaks->growths;
     const char *unexplained = what_is_unexplained(run, leaks);
+    unexplained = unexplained ? unexplained : what_came_late(run, leaks);
     leaks->missing = what_is_missing(run);
     leaks->least_heap_bytes_per_step = best ? best->least_heap_bytes_per_step : 0;
     if (leaks->growth_count && first->kind == MS_GROWTH_LEAK) {
@@ -214,7 +233,8 @@ static ms_status follow_up(void *state, size_t index, ms_error *err)
     if (!ms_apply_bounds(found))
         return ms_out_of_memory(err);
     ms_discount_heap_turnover(verdict->process, found);
-    return ms_find_resident_growth(all->run, verdict, found, err);
+    MS_TRY(ms_find_resident_growth(all->run, verdict, found, err));
+    return ms_find_late_growth(all->run, verdict, found, err);
 }
 
 static bool begin(void *state, ms_run *run)

@@ -30,15 +30,6 @@ typedef struct {
     ms_growth *growth;
 } line_search;
 
-static bool is_import(const ms_names *names, uint32_t stack)
-{
-    for (const ms_name *at = ms_name_of(names, stack); at->frame && at->frame != at->user;
-         at = ms_name_of(names, at->caller))
-        if (ms_starts_with(at->frame->file, "<frozen importlib."))
-            return true;
-    return false;
-}
-
 static bool is_leak_at(const ms_growth *growth, ms_place place)
 {
     return growth->kind == MS_GROWTH_LEAK && growth->place.site == place.site;
@@ -90,7 +81,7 @@ static ms_status survey(void *state, const ms_replay *replay)
         total->bytes += block->size_bytes;
         if (block->size_bytes > total->largest_bytes)
             *total = (place_total){total->bytes, block->size_bytes, block->stack,
-                                   is_import(names, block->stack)};
+                                   ms_is_import(names, block->stack)};
     }
     bool ok = true;
     for (size_t i = 0; ok && i < names->places.count; i++) {

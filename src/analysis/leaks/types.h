@@ -94,6 +94,7 @@ typedef struct {
     uint64_t least_heap_bytes_per_step;  /* the slowest leak that its samples can show, or 0 */
     uint64_t unproven_bytes_per_step;    /* large growth of its heap that may yet be noise, or 0 */
     uint64_t unexplained_bytes_per_step; /* steady growth of resident memory, or 0 */
+    uint64_t late_bytes;                 /* kept little by little after its last step, or 0 */
 } ms_process_verdict;
 
 typedef enum { MS_VERDICT_NONE, MS_VERDICT_LEAK, MS_VERDICT_INCONCLUSIVE } ms_verdict;

@@ -92,12 +92,21 @@ static bool is_around(ms_trace_slot slot, uint16_t outer, uint16_t inner)
     return false;
 }
 
+static double kept_bytes_of(const ms_loop_count *count)
+{
+    return count->kept_share * (double)count->work;
+}
+
 static bool takes_over(ms_trace_slot slot, uint16_t number, const ms_loop_choice *choice)
 {
     loop_rank rank = rank_of(slot, number), held = rank_of(slot, choice->chosen);
+    const ms_loop_count *count = count_of(slot, number);
+    /* These count their work in bytes alike, so a server's loop can outgrow its warm-up. */
+    if (rank != UNFIT && rank < held && held <= ALLOCATES)
+        return count->recent_work > choice->chosen_work &&
+               kept_bytes_of(count) > kept_bytes_of(count_of(slot, choice->chosen));
     if (rank != held || rank == UNFIT)
         return rank > held;
-    const ms_loop_count *count = count_of(slot, number);
     if (rank == FEW_CALLS)
         return count->steps > count_of(slot, choice->chosen)->steps;
     /* A fold keeps only the chosen loop's history, so a long run stays with an inner loop. */
@@ -146,6 +155,6 @@ void ms_note_later_bytes(ms_trace_slot slot, uint64_t bytes)
     const ms_loop_count *count = count_of(slot, choice->chosen);
     choice->later_bytes += bytes;
     if (choice->chosen && count->kept_share >= LOADERS_SHARE &&
-        (double)choice->later_bytes > count->kept_share * (double)count->work / 2)
+        (double)choice->later_bytes > kept_bytes_of(count) / 2)
         choose(slot, 0);
 }

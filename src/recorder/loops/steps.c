@@ -258,6 +258,15 @@ static uint32_t sightings_to_skip(const visit *self, const ms_open_loop *first,
     return traces ? 0 : (uint32_t)skipped;
 }
 
+static bool is_in_chosen_loop(ms_trace_slot slot, const ms_open_loop *open, const ms_open_loop *end)
+{
+    uint16_t chosen = ms_self->loops.choices[slot].chosen;
+    ms_loop_kind kind = ms_self->loops.loops[chosen].kind;
+    while (open < end && open->loop.numbers[kind] != chosen)
+        open++;
+    return chosen && open < end;
+}
+
 /* Only the user's loops count here. */
 static void count_allocation(visit *self, ms_open_loop *first, ms_open_loop *end,
                              const ms_loop_sighting *sighting)
@@ -283,7 +292,7 @@ static void count_allocation(visit *self, ms_open_loop *first, ms_open_loop *end
     if (is_due && try_lock()) {
         uint64_t now_ns = ms_block_time(self->thread, !sighting->is_sample);
         for (ms_trace_slot slot = 0; slot < MS_TRACE_SLOTS; slot++)
-            if (self->traces & 1U << slot)
+            if (self->traces & 1U << slot && !is_in_chosen_loop(slot, first, end))
                 ms_note_later_bytes(slot, state->uncounted_bytes);
         count_iterations(self, first, end, MS_LOOP_ALLOCATES, state->uncounted_bytes);
         ms_open_loop *timed = loop_to_time(first, end);
