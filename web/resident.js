@@ -107,7 +107,9 @@ function partsAt({ process, parts, times, totals, steps, length }, column) {
 }
 
 /** @param {Resident} process */
-function sourcesOf({ lines, imports, job_bytes: job, import_bytes: imported, unsampled_bytes: unsampled }) {
+function sourcesOf(process) {
+  const { lines, imports, job_bytes: job, import_bytes: imported } = process;
+  const unsampled = process.unsampled_bytes;
   const lineRows = lines.map(({ place, memory, bytes }) =>
     el("li", "", placeTag(place), el("i", "faint", memory), sized(bytes)),
   );

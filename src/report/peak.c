@@ -196,7 +196,7 @@ static bool deserves_details(const ms_peak *peak, const ms_peak *highest)
 {
     uint64_t own_bytes = ms_layer_contains_others(peak->pool->kind) ? peak->hand_mapped_bytes
                                                                     : peak->pool->peak_bytes;
-    return !peak->process->is_worker && own_bytes > highest->pool->peak_bytes / 10;
+    return !peak->process->is_worker && (!highest || own_bytes > highest->pool->peak_bytes / 10);
 }
 
 static ms_status write_text(ms_findings *list, const ms_report_options *options, FILE *out)

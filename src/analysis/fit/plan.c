@@ -110,11 +110,12 @@ static ms_status add_settings(planner *self, option *together)
     const ms_prediction *best = self->base;
     for (size_t i = 0; i < (is_expandable || is_hopeless ? 1 : MS_COUNT(for_plain)); i++) {
         option each = {.changes = self->base->changes};
-        const ms_prediction *row = &self->plan->items[self->plan->count];
+        size_t before = self->plan->count;
         each.changes.allocator = texts[i];
         MS_TRY(add(self, each));
-        if (row < self->plan->items + self->plan->count &&
-            ms_needed_bytes(row) < ms_needed_bytes(best))
+        const ms_prediction *row =
+            self->plan->count > before ? &self->plan->items[self->plan->count - 1] : best;
+        if (ms_needed_bytes(row) < ms_needed_bytes(best))
             best = row;
     }
     together->changes.allocator = best == self->base ? texts[0] : best->changes.allocator;

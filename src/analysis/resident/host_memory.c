@@ -2,6 +2,7 @@
 
 #include "base/slice.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -165,6 +166,7 @@ static bool list_lines(ms_host_memory *memory, const tallies *all, const ms_repl
     for (size_t i = 0; i < all->count; i++) {
         tally line = all->items[i];
         ms_resident_part part = ms_part_of_pool(&replay->now, line.pool);
+        assert(part < MS_RESIDENT_PARTS); /* other pools were not counted */
         const uint64_t *parts = memory->parts.bytes;
         if (is_resident) /* no line has more than its part, which is measured */
             line.bytes = MS_MIN(

@@ -2,6 +2,7 @@
 
 #include "model/segment_layout.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { GUESSED_GAP_BYTES = 20 << 20 }; /* PyTorch's segment for blocks of middling size */
@@ -38,6 +39,7 @@ static ms_address_range range_of(const map_builder *self, const ms_block *block,
 static bool add_segment(map_builder *self, const ms_segment *next, bool follows_guess)
 {
     const ms_block *start = next->segment ? next->segment : next->blocks[0];
+    assert(self->segments.items || !self->segments.count);
     ms_address_range *last = self->segments.count ? &self->segments.items[self->segments.count - 1]
                                                   : NULL,
                      added = range_of(self, start, last ? last->offset + last->size_bytes : 0);
