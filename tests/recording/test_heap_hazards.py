@@ -2,6 +2,7 @@
 
 import ctypes.util
 import os
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -147,6 +148,14 @@ def test_calls_before_the_recorders_constructor(build, play, allocator):
     program = build("early", "heap.c", build("libplugin.so", "heap_plugin.c"))
     heap = play("use_every_function", program=program, preload=allocator)
     assert large(heap.live) == [*range(12)]
+
+
+def test_a_sample_inside_dlerror_does_not_call_the_loader(tmp_path):
+    library = tmp_path / "libdlerror.so"
+    flags = ["-shared", "-fPIC", "-fno-builtin", "-D_GNU_SOURCE"]
+    call(["cc", *flags, "-o", library, JOBS / "dlerror.c", "-ldl"])
+    job = f'LD_PRELOAD="$LD_PRELOAD:{library}" exec "$0" -c pass'
+    memscope("run", "-o", tmp_path / "run", "sh", "-c", job, sys.executable)
 
 
 @pytest.mark.parametrize("kind", ["-pie", "-no-pie"])

@@ -112,9 +112,11 @@ void ms_heap_start(ms_trace_slot slot)
     if (obstacle) {
         ms_record_notice_if_traced(obstacle);
     } else {
+        /* Now, since malloc must not call the loader: inside dlerror(), that corrupts the heap. */
+        ms_resolve_signal_hooks();
         if (ms_config.extras[slot].kinds & 1U << MS_EXTRA_NATIVE)
-            ms_find_unwinder(); /* now, since malloc must not call the loader */
-        dlerror();              /* our misses are not the job's */
+            ms_find_unwinder();
+        dlerror(); /* our misses are not the job's */
         if (slot == MS_SLOT_WINDOW)
             ms_forget_window();
         ms_config.heap_traces |= 1U << slot;

@@ -45,6 +45,8 @@ MS_INLINE void *ms_real(ms_hook *hook, const void *caller)
     MS_EXPORT extern __typeof__(function) function##_exported __asm__(symbol)                      \
         __attribute__((alias(#function)))
 
+/** Find libc's functions for signals, if no constructor has yet. Calls the loader. */
+void ms_resolve_signal_hooks(void);
 /** libc's sigaction(), bypassing our hook. */
 int ms_real_sigaction(int number, const struct sigaction *action, struct sigaction *earlier);
 

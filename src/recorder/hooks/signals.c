@@ -21,8 +21,8 @@ static void *next_function(int row)
 
 #define NEXT(row, function) ((__typeof__(&(function)))next_function(row))
 
-/* Now, because the loader must not be called from a signal handler or after vfork. */
-__attribute__((constructor)) static void resolve_early(void)
+/* At once, because the loader must not be called from a signal handler or after vfork. */
+__attribute__((constructor)) void ms_resolve_signal_hooks(void)
 {
     for (int row = 0; ms_signal_hooks[row].name; row++)
         next_function(row);
