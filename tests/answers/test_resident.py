@@ -148,6 +148,7 @@ def test_a_peak_between_two_samples_is_known_from_the_kernel(job):
     assert "between samples" not in job.scene("brief_numpy").text("resident")
 
 
+@pytest.mark.slow
 def test_a_window_has_its_own_brief_peak_and_not_an_earlier_one(tmp_path):
     source = """
     import memscope, torch
@@ -168,6 +169,7 @@ def test_a_window_has_its_own_brief_peak_and_not_an_earlier_one(tmp_path):
     assert peak["resident_tensor_bytes"] is None
 
 
+@pytest.mark.slow
 def test_a_later_window_sees_a_brief_peak_below_an_earlier_one(tmp_path):
     source = """
     import memscope, numpy as np

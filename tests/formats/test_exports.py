@@ -117,6 +117,7 @@ def test_a_device_keeps_its_number_and_its_high_addresses(run):
     assert "total_allocated: 3.0GiB" in call(command).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("go"), reason="needs Go's pprof (Debian: golang-go)")
 def test_pprof_gives_the_totals_and_the_lines(run):
     path, pool = run.path.parent / "heap.pb.gz", pools_of(run)["cpu"]

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from support import Recording, memscope, record, write
+from support import record, write
 
 JOB = """
 import asyncio, contextlib, functools, sys, threading
@@ -162,8 +162,8 @@ def test_daemon_threads_allocate_while_the_interpreter_shuts_down(pythons, folde
 
 
 LOOPS = """
-import asyncio, sys
-from kit import drop, make
+import asyncio
+from kit import drop, make, scene
 
 def work():
     drop(make(4096))
@@ -253,7 +253,6 @@ def asynchronous():
 padding = "        abs(step)\\n" * 100
 exec(f"def long_for():\\n    for step in range(40):\\n        work()\\n{padding}")
 exec(f"def long_while(step=40):\\n    while step:\\n        work()\\n{padding}        step -= 1")
-globals()[sys.argv[1]]()
 """
 SHAPES = [
     name for name in re.findall(r"def (\w+)", LOOPS) if name not in ("work", "items", "serve")
@@ -261,13 +260,11 @@ SHAPES = [
 
 
 def test_every_shape_of_loop_gives_its_iterations(pythons, folders):
-    script = write(folders() / "job.py", LOOPS)
+    source = LOOPS + "".join(f"scene({shape})\n" for shape in SHAPES)
     for python in pythons:
-        found = {}
-        for shape in SHAPES:
-            run = Recording(folders())
-            memscope("run", "-q", "--no-heap", "-o", run.path, python, script, shape)
-            found[shape] = run.process["steps"], run.process["step_source"]
+        run = record(folders(), source, ["--no-heap", python])
+        steps = {each["pid"]: (each["steps"], each["step_source"]) for each in run.processes}
+        found = {shape: steps[run.notes[shape]["pid"]] for shape in SHAPES}
         assert found == dict.fromkeys(SHAPES, (40, "loop")), python
 
 

@@ -98,8 +98,8 @@ static void find_spare(const evidence *seen, double rate, ms_cache_room *out)
 {
     const ms_gauge_span *span = seen->span;
     const double *taken = seen->taken.at, *used = seen->used.at;
-    size_t last = span->count - 1;
-    for (size_t i = span->first_whole + 2; i < span->count; i++) {
+    size_t last = MS_MIN(span->count - 1, (size_t)MS_GAUGE_CELLS);
+    for (size_t i = span->first_whole + 2; i <= last; i++) {
         double piece =
             jump_at(&seen->taken, i) - jump_at(&seen->used, i) + rate * (double)span->stride;
         double grown = rate * (double)(span->last_step - ms_cell_start(span, i) + span->stride);
