@@ -26,6 +26,7 @@
 #include "recorder/output/file.h"
 #include "recorder/output/trace_header.h"
 #include "recorder/stacks/inlined.h"
+#include "recorder/stacks/unwind.h"
 #include "recorder/usage/usage.h"
 #include "recorder/watch/watch.h"
 
@@ -82,6 +83,8 @@ static int open_window(const char *folder, const ms_extras *extras)
         return ENOMEM;
     if (!ms_patch_loaded_objects() && !ms_config.preloaded && !extras->lacks_torch)
         return ENOSYS;
+    if (extras->kinds & 1U << MS_EXTRA_NATIVE)
+        ms_find_unwinder(); /* before another thread's malloc can need it */
     int saved_errno = ms_lock();
     int error = begin_window(folder, extras);
     ms_unlock(saved_errno);

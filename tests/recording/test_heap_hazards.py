@@ -10,7 +10,7 @@ import pytest
 
 import memscope as package
 from samples import Heap, estimate, heap_of
-from support import ROOT, call, memscope
+from support import ROOT, call, memscope, write
 
 JOBS = ROOT / "tests/jobs/hazards"
 RECORDER = Path(package.__file__).with_name("libmemscope_recorder.so")
@@ -156,6 +156,23 @@ def test_a_sample_inside_dlerror_does_not_call_the_loader(tmp_path):
     call(["cc", *flags, "-o", library, JOBS / "dlerror.c", "-ldl"])
     job = f'LD_PRELOAD="$LD_PRELOAD:{library}" exec "$0" -c pass'
     memscope("run", "-o", tmp_path / "run", "sh", "-c", job, sys.executable)
+
+
+def test_a_sample_inside_setenv_does_not_read_the_environment(tmp_path):
+    source = """
+    import ctypes
+    libc = ctypes.CDLL(None)
+    libc.setenv(b"FIRST", b"1", 1)
+    environ = ctypes.c_void_p.in_dll(libc, "environ")
+    def grow(size):
+        # As setenv() does, with the old array, which glibc poisons, still in `environ`.
+        libc.realloc.restype = ctypes.c_void_p
+        environ.value = libc.realloc(environ, ctypes.c_size_t(size))
+    grow(128 << 20)  # a sample that is worth a trace
+    assert libc.getenv(b"FIRST")
+    """
+    job = write(tmp_path / "job.py", source)
+    memscope("run", "-o", tmp_path / "run", sys.executable, job, env={"MALLOC_PERTURB_": "85"})
 
 
 @pytest.mark.parametrize("kind", ["-pie", "-no-pie"])

@@ -254,9 +254,9 @@ WITHOUT_PYTORCH = {
         for step in range(30):
             frame = bytearray(1 << 20)
             half = frame[: 1 << 19]
-        for step in range(1500):
+        for step in range(2500):
             kept.append(bytes(50_000))
-            time.sleep(0.001)
+            time.sleep(0.01)
     """,
     "imports_later": """
         for step in range(30):
@@ -313,9 +313,10 @@ def test_iterations_that_nothing_tells_apart_are_judged_by_time(tmp_path, size, 
     assert record(tmp_path, source).process["step_source"] == "time"
 
 
+@pytest.mark.slow
 def test_a_timed_loop_takes_over_from_its_warm_up(tmp_path):
     (leak,) = record_without_pytorch(tmp_path, "warm_up").json("leaks")["leaks"]
-    assert leak["step_is"].startswith("10 ms") and leak["site"]["line"] == 8
+    assert leak["step_is"].endswith("job.py:7") and leak["site"]["line"] == 8
 
 
 @pytest.mark.parametrize(("room", "verdict"), [(None, "inconclusive"), (400, "none")])

@@ -138,7 +138,8 @@ static void end_step(meter *self, const ms_replay *replay)
 {
     if (replay->in_checkpoint)
         return;
-    if (self->step == self->gauges->span.last_step)
+    uint64_t last_step = self->gauges->span.last_step;
+    if (self->step <= last_step && last_step - self->step < (self->pace ? self->pace->stride : 1))
         doubt_last_reading(self);
     for (size_t i = 0; self->has_reading && i < MS_HOST_GAUGES; i++) {
         ms_gauge_level level = self->last.levels[i];

@@ -4,7 +4,7 @@
 #include "analysis/leaks/trend.h"
 #include "model/replay.h"
 
-enum { LEAST_BYTES = 16 << 20, SHORTEST_NS = 250 * 1000 * 1000, SLICES = 8 };
+enum { LEAST_BYTES = 16 << 20, SHORTEST_NS = 250 * 1000 * 1000, SLICES = 8, MARKED_FACTOR = 10 };
 
 typedef struct {
     ms_process_verdict *verdict;
@@ -62,10 +62,12 @@ static bool is_most_of_the_run(const ms_process *process)
     const ms_step_times *steps = &process->step_times;
     if (!steps->times_ns.count)
         return false;
+    /* An evaluation may well outlast the training that marked the steps. */
+    uint64_t factor = ms_are_steps_marked(process->step_source) ? MARKED_FACTOR : 1;
     uint64_t last_ns = steps->times_ns.items[steps->times_ns.count - 1],
              highest_ns = process->highest_reading.time_ns,
              length_ns = ms_less(highest_ns, last_ns);
-    return length_ns >= SHORTEST_NS && length_ns > last_ns - steps->times_ns.items[0] &&
+    return length_ns >= SHORTEST_NS && length_ns / factor > last_ns - steps->times_ns.items[0] &&
            length_ns > ms_less(process->totals.time_ns, highest_ns);
 }
 

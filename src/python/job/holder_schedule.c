@@ -375,7 +375,8 @@ void ms_search_tick(ms_tick tick)
 {
     if (!ms_is_recording())
         return;
-    ms_age_type_cache();
+    if (!is_forked) /* it would copy the pages of the names that it has inherited */
+        ms_age_type_cache();
     ms_search_if_failed();
     if (mode() != MS_HOLDERS_NEVER) {
         schedule.ticks[tick]++;

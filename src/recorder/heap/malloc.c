@@ -7,6 +7,7 @@
 #include "recorder/heap/sampler.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 enum { MALLOC, CALLOC, REALLOC, FREE, POSIX_MEMALIGN, ALIGNED_ALLOC, MEMALIGN, VALLOC, PVALLOC };
 
@@ -83,6 +84,10 @@ MS_INLINE void *resize(void *old, size_t size_bytes)
 
 static void *hook_realloc(void *old, size_t size_bytes)
 {
+    /* Inside setenv(), `environ` is about to dangle, and a sample may open a trace, which reads it.
+     */
+    if (MS_UNLIKELY(old == (void *)environ))
+        return resize(old, size_bytes);
     RETURN_COUNTED(resize(old, size_bytes), size_bytes);
 }
 

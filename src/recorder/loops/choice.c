@@ -102,7 +102,7 @@ static bool takes_over(ms_trace_slot slot, uint16_t number, const ms_loop_choice
     loop_rank rank = rank_of(slot, number), held = rank_of(slot, choice->chosen);
     const ms_loop_count *count = count_of(slot, number);
     /* These count their work in bytes alike, so a server's loop can outgrow its warm-up. */
-    if (rank != UNFIT && rank < held && held <= ALLOCATES)
+    if (rank == SECONDS && held == ALLOCATES)
         return count->recent_work > choice->chosen_work &&
                kept_bytes_of(count) > kept_bytes_of(count_of(slot, choice->chosen));
     if (rank != held || rank == UNFIT)
