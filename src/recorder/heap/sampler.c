@@ -129,13 +129,16 @@ void ms_take_mapping(uint64_t address, uint64_t size_bytes, int flags, const voi
     ms_heap_entry entry;
     if (!is_wanted() || !ms_enter_heap(&entry))
         return;
-    record(entry.self,
-           &(ms_sample){.address = address,
-                        .size_bytes = size_bytes,
-                        .layer = MS_LAYER_MAPPING,
-                        .is_shared = flags & MAP_SHARED,
-                        .is_reserve = flags & MAP_NORESERVE},
-           ms_caller_at(caller));
+    ms_caller kind = ms_caller_at(caller);
+    /* A starting interpreter maps its allocator's arenas before the wrappers can say so. */
+    if (!unfinished || kind != MS_CALLER_PYTHON)
+        record(entry.self,
+               &(ms_sample){.address = address,
+                            .size_bytes = size_bytes,
+                            .layer = MS_LAYER_MAPPING,
+                            .is_shared = flags & MAP_SHARED,
+                            .is_reserve = flags & MAP_NORESERVE},
+               kind);
     ms_leave_heap(&entry);
 }
 
