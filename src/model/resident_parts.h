@@ -31,8 +31,7 @@ static inline uint64_t ms_read_resident_bytes(const ms_replay_totals *now)
            now->usage[MS_USAGE_SHARED];
 }
 
-/** Whether a peak came and went between two samples. The kernel's mark is too rough to show a
- * small one. */
+/** Whether a peak came and went between two samples. The mark is too rough for a small one. */
 static inline bool ms_has_unsampled_peak(const ms_replay_totals *totals)
 {
     uint64_t sampled_bytes = totals->peak_resident_bytes;

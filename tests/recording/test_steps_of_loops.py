@@ -319,14 +319,14 @@ def test_a_timed_loop_takes_over_from_its_warm_up(tmp_path):
     assert leak["step_is"].endswith("job.py:7") and leak["site"]["line"] == 8
 
 
-@pytest.mark.parametrize(("room", "verdict"), [(None, "inconclusive"), (400, "none")])
+@pytest.mark.parametrize(("room", "verdict"), [(None, "inconclusive"), (250, "none")])
 def test_growth_after_the_last_step_rules_out_no_leak(tmp_path, room, verdict):
     source = f"""
     import collections, time, memscope
     for _ in range(30):
         memscope.step()
     kept = collections.deque(maxlen={room})
-    for _ in range(1200):
+    for _ in range(2000):
         kept.append(b"x" * 80_000)
         time.sleep(0.0005)
     """

@@ -4,7 +4,8 @@
 #include "analysis/leaks/trend.h"
 #include "model/replay.h"
 
-enum { LEAST_BYTES = 16 << 20, SHORTEST_NS = 250 * 1000 * 1000, SLICES = 8, MARKED_FACTOR = 10 };
+enum { LEAST_BYTES = 16 << 20, SHORTEST_NS = 250 * 1000 * 1000, MARKED_FACTOR = 10 };
+enum { SLICES = 8, QUIET_SLICES = 3 };
 
 typedef struct {
     ms_process_verdict *verdict;
@@ -19,7 +20,7 @@ static ms_status on_step(void *state, const ms_replay *replay)
     return MS_OK;
 }
 
-/* Blocks must have survived from all through the stretch, and none may be the join of the rest. */
+/* Blocks must have survived from most of the stretch, and none may be the join of the rest. */
 static uint64_t steadily_kept_bytes(const search *self, const ms_replay *replay)
 {
     const ms_replay_totals *now = &replay->now;
@@ -39,11 +40,10 @@ static uint64_t steadily_kept_bytes(const search *self, const ms_replay *replay)
         total += block->size_bytes;
         largest = MS_MAX(largest, block->size_bytes);
     }
-    /* The first may still be the set-up of that work. */
-    for (size_t i = 1; i < SLICES; i++)
-        if (slices[i] < total / SLICES / 8)
-            return 0;
-    return total >= LEAST_BYTES && largest < total / 3 ? total : 0;
+    size_t quiet = 0; /* while the work is set up, or waits for requests */
+    for (size_t i = 0; i < SLICES; i++)
+        quiet += slices[i] < total / SLICES / 8;
+    return quiet <= QUIET_SLICES && total >= LEAST_BYTES && largest < total / 3 ? total : 0;
 }
 
 static ms_status on_usage(void *state, const ms_replay *replay)

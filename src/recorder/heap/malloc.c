@@ -84,8 +84,7 @@ MS_INLINE void *resize(void *old, size_t size_bytes)
 
 static void *hook_realloc(void *old, size_t size_bytes)
 {
-    /* Inside setenv(), `environ` is about to dangle, and a sample may open a trace, which reads it.
-     */
+    /* Inside setenv(), `environ` would dangle while a sample opens a trace, which reads it. */
     if (MS_UNLIKELY(old == (void *)environ))
         return resize(old, size_bytes);
     RETURN_COUNTED(resize(old, size_bytes), size_bytes);
