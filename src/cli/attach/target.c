@@ -155,7 +155,7 @@ static void reap_injector(ms_target *target, bool is_wanted)
 
 static ms_target_phase phase_of(ms_target *target, const ms_attachment *now, bool is_wanted)
 {
-    switch (now->state) {
+    switch ((uint32_t)now->state) {
     case MS_ATTACHMENT_OFFERED:
         if (now->thread_error)
             ms_describe(target->failure, "cannot start a thread: %s; raise its limits",

@@ -55,7 +55,8 @@ void ms_schedule_update(void)
 
 static void make_idle(ms_thread *thread)
 {
-    thread->ends_with_tid = thread->muted = thread->busy = false;
+    thread->ends_with_tid = thread->muted = false;
+    thread->busy = false;
     thread->next_idle = ms_self->idle_threads;
     ms_self->idle_threads = thread;
 }

@@ -131,7 +131,9 @@ void ms_watch_errors(void)
     for (size_t i = 0; i < MS_COUNT(allocators) && error_hook; i++)
         if (!is_patched[i])
             is_patched[i] = ms_patch_library(allocators[i], error_hook);
-    if (!hears_python && (python_hooks->real = dlsym(RTLD_DEFAULT, python_hooks->name)))
+    if (!hears_python)
+        python_hooks->real = dlsym(RTLD_DEFAULT, python_hooks->name);
+    if (!hears_python && atomic_load(&python_hooks->real))
         hears_python = ms_patch_library("libtorch_python.so", python_hooks);
     dlerror();
     errno = saved_errno;

@@ -386,7 +386,8 @@ uint64_t ms_spare_in_cgroup(void)
     ms_read_cgroup(found);
     reading_epoch = 0;
     uint64_t limit = found[MS_USAGE_CGROUP_LIMIT];
-    return spare_bytes = limit ? limit - MS_MIN(found[MS_USAGE_CGROUP_USED], limit) : UINT64_MAX;
+    spare_bytes = limit ? limit - MS_MIN(found[MS_USAGE_CGROUP_USED], limit) : UINT64_MAX;
+    return spare_bytes;
 }
 
 void ms_record_usage(ms_reading_reason reason)
