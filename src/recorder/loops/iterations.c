@@ -30,10 +30,12 @@ static live_frame frame_at(const live_stack *stack, uint32_t depth)
     return stack->ring[(stack->count - 1 - depth) % MS_MAX_SEEN_FRAMES];
 }
 
-static uint64_t slots_hash_of(const ms_seen_frame *seen, const ms_interpreter *python)
+/* Of the frame's slots, from its first local variable up to this offset. */
+static uint64_t slots_hash_of(const ms_seen_frame *seen, const ms_interpreter *python,
+                              uint32_t end_bytes)
 {
     uint64_t hash = 0;
-    for (int at = python->layout.frame_locals; at < (int)seen->slot_bytes; at += 8)
+    for (int at = python->layout.frame_locals; at < (int)end_bytes; at += 8)
         hash = hash * 31 + (uintptr_t)ms_pointer_at(seen->frame, at);
     return hash;
 }
@@ -56,7 +58,7 @@ static void hash_slots(ms_seen_frame *seen, const ms_interpreter *python, const 
     if (bytes > PAGE_BYTES || frame[layout->frame_owner] || callee[layout->frame_owner])
         return; /* a generator's frame lies elsewhere */
     seen->slot_bytes = (uint32_t)bytes;
-    seen->slots_hash = slots_hash_of(seen, python);
+    seen->slots_hash = slots_hash_of(seen, python, seen->slot_bytes);
 }
 
 static bool contains(ms_loop_range range, int32_t index)
@@ -144,8 +146,10 @@ static ms_loop_variables read_variables(const ms_loop_thread *self, const ms_int
     const ms_seen_frame *seen = &self->frames[open->depth];
     if (!seen->is_in_loop) /* other code has the address now, and `frame` may have been freed */
         return (ms_loop_variables){0};
+    const ms_python_layout *layout = &python->layout;
+    int locals_end = layout->frame_locals + 8 * ms_int_at(seen->code, layout->code_locals);
     return (ms_loop_variables){
-        true, ms_hash_locals(python, seen->frame, seen->code),
+        true, slots_hash_of(seen, python, (uint32_t)locals_end),
         seen->traits & MS_CODE_IS_START ? ms_version_of_globals(python, seen->frame) : 0};
 }
 
@@ -307,7 +311,7 @@ static bool is_same_call(const ms_loop_thread *self, const ms_interpreter *pytho
 {
     for (uint32_t i = 0; i + 1 < self->loop_count; i++) {
         const ms_seen_frame *seen = &self->frames[self->loops[i].depth];
-        if (seen->slot_bytes && slots_hash_of(seen, python) != seen->slots_hash)
+        if (seen->slot_bytes && slots_hash_of(seen, python, seen->slot_bytes) != seen->slots_hash)
             return false;
     }
     return true;

@@ -67,8 +67,7 @@ typedef struct {
     bool had_equal_blocks; /* in the last iteration that only they showed */
     uint64_t at_round;
     bool hides_rounds; /* it seems to come round unseen */
-    /* Repeats of a block that could not be counted: in this iteration, and the most in any other.
-     */
+    /* Uncounted repeats of a block: in this iteration, and the most in any other. */
     uint32_t repeats, most_repeats;
     uint64_t samples, sure_blocks; /* the thread's counts at this loop's last step */
 } ms_open_loop;

@@ -162,14 +162,6 @@ void ms_locate_frames(const ms_interpreter *python, const char *const *frames, u
     }
 }
 
-uint64_t ms_hash_locals(const ms_interpreter *python, const char *frame, const char *code)
-{
-    uint64_t hash = 0;
-    for (int i = 0, count = ms_int_at(code, python->layout.code_locals); i < count; i++)
-        hash = hash * 31 + (uintptr_t)ms_pointer_at(frame, python->layout.frame_locals + 8 * i);
-    return hash;
-}
-
 uint64_t ms_version_of_globals(const ms_interpreter *python, const char *frame)
 {
     const char *globals = ms_pointer_at(frame, python->layout.frame_globals);

@@ -58,8 +58,6 @@ bool ms_read_frame(const ms_interpreter *python, const char *frame, ms_line_book
  * being run. */
 void ms_locate_frames(const ms_interpreter *python, const char *const *frames, uint32_t count,
                       uintptr_t *places);
-/** A hash of what a frame's local variables refer to. Nothing that they refer to is read. */
-uint64_t ms_hash_locals(const ms_interpreter *python, const char *frame, const char *code);
 /** A number that changes with each store to a frame's globals. From 3.14 it stands still. */
 uint64_t ms_version_of_globals(const ms_interpreter *python, const char *frame);
 bool ms_is_only_python_thread(const ms_interpreter *python);
